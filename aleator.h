@@ -1,0 +1,16 @@
+// All of Aleator's public interface but fast kernels, which are slow to compile: for those, include
+// aleator/dispatch/fast_kernel.h. Nothing in `aleator::internal` is public.
+#pragma once
+
+#include "aleator/dispatch/mode.h"
+#include "aleator/dispatch/wrapper.h"
+#include "aleator/stochastic/distributions/distributions.h"
+#include "aleator/stochastic/estimators/enumerate.h"
+#include "aleator/stochastic/estimators/pathwise.h"
+#include "aleator/stochastic/estimators/score_function.h"
+#include "aleator/stochastic/graph.h"
+#include "aleator/wrapper/tracked/deterministic.h"
+#include "aleator/wrapper/tracked/loop_log.h"
+#include "aleator/wrapper/tracked/print.h"
+#include "aleator/wrapper/tracked/reduce.h"
+#include "aleator/wrapper/tracked/tracked.h"

@@ -1,0 +1,87 @@
+#include "aleator/dispatch/autograd_mirror.h"
+
+#include <torch/csrc/autograd/variable.h>
+
+namespace aleator::internal {
+namespace {
+
+using torch::autograd::AutogradMeta;
+using torch::autograd::Edge;
+
+class MirrorMeta final : public AutogradMeta {
+ public:
+  MirrorMeta(const Wrapper& wrapper, const NodePtr& node)
+      : AutogradMeta(nullptr, false, Edge(node, 0)), wrapper_(&wrapper), node_(node) {}
+
+  // Null once a custom Function has replaced it.
+  const MirrorNode* node() const {
+    return grad_fn_ == node_ ? static_cast<const MirrorNode*>(node_.get()) : nullptr;
+  }
+
+  const at::Tensor& grad() const override {
+    const Wrapper& wrapper = *wrapper_;
+    // Reading the inner tensor can replace this object, so look before leaping.
+    TORCH_CHECK(node() != nullptr && wrapper.inner().is_leaf(), "grad: this ",
+                wrapper.type().name(),
+                " tensor is not a leaf; read the gradient of the plain tensor that it came from");
+    const at::Tensor& gradient = wrapper.inner().grad();
+    wrapped_gradient_ = gradient.defined() ? wrapper.rewrap(gradient) : at::Tensor();
+    return wrapped_gradient_;
+  }
+
+  at::Tensor& mutable_grad() override {
+    TORCH_CHECK(false, "grad: cannot set the gradient of a ", wrapper_->type().name(),
+                " tensor; set that of the plain tensor that it came from");
+  }
+
+ private:
+  const Wrapper* wrapper_;
+  NodePtr node_;
+  mutable at::Tensor wrapped_gradient_;
+};
+
+Edge edge_to(const at::Tensor& inner) {
+  try {
+    return torch::autograd::impl::gradient_edge(inner);
+  } catch (const c10::Error&) {
+    // A view that autograd can no longer follow. torch says so if the view is ever used.
+    return {};
+  }
+}
+
+}  // namespace
+
+MirrorNode::MirrorNode(const WrapperType& type, const at::Tensor& inner)
+    : Node(/*sequence_nr=*/at::sequence_number::peek(), {edge_to(inner)}), type_(&type) {}
+
+torch::autograd::variable_list MirrorNode::apply(torch::autograd::variable_list&& /*gradients*/) {
+  TORCH_CHECK(false, "backward: cannot differentiate a ", type_->name(),
+              " tensor itself; unwrap it first");
+}
+
+void expect_gradient(torch::autograd::Node& node, const at::TensorOptions& options,
+                     c10::SymIntArrayRef sizes) {
+  node.add_input_metadata(options, sizes, /*is_tensor_subclass=*/true, /*is_nested=*/false,
+                          options.dtype().toScalarType());
+}
+
+void mirror(Wrapper& wrapper, NodePtr node) {
+  if (wrapper.is_inference()) return;
+  expect_gradient(*node, at::device(wrapper.device()).dtype(wrapper.dtype()), wrapper.sym_sizes());
+  wrapper.set_autograd_meta(std::make_unique<MirrorMeta>(wrapper, node));
+}
+
+MirrorState mirror_state(const Wrapper& wrapper) {
+  const auto& meta = static_cast<const AutogradMeta&>(*wrapper.autograd_meta());
+  if (typeid(meta) == typeid(MirrorMeta)) {
+    if (const MirrorNode* node = static_cast<const MirrorMeta&>(meta).node()) {
+      TORCH_CHECK(!node->has_hooks(), "register_hook, retain_grad: gradients do not pass through a ",
+                  wrapper.type().name(), " tensor itself; call this on the unwrapped tensor");
+      return MirrorState::kInStep;
+    }
+  }
+  if (meta.grad_fn_) return MirrorState::kCustomFunction;
+  return meta.requires_grad_ ? MirrorState::kAskedToRequireGrad : MirrorState::kInStep;
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,40 @@
+// The one boxed fallback, and the table of fast kernels in front of it.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <atomic>
+
+#include "aleator/dispatch/wrapper.h"
+
+namespace aleator::internal {
+
+// Routes a call as Note [Handler order] says.
+void hook(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Values* stack);
+
+// The fast kernels of one operator. They are only ever added, so calls read them without a lock.
+class FastKernels {
+ public:
+  using Erased = void (*)();
+  using MakeEntry = c10::KernelFunction (*)(const c10::OperatorHandle&, const FastKernels&);
+
+  // Registers `make_entry`'s result with the dispatcher if this is the operator's first kernel.
+  static void add(const c10::OperatorHandle& op, const WrapperType& type, Erased kernel,
+                  MakeEntry make_entry);
+
+  Erased find(const WrapperType* type) const {
+    const Link* link = first_.load(std::memory_order_acquire);
+    while (link != nullptr && link->type != type) link = link->next;
+    return link != nullptr ? link->kernel : nullptr;
+  }
+
+ private:
+  struct Link {
+    const WrapperType* type;
+    Erased kernel;
+    const Link* next;
+  };
+  std::atomic<const Link*> first_ = nullptr;
+};
+
+}  // namespace aleator::internal

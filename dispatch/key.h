@@ -1,0 +1,16 @@
+// The dispatch key that Aleator hooks, named here and nowhere else.
+#pragma once
+
+#include <c10/core/DispatchKeySet.h>
+
+namespace aleator::internal {
+
+// The dispatcher's list of keys is closed, so we borrow one. DeferredInit is set aside for an
+// out-of-tree library, has no kernels in core, and sits above autograd, autocast and vmap, so a
+// fallback there sees `aten::linear` before it decomposes.
+inline constexpr c10::DispatchKey kKey = c10::DispatchKey::DeferredInit;
+
+// Registers the fallback, once. Throws if another library holds the key.
+void install_hook();
+
+}  // namespace aleator::internal

@@ -1,0 +1,52 @@
+#include "aleator/dispatch/mode.h"
+
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include "aleator/dispatch/key.h"
+
+namespace aleator {
+namespace {
+
+thread_local ModeScope* innermost_scope = nullptr;
+
+// The key is included while a mode is on. It is never excluded: that would hide wrappers as well.
+void set_innermost(ModeScope* scope) {
+  innermost_scope = scope;
+  c10::impl::tls_set_dispatch_key_included(internal::kKey, scope != nullptr);
+}
+
+}  // namespace
+
+ModeScope::ModeScope(Mode& mode) : mode_(mode), outer_(innermost_scope) {
+  internal::install_hook();
+  set_innermost(this);
+}
+
+ModeScope::~ModeScope() {
+  // Scopes on the heap can end out of order, so look for this one anywhere in the chain.
+  ModeScope** link = &innermost_scope;
+  while (*link != nullptr && *link != this) link = &(*link)->outer_;
+  if (*link == this) *link = outer_;
+  set_innermost(innermost_scope);
+}
+
+namespace internal {
+
+bool any_mode_active() { return innermost_scope != nullptr; }
+
+ModesVisible::ModesVisible(ModeScope* innermost) : previous_(innermost_scope) {
+  if (innermost != previous_) set_innermost(innermost);
+}
+
+ModesVisible::~ModesVisible() {
+  if (innermost_scope != previous_) set_innermost(previous_);
+}
+
+Values ModesVisible::run_innermost(const Call& call) {
+  ModeScope& scope = *innermost_scope;
+  const ModesVisible outer_modes(scope.outer_);
+  return scope.mode_.handle(call);
+}
+
+}  // namespace internal
+}  // namespace aleator

@@ -1,0 +1,125 @@
+#include "aleator/dispatch/wrapper.h"
+
+#include <ATen/DeviceGuard.h>
+
+#include "aleator/dispatch/autograd_mirror.h"
+#include "aleator/dispatch/mode.h"
+
+namespace aleator {
+namespace {
+
+c10::DispatchKeySet keys_around(const WrapperType& type, const at::Tensor& inner) {
+  TORCH_CHECK(inner.defined(), type.name(), ": cannot wrap an undefined tensor");
+  // torch reads these kinds through casts that no dispatch key can intercept.
+  TORCH_CHECK(inner.layout() == at::kStrided && !inner.is_quantized() && !inner.is_nested(),
+              type.name(), ": cannot wrap a sparse, quantized, nested or mkldnn tensor; make it an ",
+              "ordinary dense one first");
+  internal::install_hook();
+  // The keys that torch reads as properties, as in `is_conj()`. No call gets as far as them.
+  constexpr c10::DispatchKeySet kProperties =
+      c10::DispatchKeySet(c10::DispatchKeySet::RAW, c10::full_backend_mask) |
+      c10::DispatchKeySet(
+          {c10::DispatchKey::Dense, c10::DispatchKey::Conjugate, c10::DispatchKey::Negative});
+  return (inner.key_set() & kProperties).add(internal::kKey);
+}
+
+Appearance appearance_of(const at::Tensor& tensor) {
+  return {tensor.sizes(), tensor.strides(), tensor.storage_offset(), tensor.dtype()};
+}
+
+}  // namespace
+
+WrapperType::WrapperType(std::string name, int priority)
+    : name_(std::move(name)), priority_(priority) {
+  messages_.custom_data_ptr_error_msg_ = messages_.custom_storage_error_msg_ =
+      c10::str("data_ptr: a ", name_, " tensor has no memory of its own; unwrap it first");
+}
+
+Wrapper::Wrapper(const WrapperType& type, at::Tensor inner)
+    : Wrapper(type, inner, (keys_around(type, inner), appearance_of(inner))) {}
+
+Wrapper::Wrapper(const WrapperType& type, at::Tensor inner, const Appearance& appearance)
+    : TensorImpl(keys_around(type, inner), appearance.dtype, at::device_of(inner)),
+      inner_(std::move(inner)),
+      type_(&type) {
+  set_storage_access_should_throw();
+  show(appearance);
+  extra_meta_.reset(&type.messages_);
+}
+
+Wrapper::~Wrapper() {
+  if (extra_meta_.get() == &type_->messages_) (void)extra_meta_.release();
+}
+
+void Wrapper::show(const Appearance& appearance) {
+  data_type_ = appearance.dtype;
+  sizes_and_strides_.set_sizes(appearance.sizes);
+  sizes_and_strides_.set_strides(appearance.strides);
+  storage_offset_ = appearance.storage_offset;
+  refresh_numel();
+  refresh_contiguous();
+  // So that a custom Function notices a write to a tensor that it saved.
+  if (!is_inference() && !inner_.is_inference()) {
+    version_counter_ = inner_.unsafeGetTensorImpl()->version_counter();
+  }
+}
+
+void Wrapper::reset(at::Tensor inner, const Appearance& appearance) {
+  inner_ = std::move(inner);
+  show(appearance);
+  if (inner_.requires_grad()) {
+    mirror_autograd();
+  } else {
+    set_autograd_meta(nullptr);
+  }
+}
+
+bool Wrapper::hides(const WrapperType& type) const {
+  for (const Wrapper* layer = of(inner_); layer != nullptr; layer = of(layer->inner_)) {
+    if (layer->type_ == &type) return true;
+  }
+  return false;
+}
+
+c10::intrusive_ptr<c10::TensorImpl> Wrapper::shallow_copy_and_detach(
+    const c10::VariableVersion& version, bool allow_changes) const {
+  const internal::ModesVisible no_modes(nullptr);
+  c10::intrusive_ptr<TensorImpl> copy =
+      rewrap(at::Tensor(inner_.getIntrusivePtr()->shallow_copy_and_detach(version, allow_changes)))
+          .unsafeReleaseIntrusivePtr();
+  copy->set_allow_tensor_metadata_change(allow_changes);
+  return copy;
+}
+
+c10::intrusive_ptr<c10::TensorImpl> Wrapper::shallow_copy_and_detach(c10::VariableVersion&& version,
+                                                                     bool allow_changes) const {
+  return shallow_copy_and_detach(std::as_const(version), allow_changes);
+}
+
+void Wrapper::release_resources() {
+  TensorImpl::release_resources();
+  inner_.reset();
+}
+
+void Wrapper::mirror_autograd() {
+  internal::mirror(*this, c10::make_intrusive<internal::MirrorNode>(*type_, inner_));
+}
+
+void Wrapper::adopt_custom_function() {
+  TORCH_CHECK(false, "a custom autograd Function was applied to a ", type_->name(),
+              " tensor, which would lose its gradient; apply it to the unwrapped tensor");
+}
+
+void Wrapper::follow_autograd() {
+  switch (internal::mirror_state(*this)) {
+    case internal::MirrorState::kInStep:
+      return;
+    case internal::MirrorState::kAskedToRequireGrad:
+      if (!inner_.requires_grad()) inner_.requires_grad_(true);
+      return mirror_autograd();
+    case internal::MirrorState::kCustomFunction:
+      return adopt_custom_function();
+  }
+}
+
+}  // namespace aleator

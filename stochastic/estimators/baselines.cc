@@ -1,0 +1,125 @@
+#include "aleator/stochastic/estimators/baselines.h"
+
+#include <ATen/ops/scalar_tensor.h>
+
+#include <cmath>
+#include <map>
+#include <mutex>
+
+#include "aleator/wrapper/tracked/reduce.h"
+#include "aleator/wrapper/tracked/stacking.h"
+
+namespace aleator {
+namespace {
+
+// A baseline is averaged over the draw's plates, but a score is summed over the mixed ones.
+double scale_of(const Credit& credit) {
+  double scale = 1;
+  for (const Plate& plate : credit.mixed) scale *= static_cast<double>(plate.size());
+  return scale;
+}
+
+at::Tensor mean_of_others(const Credit& credit, const Plate& plate) {
+  internal::PlateSet plates = internal::plates_of(credit.cost);
+  plates.add(plate, "LeaveOneOut");
+  const at::Tensor costs = internal::spread(credit.cost, plates).detach();
+  const at::Tensor others = costs.sum(plates.position(plate), /*keepdim=*/true).sub(costs);
+  const double factor = scale_of(credit) / static_cast<double>(plate.size() - 1);
+  return internal::Tracked::make(others.mul_(factor), std::move(plates), {});
+}
+
+Baseline::Estimate leave_one_out(const Site& site, const std::optional<Plate>& samples,
+                                 bool required) {
+  std::vector<Plate> choices;
+  if (samples) choices.push_back(*samples);
+  if (site.particles()) choices.push_back(*site.particles());
+  TORCH_CHECK(!required || !choices.empty(), "sample '", site.name(),
+              "': LeaveOneOut needs at least 2 samples or particles; ask for more, or use ",
+              "MovingAverage or NoBaseline");
+  if (choices.empty()) return nullptr;
+
+  return [choices, required, name = site.name()](c10::ArrayRef<Credit> credits) {
+    at::Tensor total;
+    for (const Credit& credit : credits) {
+      const auto plate = std::ranges::find_if(choices, [&](const Plate& choice) {
+        return std::ranges::find(credit.mixed, choice) == credit.mixed.end();
+      });
+      TORCH_CHECK(!required || plate != choices.end(), "sample '", name,
+                  "': LeaveOneOut would be biased, because a cost mixes the samples of the plate ",
+                  choices[0], "; leave that plate on the cost, or use MovingAverage or NoBaseline");
+      if (plate == choices.end()) continue;
+      const at::Tensor baseline = mean_of_others(credit, *plate);
+      total = total.defined() ? total.add(baseline) : baseline;
+    }
+    return total;
+  };
+}
+
+class Averages {
+ public:
+  using Key = std::pair<std::string, int64_t>;
+
+  explicit Averages(double decay) : decay_(decay) {}
+
+  double get(const Key& key) {
+    const std::lock_guard lock(mutex_);
+    const auto found = averages_.find(key);
+    return found == averages_.end() ? 0 : found->second;
+  }
+
+  void update(const Key& key, double cost) {
+    // One bad step must not spoil every later one.
+    if (!std::isfinite(cost)) return;
+    const std::lock_guard lock(mutex_);
+    double& average = averages_.try_emplace(key, cost).first->second;
+    average = decay_ * average + (1 - decay_) * cost;
+  }
+
+ private:
+  double decay_;
+  std::mutex mutex_;
+  std::map<Key, double> averages_;
+};
+
+Baseline::Prepare moving_average(double decay) {
+  TORCH_CHECK(decay >= 0 && decay < 1, "MovingAverage: decay must lie in [0, 1), but is ", decay);
+  return [averages = std::make_shared<Averages>(decay)](const Site& site,
+                                                        const std::optional<Plate>& /*samples*/) {
+    Averages::Key key(site.name(), site.occurrence());
+    // Read now and updated once, so that a second `surrogate()` does not see this step's cost.
+    const double average = averages->get(key);
+    return [averages, key = std::move(key), average, updated = false](
+               c10::ArrayRef<Credit> credits) mutable {
+      if (!std::exchange(updated, true)) {
+        double cost = 0;
+        for (const Credit& credit : credits) {
+          const at::Tensor mean = internal::mean_except(credit.cost, {});
+          cost += scale_of(credit) * internal::stacked_of(mean).item<double>();
+        }
+        averages->update(key, cost);
+      }
+      return at::scalar_tensor(average, at::kDouble);
+    };
+  };
+}
+
+}  // namespace
+
+Baseline::Baseline()
+    : prepare_([](const Site& site, const std::optional<Plate>& samples) {
+        return leave_one_out(site, samples, /*required=*/false);
+      }) {}
+
+NoBaseline::NoBaseline()
+    : Baseline([](const Site& /*site*/, const std::optional<Plate>& /*samples*/) {
+        return Estimate();
+      }) {}
+
+LeaveOneOut::LeaveOneOut()
+    : Baseline([](const Site& site, const std::optional<Plate>& samples) {
+        return leave_one_out(site, samples, /*required=*/true);
+      }) {}
+
+MovingAverage::MovingAverage(double decay) : Baseline(moving_average(decay)) {}
+
+}  // namespace aleator

@@ -1,0 +1,58 @@
+// Baselines for `ScoreFunction`: guesses at a sample's cost that do not depend on that sample. They
+// lower the variance and leave the mean alone.
+#pragma once
+
+#include "aleator/stochastic/estimator.h"
+
+namespace aleator {
+
+// A handle: copies share any state, and the subclasses add only constructors.
+class Baseline {
+ public:
+  // Returns the baseline of each sample, without a gradient; or an undefined tensor for none.
+  using Estimate = std::function<at::Tensor(c10::ArrayRef<Credit>)>;
+  // Called as the draw is made, with its plate of samples. May return null for no baseline.
+  using Prepare = std::function<Estimate(const Site&, const std::optional<Plate>&)>;
+
+  // Leave-one-out for the costs that allow it, and none for the others.
+  Baseline();
+
+  Estimate prepare(const Site& site, const std::optional<Plate>& samples) const {
+    return prepare_(site, samples);
+  }
+
+ protected:
+  explicit Baseline(Prepare prepare) : prepare_(std::move(prepare)) {}
+
+ private:
+  Prepare prepare_;
+};
+
+class NoBaseline final : public Baseline {
+ public:
+  NoBaseline();
+};
+
+// The mean cost of the draw's other samples, or else of the other particles. Throws if there are
+// none, or if a cost mixes them (as `logsumexp` over their plate does).
+//
+// Kool, van Hoof and Welling, "Buy 4 REINFORCE Samples, Get a Baseline for Free!", 2019.
+class LeaveOneOut final : public Baseline {
+ public:
+  LeaveOneOut();
+};
+
+// An exponential moving average of the costs of earlier steps, one for each draw, by name. Make it
+// once, outside the training loop. It starts from the first step's cost rather than from 0.
+class MovingAverage final : public Baseline {
+ public:
+  struct Options {
+    double decay = 0.9;
+  };
+
+  MovingAverage() : MovingAverage(Options()) {}
+  explicit MovingAverage(double decay);
+  explicit MovingAverage(Options options) : MovingAverage(options.decay) {}
+};
+
+}  // namespace aleator

@@ -1,0 +1,16 @@
+#include "aleator/stochastic/estimators/pathwise.h"
+
+namespace aleator {
+
+Pathwise::Pathwise(int64_t samples) : samples_(samples) {
+  TORCH_CHECK(samples > 0, "Pathwise: samples must be at least 1, but is ", samples);
+}
+
+Draw Pathwise::draw(const Site& site) const {
+  TORCH_CHECK(site.distribution().has_rsample(), "sample '", site.name(),
+              "': Pathwise needs draws that are differentiable in the parameters, which ",
+              site.distribution().name(), " lacks; use ScoreFunction or Enumerate");
+  return {.value = site.rsample(site.sample_plate(samples_))};
+}
+
+}  // namespace aleator

@@ -1,0 +1,28 @@
+// The reparameterisation estimator: the gradient flows through the draw itself.
+//
+// It is unbiased only if the costs are continuous in the draw. A step such as `z > 0` contributes
+// nothing to it: use `ScoreFunction` for such a draw.
+//
+// Kingma and Welling, "Auto-Encoding Variational Bayes", 2014.
+#pragma once
+
+#include "aleator/stochastic/estimator.h"
+
+namespace aleator {
+
+class Pathwise final : public Estimator {
+ public:
+  struct Options {
+    int64_t samples = 1;
+  };
+
+  explicit Pathwise(int64_t samples = 1);
+  explicit Pathwise(Options options) : Pathwise(options.samples) {}
+
+  Draw draw(const Site& site) const override;
+
+ private:
+  int64_t samples_;
+};
+
+}  // namespace aleator

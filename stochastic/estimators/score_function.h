@@ -1,0 +1,31 @@
+// The score-function (REINFORCE) estimator, for any distribution and any cost, with unbiased
+// derivatives of every order.
+//
+// Williams, "Simple Statistical Gradient-Following Algorithms for Connectionist Reinforcement
+// Learning", 1992. Foerster et al., "DiCE: The Infinitely Differentiable Monte Carlo Estimator", 2018.
+#pragma once
+
+#include "aleator/stochastic/estimators/baselines.h"
+
+namespace aleator {
+
+class ScoreFunction final : public Estimator {
+ public:
+  struct Options {
+    int64_t samples = 1;
+    // By default, leave-one-out wherever that is possible, and otherwise none.
+    Baseline baseline;
+  };
+
+  explicit ScoreFunction(int64_t samples = 1, Baseline baseline = {});
+  explicit ScoreFunction(Options options)
+      : ScoreFunction(options.samples, std::move(options.baseline)) {}
+
+  Draw draw(const Site& site) const override;
+
+ private:
+  int64_t samples_;
+  Baseline baseline_;
+};
+
+}  // namespace aleator

@@ -1,0 +1,58 @@
+// One step's draws and costs, and the gradient of their expected sum.
+//
+//   Graph graph;
+//   at::Tensor z = graph.sample("z", q, ScoreFunction({.samples = 4}));
+//   graph.add_cost("error", (decoder(z) - x).square().sum());
+//   at::Tensor loss = graph.backward();
+//
+// Make a new graph for each step. A graph is for one thread at a time, and shares nothing with
+// other graphs. It is not a record of the computation: autograd keeps that.
+#pragma once
+
+#include <memory>
+
+#include "aleator/stochastic/estimator.h"
+
+namespace aleator {
+
+class Graph {
+ public:
+  struct Options {
+    // With several, every draw is made once for each, on one plate that all draws share.
+    int64_t particles = 1;
+    // A draw throws if it would have more elements than this over all its plates.
+    int64_t max_elements = int64_t{1} << 26;
+    OptionalGenerator generator;
+  };
+
+  Graph();
+  explicit Graph(int64_t particles);
+  explicit Graph(Options options);
+  ~Graph();
+  Graph(Graph&& other) noexcept;
+  Graph& operator=(Graph&& other) noexcept;
+
+  // A tracked tensor that depends on this draw, and has the tag `name`.
+  at::Tensor sample(const std::string& name, const Distribution& distribution,
+                    const Estimator& estimator);
+  // With `Pathwise` where the distribution allows, else `ScoreFunction`.
+  at::Tensor sample(const std::string& name, const Distribution& distribution);
+
+  // `cost` is one scalar for each sample. Costs add up, each averaged over its plates.
+  void add_cost(const std::string& name, const at::Tensor& cost);
+
+  // A plain scalar. Its value estimates the expected cost, and its derivatives estimate that cost's.
+  [[nodiscard]] at::Tensor surrogate();
+  // Back-propagates the surrogate, and returns its value, detached.
+  at::Tensor backward();
+
+  // The plate of particles, if there are several.
+  const std::optional<Plate>& particles() const;
+
+ private:
+  struct State;
+  State& state() const;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace aleator

@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# Creates the pinned environments of tools/environments/ on first use. Sourced by ./dev.
+
+fail() {
+  echo "dev: $*" >&2
+  exit 1
+}
+
+cache=${ALEATOR_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/aleator}
+[[ $cache == /* ]] || cache=$PWD/$cache
+[[ $cache != *[[:space:]]* ]] ||
+  fail "conda's compilers cannot run from '$cache', which has a space; set ALEATOR_CACHE to a folder without one"
+
+find_installer() {
+  command -v micromamba || command -v mamba || command -v conda ||
+    fail "micromamba, mamba or conda is needed; see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+}
+
+# Prints the folder of environment $1. The folder is named after its pins, so that changing a pin
+# makes a new one and checkouts of different commits can share the cache.
+environment() {
+  local pins prefix installer
+  mapfile -t pins < <(grep -v -e '^#' -e '^$' "${root:?}/tools/environments/$1.txt")
+  prefix=$cache/environments/$1-$(printf '%s\n' "${pins[@]}" | sha256sum | cut -c1-10)
+  if [[ ! -e $prefix/.complete ]]; then
+    installer=$(find_installer) || exit 1
+    mkdir -p "$cache/environments" || fail "cannot write to '$cache'; set ALEATOR_CACHE to a folder of yours"
+    (
+      flock 9
+      [[ -e $prefix/.complete ]] && exit 0
+      echo "dev: installing the $1 environment in $prefix" >&2
+      rm -rf "$prefix"
+      "$installer" create --yes --quiet --prefix "$prefix" --override-channels \
+        --channel conda-forge "${pins[@]}" >&2 && touch "$prefix/.complete"
+    ) 9>"$prefix.lock" || fail "could not install the $1 environment; run the command again to retry"
+  fi
+  echo "$prefix"
+}

@@ -1,0 +1,81 @@
+// Runs code that cannot take tracked tensors, such as a simulator that reads raw memory.
+//
+//   auto simulate = deterministic([](const at::Tensor& actions) { return my_simulator(actions); });
+//   at::Tensor reward = simulate(z);
+//
+// The function is called once, for all samples. Each tracked argument arrives plain and contiguous,
+// with the plates of all the arguments leading, oldest first; other arguments arrive as they are.
+// It returns a tensor, or a tuple or vector of tensors, with those same leading dimensions. It must
+// treat each sample on its own, and must not write to its arguments. The results depend on all that
+// the arguments depend on, and have gradients as far as the function gives them.
+#pragma once
+
+#include <tuple>
+#include <type_traits>
+#include <vector>
+
+#include "aleator/wrapper/tracked/dependence.h"
+#include "aleator/wrapper/tracked/plate_set.h"
+
+namespace aleator {
+namespace internal {
+
+// The plates and dependence of one call. Show it every argument before revealing any.
+class BlackBox {
+ public:
+  void see(const at::Tensor& argument);
+  at::Tensor reveal(const at::Tensor& argument);
+  at::Tensor hide(const at::Tensor& result) const;
+
+  // Applies `change` to each tensor in a tensor, tuple or vector; anything else passes through.
+  template <class Value, class Change>
+  static decltype(auto) map(Value&& value, const Change& change) {
+    using Plain = std::remove_cvref_t<Value>;
+    if constexpr (std::is_same_v<Plain, at::Tensor>) {
+      return change(value);
+    } else if constexpr (std::is_same_v<Plain, std::vector<at::Tensor>>) {
+      Plain changed;
+      for (const at::Tensor& tensor : value) changed.push_back(change(tensor));
+      return changed;
+    } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
+      return std::apply([&](auto&... parts) { return Plain{map(parts, change)...}; }, value);
+    } else {
+      return std::forward<Value>(value);
+    }
+  }
+
+ private:
+  struct Revealed {
+    at::Tensor plain;
+    int64_t version;
+  };
+  PlateSet plates_;
+  Dependence dependence_;
+  std::vector<Revealed> revealed_;
+  bool tracked_ = false;
+};
+
+template <class Result>
+inline constexpr bool kHoldsOnlyTensors =
+    std::is_same_v<Result, at::Tensor> || std::is_same_v<Result, std::vector<at::Tensor>>;
+template <class... Parts>
+inline constexpr bool kHoldsOnlyTensors<std::tuple<Parts...>> = (kHoldsOnlyTensors<Parts> && ...);
+
+}  // namespace internal
+
+template <class Function>
+[[nodiscard]] auto deterministic(Function function) {
+  return [function = std::move(function)](auto&&... arguments) {
+    using internal::BlackBox;
+    BlackBox box;
+    const auto see = [&](const at::Tensor& t) { return box.see(t), t; };
+    ((void)BlackBox::map(arguments, see), ...);
+    const auto reveal = [&](const at::Tensor& t) { return box.reveal(t); };
+    auto result = function(BlackBox::map(std::forward<decltype(arguments)>(arguments), reveal)...);
+    static_assert(internal::kHoldsOnlyTensors<decltype(result)>,
+                  "deterministic: the function must return a tensor, or a tuple or vector of them");
+    return BlackBox::map(result, [&](const at::Tensor& t) { return box.hide(t); });
+  };
+}
+
+}  // namespace aleator

@@ -1,0 +1,76 @@
+#include "aleator/wrapper/tracked/fast_kernels.h"
+
+#include "aleator/dispatch/fast_kernel.h"
+#include "aleator/wrapper/tracked/tiers.h"
+
+namespace aleator::internal {
+namespace {
+
+using at::Scalar;
+using at::Tensor;
+
+// A fast kernel meets no other type of wrapper.
+const Tracked* tracked(const Tensor& tensor) { return static_cast<Tracked*>(Wrapper::of(tensor)); }
+
+template <class... Rest>
+Tensor unary(const Operator<const Tensor&, Rest...>& op, const Tensor& self, Rest... rest) {
+  const Tracked& x = *tracked(self);
+  return fresh_result(op.call(x.inner(), rest...), x.plates(), x.dependence());
+}
+
+// Only a 0-dim sample promotes differently from its stacked tensor.
+bool promotes_alike(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() || (a.dim() > 0 && b.dim() > 0) ||
+         a.unsafeGetTensorImpl()->is_wrapped_number() ||
+         b.unsafeGetTensorImpl()->is_wrapped_number();
+}
+
+template <class... Rest>
+Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const Tensor& a,
+              const Tensor& b, Rest... rest) {
+  if (!promotes_alike(a, b)) return {};
+  const Tracked* x = tracked(a);
+  const Tracked* y = tracked(b);
+  const Tracked& first = x != nullptr ? *x : *y;
+  PlateSet plates = first.plates();
+  Dependence dependence = first.dependence();
+  if (x != nullptr && y != nullptr) {
+    plates.add(y->plates(), op.operator_name().name);
+    dependence.add(y->dependence());
+  }
+  const int64_t rank = std::max(a.dim(), b.dim());
+  Tensor views[2];
+  const auto operand = [&](const Tensor& t, const Tracked* state, Tensor& view) -> const Tensor& {
+    if (state == nullptr) return t;
+    if (t.dim() == rank && state->plates().size() == plates.size()) return state->inner();
+    return view = aligned(t, plates, rank);
+  };
+  Tensor result = unless_refused(
+      [&] { return op.call(operand(a, x, views[0]), operand(b, y, views[1]), rest...); });
+  if (!result.defined()) return {};
+  return fresh_result(std::move(result), std::move(plates), std::move(dependence));
+}
+
+template <class Kernel>
+void serve(const WrapperType& type, Kernel kernel, std::initializer_list<const char*> names) {
+  for (const char* name : names) register_fast_kernel(type, c10::str("aten::", name), kernel);
+}
+
+}  // namespace
+
+void register_fast_kernels(const WrapperType& type) {
+  serve(type, &unary<>,
+        {"abs", "cos", "exp", "expm1", "log", "log1p", "log_sigmoid", "neg", "reciprocal", "relu",
+         "rsqrt", "sigmoid", "silu", "sin", "sqrt", "square", "tanh"});
+  serve(type, &unary<const Scalar&>,
+        {"mul.Scalar", "div.Scalar", "pow.Tensor_Scalar", "eq.Scalar", "ne.Scalar", "lt.Scalar",
+         "le.Scalar", "gt.Scalar", "ge.Scalar"});
+  serve(type, &unary<const Scalar&, const Scalar&>,
+        {"add.Scalar", "sub.Scalar", "rsub.Scalar", "softplus"});
+  serve(type, &binary<>,
+        {"mul.Tensor", "div.Tensor", "maximum", "minimum", "eq.Tensor", "ne.Tensor", "lt.Tensor",
+         "le.Tensor", "gt.Tensor", "ge.Tensor"});
+  serve(type, &binary<const Scalar&>, {"add.Tensor", "sub.Tensor"});
+}
+
+}  // namespace aleator::internal

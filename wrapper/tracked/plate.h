@@ -1,0 +1,58 @@
+// A plate is a hidden dimension: code sees one sample, and runs for all of them at once.
+//
+//   Plate data("data", 100);
+//   at::Tensor x = independent(images, 0, data), y = independent(labels, 0, data);
+//
+// Plates are told apart by identity, never by position or size. Copies are the same plate.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/util/intrusive_ptr.h>
+
+#include <iosfwd>
+#include <string>
+
+namespace aleator {
+
+namespace internal {
+class PlateSet;
+// Plates and sources share one clock, so a source can only have plates with smaller ids.
+uint64_t next_id();
+}  // namespace internal
+
+class Plate {
+ public:
+  // Every index weighs 1 / size.
+  Plate(std::string name, int64_t size);
+  // `weights` has the shape [size], and is used as given: it is not normalised. It may require grad
+  // and have other plates.
+  Plate(std::string name, int64_t size, at::Tensor weights);
+
+  const std::string& name() const { return state_->name; }
+  int64_t size() const { return state_->size; }
+  // Undefined if every index weighs the same.
+  const at::Tensor& weights() const { return state_->weights; }
+  // Unique, and larger for a plate made later.
+  uint64_t id() const { return state_->id; }
+
+  friend bool operator==(const Plate& a, const Plate& b) { return a.state_ == b.state_; }
+
+ private:
+  friend class internal::PlateSet;
+  friend at::Tensor independent(const at::Tensor& t, int64_t dim, const std::string& name);
+
+  struct State : c10::intrusive_ptr_target {
+    std::string name;
+    int64_t size = 0;
+    uint64_t id = 0;
+    at::Tensor weights;
+    // Made by `independent` from a name, so the user holds no Plate to tell it from a namesake.
+    bool anonymous = false;
+  };
+  c10::intrusive_ptr<State> state_;
+};
+
+// "data (100)".
+std::ostream& operator<<(std::ostream& out, const Plate& plate);
+
+}  // namespace aleator

@@ -1,0 +1,52 @@
+// The plates of a value, oldest first: the order of its inner tensor's leading dimensions.
+#pragma once
+
+#include <c10/util/DimVector.h>
+#include <c10/util/SmallVector.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "aleator/wrapper/tracked/plate.h"
+
+namespace aleator::internal {
+
+class PlateSet {
+ public:
+  auto begin() const { return plates_.begin(); }
+  auto end() const { return plates_.end(); }
+  bool empty() const { return plates_.empty(); }
+  int64_t size() const { return static_cast<int64_t>(plates_.size()); }
+  const Plate& operator[](int64_t position) const { return plates_[position]; }
+
+  // -1 if it is absent.
+  int64_t position(const Plate& plate) const {
+    const auto* found = std::ranges::find(plates_, plate);
+    return found == end() ? -1 : found - begin();
+  }
+  bool contains(const Plate& plate) const { return position(plate) >= 0; }
+
+  // Throws, naming `operation`, if a namesake that is already here looks like a mistake.
+  void add(const Plate& plate, std::string_view operation);
+  void add(const PlateSet& other, std::string_view operation) {
+    if (empty()) {
+      plates_ = other.plates_;
+    } else if (*this != other) {
+      for (const Plate& plate : other) add(plate, operation);
+    }
+  }
+  PlateSet without(const Plate& plate) const;
+
+  // The plates' sizes, then `sample_sizes`.
+  c10::DimVector sizes(at::IntArrayRef sample_sizes = {}) const;
+
+  friend bool operator==(const PlateSet& a, const PlateSet& b) { return a.plates_ == b.plates_; }
+
+ private:
+  c10::SmallVector<Plate, 3> plates_;
+};
+
+// "data (100), z (5)".
+std::ostream& operator<<(std::ostream& out, const PlateSet& plates);
+
+}  // namespace aleator::internal

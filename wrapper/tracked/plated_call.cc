@@ -1,0 +1,109 @@
+#include "aleator/wrapper/tracked/plated_call.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+namespace aleator::internal {
+
+PlatedCall::PlatedCall(const Call& call) : Call(call) {
+  for_each_tensor(arguments(), [&](const at::Tensor& tensor) {
+    if (const Tracked* tracked = Tracked::of(tensor)) {
+      plates_.add(tracked->plates(), name());
+      dependence_.add(tracked->dependence());
+    }
+  });
+}
+
+const c10::IValue* PlatedCall::named(std::string_view argument) const {
+  const std::optional<int> index = schema().argumentIndexWithName(argument);
+  return index ? &arguments()[*index] : nullptr;
+}
+
+bool PlatedCall::has_tag(at::Tag tag) const { return op().hasTag(tag); }
+
+bool PlatedCall::only_plated(size_t argument) const {
+  bool only = true;
+  const auto check = [&](const at::Tensor& tensor) { only &= plates_of(tensor).empty(); };
+  for_each_tensor(arguments().slice(0, argument), check);
+  for_each_tensor(arguments().slice(argument + 1), check);
+  return only;
+}
+
+bool PlatedCall::changes(size_t argument) const {
+  if (writes(argument)) return true;
+  if (!is_running_statistic(schema().arguments()[argument])) return false;
+  const c10::IValue* training = named("training");
+  if (training == nullptr) training = named("use_input_stats");
+  return training != nullptr ? training->toBool() : name() == "aten::batch_norm_update_stats";
+}
+
+std::vector<at::Tensor> PlatedCall::targets() const {
+  std::vector<at::Tensor> targets;
+  for (size_t i = 0; i < arguments().size(); ++i) {
+    if (!changes(i)) continue;
+    for_each_tensor(arguments()[i], [&](const at::Tensor& tensor) { targets.push_back(tensor); });
+  }
+  return targets;
+}
+
+Values PlatedCall::evaluate(Values arguments) const {
+  Values written;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (!changes(i)) continue;
+    arguments[i] = map_tensors(arguments[i], [&](const at::Tensor& target) {
+      return written.emplace_back(target.clone()).toTensor();
+    })[0];
+  }
+  Values results = run(std::move(arguments));
+  // The results that are the targets themselves would only repeat what follows.
+  for (size_t i = 0; i < results.size(); ++i) {
+    const c10::AliasInfo* alias = schema().returns()[i].alias_info();
+    if (alias != nullptr && alias->isWrite()) results[i] = c10::IValue();
+  }
+  results.insert(results.end(), written.begin(), written.end());
+  return results;
+}
+
+Values PlatedCall::wrap_results(c10::ArrayRef<c10::IValue> stacked) const {
+  return map_tensors(stacked, [&](const at::Tensor& result) { return wrap_result(result); });
+}
+
+at::Tensor PlatedCall::wrap_result(const at::Tensor& stacked) const {
+  // Several arguments can share the result's memory. The first has the best claim to be its base.
+  const at::Tensor* base = nullptr;
+  for_each_tensor(arguments(), [&](const at::Tensor& argument) {
+    if (base == nullptr && share_memory(stacked, argument)) base = &argument;
+  });
+  if (base == nullptr) return fresh_result(stacked, plates_, dependence_);
+  if (Tracked::of(*base) != nullptr && stacked.is_same(stacked_of(*base)) &&
+      dependence_ == dependence_of(*base)) {
+    return *base;
+  }
+  // A view is as many samples as its base, so that a write through it means one thing.
+  at::Tensor view = stacked;
+  PlateSet kept = plates_;
+  for (int64_t i = plates_.size() - 1; i >= 0; --i) {
+    const bool repeats = plates_[i].size() == 1 || view.stride(i) == 0 || view.numel() == 0;
+    if (repeats && !plates_of(*base).contains(plates_[i])) {
+      view = view.select(i, 0);
+      kept = kept.without(plates_[i]);
+    }
+  }
+  return alias_result(std::move(view), std::move(kept), dependence_, *base);
+}
+
+void PlatedCall::refuse(std::string_view problem, std::string_view way_out) const {
+  const std::string where = plates_.empty() ? "" : c10::str(" (plates: ", plates_, ")");
+  TORCH_CHECK(false, name(), ": ", problem, where, "; ", way_out);
+}
+
+bool is_running_statistic(const c10::Argument& argument) {
+  return argument.name() == "running_mean" || argument.name() == "running_var";
+}
+
+std::vector<at::Tensor> tensors_in(c10::ArrayRef<c10::IValue> values) {
+  std::vector<at::Tensor> tensors;
+  for_each_tensor(values, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
+  return tensors;
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,54 @@
+// A call with tracked arguments, and what they have between them.
+#pragma once
+
+#include <ATen/core/enum_tag.h>
+
+#include <optional>
+#include <string_view>
+
+#include "aleator/wrapper/tracked/stacking.h"
+
+namespace aleator::internal {
+
+class PlatedCall : public Call {
+ public:
+  explicit PlatedCall(const Call& call);
+
+  const PlateSet& plates() const { return plates_; }
+  const Dependence& dependence() const { return dependence_; }
+
+  const at::Tensor& tensor(size_t argument) const { return arguments()[argument].toTensor(); }
+  // Null if the schema has no such argument.
+  const c10::IValue* named(std::string_view argument) const;
+  bool has_tag(at::Tag tag) const;
+  // Whether no other argument has a plate.
+  bool only_plated(size_t argument) const;
+
+  // As `writes`, but knows that normalisations update running statistics without declaring it.
+  bool changes(size_t argument) const;
+  // The tensors in the arguments that it changes, in order.
+  std::vector<at::Tensor> targets() const;
+
+  Values stacked_arguments() const { return map_tensors(arguments(), stacked_of); }
+
+  // Runs the operator without changing `arguments`: it writes to clones, which follow its results.
+  Values evaluate(Values arguments) const;
+
+  // Makes tracked tensors of stacked results that have all the call's plates.
+  Values wrap_results(c10::ArrayRef<c10::IValue> stacked) const;
+
+  // Throws an error that names the operator and the plates.
+  [[noreturn]] void refuse(std::string_view problem, std::string_view way_out) const;
+
+ private:
+  at::Tensor wrap_result(const at::Tensor& stacked) const;
+
+  PlateSet plates_;
+  Dependence dependence_;
+};
+
+bool is_running_statistic(const c10::Argument& argument);
+
+std::vector<at::Tensor> tensors_in(c10::ArrayRef<c10::IValue> values);
+
+}  // namespace aleator::internal

@@ -1,0 +1,30 @@
+#include "aleator/wrapper/tracked/print.h"
+
+#include <absl/strings/str_join.h>
+
+#include <sstream>
+
+#include "aleator/dispatch/mode.h"
+#include "aleator/wrapper/tracked/tracked.h"
+#include "aleator/wrapper/tracked/tracked_impl.h"
+
+namespace aleator {
+
+std::ostream& internal::print(std::ostream& out, const at::Tensor& t) {
+  constexpr int64_t kLineWidth = 80;  // torch's
+  const Wrapper* wrapper = Wrapper::of(t);
+  if (wrapper == nullptr) return at::print(out, t, kLineWidth);
+  const ModesVisible no_modes(nullptr);
+  print(out, wrapper->inner());
+  if (Tracked::of(t) == nullptr) return out << "\n[ " << wrapper->type().name() << " ]";
+  return out << "\n[ sample: " << t.sizes() << "; plates: [" << plates_of(t) << "]; tags: ["
+             << absl::StrJoin(tags(t), ", ") << "] ]";
+}
+
+std::string to_string(const at::Tensor& t) {
+  std::ostringstream out;
+  internal::print(out, t);
+  return out.str();
+}
+
+}  // namespace aleator

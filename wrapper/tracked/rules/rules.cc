@@ -1,0 +1,36 @@
+#include "aleator/wrapper/tracked/rules/rules.h"
+
+#include "aleator/wrapper/tracked/rules/pointwise.h"
+#include "aleator/wrapper/tracked/tiers.h"
+
+namespace aleator::internal {
+
+void RuleTable::add(Rule rule, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) rules_.emplace(name, rule);
+}
+
+Rule RuleTable::find(const Call& call) const {
+  const auto found = rules_.find(aten_name(call));
+  return found == rules_.end() ? nullptr : found->second;
+}
+
+std::string_view aten_name(const Call& call) {
+  constexpr std::string_view kPrefix = "aten::";
+  const std::string_view name = call.name();
+  return name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : std::string_view();
+}
+
+std::optional<Values> run_direct(const PlatedCall& call) {
+  static const RuleTable* const table = [] {
+    auto* rules = new RuleTable();
+    add_dimension_rules(*rules);
+    add_shape_rules(*rules);
+    add_layer_rules(*rules);
+    return rules;
+  }();
+  const Rule rule = is_pointwise(call) ? &run_pointwise : table->find(call);
+  if (rule == nullptr) return std::nullopt;
+  return unless_refused([&] { return rule(call); });
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,77 @@
+#include "aleator/wrapper/tracked/stacking.h"
+
+#include <numeric>
+
+namespace aleator::internal {
+namespace {
+
+bool samples_lie_apart(const at::Tensor& stacked, int64_t plates) {
+  int64_t extent = 1;
+  for (int64_t dim = plates; dim < stacked.dim(); ++dim) {
+    extent += (stacked.size(dim) - 1) * stacked.stride(dim);
+  }
+  for (int64_t dim = 0; dim < plates; ++dim) {
+    if (stacked.size(dim) > 1 && stacked.stride(dim) < extent) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+at::Tensor aligned(const at::Tensor& tensor, const PlateSet& plates, int64_t rank) {
+  const at::Tensor& stacked = stacked_of(tensor);
+  const PlateSet& own = plates_of(tensor);
+  if (own.empty()) return stacked;
+  // Broadcasting supplies the plates before the first of its own.
+  c10::DimVector sizes;
+  for (int64_t i = plates.position(own[0]); i < plates.size(); ++i) {
+    sizes.push_back(own.contains(plates[i]) ? plates[i].size() : 1);
+  }
+  sizes.append(rank - tensor.dim(), 1);
+  sizes.append(tensor.sizes().begin(), tensor.sizes().end());
+  return static_cast<int64_t>(sizes.size()) == stacked.dim() ? stacked : stacked.view(sizes);
+}
+
+at::Tensor spread(const at::Tensor& tensor, const PlateSet& plates) {
+  if (plates_of(tensor).size() == plates.size()) return stacked_of(tensor);
+  return aligned(tensor, plates, tensor.dim()).expand(plates.sizes(tensor.sizes()));
+}
+
+at::Tensor first_sample(const at::Tensor& tensor) {
+  at::Tensor sample = stacked_of(tensor);
+  for (int64_t i = 0; i < plates_of(tensor).size(); ++i) sample = sample.select(0, 0);
+  return sample;
+}
+
+c10::DimVector memory_order(const at::Tensor& tensor, int64_t first) {
+  c10::DimVector order(tensor.dim());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin() + first, order.end(),
+                   [&](int64_t a, int64_t b) { return tensor.stride(a) > tensor.stride(b); });
+  return order;
+}
+
+at::Tensor unpermute(const at::Tensor& tensor, at::IntArrayRef order) {
+  if (std::ranges::is_sorted(order)) return tensor;
+  c10::DimVector inverse(order.size());
+  for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);
+  return tensor.permute(inverse);
+}
+
+at::Tensor fresh_result(at::Tensor stacked, PlateSet plates, Dependence dependence) {
+  if (!plates.empty() && stacked.layout() == at::kStrided && !stacked.is_contiguous() &&
+      !samples_lie_apart(stacked, plates.size())) {
+    const c10::DimVector order = memory_order(stacked, plates.size());
+    stacked = unpermute(stacked.permute(order).contiguous(), order);
+  }
+  return Tracked::make(std::move(stacked), std::move(plates), std::move(dependence));
+}
+
+at::Tensor alias_result(at::Tensor stacked, PlateSet plates, Dependence dependence,
+                        const at::Tensor& base) {
+  at::Tensor result = Tracked::make(std::move(stacked), std::move(plates), std::move(dependence));
+  Tracked::of(result)->share_memory_with(base);
+  return result;
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,32 @@
+// Lines stacked tensors up for an operator, and makes its results tracked tensors again.
+#pragma once
+
+#include "aleator/wrapper/tracked/tracked_impl.h"
+
+namespace aleator::internal {
+
+// The stacked form of `tensor`, viewed so that it broadcasts against others that have `plates` and
+// samples of `rank` dimensions. `plates` includes the tensor's own.
+at::Tensor aligned(const at::Tensor& tensor, const PlateSet& plates, int64_t rank);
+
+// The stacked form of `tensor`, expanded without copying to have all of `plates`.
+at::Tensor spread(const at::Tensor& tensor, const PlateSet& plates);
+
+// The first sample, as a view.
+at::Tensor first_sample(const at::Tensor& tensor);
+
+// The dimensions of `tensor` from `first` on, outermost in memory first.
+c10::DimVector memory_order(const at::Tensor& tensor, int64_t first);
+
+// Undoes `permute(order)`.
+at::Tensor unpermute(const at::Tensor& tensor, at::IntArrayRef order);
+
+// A tracked tensor for a result with memory of its own. If its samples are interleaved or shared it
+// copies them apart, so that each can be viewed and written like the result for one sample.
+at::Tensor fresh_result(at::Tensor stacked, PlateSet plates, Dependence dependence);
+
+// A tracked tensor that shares memory with `base`, which may be plain.
+at::Tensor alias_result(at::Tensor stacked, PlateSet plates, Dependence dependence,
+                        const at::Tensor& base);
+
+}  // namespace aleator::internal

@@ -1,0 +1,114 @@
+#include "aleator/wrapper/tracked/tracked.h"
+
+#include <c10/core/WrapDimMinimal.h>
+
+#include <numeric>
+#include <set>
+
+#include "aleator/wrapper/tracked/stacking.h"
+
+namespace aleator {
+namespace {
+
+using internal::PlateSet;
+
+PlateSet as_set(c10::ArrayRef<Plate> plates, PlateSet set, std::string_view operation) {
+  for (const Plate& plate : plates) {
+    TORCH_CHECK(!set.contains(plate), operation, ": the plate ", plate,
+                " would be there twice; use another plate for the second dimension");
+    set.add(plate, operation);
+  }
+  return set;
+}
+
+// The permutation that takes dimensions in the order of `set` to the order of `wanted`.
+c10::DimVector order_of(c10::ArrayRef<Plate> wanted, const PlateSet& set, int64_t dims) {
+  c10::DimVector order(dims);
+  std::iota(order.begin(), order.end(), 0);
+  for (size_t i = 0; i < wanted.size(); ++i) order[i] = set.position(wanted[i]);
+  return order;
+}
+
+at::Tensor hide(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::string_view operation) {
+  for (size_t i = 0; i < plates.size(); ++i) {
+    const auto dim = static_cast<int64_t>(i);
+    TORCH_CHECK(dim < t.dim() && t.size(dim) == plates[i].size(), operation, ": the plate ",
+                plates[i], " does not fit a tensor whose dimensions to hide start with ", t.sizes(),
+                "; make the plate with that dimension's size");
+  }
+  const PlateSet& own = internal::plates_of(t);
+  PlateSet all = as_set(plates, own, operation);
+  std::vector<Plate> present(own.begin(), own.end());
+  present.insert(present.end(), plates.begin(), plates.end());
+  const at::Tensor& stacked = internal::stacked_of(t);
+  at::Tensor sorted = internal::unpermute(stacked, order_of(present, all, stacked.dim()));
+  return internal::alias_result(std::move(sorted), std::move(all), internal::dependence_of(t), t);
+}
+
+int64_t checked_dim(const at::Tensor& t, int64_t dim) {
+  internal::check_readable(t, "independent");
+  TORCH_CHECK(dim >= -t.dim() && dim < t.dim(), "independent: dim ", dim,
+              " is not a dimension of a tensor of shape ", t.sizes());
+  return c10::maybe_wrap_dim(dim, t.dim());
+}
+
+}  // namespace
+
+at::Tensor wrap(const at::Tensor& t, c10::ArrayRef<Plate> plates) {
+  internal::check_readable(t, "wrap");
+  return hide(t, plates, "wrap");
+}
+
+at::Tensor unwrap(const at::Tensor& t, c10::ArrayRef<Plate> plates) {
+  internal::check_readable(t, "unwrap");
+  const PlateSet all = as_set(plates, {}, "unwrap");
+  for (const Plate& plate : internal::plates_of(t)) {
+    TORCH_CHECK(all.contains(plate), "unwrap: the tensor's plate ", plate,
+                " is not among the plates given; list it, or reduce it first with mean or sum");
+  }
+  const at::Tensor stacked = internal::spread(t, all);
+  const c10::DimVector order = order_of(plates, all, stacked.dim());
+  return std::ranges::is_sorted(order) ? stacked : stacked.permute(order);
+}
+
+at::Tensor unwrap(const at::Tensor& t) {
+  internal::check_readable(t, "unwrap");
+  return internal::stacked_of(t);
+}
+
+at::Tensor independent(const at::Tensor& t, int64_t dim, const Plate& plate) {
+  dim = checked_dim(t, dim);
+  return hide(dim == 0 ? t : t.movedim(dim, 0), plate, "independent");
+}
+
+at::Tensor independent(const at::Tensor& t, int64_t dim, const std::string& name) {
+  const Plate plate(name, t.size(checked_dim(t, dim)));
+  plate.state_->anonymous = true;
+  return independent(t, dim, plate);
+}
+
+at::Tensor tag(const at::Tensor& t, std::string label) {
+  internal::check_readable(t, "tag");
+  internal::Dependence dependence(std::move(label));
+  dependence.add(internal::dependence_of(t));
+  return internal::alias_result(internal::stacked_of(t), internal::plates_of(t),
+                                std::move(dependence), t);
+}
+
+std::vector<std::string> tags(const at::Tensor& t) {
+  internal::check_readable(t, "tags");
+  std::set<std::string> labels;
+  for (const internal::SourceCell* cell = internal::dependence_of(t).sources().get();
+       cell != nullptr; cell = cell->rest.get()) {
+    labels.insert(cell->source->label);
+  }
+  return {labels.begin(), labels.end()};
+}
+
+std::vector<Plate> plates(const at::Tensor& t) {
+  internal::check_readable(t, "plates");
+  const PlateSet& own = internal::plates_of(t);
+  return {own.begin(), own.end()};
+}
+
+}  // namespace aleator

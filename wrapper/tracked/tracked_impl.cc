@@ -1,0 +1,71 @@
+#include "aleator/wrapper/tracked/tracked_impl.h"
+
+namespace aleator::internal {
+namespace {
+
+Appearance one_sample(const at::Tensor& stacked, int64_t plates) {
+  TORCH_CHECK(stacked.layout() == at::kStrided && !stacked.is_nested(),
+              "tracked: cannot wrap a sparse, nested or mkldnn tensor; make it a dense one first");
+  return {stacked.sizes().slice(plates), stacked.strides().slice(plates), stacked.storage_offset(),
+          stacked.dtype()};
+}
+
+const c10::StorageImpl* memory_of(const at::Tensor& tensor) {
+  const Wrapper* wrapper = Wrapper::of(tensor);
+  return wrapper != nullptr ? memory_of(wrapper->inner())
+                            : tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
+}
+
+}  // namespace
+
+Tracked::Tracked(at::Tensor stacked, PlateSet plates, Dependence dependence)
+    : Wrapper(tracked_type(), stacked, one_sample(stacked, plates.size())),
+      plates_(std::move(plates)),
+      dependence_(std::move(dependence)) {}
+
+Tracked::~Tracked() { leave_ring(); }
+
+void Tracked::release_resources() {
+  leave_ring();
+  Wrapper::release_resources();
+  lender_.reset();
+}
+
+at::Tensor Tracked::rewrap(at::Tensor other) const {
+  const bool is_alias = share_memory(other, inner_unchecked());
+  at::Tensor result = make(std::move(other), plates_, dependence_);
+  if (is_alias) of(result)->join_ring(*this);
+  return result;
+}
+
+void Tracked::become(at::Tensor stacked, PlateSet plates) {
+  plates_ = std::move(plates);
+  reset(stacked, one_sample(stacked, plates_.size()));
+}
+
+const PlateSet& plates_of(const at::Tensor& tensor) {
+  static const PlateSet none;
+  const Tracked* tracked = Tracked::of(tensor);
+  return tracked != nullptr ? tracked->plates() : none;
+}
+
+const Dependence& dependence_of(const at::Tensor& tensor) {
+  static const Dependence none;
+  const Tracked* tracked = Tracked::of(tensor);
+  return tracked != nullptr ? tracked->dependence() : none;
+}
+
+void check_readable(const at::Tensor& tensor, std::string_view operation) {
+  TORCH_CHECK(tensor.defined(), operation, ": the tensor is undefined");
+  const Wrapper* wrapper = Wrapper::of(tensor);
+  TORCH_CHECK(wrapper == nullptr || !wrapper->hides(tracked_type()), operation, ": a ",
+              wrapper->type().name(), " wrapper hides this tensor's plates and tags; take it off, ",
+              "or put it on before the plates and tags");
+}
+
+bool share_memory(const at::Tensor& a, const at::Tensor& b) {
+  const c10::StorageImpl* memory = memory_of(a);
+  return a.is_same(b) || (memory != nullptr && memory == memory_of(b));
+}
+
+}  // namespace aleator::internal

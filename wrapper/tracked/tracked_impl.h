@@ -1,0 +1,86 @@
+// The state behind a tracked tensor.
+//
+// Its inner tensor holds every sample: one leading dimension for each plate, then the sample's own.
+// Such a tensor is called *stacked* here. The wrapper reports the sizes and strides of one sample.
+#pragma once
+
+#include <atomic>
+
+#include "aleator/dispatch/wrapper.h"
+#include "aleator/wrapper/tracked/dependence.h"
+#include "aleator/wrapper/tracked/plate_set.h"
+
+namespace aleator::internal {
+
+const WrapperType& tracked_type();
+
+class Tracked final : public Wrapper {
+ public:
+  Tracked(at::Tensor stacked, PlateSet plates, Dependence dependence);
+  ~Tracked() override;
+
+  static at::Tensor make(at::Tensor stacked, PlateSet plates, Dependence dependence) {
+    return Wrapper::make<Tracked>(std::move(stacked), std::move(plates), std::move(dependence));
+  }
+  // Null unless the outermost wrapper of `tensor` is a tracked one.
+  static Tracked* of(const at::TensorBase& tensor) {
+    Wrapper* wrapper = Wrapper::of(tensor);
+    return wrapper != nullptr && &wrapper->type() == &tracked_type() ? static_cast<Tracked*>(wrapper)
+                                                                     : nullptr;
+  }
+
+  const PlateSet& plates() const { return plates_; }
+  const Dependence& dependence() const { return dependence_; }
+
+  at::Tensor rewrap(at::Tensor other) const override;
+  // Makes this tensor stand for another stacked one.
+  void become(at::Tensor stacked, PlateSet plates);
+
+  // Note [Aliases]
+  // Tracked tensors that share memory are linked in a ring, so a write can tell them all what they
+  // now depend on. A plain tensor that shares the memory cannot be told. So the ring remembers it
+  // as the *lender*, and moves to a copy before a write that brings new dependence.
+
+  // Records that this new tensor shares memory with `other`, which may be plain.
+  void share_memory_with(const at::Tensor& other);
+  bool has_aliases() const;
+  void leave_lender(std::string_view operation);
+  // After an operator wrote a value with this dependence to the inner tensor.
+  void record_write(const Dependence& written);
+  // For a tensor without aliases whose inner tensor was replaced by one with memory of its own.
+  void forget_lender() { lender_.reset(); }
+
+  void release_resources() override;
+
+ private:
+  void mirror_autograd() override;
+  void adopt_custom_function() override;
+
+  void join_ring(const Tracked& member);
+  void leave_ring();
+  std::vector<c10::intrusive_ptr<Tracked>> ring() const;
+
+  PlateSet plates_;
+  Dependence dependence_;
+  at::Tensor lender_;
+  mutable Tracked* next_ = this;
+  mutable Tracked* previous_ = this;
+  // Spares tensors that never had an alias the ring's lock.
+  mutable std::atomic<bool> linked_ = false;
+};
+
+// These take plain tensors too, as having no plate and no dependence.
+const PlateSet& plates_of(const at::Tensor& tensor);
+const Dependence& dependence_of(const at::Tensor& tensor);
+inline const at::Tensor& stacked_of(const at::Tensor& tensor) {
+  const Tracked* tracked = Tracked::of(tensor);
+  return tracked != nullptr ? tracked->inner() : tensor;
+}
+
+// Throws, naming `operation`, unless the three functions above tell the truth about `tensor`.
+void check_readable(const at::Tensor& tensor, std::string_view operation);
+
+// Sees through wrappers of any type.
+bool share_memory(const at::Tensor& a, const at::Tensor& b);
+
+}  // namespace aleator::internal
