@@ -75,7 +75,8 @@ MirrorState mirror_state(const Wrapper& wrapper) {
   const auto& meta = static_cast<const AutogradMeta&>(*wrapper.autograd_meta());
   if (typeid(meta) == typeid(MirrorMeta)) {
     if (const MirrorNode* node = static_cast<const MirrorMeta&>(meta).node()) {
-      TORCH_CHECK(!node->has_hooks(), "register_hook, retain_grad: gradients do not pass through a ",
+      TORCH_CHECK(!node->has_hooks(),
+                  "register_hook, retain_grad: gradients do not pass through a ",
                   wrapper.type().name(), " tensor itself; call this on the unwrapped tensor");
       return MirrorState::kInStep;
     }

@@ -8,7 +8,8 @@ namespace aleator {
 namespace {
 
 bool holds_tensor(const c10::IValue& value) {
-  return value.isTensor() || (value.isList() && std::ranges::any_of(value.toListRef(), holds_tensor));
+  return value.isTensor() ||
+         (value.isList() && std::ranges::any_of(value.toListRef(), holds_tensor));
 }
 
 }  // namespace

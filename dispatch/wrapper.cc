@@ -8,12 +8,17 @@
 namespace aleator {
 namespace {
 
-c10::DispatchKeySet keys_around(const WrapperType& type, const at::Tensor& inner) {
+const at::Tensor& wrappable(const WrapperType& type, const at::Tensor& inner) {
   TORCH_CHECK(inner.defined(), type.name(), ": cannot wrap an undefined tensor");
   // torch reads these kinds through casts that no dispatch key can intercept.
   TORCH_CHECK(inner.layout() == at::kStrided && !inner.is_quantized() && !inner.is_nested(),
-              type.name(), ": cannot wrap a sparse, quantized, nested or mkldnn tensor; make it an ",
+              type.name(),
+              ": cannot wrap a sparse, quantized, nested or mkldnn tensor; make it an ",
               "ordinary dense one first");
+  return inner;
+}
+
+c10::DispatchKeySet keys_around(const at::Tensor& inner) {
   internal::install_hook();
   // The keys that torch reads as properties, as in `is_conj()`. No call gets as far as them.
   constexpr c10::DispatchKeySet kProperties =
@@ -36,10 +41,10 @@ WrapperType::WrapperType(std::string name, int priority)
 }
 
 Wrapper::Wrapper(const WrapperType& type, at::Tensor inner)
-    : Wrapper(type, inner, (keys_around(type, inner), appearance_of(inner))) {}
+    : Wrapper(type, std::move(inner), appearance_of(wrappable(type, inner))) {}
 
-Wrapper::Wrapper(const WrapperType& type, at::Tensor inner, const Appearance& appearance)
-    : TensorImpl(keys_around(type, inner), appearance.dtype, at::device_of(inner)),
+Wrapper::Wrapper(const WrapperType& type, at::Tensor&& inner, const Appearance& appearance)
+    : TensorImpl(keys_around(wrappable(type, inner)), appearance.dtype, at::device_of(inner)),
       inner_(std::move(inner)),
       type_(&type) {
   set_storage_access_should_throw();

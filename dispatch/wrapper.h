@@ -3,7 +3,8 @@
 // handler. examples/units.cc is a whole one.
 //
 // A wrapper holds one inner tensor, which may be another wrapper, and has no storage of its own.
-// It sits above autograd, which records on the inner tensors: this is not a way to change gradients.
+// It sits above autograd, which records on the inner tensors: this is not a way to change
+// gradients.
 #pragma once
 
 #include <c10/core/TensorImpl.h>
@@ -93,7 +94,7 @@ class Wrapper : public c10::TensorImpl {
 
  protected:
   Wrapper(const WrapperType& type, at::Tensor inner);
-  Wrapper(const WrapperType& type, at::Tensor inner, const Appearance& appearance);
+  Wrapper(const WrapperType& type, at::Tensor&& inner, const Appearance& appearance);
 
   // Call this after an operator wrote to the inner tensor, or to replace it.
   void reset(at::Tensor inner, const Appearance& appearance);

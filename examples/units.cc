@@ -28,7 +28,8 @@ std::optional<al::Values> UnitsType::handle(const al::Call& call) const {
     powers.push_back(units != nullptr ? units->power : 0);
     return units != nullptr ? units->inner() : t;
   });
-  TORCH_CHECK(product || powers[0] == powers.back(), "cannot add m^", powers[0], " and m^", powers[1]);
+  TORCH_CHECK(product || powers[0] == powers.back(), "cannot add m^", powers[0], " and m^",
+              powers[1]);
   const int power = powers[0] + (product && powers.size() > 1 ? powers[1] : 0);
   return al::map_tensors(call.run(arguments),
                          [&](const at::Tensor& t) { return al::Wrapper::make<Units>(t, power); });

@@ -29,9 +29,10 @@ struct Draw {
   at::Tensor value;
   // One scalar for each sample; undefined for no score term.
   at::Tensor log_prob;
-  // Returns a scalar of value 0 for each sample, which the graph averages and adds to the surrogate;
-  // or an undefined tensor. There is one credit for each way that plates were mixed. There may be
-  // none: control flow can skip every cost, and a baseline is unbiased only if it is added then too.
+  // Returns a scalar of value 0 for each sample, which the graph averages and adds to the
+  // surrogate; or an undefined tensor. There is one credit for each way that plates were mixed.
+  // There may be none: control flow can skip every cost, and a baseline is unbiased only if it is
+  // added then too.
   std::function<at::Tensor(c10::ArrayRef<Credit>)> correction;
   // Whether the correction needs the credits' gradients; otherwise they may be detached.
   bool differentiates_credits = false;

@@ -41,7 +41,8 @@ class Graph {
   // `cost` is one scalar for each sample. Costs add up, each averaged over its plates.
   void add_cost(const std::string& name, const at::Tensor& cost);
 
-  // A plain scalar. Its value estimates the expected cost, and its derivatives estimate that cost's.
+  // A plain scalar. Its value estimates the expected cost, and its derivatives estimate that
+  // cost's.
   [[nodiscard]] at::Tensor surrogate();
   // Back-propagates the surrogate, and returns its value, detached.
   at::Tensor backward();

@@ -17,7 +17,8 @@ void Site::check_size(double samples) const {
   for (const Plate& plate : plates_) elements *= static_cast<double>(plate.size());
   TORCH_CHECK(elements <= static_cast<double>(max_elements_), "sample '", name_, "': ", samples,
               " values for each index of the plates [", plates_, "] would be ", elements,
-              " elements, past the limit of ", max_elements_, "; draw one sample at each step of a ",
+              " elements, past the limit of ", max_elements_,
+              "; draw one sample at each step of a ",
               "graph with several particles, or raise the graph's max_elements");
 }
 

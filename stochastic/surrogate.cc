@@ -59,7 +59,9 @@ class Cursor {
     for (auto& [plate, cell] : mixed_) {
       while (cell != nullptr && cell->source->id > id) cell = cell->rest.get();
     }
-    const auto spent = [&](const auto& entry) { return entry.second == nullptr || entry.first > id; };
+    const auto spent = [&](const auto& entry) {
+      return entry.second == nullptr || entry.first > id;
+    };
     mixed_.erase(std::remove_if(mixed_.begin(), mixed_.end(), spent), mixed_.end());
   }
 

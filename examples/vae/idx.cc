@@ -17,7 +17,8 @@ constexpr uint64_t kMaxBytes = uint64_t{1} << 31;
 class Reader {
  public:
   // zlib passes a file that is not gzipped through as it is.
-  explicit Reader(const std::string& path) : path_(path), file_(gzopen(path.c_str(), "rb"), gzclose) {
+  explicit Reader(const std::string& path)
+      : path_(path), file_(gzopen(path.c_str(), "rb"), gzclose) {
     TORCH_CHECK(file_ != nullptr, "cannot open '", path, "': ", std::strerror(errno));
   }
 
@@ -42,8 +43,8 @@ class Reader {
     int status = Z_OK;
     gzerror(file_.get(), &status);
     TORCH_CHECK(status != Z_ERRNO, "cannot read '", path_, "': ", std::strerror(errno));
-    TORCH_CHECK(status == Z_OK, "'", path_, "' is a ", status == Z_BUF_ERROR ? "truncated" : "corrupt",
-                " gzip file; fetch it again");
+    TORCH_CHECK(status == Z_OK, "'", path_, "' is a ",
+                status == Z_BUF_ERROR ? "truncated" : "corrupt", " gzip file; fetch it again");
   }
 
   std::string path_;
@@ -64,7 +65,8 @@ at::Tensor read_idx_images(const std::string& path) {
   TORCH_CHECK(magic.size() == 4 && magic[0] == 0 && magic[1] == 0, "'", path,
               "' is not an IDX file; give one such as MNIST's train-images-idx3-ubyte.gz");
   TORCH_CHECK(magic[2] == kUnsignedBytes && magic[3] == 3, "'", path, "' holds ", int{magic[3]},
-              "-dimensional data of IDX type ", int{magic[2]}, magic[3] == 1 ? ", perhaps labels" : "",
+              "-dimensional data of IDX type ", int{magic[2]},
+              magic[3] == 1 ? ", perhaps labels" : "",
               "; give a file of images: 3 dimensions of type 8, unsigned bytes");
   const std::vector<uint8_t> header = reader.read(12);
   TORCH_CHECK(header.size() == 12, "'", path, "' is truncated within its header; fetch it again");
@@ -75,12 +77,12 @@ at::Tensor read_idx_images(const std::string& path) {
   const uint64_t pixels = static_cast<uint64_t>(height) * width;
   TORCH_CHECK(count > 0 && pixels > 0, "'", path, "' is empty: its header claims ", claim);
   TORCH_CHECK(pixels <= kMaxPixels && count * pixels <= kMaxBytes, "'", path, "' claims ", claim,
-              ", past the limit of ", kMaxPixels, " pixels an image and 2 GiB in all; check that it ",
-              "is not corrupt");
+              ", past the limit of ", kMaxPixels,
+              " pixels an image and 2 GiB in all; check that it ", "is not corrupt");
 
   std::vector<uint8_t> bytes = reader.read(count * pixels);
-  TORCH_CHECK(bytes.size() == count * pixels, "'", path, "' is truncated: its header claims ", claim,
-              ", but it holds only ", bytes.size() / pixels, "; fetch it again");
+  TORCH_CHECK(bytes.size() == count * pixels, "'", path, "' is truncated: its header claims ",
+              claim, ", but it holds only ", bytes.size() / pixels, "; fetch it again");
   // This also takes zlib as far as the checksum.
   TORCH_CHECK(reader.read(1).empty(), "'", path, "' holds more than the ", claim,
               " that its header claims; check that it is not corrupt");

@@ -39,7 +39,9 @@ struct Axis {
     marks = std::max(1, static_cast<int>(std::ceil((most - low) / step)));
   }
   double mark(int i) const { return low + i * step; }
-  double pixel(double value) const { return first + (value - low) / (marks * step) * (last - first); }
+  double pixel(double value) const {
+    return first + (value - low) / (marks * step) * (last - first);
+  }
 
   double first, last, step, low;
   int marks;
@@ -83,7 +85,8 @@ void write_learning_curve(const fs::path& path, const std::vector<Epoch>& epochs
 <text transform="translate(18 195) rotate(-90)">ELBO (nats an image)</text>
 )svg";
   for (int i = 0; i <= x.marks; ++i) {
-    absl::StrAppendFormat(&svg, "<text x='%.1f' y='370'>%g</text>\n", x.pixel(x.mark(i)), x.mark(i));
+    absl::StrAppendFormat(&svg, "<text x='%.1f' y='370'>%g</text>\n", x.pixel(x.mark(i)),
+                          x.mark(i));
   }
   for (int i = 0; i <= y.marks; ++i) {
     absl::StrAppendFormat(&svg,

@@ -17,8 +17,9 @@ ABSL_FLAG(std::string, estimator, "leave_one_out",
 ABSL_FLAG(int64_t, samples, 4, "draws of the code for each image; enumerate takes every code");
 ABSL_FLAG(std::optional<int64_t>, epochs, std::nullopt,
           "passes over the data; by default, enough for 3,000 steps");
-ABSL_FLAG(std::optional<int64_t>, latents, std::nullopt,
-          "categorical variables in the code, of 8 classes each; by default 6, or 2 with enumerate");
+ABSL_FLAG(
+    std::optional<int64_t>, latents, std::nullopt,
+    "categorical variables in the code, of 8 classes each; by default 6, or 2 with enumerate");
 ABSL_FLAG(uint64_t, seed, 0, "the random seed");
 ABSL_FLAG(std::string, output, "out", "the folder for the pictures");
 ABSL_FLAG(std::string, data, "",
@@ -94,13 +95,15 @@ double evaluate(Vae& model, const at::Tensor& images) {
 
 void run() {
   const std::string name = absl::GetFlag(FLAGS_estimator);
-  const auto estimator = make_estimator(name, in_range("samples", absl::GetFlag(FLAGS_samples), 1000));
+  const auto estimator =
+      make_estimator(name, in_range("samples", absl::GetFlag(FLAGS_samples), 1000));
   const bool exact = name == "enumerate";
   const int64_t latents =
       in_range("latents", absl::GetFlag(FLAGS_latents).value_or(exact ? 2 : 6), exact ? 4 : 100);
   const std::string data = absl::GetFlag(FLAGS_data);
   const at::Tensor images = read_idx_images(data.empty() ? bundled_digits() : data);
-  TORCH_CHECK(images.size(0) >= 2, "'", data, "' holds one image; give at least 2, to hold one out");
+  TORCH_CHECK(images.size(0) >= 2, "'", data,
+              "' holds one image; give at least 2, to hold one out");
 
   const at::Tensor rows = images.flatten(1).gt(127);
   const int64_t count = rows.size(0) - std::max<int64_t>(1, rows.size(0) / 6);
@@ -129,8 +132,9 @@ void run() {
 
   const at::NoGradGuard no_grad;
   const at::Tensor shown = held_out.slice(0, 0, 12).to(at::kFloat);
-  write_image_grid(output / "reconstructions.png",
-                   at::stack({shown, model.reconstruct(shown)}).unflatten(2, images.sizes().slice(1)));
+  write_image_grid(
+      output / "reconstructions.png",
+      at::stack({shown, model.reconstruct(shown)}).unflatten(2, images.sizes().slice(1)));
   write_learning_curve(output / "learning_curve.svg", curve);
   absl::PrintF("Held-out ELBO: %.2f nats an image (independent pixels: %.2f)\n",
                curve.back().held_out_elbo, independent_pixels(training, held_out));

@@ -68,7 +68,8 @@ at::Tensor Bernoulli::checked(const at::Tensor& value) const {
 at::Tensor Bernoulli::log_prob(const at::Tensor& value) const {
   const at::Tensor ones = checked(value);
   if (kind_ == Kind::kFiniteLogits && ones.sizes() == batch_shape()) {
-    return at::binary_cross_entropy_with_logits(parameter_, ones, {}, {}, at::Reduction::None).neg();
+    return at::binary_cross_entropy_with_logits(parameter_, ones, {}, {}, at::Reduction::None)
+        .neg();
   }
   return weigh(ones, log_prob_of_one()).add(weigh(at::rsub(ones, 1), log_prob_of_zero()));
 }

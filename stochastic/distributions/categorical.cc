@@ -44,7 +44,8 @@ Categorical::Categorical(const char* family, const at::Tensor& parameter, Kind k
     internal::validate(family, "logits", "be finite or -inf, with a finite one in each row",
                        [&] { return parameter_.eq(parameter_); });
   } else {
-    internal::validate(family, "probs", "be finite and not negative, with a positive one in each row",
+    internal::validate(family, "probs",
+                       "be finite and not negative, with a positive one in each row",
                        [&] { return parameter.ge(0).logical_and(parameter_.eq(parameter_)); });
   }
 }

@@ -30,7 +30,8 @@ class Distribution {
   at::IntArrayRef event_shape() const { return event_shape_; }
 
   // Has no gradient.
-  at::Tensor sample(at::IntArrayRef sample_shape = {}, const OptionalGenerator& generator = {}) const;
+  at::Tensor sample(at::IntArrayRef sample_shape = {},
+                    const OptionalGenerator& generator = {}) const;
   // Differentiable in the parameters. Throws unless `has_rsample`.
   at::Tensor rsample(at::IntArrayRef sample_shape = {},
                      const OptionalGenerator& generator = {}) const;
@@ -56,11 +57,12 @@ class Distribution {
       : batch_shape_(batch_shape), event_shape_(event_shape) {}
 
   // Serves `sample`, and `rsample` too if `has_rsample`.
-  virtual at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const = 0;
+  virtual at::Tensor draw(at::IntArrayRef sample_shape,
+                          const OptionalGenerator& generator) const = 0;
 
   c10::DimVector draw_shape(at::IntArrayRef sample_shape) const;
-  // Uninitialised, with the plates of all the parameters, so that noise drawn into it is independent
-  // along them.
+  // Uninitialised, with the plates of all the parameters, so that noise drawn into it is
+  // independent along them.
   at::Tensor empty_noise(at::IntArrayRef shape, at::ScalarType dtype) const;
   // Throws unless `value` ends in the event shape and broadcasts against the batch shape.
   void check_shape(const at::Tensor& value) const;

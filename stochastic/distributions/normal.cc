@@ -41,7 +41,8 @@ Normal::Normal(const Checked& checked)
 at::Tensor Normal::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
   const at::ScalarType dtype =
       loc_.dtype() == scale_.dtype() ? loc_.scalar_type() : at::result_type(loc_, scale_);
-  return loc_.add(scale_.mul(empty_noise(draw_shape(sample_shape), dtype).normal_(0, 1, generator)));
+  return loc_.add(
+      scale_.mul(empty_noise(draw_shape(sample_shape), dtype).normal_(0, 1, generator)));
 }
 
 at::Tensor Normal::standardised(const at::Tensor& value) const {

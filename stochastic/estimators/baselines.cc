@@ -88,8 +88,8 @@ Baseline::Prepare moving_average(double decay) {
     Averages::Key key(site.name(), site.occurrence());
     // Read now and updated once, so that a second `surrogate()` does not see this step's cost.
     const double average = averages->get(key);
-    return [averages, key = std::move(key), average, updated = false](
-               c10::ArrayRef<Credit> credits) mutable {
+    return [averages, key = std::move(key), average,
+            updated = false](c10::ArrayRef<Credit> credits) mutable {
       if (!std::exchange(updated, true)) {
         double cost = 0;
         for (const Credit& credit : credits) {

@@ -12,8 +12,9 @@
 namespace aleator {
 namespace {
 
-// Every way to give each of `variables` variables one of the values in `support`, counting as digits
-// do. `support` is [values, variables, event...], and the result [outcomes, variables, event...].
+// Every way to give each of `variables` variables one of the values in `support`, counting as
+// digits do. `support` is [values, variables, event...], and the result [outcomes, variables,
+// event...].
 at::Tensor joint_support(const at::Tensor& support, int64_t outcomes) {
   const int64_t values = support.size(0);
   const int64_t variables = support.size(1);

@@ -1,7 +1,8 @@
 // The exact expectation: every outcome, on a plate weighted by its probability.
 //
 // A draw with batch dimensions is one joint outcome, so three Bernoullis have eight. The graph's
-// `max_elements` limits their number. Data plates cost nothing extra: each datum has its own weights.
+// `max_elements` limits their number. Data plates cost nothing extra: each datum has its own
+// weights.
 #pragma once
 
 #include "aleator/stochastic/estimator.h"

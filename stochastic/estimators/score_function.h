@@ -2,7 +2,8 @@
 // derivatives of every order.
 //
 // Williams, "Simple Statistical Gradient-Following Algorithms for Connectionist Reinforcement
-// Learning", 1992. Foerster et al., "DiCE: The Infinitely Differentiable Monte Carlo Estimator", 2018.
+// Learning", 1992. Foerster et al., "DiCE: The Infinitely Differentiable Monte Carlo Estimator",
+// 2018.
 #pragma once
 
 #include "aleator/stochastic/estimators/baselines.h"

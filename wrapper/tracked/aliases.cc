@@ -75,7 +75,8 @@ void Tracked::leave_lender(std::string_view operation) {
   if (members.size() == 1) {
     moved.push_back(inner().clone());
   } else {
-    const at::Tensor copy = lender.new_empty_strided(lender.sizes(), lender.strides()).copy_(lender);
+    const at::Tensor copy =
+        lender.new_empty_strided(lender.sizes(), lender.strides()).copy_(lender);
     for (const auto& member : members) {
       const at::Tensor& view = member->inner();
       TORCH_CHECK(view.dtype() == lender.dtype() && !view.is_conj() && !view.is_neg(), operation,

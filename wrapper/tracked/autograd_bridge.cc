@@ -32,10 +32,11 @@ class TrackedMirror final : public MirrorNode {
  private:
   variable_list apply(variable_list&& gradients) override {
     const at::Tensor& gradient = gradients[0];
-    TORCH_CHECK(plates_.empty() && !has_owner_ && plates_of(gradient).empty(),
-                "backward: this value has plates [", plates_, "] or depends on a draw, so its own ",
-                "gradient is not that of the expected cost; use graph.add_cost and graph.backward, ",
-                "or differentiate unwrap(value)");
+    TORCH_CHECK(
+        plates_.empty() && !has_owner_ && plates_of(gradient).empty(),
+        "backward: this value has plates [", plates_, "] or depends on a draw, so its own ",
+        "gradient is not that of the expected cost; use graph.add_cost and graph.backward, ",
+        "or differentiate unwrap(value)");
     return {stacked_of(gradient)};
   }
 
@@ -65,7 +66,8 @@ class Hide final : public Crossing {
   variable_list apply(variable_list&& gradients) override {
     if (!gradients[0].defined()) return std::move(gradients);
     // The runs of F that gave the same sample of this output share its gradient.
-    const int64_t runs = c10::multiply_integers(all_->sizes()) / c10::multiply_integers(own_.sizes());
+    const int64_t runs =
+        c10::multiply_integers(all_->sizes()) / c10::multiply_integers(own_.sizes());
     const at::Tensor share = runs == 1 ? gradients[0] : gradients[0].div(runs);
     return {alias_result(share, own_, {}, share)};
   }
@@ -96,9 +98,9 @@ SharedPlates reveal_inputs(Node& function) {
     if (!edge.is_valid()) continue;
     if (const auto* done = dynamic_cast<const Reveal*>(edge.function.get())) return done->all();
     const auto* mirror = dynamic_cast<const TrackedMirror*>(edge.function.get());
-    const auto reveal = mirror != nullptr
-                            ? c10::make_intrusive<Reveal>(mirror->next_edge(0), mirror->plates(), all)
-                            : c10::make_intrusive<Reveal>(edge, PlateSet(), all);
+    const auto reveal =
+        mirror != nullptr ? c10::make_intrusive<Reveal>(mirror->next_edge(0), mirror->plates(), all)
+                          : c10::make_intrusive<Reveal>(edge, PlateSet(), all);
     const auto& input = edge.function->input_metadata(edge.input_nr);
     expect_gradient(*reveal, input.options(), input.shape_as_dim_vector());
     edge = Edge(reveal, 0);

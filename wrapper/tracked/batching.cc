@@ -130,7 +130,9 @@ std::optional<Values> run_batched(const PlatedCall& call) {
       return unbatch(result, call.plates(), first_level);
     });
   });
-  const auto as_probed = [&](const at::Tensor& a, const at::Tensor& b) { return agrees(a, b, call); };
+  const auto as_probed = [&](const at::Tensor& a, const at::Tensor& b) {
+    return agrees(a, b, call);
+  };
   if (!results || !std::ranges::equal(tensors_in(*results), probes, as_probed)) return {};
   if (looped) note_loop(call.name());
   return results;

@@ -9,25 +9,49 @@ using Names = absl::flat_hash_set<std::string_view>;
 
 bool is_tensor_type(const c10::Type& type) {
   const auto parts = type.containedTypes();
-  return type.kind() == c10::TypeKind::TensorType || (parts.size() == 1 && is_tensor_type(*parts[0]));
+  return type.kind() == c10::TypeKind::TensorType ||
+         (parts.size() == 1 && is_tensor_type(*parts[0]));
 }
 
 bool returns_only_tensors(const PlatedCall& call) {
-  return std::ranges::all_of(call.schema().returns(),
-                             [](const c10::Argument& result) { return is_tensor_type(*result.type()); });
+  return std::ranges::all_of(call.schema().returns(), [](const c10::Argument& result) {
+    return is_tensor_type(*result.type());
+  });
 }
 
 // Their results other than tensors say nothing about the values.
 bool reads_no_value(const PlatedCall& call) {
-  static const Names kNames = {
-      "aten::_debug_has_internal_overlap", "aten::_fused_sdp_choice", "aten::_is_zerotensor",
-      "aten::_use_cudnn_ctc_loss", "aten::_version", "aten::cudnn_is_acceptable", "aten::dense_dim",
-      "aten::dim", "aten::is_coalesced", "aten::is_complex", "aten::is_conj", "aten::is_contiguous",
-      "aten::is_distributed", "aten::is_floating_point", "aten::is_inference", "aten::is_neg",
-      "aten::is_pinned", "aten::is_same_size", "aten::is_set_to", "aten::is_signed", "aten::numel",
-      "aten::result_type", "aten::size", "aten::sparse_dim", "aten::storage_offset", "aten::stride",
-      "aten::sym_is_contiguous", "aten::sym_numel", "aten::sym_size", "aten::sym_storage_offset",
-      "aten::sym_stride"};
+  static const Names kNames = {"aten::_debug_has_internal_overlap",
+                               "aten::_fused_sdp_choice",
+                               "aten::_is_zerotensor",
+                               "aten::_use_cudnn_ctc_loss",
+                               "aten::_version",
+                               "aten::cudnn_is_acceptable",
+                               "aten::dense_dim",
+                               "aten::dim",
+                               "aten::is_coalesced",
+                               "aten::is_complex",
+                               "aten::is_conj",
+                               "aten::is_contiguous",
+                               "aten::is_distributed",
+                               "aten::is_floating_point",
+                               "aten::is_inference",
+                               "aten::is_neg",
+                               "aten::is_pinned",
+                               "aten::is_same_size",
+                               "aten::is_set_to",
+                               "aten::is_signed",
+                               "aten::numel",
+                               "aten::result_type",
+                               "aten::size",
+                               "aten::sparse_dim",
+                               "aten::storage_offset",
+                               "aten::stride",
+                               "aten::sym_is_contiguous",
+                               "aten::sym_numel",
+                               "aten::sym_size",
+                               "aten::sym_storage_offset",
+                               "aten::sym_stride"};
   return kNames.contains(call.name());
 }
 
@@ -60,7 +84,8 @@ std::vector<at::Tensor> shape_deciders(const PlatedCall& call) {
 }  // namespace
 
 std::optional<Values> run_query(const PlatedCall& call) {
-  // torch's own argument checks ask these of all samples at once, and only ever throw on the answer.
+  // torch's own argument checks ask these of all samples at once, and only ever throw on the
+  // answer.
   if (call.name() == "aten::_is_all_true" || call.name() == "aten::_is_any_true") {
     return call.run(call.stacked_arguments());
   }

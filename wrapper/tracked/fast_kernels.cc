@@ -32,23 +32,21 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
   const Tracked* x = tracked(a);
   const Tracked* y = tracked(b);
   const Tracked& first = x != nullptr ? *x : *y;
-  PlateSet plates = first.plates();
-  Dependence dependence = first.dependence();
-  if (x != nullptr && y != nullptr) {
-    plates.add(y->plates(), op.operator_name().name);
-    dependence.add(y->dependence());
-  }
+  const Tracked& last = y != nullptr ? *y : *x;
   const int64_t rank = std::max(a.dim(), b.dim());
-  Tensor views[2];
-  const auto operand = [&](const Tensor& t, const Tracked* state, Tensor& view) -> const Tensor& {
-    if (state == nullptr) return t;
-    if (t.dim() == rank && state->plates().size() == plates.size()) return state->inner();
-    return view = aligned(t, plates, rank);
+  const auto finish = [&](const Tensor& left, const Tensor& right, const PlateSet& plates) {
+    Tensor result = unless_refused([&] { return op.call(left, right, rest...); });
+    if (!result.defined()) return result;
+    Dependence dependence = first.dependence();
+    dependence.add(last.dependence());
+    return fresh_result(std::move(result), plates, std::move(dependence));
   };
-  Tensor result = unless_refused(
-      [&] { return op.call(operand(a, x, views[0]), operand(b, y, views[1]), rest...); });
-  if (!result.defined()) return {};
-  return fresh_result(std::move(result), std::move(plates), std::move(dependence));
+  if (first.dim() == rank && last.dim() == rank && first.plates() == last.plates()) {
+    return finish(x != nullptr ? x->inner() : a, y != nullptr ? y->inner() : b, first.plates());
+  }
+  PlateSet plates = first.plates();
+  plates.add(last.plates(), op.operator_name().name);
+  return finish(aligned(a, plates, rank), aligned(b, plates, rank), plates);
 }
 
 template <class Kernel>

@@ -16,8 +16,9 @@ at::Tensor IndependentNoise::with_plates(const at::Tensor& tensor, const Call& c
 
 Values IndependentNoise::run_factory(const Call& call) const {
   const std::optional<int> size = call.schema().argumentIndexWithName("size");
-  TORCH_CHECK(size && !call.schema().is_mutable(), call.name(), ": cannot draw this for each index ",
-              "of the plates ", plates_, "; draw with rand or randn instead");
+  TORCH_CHECK(size && !call.schema().is_mutable(), call.name(),
+              ": cannot draw this for each index ", "of the plates ", plates_,
+              "; draw with rand or randn instead");
   Values arguments = call.arguments().vec();
   arguments[*size] = at::IntArrayRef(plates_.sizes(arguments[*size].toDimVector()));
   return {Tracked::make(call.run(std::move(arguments))[0].toTensor(), plates_, {})};

@@ -17,8 +17,9 @@ LoopLog::~LoopLog() { std::erase(logs, this); }
 
 void internal::note_loop(const std::string& operation) {
   for (const LoopLog* log : logs) {
-    TORCH_CHECK(!log->options_.forbid, operation, ": would run once for each sample, which a ",
-                "LoopLog forbids; use another operator, or run it on all samples with deterministic");
+    TORCH_CHECK(
+        !log->options_.forbid, operation, ": would run once for each sample, which a ",
+        "LoopLog forbids; use another operator, or run it on all samples with deterministic");
   }
   for (const LoopLog* log : logs) ++log->calls_[operation];
 }

@@ -20,8 +20,8 @@ Plate::Plate(std::string name, int64_t size) : state_(c10::make_intrusive<State>
 Plate::Plate(std::string name, int64_t size, at::Tensor weights) : Plate(std::move(name), size) {
   TORCH_CHECK(weights.defined() && weights.is_floating_point() && weights.dim() == 1 &&
                   weights.size(0) == size,
-              "Plate '", state_->name, "': weights must be a floating-point tensor of shape [", size,
-              "]");
+              "Plate '", state_->name, "': weights must be a floating-point tensor of shape [",
+              size, "]");
   state_->weights = std::move(weights);
 }
 

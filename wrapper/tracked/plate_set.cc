@@ -11,10 +11,11 @@ void PlateSet::add(const Plate& plate, std::string_view operation) {
     TORCH_CHECK(other.size() == plate.size(), operation, ": two plates are named '", plate.name(),
                 "', of sizes ", other.size(), " and ", plate.size(),
                 "; give them different names, or use one Plate for both values");
-    TORCH_CHECK(!other.state_->anonymous && !plate.state_->anonymous, operation,
-                ": two plates are named '", plate.name(), "', which would pair every index of one ",
-                "with every index of the other; to pair like with like, make one Plate and pass it ",
-                "to each call of independent(); otherwise give them different names");
+    TORCH_CHECK(
+        !other.state_->anonymous && !plate.state_->anonymous, operation, ": two plates are named '",
+        plate.name(), "', which would pair every index of one ",
+        "with every index of the other; to pair like with like, make one Plate and pass it ",
+        "to each call of independent(); otherwise give them different names");
   }
   plates_.insert(std::ranges::upper_bound(plates_, plate.id(), std::less(), &Plate::id), plate);
 }

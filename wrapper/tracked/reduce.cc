@@ -50,8 +50,9 @@ at::Tensor as_floating(const at::Tensor& t) {
 at::Tensor weighted_mean(const at::Tensor& t, const Plate& plate, std::string_view operation) {
   const at::Tensor weights = internal::weights_of(plate);
   if (!weights.defined()) {
-    return reduce(t, plate, operation,
-                  [](const at::Tensor& stacked, int64_t dim) { return as_floating(stacked).mean(dim); });
+    return reduce(t, plate, operation, [](const at::Tensor& stacked, int64_t dim) {
+      return as_floating(stacked).mean(dim);
+    });
   }
   internal::check_readable(t, operation);
   return reduce(internal::zero_where_weightless(t, weights) * weights, plate, operation, add_up);

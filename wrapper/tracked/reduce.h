@@ -1,7 +1,7 @@
 // Adding a plate to a tensor, and reducing one.
 //
-// A tensor that lacks the plate counts as the same at every index. Reducing a plate throws while the
-// tensor has another plate whose weights vary over it: reduce that one first.
+// A tensor that lacks the plate counts as the same at every index. Reducing a plate throws while
+// the tensor has another plate whose weights vary over it: reduce that one first.
 #pragma once
 
 #include "aleator/wrapper/tracked/plate_set.h"

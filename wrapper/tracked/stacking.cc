@@ -64,7 +64,7 @@ at::Tensor fresh_result(at::Tensor stacked, PlateSet plates, Dependence dependen
     const c10::DimVector order = memory_order(stacked, plates.size());
     stacked = unpermute(stacked.permute(order).contiguous(), order);
   }
-  return Tracked::make(std::move(stacked), std::move(plates), std::move(dependence));
+  return Wrapper::make<Tracked>(std::move(stacked), std::move(plates), std::move(dependence));
 }
 
 at::Tensor alias_result(at::Tensor stacked, PlateSet plates, Dependence dependence,

@@ -18,8 +18,8 @@ const c10::StorageImpl* memory_of(const at::Tensor& tensor) {
 
 }  // namespace
 
-Tracked::Tracked(at::Tensor stacked, PlateSet plates, Dependence dependence)
-    : Wrapper(tracked_type(), stacked, one_sample(stacked, plates.size())),
+Tracked::Tracked(at::Tensor&& stacked, PlateSet&& plates, Dependence&& dependence)
+    : Wrapper(tracked_type(), std::move(stacked), one_sample(stacked, plates.size())),
       plates_(std::move(plates)),
       dependence_(std::move(dependence)) {}
 

@@ -16,7 +16,7 @@ const WrapperType& tracked_type();
 
 class Tracked final : public Wrapper {
  public:
-  Tracked(at::Tensor stacked, PlateSet plates, Dependence dependence);
+  Tracked(at::Tensor&& stacked, PlateSet&& plates, Dependence&& dependence);
   ~Tracked() override;
 
   static at::Tensor make(at::Tensor stacked, PlateSet plates, Dependence dependence) {
@@ -25,8 +25,9 @@ class Tracked final : public Wrapper {
   // Null unless the outermost wrapper of `tensor` is a tracked one.
   static Tracked* of(const at::TensorBase& tensor) {
     Wrapper* wrapper = Wrapper::of(tensor);
-    return wrapper != nullptr && &wrapper->type() == &tracked_type() ? static_cast<Tracked*>(wrapper)
-                                                                     : nullptr;
+    return wrapper != nullptr && &wrapper->type() == &tracked_type()
+               ? static_cast<Tracked*>(wrapper)
+               : nullptr;
   }
 
   const PlateSet& plates() const { return plates_; }

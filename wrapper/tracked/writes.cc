@@ -19,8 +19,8 @@ void check_targets(const PlatedCall& call) {
     for_each_tensor(call.arguments()[i], [&](const at::Tensor& target) {
       const Tracked* tracked = Tracked::of(target);
       if (tracked == nullptr && !is_running_statistic(argument)) {
-        call.refuse(c10::str("cannot write a tracked value into the plain tensor '", argument.name(),
-                             "', which could not keep its plates and tags"),
+        call.refuse(c10::str("cannot write a tracked value into the plain tensor '",
+                             argument.name(), "', which could not keep its plates and tags"),
                     "write `total = total + cost`, or start from `wrap(total, {})`");
       }
       if (tracked != nullptr && tracked->plates() != call.plates() && tracked->has_aliases()) {
@@ -56,7 +56,8 @@ bool write_pointwise(const PlatedCall& call, const at::Tensor& target) {
   if (!is_pointwise(call) || !call.writes(0)) return false;
   const bool grows = plates_of(target) != call.plates();
   const at::Tensor destination =
-      grows ? spread(target, call.plates()).clone(at::MemoryFormat::Contiguous) : stacked_of(target);
+      grows ? spread(target, call.plates()).clone(at::MemoryFormat::Contiguous)
+            : stacked_of(target);
   const bool written = unless_refused([&] {
     std::optional<Values> arguments = pointwise_arguments(call);
     if (!arguments) return false;

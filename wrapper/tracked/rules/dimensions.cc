@@ -123,8 +123,8 @@ void add_dimension_rules(RuleTable& table) {
   table.add(&along<0>, {"argmax", "argmin", "logsumexp", "max", "min", "prod"});
   table.add(&along<0>, {"_log_softmax", "_softmax", "argsort", "cumprod", "cumsum", "flip", "glu",
                         "index_select", "log_softmax", "logcumsumexp", "softmax", "sort", "topk"});
-  table.add(&along<0>, {"chunk", "flatten", "narrow", "select", "slice", "split", "split_with_sizes",
-                        "transpose", "unbind", "unflatten"});
+  table.add(&along<0>, {"chunk", "flatten", "narrow", "select", "slice", "split",
+                        "split_with_sizes", "transpose", "unbind", "unflatten"});
   table.add(&along<1>, {"unsqueeze"});
   table.add(&squeeze, {"squeeze"});
   table.add(&permute, {"permute"});

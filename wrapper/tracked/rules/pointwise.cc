@@ -55,8 +55,8 @@ bool is_plated_scalar(const at::Tensor& tensor) {
   return tensor.dim() == 0 && !plates_of(tensor).empty();
 }
 
-// A 0-dim sample has little say in type promotion, but its stacked tensor has a full one. Where that
-// would change the common dtype, returns the dtype for one sample.
+// A 0-dim sample has little say in type promotion, but its stacked tensor has a full one. Where
+// that would change the common dtype, returns the dtype for one sample.
 std::optional<at::ScalarType> corrected_dtype(const PlatedCall& call) {
   at::native::ResultTypeState sample;
   at::native::ResultTypeState stacked;

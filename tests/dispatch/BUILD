@@ -1,0 +1,12 @@
+load("//tests:test.bzl", "aleator_test")
+
+aleator_test(
+    name = "dispatch_test",
+    srcs = ["dispatch_test.cc"],
+)
+
+# On its own, because it needs a process in which the hook was never installed.
+aleator_test(
+    name = "first_use_test",
+    srcs = ["first_use_test.cc"],
+)

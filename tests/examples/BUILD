@@ -1,0 +1,15 @@
+load("//tests:test.bzl", "aleator_test")
+
+aleator_test(
+    name = "examples_test",
+    srcs = ["examples_test.cc"],
+    data = [
+        "//examples:units",
+        "//examples/vae:digits.idx.gz",
+        "//examples/vae:train",
+    ],
+    deps = [
+        "//examples/vae:files",
+        "@sdk//:png",
+    ],
+)

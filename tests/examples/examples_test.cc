@@ -1,0 +1,129 @@
+// Runs the example programs as a user would.
+#include <png.h>
+
+#include <filesystem>
+#include <fstream>
+#include <regex>
+#include <sstream>
+
+#include "examples/vae/idx.h"
+#include "tests/support/checks.h"
+
+namespace aleator::test {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::HasSubstr;
+
+const std::string kDigits = "examples/vae/digits.idx.gz";
+
+std::string contents(const fs::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path, std::ios::binary).rdbuf();
+  return text.str();
+}
+
+std::string scratch(const std::string& name) { return ::testing::TempDir() + name; }
+
+std::string file_of(const std::string& bytes) {
+  std::ofstream(scratch("data"), std::ios::binary) << bytes;
+  return scratch("data");
+}
+
+std::string header(std::initializer_list<uint32_t> words) {
+  std::string bytes;
+  for (const uint32_t word : words) {
+    for (int shift = 24; shift >= 0; shift -= 8) bytes += static_cast<char>(word >> shift);
+  }
+  return bytes;
+}
+
+struct Outcome {
+  int status;
+  std::string output;
+};
+
+Outcome run(const std::string& command) {
+  const int status = std::system((command + " >'" + scratch("log") + "' 2>&1").c_str());
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, contents(scratch("log"))};
+}
+
+Outcome demo(const std::string& flags) {
+  return run("examples/vae/train --output '" + scratch("out put") + "' " + flags);
+}
+
+TEST(Examples, Units) {
+  EXPECT_EQ(run("examples/units").output, "18 m^2\ncannot add m^2 and m^1\n");
+}
+
+TEST(Demo, BeatsIndependentPixelsWithEachEstimator) {
+  for (const std::string flags : {"--epochs 15", "--epochs 25 --estimator moving_average",
+                                  "--epochs 15 --estimator enumerate --latents 1"}) {
+    const Outcome outcome = demo(flags);
+    std::smatch figures;
+    ASSERT_TRUE(std::regex_search(outcome.output, figures,
+                                  std::regex(R"(ELBO: (\S+) nats an image \(.*: (\S+)\))")))
+        << outcome.output;
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_GT(std::stod(figures[1]), std::stod(figures[2])) << flags;
+  }
+  png_image image = {.version = PNG_IMAGE_VERSION};
+  ASSERT_TRUE(
+      png_image_begin_read_from_file(&image, scratch("out put/reconstructions.png").c_str()));
+  EXPECT_EQ(image.width, 6 * image.height);
+  png_image_free(&image);
+  EXPECT_THAT(contents(scratch("out put/learning_curve.svg")), HasSubstr("<polyline"));
+}
+
+TEST(Demo, RepeatsItselfForASeed) {
+  const std::string first = demo("--epochs 1 --seed 1").output;
+  EXPECT_EQ(demo("--epochs 1 --seed 1").output, first);
+  EXPECT_NE(demo("--epochs 1 --seed 2").output, first);
+}
+
+TEST(Demo, ExplainsBadFlags) {
+  for (const auto& [flags, message] : std::map<std::string, std::string>{
+           {"--estimator magic", "leave_one_out"},
+           {"--samples 1", "--samples 2"},
+           {"--epochs 0", "--epochs"},
+           {"--data missing.idx", "missing.idx"},
+           {"--data '" + file_of(header({0x803, 1, 1, 1}) + "x") + "'", "at least 2"},
+           {"--output '" + scratch("data/below") + "'", "--output"},
+           {"stray", "stray"}}) {
+    const Outcome outcome = demo(flags);
+    EXPECT_EQ(outcome.status, 1) << flags;
+    EXPECT_THAT(outcome.output, HasSubstr(message));
+  }
+  EXPECT_THAT(demo("--help").output, HasSubstr("--estimator"));
+}
+
+TEST(Idx, ReadsPlainAndGzippedImages) {
+  EXPECT_TRUE(close(vae::read_idx_images(file_of(header({0x803, 2, 1, 3}) + "\1\2\3\4\5\6")),
+                    at::arange(1, 7, at::kByte).view({2, 1, 3})));
+  EXPECT_THAT(vae::read_idx_images(kDigits).sizes().vec(), ElementsAre(1797, 8, 8));
+}
+
+TEST(Idx, RefusesWhatIsNotAWholeFileOfImages) {
+  const std::string gzipped = contents(kDigits);
+  std::string bad_checksum = gzipped;
+  bad_checksum[gzipped.size() - 6] ^= 1;
+  for (const auto& [bytes, message] : std::map<std::string, std::string>{
+           {"", "not an IDX file"},
+           {"1,2,3\n", "not an IDX file"},
+           {header({0x801, 1}) + "x", "labels"},
+           {header({0xd03, 1, 1, 1}) + "xxxx", "type 13"},
+           {header({0x803, 2}), "header"},
+           {header({0x803, 0, 8, 8}), "empty"},
+           {header({0x803, 2'000'000, 28, 28}) + "x", "holds only 0"},
+           {header({0x803, 0xffffffff, 0xffffffff, 0xffffffff}), "limit"},
+           {header({0x803, 1, 1, 1}) + "xx", "holds more"},
+           {gzipped.substr(0, gzipped.size() / 2), "truncated"},
+           {gzipped.substr(0, gzipped.size() - 3), "truncated"},
+           {bad_checksum, "corrupt"}}) {
+    EXPECT_TRUE(fails([&] { vae::read_idx_images(file_of(bytes)); }, {scratch("data"), message}));
+  }
+  EXPECT_TRUE(fails([] { vae::read_idx_images("examples"); }, {"examples", "directory"}));
+}
+
+}  // namespace
+}  // namespace aleator::test

@@ -1,0 +1,6 @@
+load("//tests:test.bzl", "aleator_test")
+
+aleator_test(
+    name = "tracked_test",
+    srcs = glob(["*.cc"]),
+)

@@ -1,0 +1,32 @@
+"""Turns Bazel's compile actions, on standard input, into compile_commands.json.
+
+Usage: compile_commands.py CHECKOUT SDK. Run it as ./dev compile_commands.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+GCC_ONLY = {"-fno-canonical-system-headers", "-Wno-maybe-uninitialized", "-Wno-dangling-reference"}
+
+
+def entry(arguments: list[str], checkout: Path, sdk: Path) -> dict[str, object]:
+    """One compile action, with paths that hold in the checkout and flags that clang knows."""
+    moved = [
+        argument.replace("bazel-out/", ".build/out/").replace("external/sdk", str(sdk))
+        for argument in arguments
+        if argument not in GCC_ONLY
+    ]
+    moved.insert(1, f"--sysroot={sdk}/x86_64-conda-linux-gnu/sysroot")
+    return {"directory": str(checkout), "file": moved[moved.index("-c") + 1], "arguments": moved}
+
+
+def main() -> None:
+    checkout, sdk = map(Path, sys.argv[1:])
+    actions = json.load(sys.stdin)["actions"]
+    entries = [entry(action["arguments"], checkout, sdk) for action in actions]
+    (checkout / "compile_commands.json").write_text(json.dumps(entries, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Runs every formatter and linter, and fails if any does. With --fix, only formats. Run as ./dev lint.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck source=tools/environments.sh
+source "$root/tools/environments.sh"
+[[ $# == 0 || $* == --fix ]] || fail "usage: ./dev lint [--fix]"
+bin=$(environment lint)/bin
+cd "$root"
+
+# Sets the array named $1 to the project's files that match the other arguments.
+find_files() {
+  mapfile -t "$1" < <(git ls-files --cached --others --exclude-standard -- "${@:2}" |
+    while read -r file; do [[ ! -e $file ]] || echo "$file"; done)
+}
+declare -a cpp starlark python_source shell
+find_files cpp '*.h' '*.cc'
+find_files starlark '*BUILD' '*WORKSPACE' '*.bzl'
+find_files python_source '*.py' '*.pyi' ':!tests'
+find_files shell dev .ci/run '*.sh'
+[[ ${#cpp[@]} -gt 0 ]] || fail "lint needs a git checkout, to know the project's files"
+
+if [[ ${1:-} == --fix ]]; then
+  "$bin/clang-format" -i "${cpp[@]}"
+  "$bin/buildifier" "${starlark[@]}"
+  exec "$bin/ruff" format --quiet .
+fi
+
+failed=()
+check() {
+  echo "lint: $1"
+  "${@:2}" || failed+=("$1")
+}
+tidy() { ./dev compile_commands && "$bin/python" tools/tidy.py "$bin/clang-tidy" "$cache/tidy"; }
+
+check clang-format "$bin/clang-format" --dry-run --Werror "${cpp[@]}"
+# The warnings left out ask for rules_cc, which would need the network.
+check buildifier "$bin/buildifier" -mode=check -lint=warn \
+  -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite \
+  "${starlark[@]}"
+check ruff "$bin/ruff" check --quiet .
+check "ruff format" "$bin/ruff" format --check --quiet .
+check mypy "$bin/mypy" "${python_source[@]}"
+check shellcheck "$bin/shellcheck" --external-sources "${shell[@]}"
+check clang-tidy tidy
+[[ ${#failed[@]} == 0 ]] || fail "lint failed: ${failed[*]}"
