@@ -20,9 +20,9 @@ class MirrorMeta final : public AutogradMeta {
 
   const at::Tensor& grad() const override {
     const Wrapper& wrapper = *wrapper_;
-    // Reading the inner tensor can replace this object, so look before leaping.
-    TORCH_CHECK(node() != nullptr && wrapper.inner().is_leaf(), "grad: this ",
-                wrapper.type().name(),
+    // `node()` first: after a custom Function, reading the inner tensor would destroy this object.
+    TORCH_CHECK(node() != nullptr && (wrapper.inner().is_leaf() || wrapper.inner().retains_grad()),
+                "grad: this ", wrapper.type().name(),
                 " tensor is not a leaf; read the gradient of the plain tensor that it came from");
     const at::Tensor& gradient = wrapper.inner().grad();
     wrapped_gradient_ = gradient.defined() ? wrapper.rewrap(gradient) : at::Tensor();

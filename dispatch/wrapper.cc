@@ -11,8 +11,10 @@ namespace {
 const at::Tensor& wrappable(const WrapperType& type, const at::Tensor& inner) {
   TORCH_CHECK(inner.defined(), type.name(), ": cannot wrap an undefined tensor");
   // torch reads these kinds through casts that no dispatch key can intercept.
-  TORCH_CHECK(inner.layout() == at::kStrided && !inner.is_quantized() && !inner.is_nested(),
-              type.name(),
+  constexpr c10::DispatchKeySet kOdd =
+      c10::sparse_ks | c10::sparse_csr_ks | c10::mkldnn_ks |
+      c10::DispatchKeySet({c10::DispatchKey::Quantized, c10::DispatchKey::NestedTensor});
+  TORCH_CHECK((inner.key_set() & kOdd).empty(), type.name(),
               ": cannot wrap a sparse, quantized, nested or mkldnn tensor; make it an ",
               "ordinary dense one first");
   return inner;

@@ -9,6 +9,7 @@
 
 #include <c10/core/TensorImpl.h>
 
+#include <atomic>
 #include <concepts>
 #include <optional>
 #include <string>
@@ -35,10 +36,15 @@ class WrapperType {
   // Returns the call's results, or nullopt to decline in favour of another type in the call.
   virtual std::optional<Values> handle(const Call& call) const = 0;
 
+  // For language bindings, which give each new tensor of this type a class of their own.
+  using Listener = void (*)(const at::Tensor& tensor);
+  void on_new_tensor(Listener listener) const { listener_ = listener; }
+
  private:
   friend class Wrapper;
   std::string name_;
   int priority_;
+  mutable std::atomic<Listener> listener_ = nullptr;
   // Shared by all tensors of the type, so that a helpful `data_ptr` error costs no allocation.
   mutable c10::ExtraMeta messages_;
 };
@@ -69,6 +75,7 @@ class Wrapper : public c10::TensorImpl {
     at::Tensor tensor(c10::make_intrusive<Derived>(std::forward<Arguments>(arguments)...));
     auto* wrapper = static_cast<Wrapper*>(tensor.unsafeGetTensorImpl());
     if (wrapper->inner_.requires_grad()) wrapper->mirror_autograd();
+    if (const WrapperType::Listener listener = wrapper->type_->listener_) listener(tensor);
     return tensor;
   }
 

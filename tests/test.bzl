@@ -8,6 +8,7 @@ def aleator_test(name, deps = [], **attributes):
     native.cc_test(
         name = name,
         copts = UNOPTIMISED,
+        size = "small",
         # Tests run side by side, and OpenMP threads that spin would starve each other.
         env = {"OMP_NUM_THREADS": "1"},
         deps = deps + [

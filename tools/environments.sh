@@ -16,22 +16,33 @@ find_installer() {
     fail "micromamba, mamba or conda is needed; see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
 }
 
+# Installs the pins $3... of environment $1 in the folder $2.
+install_pins() {
+  local installer sdk
+  if [[ $1 == python ]]; then
+    sdk=$(environment sdk) || return
+    "$sdk/bin/python" -m pip install --quiet --no-deps --root-user-action=ignore --target "$2" "${@:3}"
+  else
+    installer=$(find_installer)
+    "$installer" create --yes --quiet --prefix "$2" --override-channels --channel conda-forge "${@:3}"
+  fi
+}
+
 # Prints the folder of environment $1. The folder is named after its pins, so that changing a pin
 # makes a new one and checkouts of different commits can share the cache.
 environment() {
-  local pins prefix installer
+  local pins prefix
   mapfile -t pins < <(grep -v -e '^#' -e '^$' "${root:?}/tools/environments/$1.txt")
   prefix=$cache/environments/$1-$(printf '%s\n' "${pins[@]}" | sha256sum | cut -c1-10)
   if [[ ! -e $prefix/.complete ]]; then
-    installer=$(find_installer) || exit 1
+    find_installer >/dev/null
     mkdir -p "$cache/environments" || fail "cannot write to '$cache'; set ALEATOR_CACHE to a folder of yours"
     (
       flock 9
       [[ -e $prefix/.complete ]] && exit 0
       echo "dev: installing the $1 environment in $prefix" >&2
       rm -rf "$prefix"
-      "$installer" create --yes --quiet --prefix "$prefix" --override-channels \
-        --channel conda-forge "${pins[@]}" >&2 && touch "$prefix/.complete"
+      install_pins "$1" "$prefix" "${pins[@]}" >&2 && touch "$prefix/.complete"
     ) 9>"$prefix.lock" || fail "could not install the $1 environment; run the command again to retry"
   fi
   echo "$prefix"

@@ -28,7 +28,7 @@ class Reader {
     std::vector<uint8_t> bytes;
     while (bytes.size() < count) {
       const size_t had = bytes.size();
-      const auto wanted = static_cast<unsigned>(std::min(kChunk, count - had));
+      const auto wanted = static_cast<unsigned>(count - had < 2 * kChunk ? count - had : kChunk);
       bytes.resize(had + wanted);
       const int got = gzread(file_.get(), bytes.data() + had, wanted);
       check_stream();
@@ -80,11 +80,11 @@ at::Tensor read_idx_images(const std::string& path) {
               ", past the limit of ", kMaxPixels,
               " pixels an image and 2 GiB in all; check that it ", "is not corrupt");
 
-  std::vector<uint8_t> bytes = reader.read(count * pixels);
-  TORCH_CHECK(bytes.size() == count * pixels, "'", path, "' is truncated: its header claims ",
+  // zlib checks the end of the stream only if one read asks for more than is there.
+  std::vector<uint8_t> bytes = reader.read(count * pixels + 1);
+  TORCH_CHECK(bytes.size() >= count * pixels, "'", path, "' is truncated: its header claims ",
               claim, ", but it holds only ", bytes.size() / pixels, "; fetch it again");
-  // This also takes zlib as far as the checksum.
-  TORCH_CHECK(reader.read(1).empty(), "'", path, "' holds more than the ", claim,
+  TORCH_CHECK(bytes.size() == count * pixels, "'", path, "' holds more than the ", claim,
               " that its header claims; check that it is not corrupt");
   return at::from_blob(bytes.data(), {count, height, width}, at::kByte).clone();
 }

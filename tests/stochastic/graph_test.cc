@@ -1,3 +1,4 @@
+#include <ATen/core/grad_mode.h>
 #include <pthread.h>
 
 #include <thread>
@@ -165,7 +166,7 @@ TEST(Graph, BadInputIsNamed) {
                     {"'second'", "first (11)", "particles"}));
   graph.add_cost("c", first);
   EXPECT_TRUE(close(graph.surrogate(), unwrap(first).mean()));
-  const c10::NoGradGuard no_grad;
+  const at::NoGradGuard no_grad;
   EXPECT_TRUE(fails([&] { graph.backward(); }, {"backward", "surrogate()"}));
 }
 

@@ -107,6 +107,17 @@ TEST(Writes, GrowAPlateOnlyWhereNoAliasCouldNotice) {
   EXPECT_TRUE(close(unwrap(same_tensor), values({11, 12}).view({2, 1})));
 }
 
+TEST(Writes, ToAnIndexedRowReachItsTable) {
+  const Tensor z = tag(wrap(at::tensor({0L, 1L}), Plate("plate", 2)), "z");
+  const Tensor plain = values({0, 0}).view({2, 1});
+  const Tensor table = wrap(plain, {});
+  table.index({z}).add_(5);
+  EXPECT_TRUE(close(unwrap(table), values({5, 0, 0, 5}).view({2, 2, 1})));
+  EXPECT_THAT(tags(table), ElementsAre("z"));
+  EXPECT_TRUE(fails([&] { table.index({z})[0].zero_(); }, {"view of `table[z]`"}));
+  EXPECT_TRUE(fails([&] { plain.index({z}).zero_(); }, {"wrap(table, {})"}));
+}
+
 TEST(Writes, ThatFailForOneSampleChangeNone) {
   const Plate plate("plate", 2);
   const Tensor x = wrap(at::zeros({2, 3}, at::kDouble), plate);

@@ -1,4 +1,10 @@
-// The ring of Note [Aliases].
+// Note [Aliases]
+// Tracked tensors that share memory know each other, so a write can tell them all what they now
+// depend on. A plain tensor that shares the memory cannot be told. So they remember it as their
+// *lender*, and move to a copy before a write that brings new dependence.
+//
+// `table[z]` is a view for one sample, but must be a copy for many. It remembers its *origin*, and
+// a write to it is written back there.
 #include <ATen/core/grad_mode.h>
 
 #include <mutex>
@@ -8,8 +14,8 @@
 namespace aleator::internal {
 namespace {
 
-// Held only to follow or change links, never across an operator or a destructor.
-constinit std::mutex ring_mutex;
+// Two threads may view one tensor at once. Nothing under this lock may wait for Python's.
+constinit std::mutex aliases_mutex;
 
 const at::TensorBase& autograd_base(const at::Tensor& tensor) {
   return tensor.is_view() ? tensor._base() : tensor;
@@ -25,52 +31,96 @@ at::Tensor same_view(const at::Tensor& view, const at::Tensor& original, const a
 
 }  // namespace
 
+struct Tracked::Aliases {
+  struct Origin {
+    at::Tensor base;
+    c10::List<std::optional<at::Tensor>> indices;
+    c10::weak_intrusive_ptr<Tracked> copy;
+  };
+
+  void add(const Tracked& member) {
+    if (members.size() == members.capacity()) {
+      members.erase(std::remove_if(members.begin(), members.end(),
+                                   [](const auto& weak) { return weak.expired(); }),
+                    members.end());
+      members.reserve(2 * members.size());
+    }
+    auto* pointer = const_cast<Tracked*>(&member);
+    c10::raw::weak_intrusive_ptr::incref(pointer);
+    members.push_back(c10::weak_intrusive_ptr<Tracked>::reclaim(pointer));
+  }
+
+  c10::SmallVector<c10::weak_intrusive_ptr<Tracked>, 4> members;
+  at::Tensor lender;
+  std::optional<Origin> origin;
+};
+
+std::shared_ptr<Tracked::Aliases> Tracked::aliases() const {
+  const std::lock_guard lock(aliases_mutex);
+  if (!aliases_) {
+    aliases_ = std::make_shared<Aliases>();
+    aliases_->add(*this);
+  }
+  return aliases_;
+}
+
+void Tracked::join(const Tracked& member) {
+  aliases_ = member.aliases();
+  const std::lock_guard lock(aliases_mutex);
+  aliases_->add(*this);
+}
+
 void Tracked::share_memory_with(const at::Tensor& other) {
   if (const Tracked* tracked = of(other)) {
-    join_ring(*tracked);
+    join(*tracked);
   } else {
-    lender_ = other;
+    aliases()->lender = other;
   }
 }
 
-void Tracked::join_ring(const Tracked& member) {
-  lender_ = member.lender_;
-  const std::lock_guard lock(ring_mutex);
-  linked_ = member.linked_ = true;
-  next_ = member.next_;
-  previous_ = next_->previous_;
-  next_->previous_ = member.next_ = this;
+void Tracked::stand_for(const at::Tensor& base, const c10::IValue& indices) {
+  Aliases& own = *aliases();
+  own.origin = Aliases::Origin{base, indices.toOptionalTensorList(), own.members[0]};
 }
 
-void Tracked::leave_ring() {
-  if (!linked_.load(std::memory_order_relaxed)) return;
-  const std::lock_guard lock(ring_mutex);
-  next_->previous_ = previous_;
-  previous_->next_ = next_;
-  next_ = previous_ = this;
-}
-
-std::vector<c10::intrusive_ptr<Tracked>> Tracked::ring() const {
-  std::vector<c10::intrusive_ptr<Tracked>> members;
-  const std::lock_guard lock(ring_mutex);
-  Tracked* member = next_;
-  for (bool last = false; !last; member = member->next_) {
-    last = member == this;
-    // Fails for a tensor that another thread is destroying.
-    if (Tracked* alive = c10::raw::weak_intrusive_ptr::lock(member)) {
-      members.push_back(c10::intrusive_ptr<Tracked>::reclaim(alive));
-    }
+std::vector<c10::intrusive_ptr<Tracked>> Tracked::with_aliases() {
+  if (!aliases_) return {c10::intrusive_ptr<Tracked>::reclaim_copy(this)};
+  const auto members = [&] {
+    const std::lock_guard lock(aliases_mutex);
+    return aliases_->members;
+  }();
+  std::vector<c10::intrusive_ptr<Tracked>> living;
+  for (const auto& member : members) {
+    if (auto alive = member.lock()) living.push_back(std::move(alive));
   }
-  return members;
+  return living;
 }
 
-bool Tracked::has_aliases() const { return linked_ && ring().size() > 1; }
+bool Tracked::has_aliases() const {
+  const std::lock_guard lock(aliases_mutex);
+  return aliases_ && std::ranges::count_if(aliases_->members,
+                                           [](const auto& weak) { return !weak.expired(); }) > 1;
+}
+
+void Tracked::check_writable(std::string_view operation) const {
+  if (!aliases_ || !aliases_->origin) return;
+  const Aliases::Origin& origin = *aliases_->origin;
+  TORCH_CHECK(of(origin.base) != nullptr, operation, ": cannot write to `table[z]`, since the ",
+              "plain table could not keep z's plates and tags; write to a clone, or start from ",
+              "`wrap(table, {})`");
+  TORCH_CHECK(origin.copy._unsafe_get_target() == this, operation,
+              ": cannot write to a view of `table[z]`; index once, as in `table[z, 0] = value`");
+}
+
+void Tracked::forget_lender() {
+  if (aliases_) aliases_->lender.reset();
+}
 
 void Tracked::leave_lender(std::string_view operation) {
-  if (!lender_.defined()) return;
+  if (!aliases_ || !aliases_->lender.defined()) return;
   const at::AutoGradMode keep_history(true);
-  const at::Tensor lender = lender_;
-  const auto members = ring();
+  const at::Tensor& lender = aliases_->lender;
+  const auto members = with_aliases();
   std::vector<at::Tensor> moved;
   if (members.size() == 1) {
     moved.push_back(inner().clone());
@@ -86,13 +136,13 @@ void Tracked::leave_lender(std::string_view operation) {
     }
   }
   for (size_t i = 0; i < members.size(); ++i) {
-    members[i]->lender_.reset();
     members[i]->become(std::move(moved[i]), members[i]->plates_);
   }
+  forget_lender();
 }
 
 void Tracked::record_write(const Dependence& written) {
-  for (const auto& member : ring()) {
+  for (const auto& member : with_aliases()) {
     Dependence seen = written;
     // An alias that shows the plate's dimension, or hides another one under it, sees every index.
     for (int64_t i = 0; i < plates_.size(); ++i) {
@@ -103,6 +153,10 @@ void Tracked::record_write(const Dependence& written) {
     }
     member->dependence_.add(seen);
     member->become(member->inner(), member->plates_);
+  }
+  if (aliases_ && aliases_->origin) {
+    const at::Tensor self(c10::intrusive_ptr<Tracked>::reclaim_copy(this));
+    aliases_->origin->base.index_put_(aliases_->origin->indices, self);
   }
 }
 

@@ -44,68 +44,94 @@ class TrackedMirror final : public MirrorNode {
   bool has_owner_;
 };
 
-// F runs once for each index of the plates that its inputs and outputs have between them.
-using SharedPlates = std::shared_ptr<PlateSet>;
+// What the nodes around one F share.
+struct Bridge {
+  // F runs once for each index of the plates that its inputs and outputs have between them.
+  PlateSet plates;
+  // Except torch's reentrant checkpoint, whose backward is a whole backward pass of its own and so
+  // has already summed over the samples.
+  bool sums_itself = false;
+};
 
-class Crossing : public Node {
+// The runs of F that gave one sample of an output share its gradient. A hook on F, rather than part
+// of Hide, because some outputs may be plain.
+class ShareGradients final : public torch::autograd::FunctionPreHook {
  public:
-  Crossing(Edge next, PlateSet own, SharedPlates all)
-      : Node({std::move(next)}), own_(std::move(own)), all_(std::move(all)) {
-    all_->add(own_, kOperation);
-  }
-  const SharedPlates& all() const { return all_; }
+  explicit ShareGradients(std::shared_ptr<const Bridge> bridge) : bridge_(std::move(bridge)) {}
 
- protected:
-  PlateSet own_;
-  SharedPlates all_;
+  variable_list operator()(const variable_list& gradients) override {
+    variable_list shares = gradients;
+    for (at::Tensor& share : shares) {
+      const int64_t runs = c10::multiply_integers(bridge_->plates.sizes()) /
+                           c10::multiply_integers(plates_of(share).sizes());
+      if (share.defined() && runs > 1) share = share.div(runs);
+    }
+    return shares;
+  }
+
+ private:
+  std::shared_ptr<const Bridge> bridge_;
 };
 
-class Hide final : public Crossing {
-  using Crossing::Crossing;
+class Hide final : public Node {
+ public:
+  Hide(Edge next, PlateSet plates) : Node({std::move(next)}), plates_(std::move(plates)) {}
 
+ private:
   variable_list apply(variable_list&& gradients) override {
-    if (!gradients[0].defined()) return std::move(gradients);
-    // The runs of F that gave the same sample of this output share its gradient.
-    const int64_t runs =
-        c10::multiply_integers(all_->sizes()) / c10::multiply_integers(own_.sizes());
-    const at::Tensor share = runs == 1 ? gradients[0] : gradients[0].div(runs);
-    return {alias_result(share, own_, {}, share)};
+    const at::Tensor& gradient = gradients[0];
+    return {gradient.defined() ? alias_result(gradient, plates_, {}, gradient) : gradient};
   }
+
+  PlateSet plates_;
 };
 
-class Reveal final : public Crossing {
-  using Crossing::Crossing;
+class Reveal final : public Node {
+ public:
+  Reveal(Edge next, PlateSet plates, std::shared_ptr<Bridge> bridge)
+      : Node({std::move(next)}), plates_(std::move(plates)), bridge_(std::move(bridge)) {
+    bridge_->plates.add(plates_, kOperation);
+  }
+  const std::shared_ptr<Bridge>& bridge() const { return bridge_; }
 
+ private:
   variable_list apply(variable_list&& gradients) override {
-    if (!gradients[0].defined()) return std::move(gradients);
-    for (const Plate& plate : plates_of(gradients[0])) {
-      TORCH_CHECK(all_->contains(plate), kOperation, ": a gradient has the plate ", plate,
+    const at::Tensor& gradient = gradients[0];
+    if (!gradient.defined()) return {gradient};
+    const PlateSet& all = bridge_->sums_itself ? plates_ : bridge_->plates;
+    for (const Plate& plate : plates_of(gradient)) {
+      TORCH_CHECK(all.contains(plate), kOperation, ": a gradient has the plate ", plate,
                   ", which no output has; call the Function through deterministic");
     }
     c10::DimVector others;
-    for (int64_t i = 0; i < all_->size(); ++i) {
-      if (!own_.contains((*all_)[i])) others.push_back(i);
+    for (int64_t i = 0; i < all.size(); ++i) {
+      if (!plates_.contains(all[i])) others.push_back(i);
     }
-    const at::Tensor stacked = spread(gradients[0], *all_);
+    const at::Tensor stacked = spread(gradient, all);
     return {others.empty() ? stacked : stacked.sum(others)};
   }
+
+  PlateSet plates_;
+  std::shared_ptr<Bridge> bridge_;
 };
 
 // Puts a Reveal after each of the function's edges, once.
-SharedPlates reveal_inputs(Node& function) {
-  auto all = std::make_shared<PlateSet>();
+std::shared_ptr<Bridge> bridge_for(Node& function) {
+  auto bridge = std::make_shared<Bridge>();
   for (Edge& edge : function.next_edges()) {
     if (!edge.is_valid()) continue;
-    if (const auto* done = dynamic_cast<const Reveal*>(edge.function.get())) return done->all();
+    if (const auto* done = dynamic_cast<const Reveal*>(edge.function.get())) return done->bridge();
     const auto* mirror = dynamic_cast<const TrackedMirror*>(edge.function.get());
-    const auto reveal =
-        mirror != nullptr ? c10::make_intrusive<Reveal>(mirror->next_edge(0), mirror->plates(), all)
-                          : c10::make_intrusive<Reveal>(edge, PlateSet(), all);
+    const auto reveal = mirror != nullptr ? c10::make_intrusive<Reveal>(mirror->next_edge(0),
+                                                                        mirror->plates(), bridge)
+                                          : c10::make_intrusive<Reveal>(edge, PlateSet(), bridge);
     const auto& input = edge.function->input_metadata(edge.input_nr);
     expect_gradient(*reveal, input.options(), input.shape_as_dim_vector());
     edge = Edge(reveal, 0);
   }
-  return all;
+  bridge->sums_itself = function.name() == "CheckpointFunctionBackward";
+  if (!bridge->sums_itself) function.add_pre_hook(std::make_unique<ShareGradients>(bridge));
+  return bridge;
 }
 
 }  // namespace
@@ -117,9 +143,9 @@ void Tracked::mirror_autograd() {
 void Tracked::adopt_custom_function() {
   const auto& meta = static_cast<const torch::autograd::AutogradMeta&>(*autograd_meta());
   const Edge output(meta.grad_fn_, meta.output_nr_);
-  const auto hide = c10::make_intrusive<Hide>(output, plates_, reveal_inputs(*output.function));
+  bridge_for(*output.function)->plates.add(plates_, kOperation);
   at::Tensor stacked = inner_unchecked().tensor_data();
-  torch::autograd::create_gradient_edge(stacked, hide);
+  torch::autograd::create_gradient_edge(stacked, c10::make_intrusive<Hide>(output, plates_));
   become(std::move(stacked), plates_);
 }
 

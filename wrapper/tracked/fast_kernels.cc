@@ -12,10 +12,17 @@ using at::Tensor;
 // A fast kernel meets no other type of wrapper.
 const Tracked* tracked(const Tensor& tensor) { return static_cast<Tracked*>(Wrapper::of(tensor)); }
 
+// Spares the usual result the copies and checks of `fresh_result`.
+Tensor result_of(Tensor&& stacked, const PlateSet& plates, Dependence&& dependence) {
+  return stacked.is_contiguous()
+             ? Wrapper::make<Tracked>(std::move(stacked), PlateSet(plates), std::move(dependence))
+             : fresh_result(std::move(stacked), plates, std::move(dependence));
+}
+
 template <class... Rest>
 Tensor unary(const Operator<const Tensor&, Rest...>& op, const Tensor& self, Rest... rest) {
   const Tracked& x = *tracked(self);
-  return fresh_result(op.call(x.inner(), rest...), x.plates(), x.dependence());
+  return result_of(op.call(x.inner(), rest...), x.plates(), Dependence(x.dependence()));
 }
 
 // Only a 0-dim sample promotes differently from its stacked tensor.
@@ -39,7 +46,7 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
     if (!result.defined()) return result;
     Dependence dependence = first.dependence();
     dependence.add(last.dependence());
-    return fresh_result(std::move(result), plates, std::move(dependence));
+    return result_of(std::move(result), plates, std::move(dependence));
   };
   if (first.dim() == rank && last.dim() == rank && first.plates() == last.plates()) {
     return finish(x != nullptr ? x->inner() : a, y != nullptr ? y->inner() : b, first.plates());

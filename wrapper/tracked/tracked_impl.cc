@@ -21,26 +21,38 @@ const c10::StorageImpl* memory_of(const at::Tensor& tensor) {
 Tracked::Tracked(at::Tensor&& stacked, PlateSet&& plates, Dependence&& dependence)
     : Wrapper(tracked_type(), std::move(stacked), one_sample(stacked, plates.size())),
       plates_(std::move(plates)),
-      dependence_(std::move(dependence)) {}
+      dependence_(std::move(dependence)) {
+  mark_if_index();
+}
 
-Tracked::~Tracked() { leave_ring(); }
+// torch's indexing calls `item()` on a 0-dim integer before it dispatches anything, unless the
+// integer has a batching key. No call gets as far as the key, and functorch never meets a wrapper.
+void Tracked::mark_if_index() {
+  constexpr c10::DispatchKeySet kBatched(c10::DispatchKey::BatchedNestedTensor);
+  const at::ScalarType dtype = data_type_.toScalarType();
+  const bool is_index = dim() == 0 && (dtype == at::kLong || dtype == at::kInt);
+  key_set_ = is_index ? key_set_ | kBatched : key_set_ - kBatched;
+}
 
 void Tracked::release_resources() {
-  leave_ring();
   Wrapper::release_resources();
-  lender_.reset();
+  aliases_.reset();
+  plates_ = {};
+  dependence_ = {};
 }
 
 at::Tensor Tracked::rewrap(at::Tensor other) const {
   const bool is_alias = share_memory(other, inner_unchecked());
   at::Tensor result = make(std::move(other), plates_, dependence_);
-  if (is_alias) of(result)->join_ring(*this);
+  if (is_alias) of(result)->join(*this);
   return result;
 }
 
 void Tracked::become(at::Tensor stacked, PlateSet plates) {
   plates_ = std::move(plates);
-  reset(stacked, one_sample(stacked, plates_.size()));
+  const Appearance appearance = one_sample(stacked, plates_.size());
+  reset(std::move(stacked), appearance);
+  mark_if_index();
 }
 
 const PlateSet& plates_of(const at::Tensor& tensor) {

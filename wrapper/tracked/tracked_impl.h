@@ -4,7 +4,7 @@
 // Such a tensor is called *stacked* here. The wrapper reports the sizes and strides of one sample.
 #pragma once
 
-#include <atomic>
+#include <memory>
 
 #include "aleator/dispatch/wrapper.h"
 #include "aleator/wrapper/tracked/dependence.h"
@@ -17,7 +17,6 @@ const WrapperType& tracked_type();
 class Tracked final : public Wrapper {
  public:
   Tracked(at::Tensor&& stacked, PlateSet&& plates, Dependence&& dependence);
-  ~Tracked() override;
 
   static at::Tensor make(at::Tensor stacked, PlateSet plates, Dependence dependence) {
     return Wrapper::make<Tracked>(std::move(stacked), std::move(plates), std::move(dependence));
@@ -37,37 +36,39 @@ class Tracked final : public Wrapper {
   // Makes this tensor stand for another stacked one.
   void become(at::Tensor stacked, PlateSet plates);
 
-  // Note [Aliases]
-  // Tracked tensors that share memory are linked in a ring, so a write can tell them all what they
-  // now depend on. A plain tensor that shares the memory cannot be told. So the ring remembers it
-  // as the *lender*, and moves to a copy before a write that brings new dependence.
+  // The rest are Note [Aliases].
 
   // Records that this new tensor shares memory with `other`, which may be plain.
   void share_memory_with(const at::Tensor& other);
+  // Records that this new tensor is a copy of `base[indices]`, where one sample would be a view.
+  void stand_for(const at::Tensor& base, const c10::IValue& indices);
   bool has_aliases() const;
+  // Throws if a write could not reach all the memory that this tensor stands for.
+  void check_writable(std::string_view operation) const;
   void leave_lender(std::string_view operation);
   // After an operator wrote a value with this dependence to the inner tensor.
   void record_write(const Dependence& written);
   // For a tensor without aliases whose inner tensor was replaced by one with memory of its own.
-  void forget_lender() { lender_.reset(); }
+  void forget_lender();
 
   void release_resources() override;
 
  private:
+  struct Aliases;
+
   void mirror_autograd() override;
   void adopt_custom_function() override;
+  void mark_if_index();
 
-  void join_ring(const Tracked& member);
-  void leave_ring();
-  std::vector<c10::intrusive_ptr<Tracked>> ring() const;
+  void join(const Tracked& member);
+  std::shared_ptr<Aliases> aliases() const;
+  // This tensor and its living aliases.
+  std::vector<c10::intrusive_ptr<Tracked>> with_aliases();
 
   PlateSet plates_;
   Dependence dependence_;
-  at::Tensor lender_;
-  mutable Tracked* next_ = this;
-  mutable Tracked* previous_ = this;
-  // Spares tensors that never had an alias the ring's lock.
-  mutable std::atomic<bool> linked_ = false;
+  // Made when the first alias is.
+  mutable std::shared_ptr<Aliases> aliases_;
 };
 
 // These take plain tensors too, as having no plate and no dependence.

@@ -23,7 +23,9 @@ void check_targets(const PlatedCall& call) {
                              argument.name(), "', which could not keep its plates and tags"),
                     "write `total = total + cost`, or start from `wrap(total, {})`");
       }
-      if (tracked != nullptr && tracked->plates() != call.plates() && tracked->has_aliases()) {
+      if (tracked == nullptr) return;
+      if (!call.has_tag(at::Tag::inplace_view)) tracked->check_writable(call.name());
+      if (tracked->plates() != call.plates() && tracked->has_aliases()) {
         call.refuse(c10::str("'", argument.name(), "' lacks a plate of the value written, and ",
                              "cannot grow it while it shares memory with another tensor"),
                     "add the plate with `expand(buffer, plate)` before taking views");
