@@ -29,9 +29,12 @@ class MirrorMeta final : public AutogradMeta {
     return wrapped_gradient_;
   }
 
+  // A custom Function clears the gradient of an input that it wrote to, which is never a leaf.
   at::Tensor& mutable_grad() override {
-    TORCH_CHECK(false, "grad: cannot set the gradient of a ", wrapper_->type().name(),
+    TORCH_CHECK(node() == nullptr || !wrapper_->inner().is_leaf(),
+                "grad: cannot set the gradient of a ", wrapper_->type().name(),
                 " tensor; set that of the plain tensor that it came from");
+    return wrapped_gradient_;
   }
 
  private:

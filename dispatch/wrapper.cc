@@ -1,7 +1,5 @@
 #include "aleator/dispatch/wrapper.h"
 
-#include <ATen/DeviceGuard.h>
-
 #include "aleator/dispatch/autograd_mirror.h"
 #include "aleator/dispatch/mode.h"
 
@@ -20,14 +18,26 @@ const at::Tensor& wrappable(const WrapperType& type, const at::Tensor& inner) {
   return inner;
 }
 
+// Besides ours, the keys that torch reads as properties, as in `is_conj()` and `is_inference()`. No
+// call gets as far as them.
 c10::DispatchKeySet keys_around(const at::Tensor& inner) {
-  internal::install_hook();
-  // The keys that torch reads as properties, as in `is_conj()`. No call gets as far as them.
   constexpr c10::DispatchKeySet kProperties =
       c10::DispatchKeySet(c10::DispatchKeySet::RAW, c10::full_backend_mask) |
+      c10::autograd_dispatch_keyset_with_ADInplaceOrView |
       c10::DispatchKeySet(
           {c10::DispatchKey::Dense, c10::DispatchKey::Conjugate, c10::DispatchKey::Negative});
   return (inner.key_set() & kProperties).add(internal::kKey);
+}
+
+// TensorImpl's usual constructors allocate a version counter that we would drop at once, a sixth of
+// the cost of wrapping. The one for views does not, but wants a storage. This lends it one.
+c10::Storage borrowed_storage() {
+  static c10::StorageImpl* const storage = [] {
+    internal::install_hook();
+    return c10::Storage(c10::Storage::use_byte_size_t(), 0, at::DataPtr(nullptr, at::kCPU))
+        .unsafeReleaseStorageImpl();
+  }();
+  return c10::intrusive_ptr<c10::StorageImpl>::reclaim(storage);
 }
 
 Appearance appearance_of(const at::Tensor& tensor) {
@@ -46,9 +56,11 @@ Wrapper::Wrapper(const WrapperType& type, at::Tensor inner)
     : Wrapper(type, std::move(inner), appearance_of(wrappable(type, inner))) {}
 
 Wrapper::Wrapper(const WrapperType& type, at::Tensor&& inner, const Appearance& appearance)
-    : TensorImpl(keys_around(wrappable(type, inner)), appearance.dtype, at::device_of(inner)),
-      inner_(std::move(inner)),
-      type_(&type) {
+    : TensorImpl(ImplType::VIEW, borrowed_storage(), {}, appearance.dtype), type_(&type) {
+  (void)storage_.unsafeReleaseStorageImpl();
+  wrappable(type, inner);
+  inner_ = std::move(inner);
+  device_opt_ = inner_.device();
   set_storage_access_should_throw();
   show(appearance);
   extra_meta_.reset(&type.messages_);
@@ -59,6 +71,7 @@ Wrapper::~Wrapper() {
 }
 
 void Wrapper::show(const Appearance& appearance) {
+  key_set_ = keys_around(inner_);
   data_type_ = appearance.dtype;
   sizes_and_strides_.set_sizes(appearance.sizes);
   sizes_and_strides_.set_strides(appearance.strides);
@@ -66,9 +79,7 @@ void Wrapper::show(const Appearance& appearance) {
   refresh_numel();
   refresh_contiguous();
   // So that a custom Function notices a write to a tensor that it saved.
-  if (!is_inference() && !inner_.is_inference()) {
-    version_counter_ = inner_.unsafeGetTensorImpl()->version_counter();
-  }
+  version_counter_ = inner_.unsafeGetTensorImpl()->version_counter();
 }
 
 void Wrapper::reset(at::Tensor inner, const Appearance& appearance) {

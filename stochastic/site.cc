@@ -6,6 +6,7 @@
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/wrapper/tracked/independent_noise.h"
 #include "aleator/wrapper/tracked/tracked.h"
+#include "aleator/wrapper/tracked/tracked_impl.h"
 
 namespace aleator {
 
@@ -42,6 +43,11 @@ at::Tensor Site::draw(const std::optional<Plate>& samples, bool differentiable) 
     if (!parameter_plates_.empty()) scope.emplace(noise);
     value = differentiable ? distribution_->rsample(shape, generator_)
                            : distribution_->sample(shape, generator_);
+  }
+  for (const Plate& plate : internal::plates_of(value)) {
+    TORCH_CHECK(parameter_plates_.contains(plate), "sample '", name_, "': the draw has the plate ",
+                plate, ", which no parameter of ", distribution_->name(), " has, so its noise may ",
+                "be shared along it; keep every tensor that it uses among its parameters");
   }
   return wrap(value, added);
 }

@@ -91,7 +91,7 @@ at::Tensor score_of(const at::Tensor& log_prob, const std::vector<Plate>& mixed)
     stacked = stacked.sum(plates.position(plate));
     plates = plates.without(plate);
   }
-  return Tracked::make(stacked.sub(stacked.detach()), std::move(plates), {});
+  return Tracked::make(stacked.sub(stacked.detach()), plates, {});
 }
 
 class Tree {

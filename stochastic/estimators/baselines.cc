@@ -25,7 +25,7 @@ at::Tensor mean_of_others(const Credit& credit, const Plate& plate) {
   const at::Tensor costs = internal::spread(credit.cost, plates).detach();
   const at::Tensor others = costs.sum(plates.position(plate), /*keepdim=*/true).sub(costs);
   const double factor = scale_of(credit) / static_cast<double>(plate.size() - 1);
-  return internal::Tracked::make(others.mul_(factor), std::move(plates), {});
+  return internal::Tracked::make(others.mul_(factor), plates, {});
 }
 
 Baseline::Estimate leave_one_out(const Site& site, const std::optional<Plate>& samples,

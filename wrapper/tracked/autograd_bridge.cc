@@ -36,7 +36,7 @@ class TrackedMirror final : public MirrorNode {
         plates_.empty() && !has_owner_ && plates_of(gradient).empty(),
         "backward: this value has plates [", plates_, "] or depends on a draw, so its own ",
         "gradient is not that of the expected cost; use graph.add_cost and graph.backward, ",
-        "or differentiate unwrap(value)");
+        "or differentiate unwrap(value), or call a custom Function through deterministic");
     return {stacked_of(gradient)};
   }
 

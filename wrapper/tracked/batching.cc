@@ -73,11 +73,22 @@ at::Tensor unbatch(at::Tensor result, const PlateSet& plates, int64_t first_leve
 }
 
 bool has_trusted_rule(const PlatedCall& call) {
-  // Their rules give results of the right shape and the wrong value for some arguments.
-  static const absl::flat_hash_set<std::string_view> kWrong = {"aten::roll"};
-  return !kWrong.contains(call.name()) &&
+  // The operator sweep found these wrong for some arguments, in ways that the probe can miss.
+  static const absl::flat_hash_set<std::string_view> kWrong = {
+      "_cdist_forward", "as_strided", "cdist",         "index_fill",
+      "index_fill_",    "roll",       "select_scatter"};
+  return !kWrong.contains(aten_name(call)) &&
          (call.op().hasKernelForDispatchKey(c10::DispatchKey::FuncTorchBatched) ||
           call.op().hasKernelForDispatchKey(c10::DispatchKey::FuncTorchBatchedDecomposition));
+}
+
+// Loose, since it looks for mixed-up samples, and one product can round differently from many.
+bool roughly_equal(const at::Tensor& a, const at::Tensor& b) {
+  if (a.is_meta() || a.equal(b)) return true;
+  if (!a.is_floating_point() && !a.is_complex()) return false;
+  const double tolerance = a.element_size() <= 2 ? 0.05 : 1e-3;
+  const auto scale = b.abs().nan_to_num(0, 0, 0).max().item<double>();
+  return a.allclose(b, tolerance, tolerance * scale, /*equal_nan=*/true);
 }
 
 bool agrees(const at::Tensor& stacked, const at::Tensor& probe, const PlatedCall& call) {
@@ -86,7 +97,9 @@ bool agrees(const at::Tensor& stacked, const at::Tensor& probe, const PlatedCall
   for_each_tensor(call.arguments(), [&](const at::Tensor& argument) {
     same = same && share_memory(stacked, argument) == share_memory(probe, argument);
   });
-  return same;
+  if (!same || call.has_tag(at::Tag::nondeterministic_seeded)) return same;
+  const at::NoGradGuard no_grad;
+  return roughly_equal(some_sample(stacked, call.plates(), call.plates()), probe);
 }
 
 }  // namespace
@@ -95,11 +108,11 @@ std::optional<Values> run_batched(const PlatedCall& call) {
   // Inside a torch.func transform, our levels would interleave with its own.
   if (!has_trusted_rule(call) || functorch::maybeCurrentDynamicLayer().has_value()) return {};
 
-  // The rules accept some calls that a sample would not, and some change the shape or dtype of a
-  // 0-dim sample. One real sample shows what the results must look like, or raises the right error.
+  // Some rules accept calls that a sample would not, change the shape or dtype of a 0-dim sample,
+  // or mix samples up. One real sample shows what its results must be, or raises the right error.
   const std::vector<at::Tensor> probes = [&] {
     const at::NoGradGuard no_grad;
-    return tensors_in(call.evaluate(map_tensors(call.arguments(), first_sample)));
+    return tensors_in(call.evaluate(call.sample_arguments()));
   }();
 
   // Without a plate, a target could not hold every sample and a random operator could share noise.

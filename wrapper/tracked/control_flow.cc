@@ -21,38 +21,16 @@ bool returns_only_tensors(const PlatedCall& call) {
 
 // Their results other than tensors say nothing about the values.
 bool reads_no_value(const PlatedCall& call) {
-  static const Names kNames = {"aten::_debug_has_internal_overlap",
-                               "aten::_fused_sdp_choice",
-                               "aten::_is_zerotensor",
-                               "aten::_use_cudnn_ctc_loss",
-                               "aten::_version",
-                               "aten::cudnn_is_acceptable",
-                               "aten::dense_dim",
-                               "aten::dim",
-                               "aten::is_coalesced",
-                               "aten::is_complex",
-                               "aten::is_conj",
-                               "aten::is_contiguous",
-                               "aten::is_distributed",
-                               "aten::is_floating_point",
-                               "aten::is_inference",
-                               "aten::is_neg",
-                               "aten::is_pinned",
-                               "aten::is_same_size",
-                               "aten::is_set_to",
-                               "aten::is_signed",
-                               "aten::numel",
-                               "aten::result_type",
-                               "aten::size",
-                               "aten::sparse_dim",
-                               "aten::storage_offset",
-                               "aten::stride",
-                               "aten::sym_is_contiguous",
-                               "aten::sym_numel",
-                               "aten::sym_size",
-                               "aten::sym_storage_offset",
-                               "aten::sym_stride"};
-  return kNames.contains(call.name());
+  // clang-format off
+  static const Names kNames = {
+      "_debug_has_internal_overlap", "_fused_sdp_choice", "_has_same_storage_numel",
+      "_is_zerotensor", "_use_cudnn_ctc_loss", "_version", "cudnn_is_acceptable", "dense_dim",
+      "dim", "is_coalesced", "is_complex", "is_conj", "is_contiguous", "is_distributed",
+      "is_floating_point", "is_inference", "is_neg", "is_pinned", "is_same_size", "is_set_to",
+      "is_signed", "numel", "result_type", "size", "sparse_dim", "storage_offset", "stride",
+      "sym_is_contiguous", "sym_numel", "sym_size", "sym_storage_offset", "sym_stride"};
+  // clang-format on
+  return kNames.contains(aten_name(call));
 }
 
 // The tensors whose values decide the shape of the result.
@@ -90,7 +68,7 @@ std::optional<Values> run_query(const PlatedCall& call) {
     return call.run(call.stacked_arguments());
   }
   if (returns_only_tensors(call)) return std::nullopt;
-  if (reads_no_value(call)) return call.run(map_tensors(call.arguments(), first_sample));
+  if (reads_no_value(call)) return call.run(call.sample_arguments());
   if (!call.plates().empty()) {
     call.refuse("there is one value for each sample, so no single one to read",
                 "branch with where(), look up with table.index({z}) or index_select, reduce the "

@@ -15,7 +15,7 @@ const Tracked* tracked(const Tensor& tensor) { return static_cast<Tracked*>(Wrap
 // Spares the usual result the copies and checks of `fresh_result`.
 Tensor result_of(Tensor&& stacked, const PlateSet& plates, Dependence&& dependence) {
   return stacked.is_contiguous()
-             ? Wrapper::make<Tracked>(std::move(stacked), PlateSet(plates), std::move(dependence))
+             ? Wrapper::make<Tracked>(std::move(stacked), plates, std::move(dependence))
              : fresh_result(std::move(stacked), plates, std::move(dependence));
 }
 

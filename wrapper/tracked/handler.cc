@@ -2,7 +2,6 @@
 #include <ATen/ExpandUtils.h>
 
 #include "aleator/wrapper/tracked/control_flow.h"
-#include "aleator/wrapper/tracked/fast_kernels.h"
 #include "aleator/wrapper/tracked/tiers.h"
 #include "aleator/wrapper/tracked/writes.h"
 
@@ -38,7 +37,7 @@ Values broadcast_tensors(const Call& call) {
 
 class TrackedType final : public WrapperType {
  public:
-  TrackedType() : WrapperType("tracked", kPriority) { register_fast_kernels(*this); }
+  TrackedType() : WrapperType("tracked", kPriority) {}
 
   std::optional<Values> handle(const Call& boxed) const override {
     if (boxed.name() == "aten::broadcast_tensors") return broadcast_tensors(boxed);

@@ -69,12 +69,14 @@ at::Tensor stack_copies(Tensors results, const PlateSet& plates) {
 }  // namespace
 
 Values run_loop(const PlatedCall& call) {
-  // Its offsets count from the start of the memory that all samples share.
-  if (call.name().starts_with("aten::as_strided")) {
+  const Tensors inputs = tensors_in(call.arguments());
+  // Their offsets count from the start of the memory, so each sample needs memory of its own.
+  const bool reads_strides = call.name().starts_with("aten::as_strided");
+  if (reads_strides && (call.name() == "aten::as_strided" || inputs[0].storage_offset() != 0 ||
+                        !inputs[0].is_non_overlapping_and_dense())) {
     call.refuse("these strides may reach into other samples", "use view, slice or unfold");
   }
   note_loop(call.name());
-  const Tensors inputs = tensors_in(call.arguments());
   std::vector<Tensors> samples;
   for (const at::Tensor& input : inputs) samples.push_back(samples_of(input, call.plates()));
 
@@ -82,8 +84,11 @@ Values run_loop(const PlatedCall& call) {
   std::vector<Tensors> outputs;  // By output, then by sample.
   for (size_t i = 0; i < samples[0].size(); ++i) {
     size_t input = 0;
-    const Values results = call.evaluate(
-        map_tensors(call.arguments(), [&](const at::Tensor&) { return samples[input++][i]; }));
+    const Values results =
+        call.evaluate(map_tensors(call.arguments(), [&](const at::Tensor& /*tensor*/) {
+          const at::Tensor& sample = samples[input++][i];
+          return reads_strides ? sample.clone() : sample;
+        }));
     const Tensors tensors = tensors_in(results);
     if (i == 0) {
       first = results;

@@ -45,6 +45,12 @@ std::vector<at::Tensor> PlatedCall::targets() const {
   return targets;
 }
 
+Values PlatedCall::sample_arguments() const {
+  return map_tensors(arguments(), [&](const at::Tensor& tensor) {
+    return some_sample(stacked_of(tensor), plates_of(tensor), plates_);
+  });
+}
+
 Values PlatedCall::evaluate(Values arguments) const {
   Values written;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -88,12 +94,18 @@ at::Tensor PlatedCall::wrap_result(const at::Tensor& stacked) const {
       kept = kept.without(plates_[i]);
     }
   }
-  return alias_result(std::move(view), std::move(kept), dependence_, *base);
+  return alias_result(std::move(view), kept, dependence_, *base);
 }
 
 void PlatedCall::refuse(std::string_view problem, std::string_view way_out) const {
   const std::string where = plates_.empty() ? "" : c10::str(" (plates: ", plates_, ")");
   TORCH_CHECK(false, name(), ": ", problem, where, "; ", way_out);
+}
+
+std::string_view aten_name(const Call& call) {
+  constexpr std::string_view kPrefix = "aten::";
+  const std::string_view name = call.name();
+  return name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : std::string_view();
 }
 
 bool is_running_statistic(const c10::Argument& argument) {

@@ -30,6 +30,8 @@ class PlatedCall : public Call {
   std::vector<at::Tensor> targets() const;
 
   Values stacked_arguments() const { return map_tensors(arguments(), stacked_of); }
+  // Those of `some_sample`.
+  Values sample_arguments() const;
 
   // Runs the operator without changing `arguments`: it writes to clones, which follow its results.
   Values evaluate(Values arguments) const;
@@ -46,6 +48,9 @@ class PlatedCall : public Call {
   PlateSet plates_;
   Dependence dependence_;
 };
+
+// "add" for "aten::add"; empty for another library's operator.
+std::string_view aten_name(const Call& call);
 
 bool is_running_statistic(const c10::Argument& argument);
 

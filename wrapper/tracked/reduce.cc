@@ -64,7 +64,7 @@ at::Tensor expand(const at::Tensor& t, const Plate& plate) {
   PlateSet all = plates_with(t, plate, "expand");
   if (all == internal::plates_of(t)) return t;
   at::Tensor copies = internal::spread(t, all).clone(at::MemoryFormat::Contiguous);
-  return internal::Tracked::make(std::move(copies), std::move(all), internal::dependence_of(t));
+  return internal::Tracked::make(std::move(copies), all, internal::dependence_of(t));
 }
 
 at::Tensor sum(const at::Tensor& t, const Plate& plate) { return reduce(t, plate, "sum", add_up); }

@@ -1,15 +1,14 @@
 #include "aleator/wrapper/tracked/stacking.h"
 
+#include <c10/util/accumulate.h>
+
 #include <numeric>
 
 namespace aleator::internal {
 namespace {
 
 bool samples_lie_apart(const at::Tensor& stacked, int64_t plates) {
-  int64_t extent = 1;
-  for (int64_t dim = plates; dim < stacked.dim(); ++dim) {
-    extent += (stacked.size(dim) - 1) * stacked.stride(dim);
-  }
+  const int64_t extent = extent_of(stacked.sizes().slice(plates), stacked.strides().slice(plates));
   for (int64_t dim = 0; dim < plates; ++dim) {
     if (stacked.size(dim) > 1 && stacked.stride(dim) < extent) return false;
   }
@@ -37,10 +36,31 @@ at::Tensor spread(const at::Tensor& tensor, const PlateSet& plates) {
   return aligned(tensor, plates, tensor.dim()).expand(plates.sizes(tensor.sizes()));
 }
 
-at::Tensor first_sample(const at::Tensor& tensor) {
-  at::Tensor sample = stacked_of(tensor);
-  for (int64_t i = 0; i < plates_of(tensor).size(); ++i) sample = sample.select(0, 0);
-  return sample;
+at::Tensor fold(const at::Tensor& tensor, const PlateSet& plates, int64_t dim) {
+  const at::Tensor samples = spread(tensor, plates).flatten(0, plates.size() - 1);
+  return (dim == 0 ? samples : samples.movedim(0, dim)).flatten(dim, dim + 1);
+}
+
+at::Tensor unfold(const at::Tensor& folded, const PlateSet& plates, int64_t dim) {
+  const int64_t count = c10::multiply_integers(plates.sizes());
+  const at::Tensor split = folded.unflatten(dim, {count, folded.size(dim) / count});
+  return (dim == 0 ? split : split.movedim(dim, 0)).unflatten(0, plates.sizes());
+}
+
+at::Tensor some_sample(at::Tensor stacked, const PlateSet& own, const PlateSet& plates) {
+  for (const Plate& plate : own) {
+    stacked = stacked.select(0, (plates.position(plate) + 1) % plate.size());
+  }
+  return stacked;
+}
+
+int64_t extent_of(at::IntArrayRef sizes, at::IntArrayRef strides) {
+  int64_t extent = 1;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] == 0) return 0;
+    extent += (sizes[i] - 1) * strides[i];
+  }
+  return extent;
 }
 
 c10::DimVector memory_order(const at::Tensor& tensor, int64_t first) {
@@ -58,18 +78,18 @@ at::Tensor unpermute(const at::Tensor& tensor, at::IntArrayRef order) {
   return tensor.permute(inverse);
 }
 
-at::Tensor fresh_result(at::Tensor stacked, PlateSet plates, Dependence dependence) {
+at::Tensor fresh_result(at::Tensor stacked, const PlateSet& plates, Dependence dependence) {
   if (!plates.empty() && stacked.layout() == at::kStrided && !stacked.is_contiguous() &&
       !samples_lie_apart(stacked, plates.size())) {
     const c10::DimVector order = memory_order(stacked, plates.size());
     stacked = unpermute(stacked.permute(order).contiguous(), order);
   }
-  return Wrapper::make<Tracked>(std::move(stacked), std::move(plates), std::move(dependence));
+  return Wrapper::make<Tracked>(std::move(stacked), plates, std::move(dependence));
 }
 
-at::Tensor alias_result(at::Tensor stacked, PlateSet plates, Dependence dependence,
+at::Tensor alias_result(at::Tensor stacked, const PlateSet& plates, Dependence dependence,
                         const at::Tensor& base) {
-  at::Tensor result = Tracked::make(std::move(stacked), std::move(plates), std::move(dependence));
+  at::Tensor result = Tracked::make(std::move(stacked), plates, std::move(dependence));
   Tracked::of(result)->share_memory_with(base);
   return result;
 }

@@ -12,8 +12,17 @@ at::Tensor aligned(const at::Tensor& tensor, const PlateSet& plates, int64_t ran
 // The stacked form of `tensor`, expanded without copying to have all of `plates`.
 at::Tensor spread(const at::Tensor& tensor, const PlateSet& plates);
 
-// The first sample, as a view.
-at::Tensor first_sample(const at::Tensor& tensor);
+// Every sample of `tensor` over `plates`, joined along the sample's dimension `dim`.
+at::Tensor fold(const at::Tensor& tensor, const PlateSet& plates, int64_t dim);
+// The stacked tensor that `folded` is the `fold` of.
+at::Tensor unfold(const at::Tensor& folded, const PlateSet& plates, int64_t dim);
+
+// One sample of a stacked tensor that has `own`, some of `plates`, as a view. Its index differs
+// from plate to plate, so that it would notice two plates being swapped.
+at::Tensor some_sample(at::Tensor stacked, const PlateSet& own, const PlateSet& plates);
+
+// The number of elements of memory from a view's first to its last.
+int64_t extent_of(at::IntArrayRef sizes, at::IntArrayRef strides);
 
 // The dimensions of `tensor` from `first` on, outermost in memory first.
 c10::DimVector memory_order(const at::Tensor& tensor, int64_t first);
@@ -23,10 +32,10 @@ at::Tensor unpermute(const at::Tensor& tensor, at::IntArrayRef order);
 
 // A tracked tensor for a result with memory of its own. If its samples are interleaved or shared it
 // copies them apart, so that each can be viewed and written like the result for one sample.
-at::Tensor fresh_result(at::Tensor stacked, PlateSet plates, Dependence dependence);
+at::Tensor fresh_result(at::Tensor stacked, const PlateSet& plates, Dependence dependence);
 
 // A tracked tensor that shares memory with `base`, which may be plain.
-at::Tensor alias_result(at::Tensor stacked, PlateSet plates, Dependence dependence,
+at::Tensor alias_result(at::Tensor stacked, const PlateSet& plates, Dependence dependence,
                         const at::Tensor& base);
 
 }  // namespace aleator::internal

@@ -42,7 +42,7 @@ at::Tensor hide(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::string_vi
   present.insert(present.end(), plates.begin(), plates.end());
   const at::Tensor& stacked = internal::stacked_of(t);
   at::Tensor sorted = internal::unpermute(stacked, order_of(present, all, stacked.dim()));
-  return internal::alias_result(std::move(sorted), std::move(all), internal::dependence_of(t), t);
+  return internal::alias_result(std::move(sorted), all, internal::dependence_of(t), t);
 }
 
 int64_t checked_dim(const at::Tensor& t, int64_t dim) {

@@ -1,5 +1,7 @@
 #include "aleator/wrapper/tracked/tracked_impl.h"
 
+#include "aleator/wrapper/tracked/fast_kernels.h"
+
 namespace aleator::internal {
 namespace {
 
@@ -18,20 +20,20 @@ const c10::StorageImpl* memory_of(const at::Tensor& tensor) {
 
 }  // namespace
 
-Tracked::Tracked(at::Tensor&& stacked, PlateSet&& plates, Dependence&& dependence)
+Tracked::Tracked(at::Tensor&& stacked, const PlateSet& plates, Dependence&& dependence)
     : Wrapper(tracked_type(), std::move(stacked), one_sample(stacked, plates.size())),
-      plates_(std::move(plates)),
+      plates_(plates),
       dependence_(std::move(dependence)) {
+  [[maybe_unused]] static const bool registered = (register_fast_kernels(type()), true);
   mark_if_index();
 }
 
 // torch's indexing calls `item()` on a 0-dim integer before it dispatches anything, unless the
-// integer has a batching key. No call gets as far as the key, and functorch never meets a wrapper.
+// integer has a batching key. No call gets as far as the key, and we give functorch no wrapper.
 void Tracked::mark_if_index() {
   constexpr c10::DispatchKeySet kBatched(c10::DispatchKey::BatchedNestedTensor);
   const at::ScalarType dtype = data_type_.toScalarType();
-  const bool is_index = dim() == 0 && (dtype == at::kLong || dtype == at::kInt);
-  key_set_ = is_index ? key_set_ | kBatched : key_set_ - kBatched;
+  if (dim() == 0 && (dtype == at::kLong || dtype == at::kInt)) key_set_ = key_set_ | kBatched;
 }
 
 void Tracked::release_resources() {

@@ -16,10 +16,10 @@ const WrapperType& tracked_type();
 
 class Tracked final : public Wrapper {
  public:
-  Tracked(at::Tensor&& stacked, PlateSet&& plates, Dependence&& dependence);
+  Tracked(at::Tensor&& stacked, const PlateSet& plates, Dependence&& dependence);
 
-  static at::Tensor make(at::Tensor stacked, PlateSet plates, Dependence dependence) {
-    return Wrapper::make<Tracked>(std::move(stacked), std::move(plates), std::move(dependence));
+  static at::Tensor make(at::Tensor stacked, const PlateSet& plates, Dependence dependence) {
+    return Wrapper::make<Tracked>(std::move(stacked), plates, std::move(dependence));
   }
   // Null unless the outermost wrapper of `tensor` is a tracked one.
   static Tracked* of(const at::TensorBase& tensor) {

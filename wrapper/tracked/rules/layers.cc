@@ -1,6 +1,4 @@
-// Matrix products, layers and losses: the plates become part of the batch.
-#include <ATen/core/Reduction.h>
-
+// Layers: the plates become part of the batch.
 #include "aleator/wrapper/tracked/rules/rules.h"
 
 namespace aleator::internal {
@@ -11,13 +9,6 @@ template <size_t kArgument, int64_t kRank>
 std::optional<Values> leading(const PlatedCall& call) {
   if (!call.only_plated(kArgument) || call.tensor(kArgument).dim() < kRank) return std::nullopt;
   return call.run(call.stacked_arguments());
-}
-
-std::optional<Values> linear(const PlatedCall& call) {
-  const c10::IValue& bias = call.arguments()[2];
-  // A bias of more dimensions could broadcast against the plates.
-  if (bias.isTensor() && bias.toTensor().dim() > 1) return std::nullopt;
-  return call.tensor(1).dim() == 2 ? leading<0, 1>(call) : std::nullopt;
 }
 
 std::optional<Values> embedding(const PlatedCall& call) {
@@ -46,61 +37,76 @@ std::optional<Values> layer_norm(const PlatedCall& call) {
   return call.tensor(0).dim() < normalised ? std::nullopt : leading<0, 0>(call);
 }
 
-std::optional<Values> matmul(const PlatedCall& call) {
-  const at::Tensor& a = call.tensor(0);
-  const at::Tensor& b = call.tensor(1);
-  if (a.dim() == 0 || b.dim() == 0) return std::nullopt;
-  // One large product rather than many small ones, where the other side is a shared matrix.
-  if (call.only_plated(0) && b.dim() <= 2) return Values{stacked_of(a).matmul(stacked_of(b))};
-  if (call.only_plated(1) && a.dim() == 2 && b.dim() == 1) {
-    return Values{stacked_of(b).matmul(stacked_of(a).t())};
-  }
-  const int64_t rank = std::max<int64_t>({a.dim(), b.dim(), 2});
-  const at::Tensor left = aligned(a.dim() == 1 ? a.unsqueeze(0) : a, call.plates(), rank);
-  const at::Tensor right = aligned(b.dim() == 1 ? b.unsqueeze(1) : b, call.plates(), rank);
-  at::Tensor product = left.matmul(right);
-  if (a.dim() == 1) product = product.squeeze(-2);
-  if (b.dim() == 1) product = product.squeeze(-1);
-  return Values{product};
-}
-
-// `mm` and `bmm`: `matmul` without its broadcasting.
-template <int64_t kRank>
-std::optional<Values> strict_matmul(const PlatedCall& call) {
-  if (call.arguments().size() != 2) return std::nullopt;
-  const at::Tensor& a = call.tensor(0);
-  const at::Tensor& b = call.tensor(1);
-  const bool fits = a.dim() == kRank && b.dim() == kRank && (kRank == 2 || a.size(0) == b.size(0));
-  return fits ? matmul(call) : std::nullopt;
-}
-
-// For a loss that is a sum or mean of one term for each element of its first two arguments.
-std::optional<Values> elementwise_loss(const PlatedCall& call) {
+std::optional<Values> convolution(const PlatedCall& call) {
   const at::Tensor& input = call.tensor(0);
-  bool regular = input.sizes() == call.tensor(1).sizes();
-  for_each_tensor(call.arguments(), [&](const at::Tensor& tensor) {
-    regular = regular && tensor.dim() <= input.dim() && tensor.dtype() == input.dtype();
-  });
+  const bool batched = input.dim() == call.tensor(1).dim();
+  const bool unbatched =
+      input.dim() == call.tensor(1).dim() - 1 && aten_name(call) != "convolution";
+  if (!call.only_plated(0) || !(batched || unbatched)) return std::nullopt;
+  Values arguments = call.stacked_arguments();
+  arguments[0] = fold(batched ? input : input.unsqueeze(0), call.plates(), 0);
+  const at::Tensor output = unfold(call.run(std::move(arguments))[0].toTensor(), call.plates(), 0);
+  return Values{batched ? output : output.squeeze(call.plates().size())};
+}
+
+// For layers and cells alike: the input, then the state, then the weights.
+std::optional<Values> recurrent(const PlatedCall& call) {
+  const c10::IValue* batch_first = call.named("batch_first");
+  const bool is_cell = call.name().ends_with("_cell");
+  if (!is_cell && batch_first == nullptr) return std::nullopt;  // A packed sequence.
+  const int64_t input_dim = is_cell || batch_first->toBool() ? 0 : 1;
+  const int64_t state_dim = is_cell ? 0 : 1;
+
+  bool regular = true;
+  for_each_tensor(call.arguments().slice(0, 2),
+                  [&](const at::Tensor& t) { regular &= t.dim() == (is_cell ? 2 : 3); });
+  for_each_tensor(call.arguments().slice(2),
+                  [&](const at::Tensor& weight) { regular &= plates_of(weight).empty(); });
   if (!regular) return std::nullopt;
-  Values arguments = map_tensors(call.arguments(), [&](const at::Tensor& tensor) {
-    return aligned(tensor, call.plates(), input.dim());
-  });
-  for (size_t i = 0; i < 2; ++i) arguments[i] = spread(call.tensor(i), call.plates());
-  c10::IValue& reduction = arguments[*call.schema().argumentIndexWithName("reduction")];
-  const int64_t wanted = std::exchange(reduction, at::Reduction::None).toInt();
-  const at::Tensor terms = call.run(std::move(arguments))[0].toTensor();
-  if (wanted == at::Reduction::None || input.dim() == 0) return Values{terms};
-  const at::Tensor rows = terms.flatten(call.plates().size());
-  return Values{wanted == at::Reduction::Sum ? rows.sum(-1) : rows.mean(-1)};
+
+  Values arguments = call.stacked_arguments();
+  arguments[0] = fold(call.tensor(0), call.plates(), input_dim);
+  arguments[1] = map_tensors(call.arguments()[1], [&](const at::Tensor& state) {
+    return fold(state, call.plates(), state_dim).contiguous();
+  })[0];
+  Values results = call.run(std::move(arguments));
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = unfold(results[i].toTensor(), call.plates(), i == 0 ? input_dim : state_dim);
+  }
+  return results;
+}
+
+std::optional<Values> attention(const PlatedCall& call) {
+  const at::Tensor& query = call.tensor(0);
+  const int64_t rank = query.dim();
+  if (rank < 3 || call.named("enable_gqa")->toBool()) return std::nullopt;
+  Values arguments = call.stacked_arguments();
+  for (size_t i = 0; i < 3; ++i) {
+    const at::Tensor& operand = call.tensor(i);
+    if (operand.dim() != rank || operand.size(0) != query.size(0)) return std::nullopt;
+    arguments[i] = fold(operand, call.plates(), 0);
+  }
+  if (arguments[3].isTensor()) {
+    const at::Tensor& mask = call.tensor(3);
+    if (mask.dim() < 2 || mask.dim() > rank) return std::nullopt;
+    if (!plates_of(mask).empty() || (mask.dim() == rank && mask.size(0) != 1)) {
+      c10::DimVector sizes(rank - mask.dim(), 1);
+      sizes.append(mask.sizes().begin(), mask.sizes().end());
+      sizes[0] = query.size(0);
+      arguments[3] = fold(mask.expand(sizes), call.plates(), 0);
+    }
+  }
+  return Values{unfold(call.run(std::move(arguments))[0].toTensor(), call.plates(), 0)};
 }
 
 }  // namespace
 
 void add_layer_rules(RuleTable& table) {
-  table.add(&linear, {"linear"});
-  table.add(&matmul, {"matmul"});
-  table.add(&strict_matmul<2>, {"mm"});
-  table.add(&strict_matmul<3>, {"bmm"});
+  table.add(&convolution, {"conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
+                           "conv_transpose3d", "convolution"});
+  table.add(&recurrent, {"gru", "gru_cell", "lstm", "lstm_cell", "rnn_relu", "rnn_relu_cell",
+                         "rnn_tanh", "rnn_tanh_cell"});
+  table.add(&attention, {"scaled_dot_product_attention"});
   table.add(&embedding, {"embedding"});
   table.add(&one_hot, {"one_hot"});
   table.add(&searchsorted, {"searchsorted"});
@@ -108,8 +114,6 @@ void add_layer_rules(RuleTable& table) {
   table.add(&leading<0, 0>, {"view_as_real"});
   table.add(&leading<0, 1>, {"view_as_complex"});
   table.add(&leading<0, 2>, {"tril", "triu"});
-  table.add(&elementwise_loss, {"binary_cross_entropy", "binary_cross_entropy_with_logits",
-                                "huber_loss", "l1_loss", "mse_loss", "smooth_l1_loss"});
 }
 
 }  // namespace aleator::internal

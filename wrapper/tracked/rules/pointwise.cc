@@ -3,8 +3,6 @@
 #include <ATen/native/TypeProperties.h>
 #include <absl/container/flat_hash_set.h>
 
-#include "aleator/wrapper/tracked/rules/rules.h"
-
 namespace aleator::internal {
 namespace {
 

@@ -14,18 +14,14 @@ Rule RuleTable::find(const Call& call) const {
   return found == rules_.end() ? nullptr : found->second;
 }
 
-std::string_view aten_name(const Call& call) {
-  constexpr std::string_view kPrefix = "aten::";
-  const std::string_view name = call.name();
-  return name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : std::string_view();
-}
-
 std::optional<Values> run_direct(const PlatedCall& call) {
   static const RuleTable* const table = [] {
     auto* rules = new RuleTable();
     add_dimension_rules(*rules);
     add_shape_rules(*rules);
+    add_product_rules(*rules);
     add_layer_rules(*rules);
+    add_loss_rules(*rules);
     return rules;
   }();
   const Rule rule = is_pointwise(call) ? &run_pointwise : table->find(call);

@@ -26,9 +26,8 @@ class RuleTable {
 
 void add_dimension_rules(RuleTable& table);
 void add_shape_rules(RuleTable& table);
+void add_product_rules(RuleTable& table);
 void add_layer_rules(RuleTable& table);
-
-// "add" for "aten::add"; empty for another library's operator.
-std::string_view aten_name(const Call& call);
+void add_loss_rules(RuleTable& table);
 
 }  // namespace aleator::internal

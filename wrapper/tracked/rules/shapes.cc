@@ -34,12 +34,29 @@ std::optional<Values> view_as(const PlatedCall& call) {
   return Values{aten_name(call) == "view_as" ? stacked.view(sizes) : stacked.reshape(sizes)};
 }
 
+// The offset is that of the first sample, as `storage_offset()` reports it.
+std::optional<Values> as_strided(const PlatedCall& call) {
+  const at::Tensor& self = call.tensor(0);
+  const at::Tensor& stacked = stacked_of(self);
+  const c10::DimVector sizes = call.arguments()[1].toDimVector();
+  c10::DimVector strides = call.arguments()[2].toDimVector();
+  const int64_t offset = call.arguments()[3].toOptional<int64_t>().value_or(self.storage_offset());
+  const int64_t start = offset - self.storage_offset();
+  const bool within = self.is_non_overlapping_and_dense() && sizes.size() == strides.size() &&
+                      start >= 0 && start + extent_of(sizes, strides) <= self.numel();
+  if (!within) return std::nullopt;
+  const at::IntArrayRef plate_strides = stacked.strides().slice(0, call.plates().size());
+  strides.insert(strides.begin(), plate_strides.begin(), plate_strides.end());
+  return Values{stacked.as_strided(call.plates().sizes(sizes), strides, offset)};
+}
+
 }  // namespace
 
 void add_shape_rules(RuleTable& table) {
   table.add(&with_sizes,
             {"_unsafe_view", "new_empty", "new_full", "new_ones", "new_zeros", "reshape", "view"});
   table.add(&expand, {"broadcast_to", "expand"});
+  table.add(&as_strided, {"as_strided"});
   table.add(&expand_as, {"expand_as"});
   table.add(&view_as, {"reshape_as", "view_as"});
 }

@@ -1,0 +1,40 @@
+PACKAGE_FILES = glob([
+    "aleator/*.py",
+    "aleator/*.pyi",
+    "aleator/py.typed",
+])
+
+cc_binary(
+    name = "site/aleator/_C.so",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    copts = [
+        # pybind11 requires this; and the bindings do too little to repay more optimisation.
+        "-fvisibility=hidden",
+        "-O1",
+    ],
+    linkshared = True,
+    deps = [
+        "//:aleator",
+        "@sdk//:torch_python",
+    ],
+)
+
+genrule(
+    name = "python_files",
+    srcs = PACKAGE_FILES,
+    outs = ["site/" + name for name in PACKAGE_FILES],
+    cmd = "cp $(SRCS) $(RULEDIR)/site/aleator",
+)
+
+# The importable package, in the folder site/.
+filegroup(
+    name = "package",
+    srcs = [
+        "site/aleator/_C.so",
+        ":python_files",
+    ],
+    visibility = ["//visibility:public"],
+)

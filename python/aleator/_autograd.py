@@ -1,0 +1,119 @@
+"""What `torch.autograd.grad` and `torch.autograd.backward` do with tracked tensors.
+
+The engine is not reached through the dispatcher, so these two calls are taken over in Python.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from aleator import _C
+
+
+def _as_tuple(values: Any, length: int = 0) -> tuple[Any, ...]:
+    if values is None:
+        return (None,) * length
+    return tuple(values) if isinstance(values, Sequence) else (values,)
+
+
+def _unwrapped(value: Any) -> Any:
+    return _C.unwrap(value) if isinstance(value, torch.Tensor) else value
+
+
+def _plates(value: Any) -> list[_C.Plate]:
+    return _C.plates(value) if isinstance(value, torch.Tensor) else []
+
+
+def _seeds(outputs: Sequence[Any], given: Any) -> list[torch.Tensor | None]:
+    """The gradient to start each output from, for all its samples."""
+    seeds = []
+    for output, seed in zip(outputs, _as_tuple(given, len(outputs)), strict=True):
+        if seed is None and _plates(output):
+            if output.numel() != 1:
+                raise RuntimeError("grad can be implicitly created only for scalar outputs")
+            seed = torch.ones_like(output)
+        seeds.append(None if seed is None else _C.unwrap(seed, _plates(output)))
+    return seeds
+
+
+def _grad(outputs: Any, inputs: Any, grad_outputs: Any = None, **options: Any) -> Any:
+    outputs, inputs = _as_tuple(outputs), _as_tuple(inputs)
+    needed = {plate for output in outputs for plate in _plates(output)}
+    for value in inputs:
+        if missing := needed - set(_plates(value)):
+            raise RuntimeError(
+                f"grad: an input lacks the output's plates {missing}, so its gradient would differ "
+                "between samples; give it them with aleator.expand before using it, or "
+                "differentiate aleator.unwrap(output).sum() for the sum over samples"
+            )
+    if options["is_grads_batched"]:
+        raise RuntimeError("grad: is_grads_batched does not take tracked tensors; unwrap them")
+    gradients = torch.autograd.grad(
+        [_unwrapped(output) for output in outputs],
+        [_unwrapped(value) for value in inputs],
+        _seeds(outputs, grad_outputs),  # type: ignore[arg-type]
+        **options,
+    )
+    sources = [t for t in (*outputs, *inputs, *_as_tuple(grad_outputs)) if torch.is_tensor(t)]
+    return tuple(
+        None if gradient is None else _C.wrap_depending(gradient, _plates(value), sources)
+        for gradient, value in zip(gradients, inputs, strict=True)
+    )
+
+
+def _backward(tensors: Any, grad_tensors: Any = None, inputs: Any = None, **options: Any) -> None:
+    tensors = _as_tuple(tensors)
+    node = torch._C._current_autograd_node()
+    # A reentrant checkpoint continues a backward pass that was started properly.
+    resumed = node is not None and node.name() == "CheckpointFunctionBackward"
+    if not resumed and any(
+        torch.is_tensor(t) and (_C.plates(t) or _C.depends_on_draw(t)) for t in tensors
+    ):
+        raise RuntimeError(
+            "backward: this value has plates or depends on a draw, so its own gradient is not that "
+            "of the expected cost; use graph.add_cost and graph.backward, or differentiate "
+            "aleator.unwrap(value)"
+        )
+    torch.autograd.backward(
+        [_unwrapped(t) for t in tensors],
+        _seeds(tensors, grad_tensors),  # type: ignore[arg-type]
+        inputs=None if inputs is None else [_unwrapped(value) for value in inputs],
+        **options,
+    )
+
+
+def _torch_function(
+    func: Callable[..., Any],
+    types: Sequence[type],
+    args: tuple[Any, ...] = (),
+    kwargs: dict[str, Any] | None = None,
+) -> Any:
+    own: dict[Any, Callable[..., Any]] = {
+        torch.autograd.grad: _grad,
+        torch.autograd.backward: _backward,
+    }
+    if func in own:
+        return own[func](*args, **(kwargs or {}))
+    # Some other class brought the call here, and it is that class's to handle.
+    if len(types) > 1:
+        return NotImplemented
+    with torch._C.DisableTorchFunctionSubclass():
+        return func(*args, **(kwargs or {}))
+
+
+# A `__torch_function__` that only these callers see. To all others it is torch's marker for "none",
+# so operators go straight to the dispatcher without a detour through Python.
+TORCH_FUNCTION = _C.by_caller(
+    [
+        function.__code__
+        for function in (
+            torch.autograd.grad,
+            torch.autograd.backward,
+            torch.overrides.handle_torch_function,
+            torch.overrides._get_overloaded_args,
+        )
+    ],
+    _torch_function,
+    torch._C._disabled_torch_function_impl,
+)

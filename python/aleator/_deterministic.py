@@ -1,0 +1,44 @@
+"""Black boxes."""
+
+import functools
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+from aleator import _C
+
+
+def deterministic[**P, R](fn: Callable[P, R]) -> Callable[P, R]:
+    """Makes a function that cannot take tracked tensors, such as a simulator, take them.
+
+    `fn` is called once, for all samples. Each tracked argument arrives plain, with the plates of
+    all the arguments leading, oldest first; other arguments arrive as they are. It returns tensors,
+    in any nesting of tuples, lists and dicts, with those same leading dimensions. It must treat
+    each sample on its own, and must not write to its arguments.
+    """
+
+    @functools.wraps(fn)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        box = _C.BlackBox()
+        for leaf in tree_leaves((args, kwargs)):
+            if isinstance(leaf, torch.Tensor):
+                box.see(leaf)
+        args, kwargs = tree_map_only(torch.Tensor, box.reveal, (args, kwargs))
+
+        def hide(result: Any) -> Any:
+            # A number or an array left as it is would carry the dependence away unseen.
+            if isinstance(result, numbers.Number) or hasattr(result, "__array__"):
+                return box.hide(torch.as_tensor(result))
+            if result is not None:
+                raise TypeError(
+                    f"deterministic: the function returned a {type(result).__name__}, which cannot "
+                    "keep plates and tags; return tensors"
+                )
+            return None
+
+        return tree_map(hide, fn(*args, **kwargs))
+
+    return call

@@ -1,0 +1,128 @@
+"""The Python class of tracked tensors: the few Tensor methods that bypass the dispatcher."""
+
+import copy
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+from torch.utils.hooks import RemovableHandle
+
+from aleator import _C
+from aleator._autograd import TORCH_FUNCTION
+
+# Argument checks in torch's Python code that test a tensor's truth, and whether each asks that all
+# elements hold or that any fails. Like `torch._is_all_true`, they are answered for all samples at
+# once, and add no dependence.
+_ARGUMENT_CHECKS: dict[tuple[str, str], Callable[[torch.Tensor], torch.Tensor]] = {
+    ("torch.distributions.constraints", "_PositiveDefinite.check"): torch.all,
+    ("torch.distributions.constraints", "_PositiveSemidefinite.check"): torch.all,
+    ("torch.distributions.continuous_bernoulli", "ContinuousBernoulli.__init__"): torch.all,
+    ("torch.distributions.geometric", "Geometric.__init__"): torch.all,
+    ("torch.distributions.kl", "_kl_binomial_binomial"): torch.any,
+    ("torch.distributions.wishart", "Wishart.__init__"): torch.any,
+    ("torch.distributions.wishart", "_mvdigamma"): torch.all,
+    ("torch.nn.functional", "gaussian_nll_loss"): torch.any,
+}
+
+
+class TrackedTensor(torch.Tensor):
+    """A tensor with plates and tags. Make one with `wrap`, `independent`, `tag` or a Graph."""
+
+    __module__ = "aleator"
+    __torch_function__ = TORCH_FUNCTION
+
+    def __repr__(self, *, tensor_contents: object = None) -> str:
+        samples = repr(_C.unwrap(self)).replace("\n", "\n" + " " * len("tracked("))
+        return f"tracked({samples}, plates={_C.plates(self)}, tags={_C.tags(self)})"
+
+    def __format__(self, format_spec: str) -> str:
+        if not format_spec:
+            return repr(self)
+        _refuse_plates(self, "format")
+        return format(_C.unwrap(self), format_spec)
+
+    def __bool__(self) -> bool:
+        caller = sys._getframe().f_back
+        if caller is not None:
+            place = caller.f_globals.get("__name__", ""), caller.f_code.co_qualname
+            if over_samples := _ARGUMENT_CHECKS.get(place):
+                return bool(over_samples(_C.unwrap(self)))
+        return super().__bool__()
+
+    def tolist(self) -> Any:
+        return _read(self, "tolist").tolist()
+
+    def numpy(self, *, force: bool = False) -> Any:
+        # A copy, because a later write would reach the array without being read again.
+        return _read(self, "numpy").numpy(force=force).copy()
+
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
+        return _read(self, "__dlpack__").clone().__dlpack__(*args, **kwargs)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
+        return _C.wrap_depending(copy.deepcopy(_C.unwrap(self), memo), _C.plates(self), [self])
+
+    def __copy__(self) -> torch.Tensor:
+        return _C.wrap(self)
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise RuntimeError(
+            "pickle: plates and tags mean nothing outside this process; save aleator.unwrap(value)"
+        )
+
+    @property
+    def grad(self) -> torch.Tensor | None:
+        gradient = _C.unwrap(self).grad
+        return None if gradient is None else _C.wrap_depending(gradient, _C.plates(self), [self])
+
+    @grad.setter
+    def grad(self, gradient: torch.Tensor | None) -> None:
+        plain = None if gradient is None else _C.unwrap(gradient, _C.plates(self)).contiguous()
+        _C.unwrap(self).grad = plain
+
+    def register_hook(self, hook: Callable[[torch.Tensor], Any]) -> RemovableHandle:
+        plates = _C.plates(self)
+
+        def for_all_samples(gradient: torch.Tensor | None) -> torch.Tensor | None:
+            result = hook(gradient if gradient is None else _C.wrap(gradient, plates))  # type: ignore[arg-type]
+            return None if result is None else _C.unwrap(result, plates)
+
+        handle: RemovableHandle = _C.unwrap(self).register_hook(for_all_samples)  # type: ignore[no-untyped-call]
+        return handle
+
+    def register_post_accumulate_grad_hook(self, hook: object) -> NoReturn:
+        raise RuntimeError(
+            "register_post_accumulate_grad_hook: register it on aleator.unwrap(value)"
+        )
+
+    def retain_grad(self) -> None:
+        _C.unwrap(self).retain_grad()
+
+    # These two pick a back end by the tensor's highest dispatch key, which here is Aleator's.
+
+    def new(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+        made = _C.unwrap(self).new(*args, **kwargs)
+        is_shape = all(isinstance(arg, int | torch.Size) for arg in args)
+        return self.new_empty(made.shape, device=made.device) if is_shape else made
+
+    def new_tensor(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+        return _C.unwrap(self).new_tensor(*args, **kwargs)
+
+
+def _refuse_plates(tensor: torch.Tensor, operation: str) -> None:
+    if plates := _C.plates(tensor):
+        raise RuntimeError(
+            f"{operation}: there is one value for each sample of {plates}; read them all with "
+            "aleator.unwrap(value), or run the code under aleator.deterministic"
+        )
+
+
+def _read(tensor: torch.Tensor, operation: str) -> torch.Tensor:
+    """The plain value. Like `item()`, it is control flow."""
+    _refuse_plates(tensor, operation)
+    _C.report_read(tensor)
+    return _C.unwrap(tensor)
+
+
+_C.set_tracked_class(TrackedTensor)

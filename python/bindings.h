@@ -1,0 +1,42 @@
+// The parts of the module `aleator._C`, and what they share.
+#pragma once
+
+#include <pybind11/stl.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include <thread>
+
+namespace aleator::python {
+
+void bind_modes(py::module_& module);
+void bind_tracked(py::module_& module);
+void bind_distributions(py::module_& module);
+void bind_graph(py::module_& module);
+
+// A thread-local C++ scope under Python's `with`. One that is never left is leaked, because the
+// garbage collector may run on another thread.
+template <class Scope>
+class Entered {
+ public:
+  template <class... Arguments>
+  void enter(Arguments&&... arguments) {
+    TORCH_CHECK(scope_ == nullptr, "with: this scope is already entered; make a new one");
+    scope_ = new Scope(std::forward<Arguments>(arguments)...);
+    thread_ = std::this_thread::get_id();
+  }
+
+  void exit() {
+    TORCH_CHECK(scope_ != nullptr && thread_ == std::this_thread::get_id(),
+                "with: a scope must be left once, on the thread that entered it");
+    delete std::exchange(scope_, nullptr);
+  }
+
+  // Null outside the `with` block.
+  const Scope* get() const { return scope_; }
+
+ private:
+  Scope* scope_ = nullptr;
+  std::thread::id thread_;
+};
+
+}  // namespace aleator::python

@@ -1,0 +1,111 @@
+#include <torch/csrc/jit/python/pybind_utils.h>
+
+#include "aleator/dispatch/mode.h"
+#include "python/bindings.h"
+
+namespace aleator::python {
+namespace {
+
+// A boxed dtype, layout or memory format is a bare integer, which only the schema tells apart.
+py::object to_python(const c10::IValue& value, const c10::Argument& slot) {
+  c10::TypePtr type = slot.real_type();
+  if (const auto optional = type->cast<c10::OptionalType>()) type = optional->getElementType();
+  if (value.isInt()) {
+    if (type->kind() == c10::TypeKind::ScalarTypeType) return py::cast(value.toScalarType());
+    if (type->kind() == c10::TypeKind::LayoutType) return py::cast(value.toLayout());
+    if (type->kind() == c10::TypeKind::MemoryFormatType) return py::cast(value.toMemoryFormat());
+  }
+  return torch::jit::toPyObject(value);
+}
+
+py::tuple to_python(c10::ArrayRef<c10::IValue> values, const std::vector<c10::Argument>& slots) {
+  py::tuple objects(values.size());
+  for (size_t i = 0; i < values.size(); ++i) objects[i] = to_python(values[i], slots[i]);
+  return objects;
+}
+
+Values from_python(const py::sequence& objects, const std::vector<c10::Argument>& slots,
+                   const std::string& operation, const char* kind) {
+  TORCH_CHECK(objects.size() == slots.size(), operation, ": a mode gave ", objects.size(), " ",
+              kind, "s; give the ", slots.size(), " of the schema");
+  // torch passes `x * 2` a tensor for the 2, which Python sees as a number.
+  const torch::jit::ToIValueAllowNumbersAsTensors allow_numbers(true);
+  Values values;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    try {
+      values.push_back(torch::jit::toIValue(objects[i], slots[i].real_type(), slots[i].N()));
+    } catch (const py::cast_error&) {
+      TORCH_CHECK_TYPE(false, operation, ": a mode gave ", std::string(py::repr(objects[i])),
+                       " for ", kind, " ", i, "; give a ", slots[i].real_type()->repr_str());
+    }
+  }
+  return values;
+}
+
+// Unlike a Call it owns its arguments, since Python may keep it.
+struct OwnedCall {
+  py::object run(const std::optional<py::sequence>& given) const {
+    const c10::FunctionSchema& schema = op.schema();
+    Values values =
+        given ? from_python(*given, schema.arguments(), schema.name(), "argument") : arguments;
+    {
+      const py::gil_scoped_release unlocked;
+      values = Call(op, arguments).run(std::move(values));
+    }
+    const py::tuple results = to_python(values, schema.returns());
+    if (results.empty()) return py::none();
+    return results.size() == 1 ? py::object(results[0]) : py::object(results);
+  }
+
+  c10::OperatorHandle op;
+  Values arguments;
+};
+
+class PythonMode final : public Mode {
+ public:
+  explicit PythonMode(py::object handler) : handler_(std::move(handler)), scope_(*this) {}
+
+  Values handle(const Call& call) override {
+    const py::gil_scoped_acquire locked;
+    const py::object result = handler_(OwnedCall{call.op(), call.arguments().vec()});
+    const std::vector<c10::Argument>& slots = call.schema().returns();
+    if (slots.empty()) return {};
+    // torch would take None for an undefined tensor, and hide a forgotten `return`.
+    TORCH_CHECK(!result.is_none() || slots[0].real_type()->kind() == c10::TypeKind::OptionalType,
+                call.name(), ": a mode returned None; return the result of call.run()");
+    const bool several = slots.size() > 1 && py::isinstance<py::sequence>(result);
+    return from_python(several ? result : py::object(py::make_tuple(result)), slots, call.name(),
+                       "result");
+  }
+
+ private:
+  py::object handler_;
+  ModeScope scope_;
+};
+
+}  // namespace
+
+void bind_modes(py::module_& module) {
+  py::class_<OwnedCall>(module, "Call", "One operator call, as a Mode receives it.")
+      .def_property_readonly(
+          "name", [](const OwnedCall& call) { return call.op.schema().name(); },
+          "The operator, without its overload: 'aten::add'.")
+      .def_property_readonly(
+          "schema", [](const OwnedCall& call) { return c10::str(call.op.schema()); },
+          "The operator's signature, as torch prints it.")
+      .def_property_readonly(
+          "arguments",
+          [](const OwnedCall& call) {
+            return to_python(call.arguments, call.op.schema().arguments());
+          },
+          "Every argument of the schema in order, defaults included.")
+      .def("run", &OwnedCall::run, py::arg("arguments") = py::none(),
+           "Passes the call on, with other arguments if given, and returns its result.");
+
+  py::class_<Entered<PythonMode>>(module, "ModeScope")
+      .def(py::init<>())
+      .def("enter", &Entered<PythonMode>::enter<py::object>)
+      .def("exit", &Entered<PythonMode>::exit);
+}
+
+}  // namespace aleator::python

@@ -1,0 +1,21 @@
+#include <torch/csrc/Exceptions.h>
+
+#include "python/bindings.h"
+
+PYBIND11_MODULE(_C, module) {
+  namespace python = aleator::python;
+  // As torch raises them: RuntimeError and its kin, without a C++ backtrace.
+  py::register_local_exception_translator([](std::exception_ptr error) {
+    try {
+      std::rethrow_exception(std::move(error));
+    } catch (const c10::Error&) {
+      torch::translate_exception_to_python(std::current_exception());
+    } catch (const python_error&) {
+      torch::translate_exception_to_python(std::current_exception());
+    }
+  });
+  python::bind_modes(module);
+  python::bind_tracked(module);
+  python::bind_distributions(module);
+  python::bind_graph(module);
+}

@@ -1,0 +1,173 @@
+#include "aleator/wrapper/tracked/tracked.h"
+
+#include <torch/csrc/autograd/python_variable.h>
+
+#include "aleator/wrapper/tracked/deterministic.h"
+#include "aleator/wrapper/tracked/loop_log.h"
+#include "aleator/wrapper/tracked/reduce.h"
+#include "aleator/wrapper/tracked/stacking.h"
+#include "python/bindings.h"
+
+namespace aleator::python {
+namespace {
+
+using namespace pybind11::literals;
+using Plates = std::variant<std::vector<Plate>, Plate>;
+
+c10::ArrayRef<Plate> listed(const Plates& plates) {
+  return std::visit([](const auto& some) { return c10::ArrayRef<Plate>(some); }, plates);
+}
+
+// Never released, like the hook itself.
+PyObject* tracked_class = nullptr;
+
+// Left alone, torch would make the Python object a bare Tensor, whose repr cannot print samples.
+void make_python_object(const at::Tensor& tensor) {
+  if (Py_IsInitialized() == 0) return;
+  TORCH_CHECK(!c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer),
+              "torch.jit.trace would record a tracked tensor as a constant; trace with plain ones");
+  const py::gil_scoped_acquire locked;
+  // torch keeps the object alive for as long as the tensor is.
+  Py_XDECREF(THPVariable_Wrap(tensor, reinterpret_cast<PyTypeObject*>(tracked_class)));
+}
+
+// A descriptor whose value is `inside` to the Python code in `codes`, and `outside` to all other.
+struct ByCaller {
+  static PyObject* get(PyObject* /*self*/, PyObject* /*instance*/, PyObject* /*type*/) {
+    PyFrameObject* frame = PyEval_GetFrame();
+    const auto code = py::reinterpret_steal<py::object>(
+        frame != nullptr ? reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)) : nullptr);
+    const bool listed = std::ranges::find(codes, code.ptr()) != codes.end();
+    return Py_NewRef(listed ? inside : outside);
+  }
+
+  static py::object make(std::vector<py::object> callers, py::object for_them,
+                         py::object for_others) {
+    for (py::object& caller : callers) codes.push_back(caller.release().ptr());
+    inside = for_them.release().ptr();
+    outside = for_others.release().ptr();
+    static PyType_Slot slots[] = {{Py_tp_descr_get, reinterpret_cast<void*>(&get)}, {0, nullptr}};
+    static PyType_Spec spec = {"aleator.ByCaller", sizeof(PyObject), 0, Py_TPFLAGS_DEFAULT, slots};
+    return py::reinterpret_steal<py::object>(PyType_FromSpec(&spec))();
+  }
+
+  static inline std::vector<PyObject*> codes;
+  static inline PyObject* inside = nullptr;
+  static inline PyObject* outside = nullptr;
+};
+
+at::Tensor wrap_depending(const at::Tensor& t, const std::vector<Plate>& plates,
+                          const std::vector<at::Tensor>& sources) {
+  const at::Tensor hidden = wrap(t, plates);
+  internal::Dependence dependence = internal::dependence_of(hidden);
+  for (const at::Tensor& source : sources) dependence.add(internal::dependence_of(source));
+  return internal::alias_result(internal::stacked_of(hidden), internal::plates_of(hidden),
+                                std::move(dependence), hidden);
+}
+
+struct PythonLoopLog {
+  LoopLog::Options options;
+  Entered<LoopLog> scope;
+  std::map<std::string, int64_t> calls;
+};
+
+void bind_plate(py::module_& module) {
+  py::class_<Plate>(module, "Plate",
+                    "A hidden dimension, told apart from others by identity.\n\n"
+                    "`weights` has the shape [size] and is used as given; by default each index "
+                    "weighs 1 / size.")
+      .def(py::init([](std::string name, int64_t size, const std::optional<at::Tensor>& weights) {
+             return weights ? Plate(std::move(name), size, *weights) : Plate(std::move(name), size);
+           }),
+           "name"_a, "size"_a, "weights"_a = py::none())
+      .def_property_readonly("name", &Plate::name)
+      .def_property_readonly("size", &Plate::size)
+      .def_property_readonly("weights", &Plate::weights, "None if every index weighs the same.")
+      .def(
+          "__eq__", [](const Plate& a, const Plate& b) { return a == b; }, py::is_operator())
+      .def("__hash__", &Plate::id)
+      .def("__deepcopy__", [](const Plate& plate, const py::object& /*memo*/) { return plate; })
+      .def("__repr__", [](const Plate& plate) {
+        return py::str("Plate({!r}, {})").format(plate.name(), plate.size());
+      });
+}
+
+void bind_loop_log(py::module_& module) {
+  py::class_<PythonLoopLog>(module, "LoopLog",
+                            "Under `with`, counts the operators that run once for each sample.\n\n"
+                            "With `forbid`, they raise instead.")
+      .def(py::init([](bool forbid) { return PythonLoopLog{{.forbid = forbid}}; }),
+           "forbid"_a = false)
+      .def("__enter__",
+           [](PythonLoopLog& log) -> PythonLoopLog& {
+             log.scope.enter(log.options);
+             return log;
+           })
+      .def("__exit__",
+           [](PythonLoopLog& log, const py::args& /*error*/) {
+             if (log.scope.get() != nullptr) log.calls = log.scope.get()->calls();
+             log.scope.exit();
+           })
+      .def_property_readonly(
+          "calls",
+          [](const PythonLoopLog& log) {
+            return log.scope.get() != nullptr ? log.scope.get()->calls() : log.calls;
+          },
+          "From an operator's name to the number of its calls that looped.");
+}
+
+}  // namespace
+
+void bind_tracked(py::module_& module) {
+  bind_plate(module);
+  bind_loop_log(module);
+  module.def(
+      "wrap", [](const at::Tensor& t, const Plates& plates) { return wrap(t, listed(plates)); },
+      "t"_a, "plates"_a = py::tuple(),
+      "Hides the leading dimensions of `t` as these plates. With none, `t` is only tracked.");
+  module.def(
+      "unwrap",
+      [](const at::Tensor& t, const std::optional<Plates>& plates) {
+        return plates ? unwrap(t, listed(*plates)) : unwrap(t);
+      },
+      "t"_a, "plates"_a = py::none(),
+      "A plain tensor with these plates leading, by default `plates(t)`, expanded over any that "
+      "`t` lacks.\n\nAutograd goes through it; dependence does not.");
+  module.def(
+      "independent",
+      [](const at::Tensor& t, int64_t dim, const std::variant<std::string, Plate>& name) {
+        return std::visit([&](const auto& plate) { return independent(t, dim, plate); }, name);
+      },
+      "t"_a, "dim"_a, "name"_a,
+      "Hides `dim` as a plate of independent data. Pass one Plate to share it between tensors.");
+  module.def("tag", &tag, "t"_a, "label"_a, "An alias of `t` that also depends on `label`.");
+  module.def("tags", &tags, "t"_a, "The labels and draws that `t` depends on, sorted.");
+  module.def("plates", &plates, "t"_a, "The plates of `t`, oldest first.");
+
+  const auto over_plate =
+      [&](const char* name, at::Tensor (*function)(const at::Tensor&, const Plate&),
+          const char* doc) { module.def(name, function, "t"_a, "plate"_a, doc); };
+  over_plate("expand", &expand, "A copy of `t` for each index of the plate.");
+  over_plate("sum", &sum, "The sum over the plate, without its weights.");
+  over_plate("logsumexp", &logsumexp, "The log-sum-exp over the plate, without its weights.");
+  over_plate("mean", &mean, "The mean over the plate, by its weights.");
+  over_plate("variance", &variance, "The mean, by the plate's weights, of the squared deviation.");
+
+  // For the package's own Python code.
+  py::class_<internal::BlackBox>(module, "BlackBox")
+      .def(py::init<>())
+      .def("see", &internal::BlackBox::see)
+      .def("reveal", &internal::BlackBox::reveal)
+      .def("hide", &internal::BlackBox::hide);
+  module.def("wrap_depending", &wrap_depending);
+  module.def("depends_on_draw",
+             [](const at::Tensor& t) { return internal::dependence_of(t).has_owner(); });
+  module.def("report_read", [](const at::Tensor& t) { internal::dependence_of(t).report_read(); });
+  module.def("by_caller", &ByCaller::make);
+  module.def("set_tracked_class", [](py::type type) {
+    tracked_class = type.release().ptr();
+    internal::tracked_type().on_new_tensor(&make_python_object);
+  });
+}
+
+}  // namespace aleator::python

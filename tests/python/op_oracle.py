@@ -1,0 +1,296 @@
+"""Judges one of PyTorch's operator samples on tracked tensors, against a loop over plain ones."""
+
+import itertools
+import random
+import re
+import warnings
+from dataclasses import dataclass, field
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+
+import aleator as al
+
+FOREIGN_WORDS = re.compile("vmap|batching rule|batched ?tensor|functorch", re.IGNORECASE)
+# Their results are whatever was in memory.
+UNINITIALISED = re.compile("empty|^resize")
+# Their kernels trust these integers, so shuffled ones could crash the oracle itself.
+TRUSTS_INTEGERS = re.compile("lu_|ldl_|embedding_bag|segment_reduce|ctc_loss|max_unpool")
+
+
+@dataclass
+class Report:
+    checks: int = 0
+    wrong: list[str] = field(default_factory=list)
+    # Where the loop has an answer that one tensor could hold.
+    refused: list[str] = field(default_factory=list)
+    # Where it has none: the samples' results differ in shape, or are Python values.
+    no_answer: int = 0
+    looped: set[str] = field(default_factory=set)
+
+
+class RandomnessSpy(TorchDispatchMode):
+    drew = False
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if torch.Tag.nondeterministic_seeded not in func.tags:
+            return func(*args, **(kwargs or {}))
+        before = torch.get_rng_state()
+        result = func(*args, **(kwargs or {}))
+        self.drew |= not torch.equal(before, torch.get_rng_state())
+        return result
+
+
+def is_dense(value):
+    return isinstance(value, torch.Tensor) and value.layout == torch.strided
+
+
+def differentiable(tensor):
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def vary(example, shuffle, trusted):
+    """Another input like the example. Scaling keeps it in nearly any domain; shuffling may not."""
+    example = example.detach()
+    if shuffle and (differentiable(example) or not trusted):
+        count = example.numel()
+        # With replacement where that makes the number of zeros vary too.
+        picks = torch.randperm(count) if example.all() else torch.randint(count, (count,))
+        example = example.flatten()[picks].view(example.shape)
+    return example * (1 - 0.2 * torch.rand(()).item()) if differentiable(example) else example
+
+
+class Case:
+    """One call, with some of its tensors replaced by several samples under plates."""
+
+    def __init__(self, op, sample, form, layout, plates, shuffle):
+        self.op, self.form, self.layout, self.plates = op, form, layout, plates
+        self.leaves, self.spec = tree_flatten((sample.input, sample.args, sample.kwargs))
+        self.needs_grad = {i for i, x in enumerate(self.leaves) if is_dense(x) and x.requires_grad}
+        self.out = None
+        for i, example in enumerate(self.leaves):
+            if not is_dense(example):
+                continue
+            sizes = [plate.size for plate in layout.get(i, ())]
+            trusted = TRUSTS_INTEGERS.search(op.name)
+            count = torch.Size(sizes).numel()
+            samples = (
+                [vary(example, shuffle, trusted) for _ in range(count)] if sizes else [example]
+            )
+            self.leaves[i] = torch.stack(samples).view((*sizes, *example.shape)).detach()
+
+    def inputs(self, dtype):
+        leaves = [
+            x.to(dtype if x.dtype == torch.float32 else x.dtype, copy=True) if is_dense(x) else x
+            for x in self.leaves
+        ]
+        if self.form == "function":
+            for i in self.needs_grad:
+                leaves[i].requires_grad_()
+        return leaves
+
+    def call(self, leaves, prepare_out):
+        first, args, kwargs = tree_unflatten(leaves, self.spec)
+        if self.form == "in-place":
+            self.op.inplace_variant(first, *args, **kwargs)
+            return [first]
+        if self.form == "out":
+            outs = [prepare_out(torch.empty(0, dtype=dtype)) for dtype in self.out]
+            self.op(first, *args, **kwargs, out=outs[0] if len(outs) == 1 else tuple(outs))
+            return outs
+        return tree_leaves(self.op(first, *args, **kwargs))
+
+    def one_sample(self, leaves, index):
+        at = dict(zip(self.plates, index, strict=True))
+        return [
+            x[tuple(at[plate] for plate in self.layout.get(i, ()))].clone() if is_dense(x) else x
+            for i, x in enumerate(leaves)
+        ]
+
+    def loop(self, leaves):
+        """For each output, its value for every sample."""
+        indices = list(itertools.product(*(range(plate.size) for plate in self.plates)))
+        if self.form == "out":
+            first, args, kwargs = tree_unflatten(self.one_sample(leaves, indices[0]), self.spec)
+            self.out = [result.dtype for result in tree_leaves(self.op(first, *args, **kwargs))]
+        return [self.call(self.one_sample(leaves, index), lambda out: out) for index in indices]
+
+    def tracked(self, leaves):
+        wrapped = [
+            al.tag(al.wrap(x, self.layout[i]), str(i)) if i in self.layout else x
+            for i, x in enumerate(leaves)
+        ]
+        return self.call(wrapped, al.wrap)
+
+
+def stacked(samples, plates):
+    """Each output over all samples, or None if tensors cannot hold them."""
+    if any(len(sample) != len(samples[0]) for sample in samples):
+        return None
+    outputs = []
+    for values in zip(*samples, strict=True):
+        if all(is_dense(value) and value.shape == values[0].shape for value in values):
+            outputs.append(torch.stack(values).view((*(p.size for p in plates), *values[0].shape)))
+        elif all(value is None for value in values):
+            outputs.append(None)
+        else:
+            return None
+    return outputs
+
+
+def gradients(outputs, leaves, needs_grad):
+    generator = torch.Generator().manual_seed(0)
+    total = 0
+    for output in outputs:
+        if output is not None and differentiable(output):
+            mix = torch.randn(output.shape, generator=generator, dtype=torch.float64)
+            total = total + (output * mix.to(output.dtype)).sum().real
+    inputs = [leaves[i] for i in sorted(needs_grad)]
+    if not inputs or not torch.is_tensor(total) or not total.requires_grad:
+        return [torch.zeros_like(x) for x in inputs]
+    return [g.to_dense() for g in torch.autograd.grad(total, inputs, materialize_grads=True)]
+
+
+def difference(actual, expected, compare_values):
+    if len(actual) != len(expected):
+        return f"{len(actual)} results for {len(expected)}"
+    for got, wanted in zip(actual, expected, strict=True):
+        if got is None or wanted is None:
+            if got is not wanted:
+                return "a result is missing on one side"
+        elif got.shape != wanted.shape or got.dtype != wanted.dtype:
+            return f"{got.dtype} {list(got.shape)} for {wanted.dtype} {list(wanted.shape)}"
+        elif compare_values:
+            precise = got.dtype in (torch.float64, torch.complex128)
+            tolerance = {"rtol": 1e-6, "atol": 1e-8} if precise else {"rtol": 1e-4, "atol": 1e-5}
+            try:
+                torch.testing.assert_close(got, wanted, equal_nan=True, **tolerance)
+            except AssertionError as error:
+                return " ".join(str(error).split())
+    return None
+
+
+class NoOracleError(Exception):
+    """torch itself refuses the case."""
+
+
+def judge(case, dtype, report):
+    """Returns a verdict and its reason."""
+    plain = case.inputs(dtype)
+    try:
+        with RandomnessSpy() as spy, torch.no_grad():
+            case.loop(plain)
+        samples = case.loop(plain)
+    except Exception as error:
+        raise NoOracleError from error
+    expected = stacked(samples, case.plates)
+    exact = not spy.drew and not UNINITIALISED.search(case.op.name)
+
+    leaves = case.inputs(dtype)
+    try:
+        with warnings.catch_warnings(record=True) as caught, al.LoopLog() as log:
+            warnings.simplefilter("always")
+            results = case.tracked(leaves)
+    except Exception as error:
+        if FOREIGN_WORDS.search(str(error)):
+            return "wrong", f"the error speaks of vmap: {error}"
+        return "no answer" if expected is None else "refused", str(error)
+    report.looped |= set(log.calls)
+    if any(FOREIGN_WORDS.search(str(warning.message)) for warning in caught):
+        return "wrong", "a warning speaks of vmap"
+    if expected is None:
+        # Python values, such as sizes, are right if they are those of every sample.
+        same = not any(map(torch.is_tensor, results)) and all(s == results for s in samples)
+        return ("right", "") if same else ("wrong", "gave one answer where samples differ")
+
+    actual = [al.unwrap(x, case.plates) if torch.is_tensor(x) else x for x in results]
+    if problem := difference(actual, expected, exact):
+        return "wrong", problem
+    if not exact or case.form != "function":
+        return "right", ""
+    try:
+        wanted = gradients(expected, plain, case.needs_grad)
+    except Exception:
+        return "right", ""
+    try:
+        got = gradients(actual, leaves, case.needs_grad)
+    except Exception as error:
+        return "refused", f"backward: {error}"
+    if problem := difference(got, wanted, compare_values=True):
+        return "wrong", f"gradient: {problem}"
+    return "right", ""
+
+
+def layouts(tensors, first, second, form, rng):
+    """Which tensors get which plates: each mix under one plate, and two at random under two."""
+    if len(tensors) <= 3:
+        mixes = [c for n in range(len(tensors)) for c in itertools.combinations(tensors, n + 1)]
+    else:
+        mixes = [tuple(tensors), *((i,) for i in rng.sample(tensors, 4))]
+    options = [{i: (first,) for i in mix} for mix in mixes]
+    choices = [(), (first,), (second,), (second, first)]
+    options.append({i: rng.choice(choices) for i in tensors} | {rng.choice(tensors): choices[3]})
+    options.append({i: () for i in tensors})
+    if len(tensors) > 1:
+        options.append({i: choices[1 + n % 2] for n, i in enumerate(rng.sample(tensors, 2))})
+    # A target must be tracked, though it may lack the plates.
+    return [{tensors[0]: ()} | option for option in options] if form == "in-place" else options
+
+
+def check_case(op, sample, form, layout, report):
+    plates = list(dict.fromkeys(plate for own in layout.values() for plate in own))
+    for shuffle in (True, False):
+        case = Case(op, sample, form, layout, plates, shuffle)
+        try:
+            verdict, reason = judge(case, torch.float32, report)
+        except NoOracleError:
+            continue
+        # Float32 rounding can differ between one sample and many. A real fault survives float64.
+        if verdict == "wrong" and "not close" in reason and torch.float64 in op.dtypes:
+            try:
+                verdict, reason = judge(case, torch.float64, report)
+            except NoOracleError:
+                pass
+        report.checks += 1
+        where = f"{form} {sample.summary()} {layout}: {reason}"
+        if verdict == "no answer":
+            report.no_answer += 1
+        elif verdict != "right":
+            (report.wrong if verdict == "wrong" else report.refused).append(where)
+        return
+
+
+def check_operator(op, most_samples, seed=0):
+    """Checks up to `most_samples` of the operator's samples, in every form that it has."""
+    rng = random.Random(f"{seed} {op.full_name}")
+    report = Report()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        samples = list(op.sample_inputs("cpu", torch.float32, requires_grad=op.supports_autograd))
+        for sample in rng.sample(samples, min(most_samples, len(samples))):
+            torch.manual_seed(rng.getrandbits(32))
+            leaves = tree_leaves((sample.input, sample.args, sample.kwargs))
+            tensors = [i for i, leaf in enumerate(leaves) if is_dense(leaf)]
+            if not tensors:
+                continue
+            # The size of a visible dimension, so that torch would not notice a mix-up.
+            size = next((n for n in leaves[tensors[0]].shape if 2 <= n <= 5), 3)
+            first, second = al.Plate("first", size), al.Plate("second", 2)
+            forms = ["function"]
+            if op.inplace_variant and is_dense(sample.input) and not sample.broadcasts_input:
+                forms.append("in-place")
+            if op.supports_out:
+                forms.append("out")
+            for form in forms:
+                options = layouts(tensors, first, second, form, rng)
+                for layout in rng.sample(options, 2) if form == "out" else options:
+                    check_case(op, sample, form, layout, report)
+    return report
+
+
+def operators():
+    # It takes seconds to import.
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return [op for op in op_db if torch.float32 in op.supported_dtypes("cpu")]
