@@ -34,6 +34,10 @@ class MirrorMeta final : public AutogradMeta {
     TORCH_CHECK(node() == nullptr || !wrapper_->inner().is_leaf(),
                 "grad: cannot set the gradient of a ", wrapper_->type().name(),
                 " tensor; set that of the plain tensor that it came from");
+    TORCH_CHECK(wrapper_->is_alone(), "a custom autograd Function wrote to a ",
+                wrapper_->type().name(),
+                " tensor that has aliases, which would lose its gradient; ",
+                "give it a clone, or call it through deterministic");
     return wrapped_gradient_;
   }
 
@@ -68,7 +72,7 @@ void expect_gradient(torch::autograd::Node& node, const at::TensorOptions& optio
                           options.dtype().toScalarType());
 }
 
-void mirror(Wrapper& wrapper, NodePtr node) {
+void mirror(Wrapper& wrapper, const NodePtr& node) {
   if (wrapper.is_inference()) return;
   expect_gradient(*node, at::device(wrapper.device()).dtype(wrapper.dtype()), wrapper.sym_sizes());
   wrapper.set_autograd_meta(std::make_unique<MirrorMeta>(wrapper, node));

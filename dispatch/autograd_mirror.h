@@ -34,7 +34,7 @@ class MirrorNode : public torch::autograd::Node {
 void expect_gradient(torch::autograd::Node& node, const at::TensorOptions& options,
                      c10::SymIntArrayRef sizes);
 
-void mirror(Wrapper& wrapper, NodePtr node);
+void mirror(Wrapper& wrapper, const NodePtr& node);
 
 enum class MirrorState : uint8_t { kInStep, kAskedToRequireGrad, kCustomFunction };
 MirrorState mirror_state(const Wrapper& wrapper);

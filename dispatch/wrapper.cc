@@ -67,7 +67,7 @@ Wrapper::Wrapper(const WrapperType& type, at::Tensor&& inner, const Appearance& 
 }
 
 Wrapper::~Wrapper() {
-  if (extra_meta_.get() == &type_->messages_) (void)extra_meta_.release();
+  if (extra_meta_.get() == &type_->messages_) std::ignore = extra_meta_.release();
 }
 
 void Wrapper::show(const Appearance& appearance) {

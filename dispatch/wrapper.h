@@ -90,6 +90,9 @@ class Wrapper : public c10::TensorImpl {
   // alias, or its gradient.
   virtual at::Tensor rewrap(at::Tensor other) const = 0;
 
+  // False if the type knows of other wrappers that see writes to this one.
+  virtual bool is_alone() const { return true; }
+
   // Whether a wrapper of this type lies anywhere beneath this one.
   bool hides(const WrapperType& type) const;
 

@@ -1,8 +1,7 @@
 PACKAGE_FILES = glob([
     "aleator/*.py",
     "aleator/*.pyi",
-    "aleator/py.typed",
-])
+]) + ["aleator/py.typed"]
 
 cc_binary(
     name = "site/aleator/_C.so",

@@ -26,12 +26,18 @@ class TorchDistribution final : public Distribution {
 
   std::string name() const override { return py::str(py::type::of(object_).attr("__name__")); }
   std::vector<at::Tensor> parameters() const override { return parameters_; }
-  bool has_rsample() const override { return py::bool_(object_.attr("has_rsample")); }
+  bool has_rsample() const override { return py::bool_(helpers_.attr("has_rsample")(object_)); }
+  bool has_moving_support() const override {
+    return py::bool_(helpers_.attr("has_moving_support")(object_));
+  }
   bool has_enumerate_support() const override {
     return py::bool_(object_.attr("has_enumerate_support"));
   }
   at::Tensor log_prob(const at::Tensor& value) const override {
     return helpers_.attr("log_prob")(object_, value).cast<at::Tensor>();
+  }
+  at::Tensor prob(const at::Tensor& value) const override {
+    return helpers_.attr("prob")(object_, value).cast<at::Tensor>();
   }
   at::Tensor enumerate_support() const override {
     return object_.attr("enumerate_support")().cast<at::Tensor>();
@@ -84,10 +90,10 @@ void bind_estimators(py::module_& module) {
       .def(py::init<int64_t>(), "samples"_a = 1);
   py::class_<Enumerate, Estimator>(module, "Enumerate", "Sums exactly over every joint outcome.")
       .def(py::init<>());
-  py::class_<ScoreFunction, Estimator>(
-      module, "ScoreFunction",
-      "REINFORCE, for any distribution and cost.\n\nThe default baseline is leave-one-out where "
-      "that is possible, and otherwise none.")
+  py::class_<ScoreFunction, Estimator>(module, "ScoreFunction",
+                                       "REINFORCE, for any cost and any distribution whose support "
+                                       "is fixed.\n\nThe default baseline is leave-one-out where "
+                                       "that is possible, and otherwise none.")
       .def(py::init([](int64_t samples, const Baseline* given) {
              return ScoreFunction(samples, given != nullptr ? *given : Baseline());
            }),

@@ -57,10 +57,13 @@ struct ByCaller {
 };
 
 at::Tensor wrap_depending(const at::Tensor& t, const std::vector<Plate>& plates,
-                          const std::vector<at::Tensor>& sources) {
+                          const std::vector<at::Tensor>& sources, bool mixed) {
   const at::Tensor hidden = wrap(t, plates);
   internal::Dependence dependence = internal::dependence_of(hidden);
   for (const at::Tensor& source : sources) dependence.add(internal::dependence_of(source));
+  if (mixed) {
+    for (const Plate& plate : plates) dependence.mix(plate.id());
+  }
   return internal::alias_result(internal::stacked_of(hidden), internal::plates_of(hidden),
                                 std::move(dependence), hidden);
 }
@@ -159,7 +162,7 @@ void bind_tracked(py::module_& module) {
       .def("see", &internal::BlackBox::see)
       .def("reveal", &internal::BlackBox::reveal)
       .def("hide", &internal::BlackBox::hide);
-  module.def("wrap_depending", &wrap_depending);
+  module.def("wrap_depending", &wrap_depending, "t"_a, "plates"_a, "sources"_a, "mixed"_a = false);
   module.def("depends_on_draw",
              [](const at::Tensor& t) { return internal::dependence_of(t).has_owner(); });
   module.def("report_read", [](const at::Tensor& t) { internal::dependence_of(t).report_read(); });

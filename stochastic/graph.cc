@@ -17,7 +17,6 @@ namespace {
 using internal::Dependence;
 using internal::dependence_of;
 using internal::plates_of;
-using internal::PlateSet;
 using internal::Tracked;
 
 // Everything the program has read, and so may have branched on. Tensors can outlive their graph and
@@ -152,8 +151,9 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
       .differentiates_credits = draw.differentiates_credits,
   });
   ++graph.occurrences[name];
-  return internal::alias_result(internal::stacked_of(value), plates_of(value),
-                                std::move(dependence), value);
+  // A copy, because the caller may write to it, and `log_prob` has saved the original.
+  return internal::fresh_result(internal::stacked_of(value).clone(), plates_of(value),
+                                std::move(dependence));
 }
 
 void Graph::add_cost(const std::string& name, const at::Tensor& cost) {

@@ -35,13 +35,14 @@ check() {
 tidy() { ./dev compile_commands && "$bin/python" tools/tidy.py "$bin/clang-tidy" "$cache/tidy"; }
 
 check clang-format "$bin/clang-format" --dry-run --Werror "${cpp[@]}"
-# The warnings left out ask for rules_cc, which would need the network.
+# The warnings left out ask for rules_cc and rules_shell, which would need the network.
 check buildifier "$bin/buildifier" -mode=check -lint=warn \
-  -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite \
+  -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-toolchain,-native-cc-toolchain-suite,-native-sh-test \
   "${starlark[@]}"
 check ruff "$bin/ruff" check --quiet .
 check "ruff format" "$bin/ruff" format --check --quiet .
-check mypy "$bin/mypy" "${python_source[@]}"
+check mypy "$bin/mypy" --python-executable "$(environment sdk)/bin/python" --cache-dir "$cache/mypy" \
+  "${python_source[@]}"
 check shellcheck "$bin/shellcheck" --external-sources "${shell[@]}"
 check clang-tidy tidy
 [[ ${#failed[@]} == 0 ]] || fail "lint failed: ${failed[*]}"

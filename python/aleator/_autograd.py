@@ -52,12 +52,15 @@ def _grad(outputs: Any, inputs: Any, grad_outputs: Any = None, **options: Any) -
     gradients = torch.autograd.grad(
         [_unwrapped(output) for output in outputs],
         [_unwrapped(value) for value in inputs],
-        _seeds(outputs, grad_outputs),  # type: ignore[arg-type]
+        _seeds(outputs, grad_outputs),
         **options,
     )
     sources = [t for t in (*outputs, *inputs, *_as_tuple(grad_outputs)) if torch.is_tensor(t)]
+    # Going backwards through a plate reduction mixes samples that the forward pass did not.
     return tuple(
-        None if gradient is None else _C.wrap_depending(gradient, _plates(value), sources)
+        None
+        if gradient is None
+        else _C.wrap_depending(gradient, _plates(value), sources, mixed=True)
         for gradient, value in zip(gradients, inputs, strict=True)
     )
 
@@ -77,7 +80,7 @@ def _backward(tensors: Any, grad_tensors: Any = None, inputs: Any = None, **opti
         )
     torch.autograd.backward(
         [_unwrapped(t) for t in tensors],
-        _seeds(tensors, grad_tensors),  # type: ignore[arg-type]
+        _seeds(tensors, grad_tensors),
         inputs=None if inputs is None else [_unwrapped(value) for value in inputs],
         **options,
     )

@@ -32,7 +32,7 @@ class TrackedTensor(torch.Tensor):
     __module__ = "aleator"
     __torch_function__ = TORCH_FUNCTION
 
-    def __repr__(self, *, tensor_contents: object = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         samples = repr(_C.unwrap(self)).replace("\n", "\n" + " " * len("tracked("))
         return f"tracked({samples}, plates={_C.plates(self)}, tags={_C.tags(self)})"
 
@@ -48,7 +48,21 @@ class TrackedTensor(torch.Tensor):
             place = caller.f_globals.get("__name__", ""), caller.f_code.co_qualname
             if over_samples := _ARGUMENT_CHECKS.get(place):
                 return bool(over_samples(_C.unwrap(self)))
-        return super().__bool__()
+        return bool(_read(self, "bool"))
+
+    # `torch.tensor([z, z])` calls these with Aleator's dispatch key switched off.
+
+    def __float__(self) -> float:
+        return float(_read(self, "float"))
+
+    def __int__(self) -> int:
+        return int(_read(self, "int"))
+
+    def __index__(self) -> int:
+        return _read(self, "int").__index__()
+
+    def __complex__(self) -> complex:
+        return complex(_read(self, "complex"))
 
     def tolist(self) -> Any:
         return _read(self, "tolist").tolist()
@@ -70,6 +84,10 @@ class TrackedTensor(torch.Tensor):
         raise RuntimeError(
             "pickle: plates and tags mean nothing outside this process; save aleator.unwrap(value)"
         )
+
+    @property
+    def is_leaf(self) -> bool:  # type: ignore[override]
+        return _C.unwrap(self).is_leaf
 
     @property
     def grad(self) -> torch.Tensor | None:
@@ -101,7 +119,7 @@ class TrackedTensor(torch.Tensor):
 
     # These two pick a back end by the tensor's highest dispatch key, which here is Aleator's.
 
-    def new(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+    def new(self, *args: Any, **kwargs: Any) -> Any:
         made = _C.unwrap(self).new(*args, **kwargs)
         is_shape = all(isinstance(arg, int | torch.Size) for arg in args)
         return self.new_empty(made.shape, device=made.device) if is_shape else made
@@ -113,8 +131,9 @@ class TrackedTensor(torch.Tensor):
 def _refuse_plates(tensor: torch.Tensor, operation: str) -> None:
     if plates := _C.plates(tensor):
         raise RuntimeError(
-            f"{operation}: there is one value for each sample of {plates}; read them all with "
-            "aleator.unwrap(value), or run the code under aleator.deterministic"
+            f"{operation}: there is one value for each sample of {plates}; branch with "
+            "torch.where, collect with torch.stack, run the code under aleator.deterministic, or "
+            "read them all with aleator.unwrap(value)"
         )
 
 

@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.distributions import Distribution, Transform
+from torch.distributions import Dirichlet, Distribution, Transform
 
 from aleator import _C
 
 _HOLDERS = (Distribution, Transform, torch.nn.Module, torch.distributions.constraints.Constraint)
 
 
-def _walk(value: object, seen: set[int]) -> Iterator[torch.Tensor]:
+def _walk(value: object, seen: set[int]) -> Iterator[object]:
+    """The value and everything that it holds, each once."""
     if id(value) in seen:
         return
     seen.add(id(value))
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
+    yield value
+    if isinstance(value, list | tuple):
         for part in value:
             yield from _walk(part, seen)
     elif isinstance(value, (dict, *_HOLDERS)):
@@ -29,9 +29,41 @@ def _walk(value: object, seen: set[int]) -> Iterator[torch.Tensor]:
                 yield from _walk(part, seen)
 
 
-def tensors_in(distribution: Distribution) -> list[torch.Tensor]:
+def tensors_in(holder: object) -> list[torch.Tensor]:
     """Every tensor that it holds, at any depth: `arg_constraints` may name only some."""
-    return list(_walk(distribution, set()))
+    return [part for part in _walk(holder, set()) if isinstance(part, torch.Tensor)]
+
+
+def _parts(distribution: Distribution) -> list[Distribution]:
+    return [part for part in _walk(distribution, set()) if isinstance(part, Distribution)]
+
+
+def _support(distribution: Distribution) -> Any:
+    try:
+        return distribution.support
+    except NotImplementedError:
+        return None
+
+
+def has_rsample(distribution: Distribution) -> bool:
+    # A discrete `rsample` is a straight-through one, whose gradient is biased.
+    return distribution.has_rsample and not getattr(_support(distribution), "is_discrete", False)
+
+
+def has_moving_support(distribution: Distribution) -> bool:
+    supports = [_support(part) for part in _parts(distribution)]
+    return torch.is_grad_enabled() and any(end.requires_grad for end in tensors_in(supports))
+
+
+def prob(distribution: Distribution, value: torch.Tensor) -> torch.Tensor:
+    """Exact at probabilities of 0 and 1, which torch's `log_prob` clamps."""
+    for name in ("Bernoulli", "Categorical", "OneHotCategorical"):
+        same_density = type(distribution).log_prob is getattr(torch.distributions, name).log_prob
+        given = vars(getattr(distribution, "_categorical", distribution))
+        if same_density and given["_param"] is given.get("probs"):
+            exact: _C.Distribution = getattr(_C, name)(probs=given["probs"])
+            return exact.prob(value)
+    return log_prob(distribution, value).exp()
 
 
 def _for_each_sample(
@@ -60,12 +92,27 @@ def _unless_it_branches(action: Callable[[], torch.Tensor]) -> torch.Tensor | No
         raise
 
 
+def _refuse_second_derivatives(_: torch.Tensor) -> None:
+    if torch.is_grad_enabled():
+        raise RuntimeError(
+            "torch's Beta and Dirichlet draws have no second derivative; use ScoreFunction"
+        )
+
+
+def _draw(distribution: Distribution, method: str, shape: list[int]) -> torch.Tensor:
+    value: torch.Tensor = getattr(distribution, method)(torch.Size(shape))
+    # torch would leave the missing terms out without a word.
+    if value.requires_grad and any(isinstance(part, Dirichlet) for part in _parts(distribution)):
+        _C.unwrap(value).register_hook(_refuse_second_derivatives)  # type: ignore[no-untyped-call]
+    return value
+
+
 def draw_together(distribution: Distribution, method: str, shape: list[int]) -> torch.Tensor | None:
-    return _unless_it_branches(lambda: getattr(distribution, method)(torch.Size(shape)))
+    return _unless_it_branches(lambda: _draw(distribution, method, shape))
 
 
 def draw_one_by_one(distribution: Distribution, method: str, shape: list[int]) -> torch.Tensor:
-    return _for_each_sample(distribution, lambda one: getattr(one, method)(torch.Size(shape)))
+    return _for_each_sample(distribution, lambda one: _draw(one, method, shape))
 
 
 def log_prob(distribution: Distribution, value: torch.Tensor) -> torch.Tensor:

@@ -52,6 +52,9 @@ class Distribution {
   virtual at::Tensor enumerate_support() const { lacks("enumerate_support"); }
   virtual bool has_enumerate_support() const { return false; }
 
+  // Whether the ends of the support depend on a tensor that requires grad, as a Uniform's can.
+  virtual bool has_moving_support() const { return false; }
+
  protected:
   explicit Distribution(at::IntArrayRef batch_shape, at::IntArrayRef event_shape = {})
       : batch_shape_(batch_shape), event_shape_(event_shape) {}

@@ -10,6 +10,9 @@ ScoreFunction::ScoreFunction(int64_t samples, Baseline baseline)
 }
 
 Draw ScoreFunction::draw(const Site& site) const {
+  TORCH_CHECK(!site.distribution().has_moving_support(), "sample '", site.name(),
+              "': ScoreFunction would be biased, because the support of this ",
+              site.distribution().name(), " moves with its parameters; use Pathwise");
   const std::optional<Plate> samples = site.sample_plate(samples_);
   Baseline::Estimate estimate = baseline_.prepare(site, samples);
   Draw draw{.value = site.sample(samples)};
@@ -20,7 +23,7 @@ Draw ScoreFunction::draw(const Site& site) const {
   if (!estimate) return draw;
   // 1 - p(z; new) / p(z; old) has mean 0 for all parameters, so every derivative of it has too.
   draw.correction = [estimate = std::move(estimate), log_prob](c10::ArrayRef<Credit> credits) {
-    const at::Tensor baseline = estimate(credits);
+    at::Tensor baseline = estimate(credits);
     if (!baseline.defined()) return baseline;
     return log_prob.sub(log_prob.detach()).expm1().mul(baseline.to(log_prob.options()).neg());
   };

@@ -1,5 +1,5 @@
-// The score-function (REINFORCE) estimator, for any distribution and any cost, with unbiased
-// derivatives of every order.
+// The score-function (REINFORCE) estimator, for any cost and any distribution whose support is
+// fixed, with unbiased derivatives of every order.
 //
 // Williams, "Simple Statistical Gradient-Following Algorithms for Connectionist Reinforcement
 // Learning", 1992. Foerster et al., "DiCE: The Infinitely Differentiable Monte Carlo Estimator",

@@ -4,7 +4,10 @@
         size = "medium",
         srcs = ["pytest.sh"],
         args = ["$(location %s)" % file],
-        data = glob(["*.py"]) + ["//python:package"],
+        data = glob(["*.py"]) + [
+            "//docs:python.md",
+            "//python:package",
+        ],
     )
     for file in glob(["test_*.py"])
 ]

@@ -1,5 +1,6 @@
 """Judges one of PyTorch's operator samples on tracked tensors, against a loop over plain ones."""
 
+import contextlib
 import itertools
 import random
 import re
@@ -248,10 +249,8 @@ def check_case(op, sample, form, layout, report):
             continue
         # Float32 rounding can differ between one sample and many. A real fault survives float64.
         if verdict == "wrong" and "not close" in reason and torch.float64 in op.dtypes:
-            try:
+            with contextlib.suppress(NoOracleError):
                 verdict, reason = judge(case, torch.float64, report)
-            except NoOracleError:
-                pass
         report.checks += 1
         where = f"{form} {sample.summary()} {layout}: {reason}"
         if verdict == "no answer":

@@ -6,7 +6,7 @@ import aleator as al
 
 
 def assert_per_sample(function, *examples, parameters=(), plated=None):
-    """Compares values and gradients, with the examples at `plated` (default: all) under two plates."""
+    """Compares values and gradients, with the examples at `plated`, or all, under two plates."""
     first, second = al.Plate("first", 3), al.Plate("second", 2)
     plated = range(len(examples)) if plated is None else plated
     inputs = [varied(x) if i in plated else x.clone() for i, x in enumerate(examples)]

@@ -122,7 +122,12 @@ def test_any_torch_distribution(name):
     copies = torch.full((runs,), 0.3, requires_grad=True)
     graph = al.Graph()
     distribution = make(al.independent(copies, 0, "runs"))
-    z = graph.sample("z", distribution, al.ScoreFunction(2, al.NoBaseline()))
+    if name in ("GeneralizedPareto", "Uniform"):
+        with pytest.raises(RuntimeError, match="support .* moves"):
+            graph.sample("z", distribution, al.ScoreFunction())
+        z = graph.sample("z", distribution, al.Pathwise(2))
+    else:
+        z = graph.sample("z", distribution, al.ScoreFunction(2, al.NoBaseline()))
     assert al.tags(z) == ["z"]
     assert [plate.size for plate in al.plates(z)] == [runs, 2]
 
@@ -131,15 +136,18 @@ def test_any_torch_distribution(name):
     assert same_mean(ours, theirs)
     assert same_mean((ours - theirs.mean()) ** 2, (theirs - theirs.mean()) ** 2)
 
-    graph.add_cost("cost", z.sum() * 0 + 1)
-    graph.backward()
-    score = make(plain).log_prob(al.unwrap(z)).mean()
-    assert_close(copies.grad.sum(), torch.autograd.grad(score, plain)[0])
+    if not z.requires_grad:
+        graph.add_cost("cost", z.sum() * 0 + 1)
+        graph.backward()
+        score = make(plain).log_prob(al.unwrap(z)).mean()
+        assert_close(copies.grad.sum(), torch.autograd.grad(score, plain)[0])
     # Nothing above, validation included, counts as control flow.
     assert al.tags(graph.sample("next", D.Normal(0.0, 1.0))) == ["next"]
 
 
-@pytest.mark.parametrize("name", ["Beta", "Dirichlet", "Gamma", "MultivariateNormal", "Shifted"])
+@pytest.mark.parametrize(
+    "name", ["Beta", "Dirichlet", "Gamma", "MultivariateNormal", "Shifted", "Uniform"]
+)
 def test_pathwise_gradients_match_torchs(name):
     copies = torch.full((RUNS,), 0.3, requires_grad=True)
     graph = al.Graph()
@@ -166,6 +174,35 @@ def test_enumeration(module):
     graph.add_cost("cost", v * torch.tensor([0.0, 2.0])[k])
     assert_close(graph.backward(), torch.tensor(0.41))
     assert_close(p.grad, torch.tensor(0.7))
+
+
+@pytest.mark.parametrize("module", [D, al.distributions])
+def test_enumeration_is_exact_at_certainty(module):
+    p = torch.tensor(0.0, requires_grad=True)
+    graph = al.Graph()
+    graph.add_cost("coin", graph.sample("u", module.Bernoulli(probs=p), al.Enumerate()))
+    k = graph.sample("k", module.Categorical(probs=torch.tensor([1.0, 0])), al.Enumerate())
+    graph.add_cost("die", torch.tensor([2, torch.inf])[k])
+    assert (graph.backward(), p.grad) == (2, 1)
+
+
+def test_torchs_biased_gradients_are_not_taken():
+    t = torch.tensor(0.3, requires_grad=True)
+    graph = al.Graph()
+    assert not graph.sample("z", FAMILIES["OneHotCategoricalStraightThrough"](t)).requires_grad
+    graph.add_cost("cost", graph.sample("beta", FAMILIES["Beta"](t)))
+    with pytest.raises(RuntimeError, match="second derivative"):
+        torch.autograd.grad(graph.surrogate(), t, create_graph=True)
+
+
+def test_a_gradient_through_a_plate_mean_credits_every_datum():
+    data, logits = al.Plate("data", 2), torch.zeros(2, requires_grad=True)
+    graph = al.Graph()
+    z = graph.sample("z", D.Bernoulli(logits=al.wrap(logits, data)))
+    a = al.wrap(torch.ones(2, requires_grad=True), data)
+    (slope,) = torch.autograd.grad((z + 1) * al.mean(a, data), a)
+    graph.add_cost("cost", slope * al.wrap(torch.tensor([1.0, 5]), data))
+    assert_close(graph.backward() * (al.unwrap(z) - 0.5), logits.grad)
 
 
 def test_validation_stays_on():
@@ -206,7 +243,6 @@ def train(results, index):
     for _ in range(100):
         graph = al.Graph(particles=4, generator=generator)
         z = graph.sample("z", al.distributions.Bernoulli(logits=logits), estimator)
-        z = z.clone()
         z.view(-1).mul_(1)
         graph.add_cost("cost", (z - torch.tensor([1.0, 0.0, 1.0])).square().sum())
         optimiser.zero_grad()

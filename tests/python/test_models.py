@@ -130,7 +130,45 @@ def count(x, i):
     return counts
 
 
+def cube(x):
+    return x[:, None, None] * torch.arange(27.0).view(3, 3, 3)
+
+
+def assign_beside_an_index(x, i):
+    out = cube(x)
+    out[i[0], :, [2, 0, 1]] = torch.outer(x, x.exp())
+    out[0, i[1]] = i
+    return out
+
+
+def alias_rows(x, i):
+    table, k = cube(x), i[0].clone()
+    u, v, inner = table[k], table[k], table[k][i[1]]
+    column = v[:, 0]
+    k.zero_()
+    table *= 10
+    u += 1
+    v += x
+    return torch.cat([table.flatten(), u.flatten(), inner, column])
+
+
+def packed(x, i):
+    sequence = nn.utils.rnn.pack_padded_sequence(torch.outer(x, x)[:, :2, None], [3, 2])
+    return nn.utils.rnn.pad_packed_sequence(PACKED_GRU(sequence)[0])[0]
+
+
+PACKED_GRU = nn.GRU(1, 2, dtype=torch.float64)
+
 SNIPPETS = {
+    "scalar_then_index": lambda x, i: cube(x)[i[0], :, [2, 0, 1]],
+    "index_then_scalar": lambda x, i: cube(x)[None][:, i, ..., i[0]],
+    "scalar_then_mask": lambda x, i: cube(x)[i[0], :, torch.tensor([True, False, True])],
+    "scalar_between": lambda x, i: cube(x)[..., None][:, i, i[0], [0, 0, 0]],
+    "assign_beside_an_index": assign_beside_an_index,
+    "alias_rows": alias_rows,
+    "packed": packed,
+    "half": lambda x, i: (torch.tensor([1e-3]).half() * (x[0].abs() + 1e5).float()).detach(),
+    "narrow_integers": lambda x, i: torch.tensor([0, 2], dtype=torch.int32) == i[0] + 2**32,
     "lookup": lambda x, i: x[i[0]] + torch.arange(3.0)[i[1]],
     "column": lambda x, i: torch.outer(x, x)[:, i[0]],
     "fancy": lambda x, i: x[None, i, None][..., 0] + x[[0, 2]].sum(),
@@ -235,6 +273,13 @@ def test_a_custom_function_whose_output_drops_a_plate_is_refused():
     rounded, _ = Scaled.apply(x, al.independent(scales, 0, "samples"))
     with pytest.raises(RuntimeError, match="deterministic"):
         al.unwrap(rounded).sum().backward()
+
+
+def test_a_custom_function_that_writes_to_an_alias_is_refused():
+    x = al.independent(randn(2, 3, requires_grad=True), 0, "samples") * 1
+    for target in (x[0], x[al.tag(torch.tensor(0), "z")]):
+        with pytest.raises(RuntimeError, match="aliases"):
+            Doubled.apply(target)
 
 
 def test_a_users_operator():

@@ -75,6 +75,7 @@ def test_printing_shows_samples_plates_and_tags():
 
 
 READS = [bool, float, torch.Tensor.item, np.asarray, torch.from_dlpack]
+READS += [lambda x: torch.tensor([x]), lambda x: torch.tensor([x.long()])]
 READS += [lambda x: x.tolist(), lambda x: x.numpy(), lambda x: [0, 1, 2][x.long()]]
 
 
@@ -130,6 +131,15 @@ def test_grad_and_hooks():
     assert al.unwrap(y.grad).tolist() == [60, 120]
     with pytest.raises(RuntimeError, match=r"graph\.backward"):
         z.backward()
+
+
+def test_a_tracked_leaf_can_be_optimised():
+    x = torch.nn.Parameter(plated())
+    al.unwrap(x * x).sum().backward()
+    optimiser = torch.optim.SGD([x], lr=0.25)
+    optimiser.step()
+    optimiser.zero_grad()
+    assert (al.unwrap(x).tolist(), x.grad) == ([0.5, 1], None)
 
 
 def test_backward_on_a_merely_tagged_value():

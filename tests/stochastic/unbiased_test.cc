@@ -58,7 +58,7 @@ Tensor exact_mean(const Model& model, const Estimators& estimators, int64_t part
 }
 
 template <class Kind, class... Arguments>
-std::shared_ptr<const Estimator> use(Arguments... arguments) {
+std::shared_ptr<const Estimator> use(const Arguments&... arguments) {
   return std::make_shared<Kind>(arguments...);
 }
 
@@ -191,14 +191,17 @@ TEST(Unbiased, DataPlates) {
 TEST(Unbiased, AWriteThroughAHiddenViewMixesThePlate) {
   const Tensor batch = values({1, -2});
   const Tensor expected = truth([&](const Tensor& theta, const Flip& flip, const Pay& pay) {
-    pay((flip(theta * batch).sum() * batch).exp().mean());
+    const Tensor z = flip(theta * batch);
+    pay((z.sum() * batch).exp().mean() + z[1] * batch[0] / 2);
   });
   const auto build = [&](Graph& graph, Script& script, const Tensor& theta) {
     const Plate data("data", 2);
     const Tensor x = independent(batch, 0, data);
-    const Tensor all = wrap(values({0, 0}), {});
-    independent(all, 0, data).copy_(graph.sample("z", Coin(script, theta * x)));
+    const Tensor all = wrap(values({0, 0, 0}), {});
+    const Tensor shifted = independent(all.slice(0, 1), 0, data);
+    independent(all.slice(0, 0, 2), 0, data).copy_(graph.sample("z", Coin(script, theta * x)));
     graph.add_cost("cost", (all.sum() * x).exp());
+    graph.add_cost("neighbour", shifted * x);
   };
   EXPECT_TRUE(close(exact_mean(build), expected));
 }

@@ -3,8 +3,8 @@
 // depend on. A plain tensor that shares the memory cannot be told. So they remember it as their
 // *lender*, and move to a copy before a write that brings new dependence.
 //
-// `table[z]` is a view for one sample, but must be a copy for many. It remembers its *origin*, and
-// a write to it is written back there.
+// `table[z]` is a view for one sample, but must be a copy for many. It remembers its *origin*: a
+// write to it is written back there, and a write there is read into it again.
 #include <ATen/core/grad_mode.h>
 
 #include <mutex>
@@ -29,6 +29,32 @@ at::Tensor same_view(const at::Tensor& view, const at::Tensor& original, const a
       .as_strided(view.sizes(), view.strides(), view.storage_offset() - original.storage_offset());
 }
 
+using Roll = c10::SmallVector<c10::weak_intrusive_ptr<Tracked>, 2>;
+
+// Call this with the lock held.
+void enrol(Roll& roll, const Tracked& tensor) {
+  if (roll.size() == roll.capacity()) {
+    const auto expired = [](const auto& weak) { return weak.expired(); };
+    roll.erase(std::remove_if(roll.begin(), roll.end(), expired), roll.end());
+    roll.reserve(2 * roll.size());
+  }
+  auto* pointer = const_cast<Tracked*>(&tensor);
+  c10::raw::weak_intrusive_ptr::incref(pointer);
+  roll.push_back(c10::weak_intrusive_ptr<Tracked>::reclaim(pointer));
+}
+
+std::vector<c10::intrusive_ptr<Tracked>> living(const Roll& roll) {
+  const Roll copy = [&] {
+    const std::lock_guard lock(aliases_mutex);
+    return roll;
+  }();
+  std::vector<c10::intrusive_ptr<Tracked>> tensors;
+  for (const auto& weak : copy) {
+    if (auto alive = weak.lock()) tensors.push_back(std::move(alive));
+  }
+  return tensors;
+}
+
 }  // namespace
 
 struct Tracked::Aliases {
@@ -38,19 +64,11 @@ struct Tracked::Aliases {
     c10::weak_intrusive_ptr<Tracked> copy;
   };
 
-  void add(const Tracked& member) {
-    if (members.size() == members.capacity()) {
-      members.erase(std::remove_if(members.begin(), members.end(),
-                                   [](const auto& weak) { return weak.expired(); }),
-                    members.end());
-      members.reserve(2 * members.size());
-    }
-    auto* pointer = const_cast<Tracked*>(&member);
-    c10::raw::weak_intrusive_ptr::incref(pointer);
-    members.push_back(c10::weak_intrusive_ptr<Tracked>::reclaim(pointer));
-  }
-
-  c10::SmallVector<c10::weak_intrusive_ptr<Tracked>, 4> members;
+  Roll members;
+  // The tensors whose origin is one of the members.
+  Roll followers;
+  // Plates that some members show as a dimension, or hide another dimension under.
+  c10::SmallVector<uint64_t, 1> hidden;
   at::Tensor lender;
   std::optional<Origin> origin;
 };
@@ -59,7 +77,7 @@ std::shared_ptr<Tracked::Aliases> Tracked::aliases() const {
   const std::lock_guard lock(aliases_mutex);
   if (!aliases_) {
     aliases_ = std::make_shared<Aliases>();
-    aliases_->add(*this);
+    enrol(aliases_->members, *this);
   }
   return aliases_;
 }
@@ -67,7 +85,7 @@ std::shared_ptr<Tracked::Aliases> Tracked::aliases() const {
 void Tracked::join(const Tracked& member) {
   aliases_ = member.aliases();
   const std::lock_guard lock(aliases_mutex);
-  aliases_->add(*this);
+  enrol(aliases_->members, *this);
 }
 
 void Tracked::share_memory_with(const at::Tensor& other) {
@@ -78,22 +96,29 @@ void Tracked::share_memory_with(const at::Tensor& other) {
   }
 }
 
+void Tracked::note_hidden(const Plate& plate) {
+  const std::lock_guard lock(aliases_mutex);
+  if (std::ranges::count(aliases_->hidden, plate.id()) == 0) aliases_->hidden.push_back(plate.id());
+}
+
 void Tracked::stand_for(const at::Tensor& base, const c10::IValue& indices) {
   Aliases& own = *aliases();
   own.origin = Aliases::Origin{base, indices.toOptionalTensorList(), own.members[0]};
+  const Tracked* table = of(base);
+  if (table == nullptr) return;
+  const std::shared_ptr<Aliases> theirs = table->aliases();
+  const std::lock_guard lock(aliases_mutex);
+  enrol(theirs->followers, *this);
 }
 
 std::vector<c10::intrusive_ptr<Tracked>> Tracked::with_aliases() {
   if (!aliases_) return {c10::intrusive_ptr<Tracked>::reclaim_copy(this)};
-  const auto members = [&] {
-    const std::lock_guard lock(aliases_mutex);
-    return aliases_->members;
-  }();
-  std::vector<c10::intrusive_ptr<Tracked>> living;
-  for (const auto& member : members) {
-    if (auto alive = member.lock()) living.push_back(std::move(alive));
-  }
-  return living;
+  return living(aliases_->members);
+}
+
+bool Tracked::is_alone() const {
+  return !has_aliases() &&
+         (!aliases_ || (!aliases_->origin && living(aliases_->followers).empty()));
 }
 
 bool Tracked::has_aliases() const {
@@ -141,19 +166,35 @@ void Tracked::leave_lender(std::string_view operation) {
   forget_lender();
 }
 
-void Tracked::record_write(const Dependence& written) {
+void Tracked::tell_aliases(const Dependence& written) {
+  // Through a plate that they do not all see alike, an alias can see any index.
+  Dependence seen = written;
+  if (aliases_) {
+    for (const uint64_t plate : aliases_->hidden) seen.mix(plate);
+  }
   for (const auto& member : with_aliases()) {
-    Dependence seen = written;
-    // An alias that shows the plate's dimension, or hides another one under it, sees every index.
-    for (int64_t i = 0; i < plates_.size(); ++i) {
-      const int64_t position = member->plates_.position(plates_[i]);
-      if (position < 0 || member->inner().stride(position) != inner().stride(i)) {
-        seen.mix(plates_[i].id());
-      }
-    }
-    member->dependence_.add(seen);
+    member->dependence_.add(member.get() == this ? written : seen);
     member->become(member->inner(), member->plates_);
   }
+  if (!aliases_) return;
+  for (const auto& follower : living(aliases_->followers)) follower->follow_origin();
+}
+
+void Tracked::follow_origin() {
+  const at::AutoGradMode keep_history(true);
+  const at::Tensor now = aliases_->origin->base.index(aliases_->origin->indices);
+  if (has_aliases()) {
+    TORCH_CHECK(plates_of(now) == plates_, "the write gave a table the plates ", plates_of(now),
+                ", which a view of `table[z]` cannot take on; clone `table[z]` before viewing it");
+    inner().copy_(stacked_of(now));
+  } else {
+    become(stacked_of(now), plates_of(now));
+  }
+  tell_aliases(dependence_of(now));
+}
+
+void Tracked::record_write(const Dependence& written) {
+  tell_aliases(written);
   if (aliases_ && aliases_->origin) {
     const at::Tensor self(c10::intrusive_ptr<Tracked>::reclaim_copy(this));
     aliases_->origin->base.index_put_(aliases_->origin->indices, self);

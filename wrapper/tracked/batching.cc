@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "aleator/wrapper/tracked/loop_log.h"
+#include "aleator/wrapper/tracked/rules/pointwise.h"
 #include "aleator/wrapper/tracked/tiers.h"
 
 namespace aleator::internal {
@@ -77,7 +78,8 @@ bool has_trusted_rule(const PlatedCall& call) {
   static const absl::flat_hash_set<std::string_view> kWrong = {
       "_cdist_forward", "as_strided", "cdist",         "index_fill",
       "index_fill_",    "roll",       "select_scatter"};
-  return !kWrong.contains(aten_name(call)) &&
+  // The direct rule leaves a pointwise call alone only where type promotion is delicate.
+  return !is_pointwise(call) && !kWrong.contains(aten_name(call)) &&
          (call.op().hasKernelForDispatchKey(c10::DispatchKey::FuncTorchBatched) ||
           call.op().hasKernelForDispatchKey(c10::DispatchKey::FuncTorchBatchedDecomposition));
 }

@@ -36,8 +36,7 @@ bool reads_no_value(const PlatedCall& call) {
 // The tensors whose values decide the shape of the result.
 std::vector<at::Tensor> shape_deciders(const PlatedCall& call) {
   // torch tags the operators that these decompose into, but not these.
-  static const Names kComposites = {"aten::_pack_padded_sequence", "aten::argwhere",
-                                    "aten::nonzero_numpy"};
+  static const Names kComposites = {"aten::argwhere", "aten::nonzero_numpy"};
   const std::string& name = call.name();
   if (name == "aten::index") {
     std::vector<at::Tensor> masks = tensors_in(call.arguments()[1]);
@@ -50,7 +49,8 @@ std::vector<at::Tensor> shape_deciders(const PlatedCall& call) {
     const bool sized = !call.named("output_size")->isNone();
     return sized ? std::vector<at::Tensor>() : tensors_in(*call.named("repeats"));
   }
-  if (name == "aten::masked_select" || name == "aten::tensor_split") {
+  if (name == "aten::masked_select" || name == "aten::tensor_split" ||
+      name == "aten::_pack_padded_sequence" || name == "aten::_pad_packed_sequence") {
     return tensors_in(call.arguments()[1]);
   }
   if (name == "aten::one_hot" && call.arguments()[1].toInt() != -1) return {};
@@ -70,9 +70,10 @@ std::optional<Values> run_query(const PlatedCall& call) {
   if (returns_only_tensors(call)) return std::nullopt;
   if (reads_no_value(call)) return call.run(call.sample_arguments());
   if (!call.plates().empty()) {
-    call.refuse("there is one value for each sample, so no single one to read",
-                "branch with where(), look up with table.index({z}) or index_select, reduce the "
-                "plate with mean(), or read every sample with unwrap()");
+    call.refuse(
+        "there is one value for each sample, so no single one to read",
+        "branch with where(); look up with index_select or table[z] (in C++, table.index({z})); "
+        "reduce the plate with mean(); or read every sample with unwrap()");
   }
   call.dependence().report_read();
   return std::nullopt;

@@ -38,7 +38,7 @@ struct SourceCell;
 using SourceList = c10::intrusive_ptr<SourceCell>;
 
 struct SourceCell : c10::intrusive_ptr_target {
-  SourceCell(c10::intrusive_ptr<Source> source, SourceList rest);
+  SourceCell(c10::intrusive_ptr<Source> newest, SourceList older);
   ~SourceCell() override;
 
   c10::intrusive_ptr<Source> source;

@@ -5,6 +5,6 @@
 
 namespace aleator::internal {
 
-void register_fast_kernels(const WrapperType& tracked);
+void register_fast_kernels(const WrapperType& type);
 
 }  // namespace aleator::internal

@@ -2,6 +2,7 @@
 #include <ATen/ExpandUtils.h>
 
 #include "aleator/wrapper/tracked/control_flow.h"
+#include "aleator/wrapper/tracked/indexing.h"
 #include "aleator/wrapper/tracked/tiers.h"
 #include "aleator/wrapper/tracked/writes.h"
 
@@ -17,12 +18,13 @@ Values run_stacked(const PlatedCall& call) {
   return results ? std::move(*results) : run_batched_or_loop(call);
 }
 
-// Whether it is `table[z]`, which for a plain 0-dim `z` would have been a view.
-bool selects_one(const PlatedCall& call) {
-  if (call.name() != "aten::index" || call.schema().is_mutable()) return false;
-  return std::ranges::all_of(tensors_in(call.arguments()[1]), [](const at::Tensor& index) {
-    return index.dim() == 0 && index.scalar_type() != at::kBool;
-  });
+// The second result of these is made from the lengths alone, and others read it with `item()`.
+void keep_lengths_plain(const PlatedCall& call, Values& results) {
+  const std::string_view name = aten_name(call);
+  if (name != "_pack_padded_sequence" && name != "_pad_packed_sequence") return;
+  if (Tracked::of(call.tensor(1)) != nullptr) return;
+  results[1] =
+      some_sample(spread(results[1].toTensor(), call.plates()), call.plates(), call.plates());
 }
 
 // Each result is a view of one argument, and takes only that one's plates and tags.
@@ -41,13 +43,16 @@ class TrackedType final : public WrapperType {
 
   std::optional<Values> handle(const Call& boxed) const override {
     if (boxed.name() == "aten::broadcast_tensors") return broadcast_tensors(boxed);
-    const PlatedCall call(boxed);
+    const std::optional<Values> copied = with_scalars_copied(boxed);
+    const PlatedCall call(copied ? Call(boxed.op(), *copied) : boxed);
     if (std::optional<Values> answer = run_query(call)) return answer;
+    if (std::optional<Values> selected = run_as_select(call)) return selected;
     const std::vector<at::Tensor> targets = call.targets();
     Values results =
         targets.empty() ? call.wrap_results(run_stacked(call)) : run_write(call, targets);
     report_shape_read(call);
-    if (selects_one(call)) {
+    keep_lengths_plain(call, results);
+    if (selects_view(call)) {
       Tracked::of(results[0].toTensor())->stand_for(call.tensor(0), call.arguments()[1]);
     }
     return results;

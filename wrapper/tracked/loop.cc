@@ -36,7 +36,7 @@ bool same_view(const at::Tensor& a, const at::Tensor& a_base, const at::Tensor& 
 at::Tensor stack_views(const PlatedCall& call, const Tensors& views, const at::Tensor& base,
                        const Tensors& base_samples) {
   const at::Tensor& first = views[0];
-  const at::Tensor stacked = spread(base, call.plates());
+  at::Tensor stacked = spread(base, call.plates());
   bool regular = first.dtype() == stacked.dtype() && first.is_conj() == stacked.is_conj() &&
                  first.is_neg() == stacked.is_neg() &&
                  first._fw_grad(0).defined() == stacked._fw_grad(0).defined();

@@ -42,7 +42,11 @@ at::Tensor hide(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::string_vi
   present.insert(present.end(), plates.begin(), plates.end());
   const at::Tensor& stacked = internal::stacked_of(t);
   at::Tensor sorted = internal::unpermute(stacked, order_of(present, all, stacked.dim()));
-  return internal::alias_result(std::move(sorted), all, internal::dependence_of(t), t);
+  at::Tensor hidden = internal::alias_result(std::move(sorted), all, internal::dependence_of(t), t);
+  if (internal::Tracked::of(t) != nullptr) {
+    for (const Plate& plate : plates) internal::Tracked::of(hidden)->note_hidden(plate);
+  }
+  return hidden;
 }
 
 int64_t checked_dim(const at::Tensor& t, int64_t dim) {

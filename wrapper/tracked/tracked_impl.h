@@ -42,7 +42,10 @@ class Tracked final : public Wrapper {
   void share_memory_with(const at::Tensor& other);
   // Records that this new tensor is a copy of `base[indices]`, where one sample would be a view.
   void stand_for(const at::Tensor& base, const c10::IValue& indices);
+  // Records that this new alias of a tracked tensor hides one of its dimensions as `plate`.
+  void note_hidden(const Plate& plate);
   bool has_aliases() const;
+  bool is_alone() const override;
   // Throws if a write could not reach all the memory that this tensor stands for.
   void check_writable(std::string_view operation) const;
   void leave_lender(std::string_view operation);
@@ -61,6 +64,8 @@ class Tracked final : public Wrapper {
   void mark_if_index();
 
   void join(const Tracked& member);
+  void tell_aliases(const Dependence& written);
+  void follow_origin();
   std::shared_ptr<Aliases> aliases() const;
   // This tensor and its living aliases.
   std::vector<c10::intrusive_ptr<Tracked>> with_aliases();
@@ -74,6 +79,7 @@ class Tracked final : public Wrapper {
 // These take plain tensors too, as having no plate and no dependence.
 const PlateSet& plates_of(const at::Tensor& tensor);
 const Dependence& dependence_of(const at::Tensor& tensor);
+// Like the two above, a reference that lives only as long as `tensor`.
 inline const at::Tensor& stacked_of(const at::Tensor& tensor) {
   const Tracked* tracked = Tracked::of(tensor);
   return tracked != nullptr ? tracked->inner() : tensor;

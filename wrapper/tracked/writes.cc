@@ -21,7 +21,8 @@ void check_targets(const PlatedCall& call) {
       if (tracked == nullptr && !is_running_statistic(argument)) {
         call.refuse(c10::str("cannot write a tracked value into the plain tensor '",
                              argument.name(), "', which could not keep its plates and tags"),
-                    "write `total = total + cost`, or start from `wrap(total, {})`");
+                    "write `total = total + cost`, or start from `wrap(total, {})`, or from "
+                    "`expand(buffer, plate)` to fill a buffer part by part");
       }
       if (tracked == nullptr) return;
       if (!call.has_tag(at::Tag::inplace_view)) tracked->check_writable(call.name());
