@@ -6,8 +6,11 @@ aleator_library(
     visibility = ["//visibility:public"],
     deps = [
         "//dispatch",
+        "//dispatch/program",
+        "//dispatch/trace",
         "//stochastic",
         "//stochastic/distributions",
+        "//wrapper/foreign",
         "//wrapper/tracked",
     ],
 )

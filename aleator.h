@@ -3,12 +3,17 @@
 #pragma once
 
 #include "aleator/dispatch/mode.h"
+#include "aleator/dispatch/program/float64_backend.h"
+#include "aleator/dispatch/program/program.h"
+#include "aleator/dispatch/program/verify.h"
+#include "aleator/dispatch/trace/trace.h"
 #include "aleator/dispatch/wrapper.h"
 #include "aleator/stochastic/distributions/distributions.h"
 #include "aleator/stochastic/estimators/enumerate.h"
 #include "aleator/stochastic/estimators/pathwise.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/graph.h"
+#include "aleator/wrapper/foreign/foreign_module.h"
 #include "aleator/wrapper/tracked/deterministic.h"
 #include "aleator/wrapper/tracked/loop_log.h"
 #include "aleator/wrapper/tracked/print.h"

@@ -1,8 +1,10 @@
 // Aleator beside hand-written libtorch. Each benchmark times the two in alternating short blocks,
 // so that both meet the same machine, and reports the medians of their times and of their ratio.
 #include <ATen/Parallel.h>
+#include <ATen/ops/linear.h>
 #include <ATen/ops/rand.h>
 #include <benchmark/benchmark.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <chrono>
@@ -76,10 +78,58 @@ void vae_step(benchmark::State& state) {
   compare(state, 1, [&] { return step.with_aleator(); }, [&] { return step.by_hand(); });
 }
 
+// Six calls, half of them on a tracked tensor.
+struct Layer {
+  at::Tensor operator()() const {
+    const at::Tensor plain = at::linear(x, weight, bias).add(x).relu();
+    return at::linear(tracked, weight, bias).mul(plain).sum(-1);
+  }
+
+  static constexpr int kCalls = 6;
+  at::Tensor x = at::rand({4});
+  at::Tensor weight = at::rand({4, 4});
+  at::Tensor bias = at::rand({4});
+  at::Tensor tracked = al::tag(al::independent(at::rand({4, 4}), 0, "data"), "x");
+};
+
+// The baseline is a mode that only passes calls on.
+void trace_time(benchmark::State& state) {
+  struct Empty : al::Mode {
+    al::Values handle(const al::Call& call) override { return call.run(); }
+  } empty;
+  constexpr int kRepeats = 2000;
+  const Layer layer;
+  const auto repeat = [&] { return seconds_for_one(kRepeats, layer); };
+  const auto traced = [&] {
+    const al::Trace trace;
+    return repeat();
+  };
+  const auto passed_on = [&] {
+    const al::ModeScope scope(empty);
+    return repeat();
+  };
+  compare(state, 1, traced, passed_on);
+  const double extra = state.counters["aleator_s"] - state.counters["by_hand_s"];
+  state.counters["extra_s_per_call"] = extra / (kRepeats * Layer::kCalls);
+}
+
+// New plates and tags every 60 calls, as in a training loop.
+void trace_memory(benchmark::State& state) {
+  const auto heap = [] { return static_cast<double>(mallinfo2().uordblks + mallinfo2().hblkhd); };
+  for ([[maybe_unused]] auto iteration : state) {
+    const double before = heap();
+    const al::Trace trace;
+    while (trace.calls.size() < 1'000'000) seconds_for_one(10, Layer());
+    state.counters["bytes_per_call"] = (heap() - before) / static_cast<double>(trace.calls.size());
+  }
+}
+
 BENCHMARK(add)->Iterations(1000);
 BENCHMARK(exp)->Iterations(1000);
 BENCHMARK(atan2_boxed)->Iterations(1000);
 BENCHMARK(vae_step)->Iterations(200);
+BENCHMARK(trace_time)->Iterations(100);
+BENCHMARK(trace_memory)->Iterations(1);
 
 }  // namespace
 }  // namespace benchmarks

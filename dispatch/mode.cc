@@ -42,6 +42,12 @@ ModesVisible::~ModesVisible() {
   if (innermost_scope != previous_) set_innermost(previous_);
 }
 
+void ModesVisible::for_each(c10::function_ref<void(Mode&)> visit) {
+  for (ModeScope* scope = innermost_scope; scope != nullptr; scope = scope->outer_) {
+    visit(scope->mode_);
+  }
+}
+
 Values ModesVisible::run_innermost(const Call& call) {
   ModeScope& scope = *innermost_scope;
   const ModesVisible outer_modes(scope.outer_);

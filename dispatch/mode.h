@@ -56,6 +56,8 @@ class [[nodiscard]] ModesVisible {
   ModesVisible& operator=(const ModesVisible&) = delete;
 
   static Values run_innermost(const Call& call);
+  // Innermost first.
+  static void for_each(c10::function_ref<void(Mode&)> visit);
 
  private:
   ModeScope* previous_;

@@ -15,6 +15,7 @@
 #include <string>
 
 #include "aleator/dispatch/call.h"
+#include "aleator/dispatch/description.h"
 #include "aleator/dispatch/key.h"
 
 namespace aleator {
@@ -92,6 +93,9 @@ class Wrapper : public c10::TensorImpl {
 
   // False if the type knows of other wrappers that see writes to this one.
   virtual bool is_alone() const { return true; }
+
+  // What a trace should say about this tensor as it is now; null for nothing.
+  virtual c10::intrusive_ptr<Description> describe() const { return {}; }
 
   // Whether a wrapper of this type lies anywhere beneath this one.
   bool hides(const WrapperType& type) const;

@@ -1,1 +1,5 @@
-exports_files(["python.md"])
+filegroup(
+    name = "pages",
+    srcs = glob(["*.md"]),
+    visibility = ["//tests:__subpackages__"],
+)

@@ -8,3 +8,19 @@ cc_binary(
         "@sdk//:libtorch",
     ],
 )
+
+[
+    cc_binary(
+        name = name,
+        srcs = [name + ".cc"],
+        deps = [
+            "//:aleator",
+            "@sdk//:libtorch",
+        ],
+    )
+    for name in [
+        "foreign",
+        "replay",
+        "trace",
+    ]
+]

@@ -1,3 +1,5 @@
+load("//tools:library.bzl", "bundled")
+
 PACKAGE_FILES = glob([
     "aleator/*.py",
     "aleator/*.pyi",
@@ -5,10 +7,10 @@ PACKAGE_FILES = glob([
 
 cc_binary(
     name = "site/aleator/_C.so",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    srcs = bundled(
+        "module",
+        glob(["**/*.cc"]),
+    ) + glob(["*.h"]),
     copts = [
         # pybind11 requires this; and the bindings do too little to repay more optimisation.
         "-fvisibility=hidden",
@@ -16,6 +18,7 @@ cc_binary(
     ],
     linkshared = True,
     deps = [
+        ":module_sources",
         "//:aleator",
         "@sdk//:torch_python",
     ],

@@ -6,12 +6,20 @@
 
 #include <thread>
 
+#include "aleator/dispatch/call.h"
+
 namespace aleator::python {
 
 void bind_modes(py::module_& module);
 void bind_tracked(py::module_& module);
 void bind_distributions(py::module_& module);
 void bind_graph(py::module_& module);
+void bind_trace(py::module_& module);
+void bind_program(py::module_& module);
+void bind_foreign(py::module_& module);
+
+// Passes the call to a Python function, as a mode or a back end does.
+Values call_handler(const py::object& handler, const Call& call);
 
 // A thread-local C++ scope under Python's `with`. One that is never left is leaked, because the
 // garbage collector may run on another thread.
@@ -38,5 +46,13 @@ class Entered {
   Scope* scope_ = nullptr;
   std::thread::id thread_;
 };
+
+template <class Scope, class Argument>
+void bind_scope(py::module_& module, const char* name) {
+  py::class_<Entered<Scope>>(module, name)
+      .def(py::init<>())
+      .def("enter", &Entered<Scope>::template enter<Argument>)
+      .def("exit", &Entered<Scope>::exit);
+}
 
 }  // namespace aleator::python

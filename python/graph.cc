@@ -123,6 +123,9 @@ void bind_graph(py::module_& module) {
       // Autograd refuses to start while Python's lock is held.
       .def("backward", &Graph::backward, py::call_guard<py::gil_scoped_release>(),
            "Back-propagates the surrogate, and returns its value.")
+      .def("dot", &Graph::dot,
+           "The draws, costs and plates so far, in plate notation, for Graphviz.")
+      .def("credit_table", &Graph::credit_table, "Which cost credits which draw.")
       .def_property_readonly(
           "particles", [](const Graph& graph) { return graph.particles(); },
           "The plate of particles, or None.");

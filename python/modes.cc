@@ -1,6 +1,7 @@
 #include <torch/csrc/jit/python/pybind_utils.h>
 
 #include "aleator/dispatch/mode.h"
+#include "aleator/dispatch/program/backend.h"
 #include "python/bindings.h"
 
 namespace aleator::python {
@@ -52,7 +53,11 @@ struct OwnedCall {
       const py::gil_scoped_release unlocked;
       values = Call(op, arguments).run(std::move(values));
     }
-    const py::tuple results = to_python(values, schema.returns());
+    return returned(values);
+  }
+
+  py::object returned(const Values& values) const {
+    const py::tuple results = to_python(values, op.schema().returns());
     if (results.empty()) return py::none();
     return results.size() == 1 ? py::object(results[0]) : py::object(results);
   }
@@ -65,25 +70,37 @@ class PythonMode final : public Mode {
  public:
   explicit PythonMode(py::object handler) : handler_(std::move(handler)), scope_(*this) {}
 
-  Values handle(const Call& call) override {
-    const py::gil_scoped_acquire locked;
-    const py::object result = handler_(OwnedCall{call.op(), call.arguments().vec()});
-    const std::vector<c10::Argument>& slots = call.schema().returns();
-    if (slots.empty()) return {};
-    // torch would take None for an undefined tensor, and hide a forgotten `return`.
-    TORCH_CHECK(!result.is_none() || slots[0].real_type()->kind() == c10::TypeKind::OptionalType,
-                call.name(), ": a mode returned None; return the result of call.run()");
-    const bool several = slots.size() > 1 && py::isinstance<py::sequence>(result);
-    return from_python(several ? result : py::object(py::make_tuple(result)), slots, call.name(),
-                       "result");
-  }
+  Values handle(const Call& call) override { return call_handler(handler_, call); }
 
  private:
   py::object handler_;
   ModeScope scope_;
 };
 
+class PythonBackend final : public Backend {
+ public:
+  explicit PythonBackend(py::object handler) : handler_(std::move(handler)) {}
+
+  Values run(const Call& call) const override { return call_handler(handler_, call); }
+
+ private:
+  py::object handler_;
+};
+
 }  // namespace
+
+Values call_handler(const py::object& handler, const Call& call) {
+  const py::gil_scoped_acquire locked;
+  const py::object result = handler(OwnedCall{call.op(), call.arguments().vec()});
+  const std::vector<c10::Argument>& slots = call.schema().returns();
+  if (slots.empty()) return {};
+  // torch would take None for an undefined tensor, and hide a forgotten `return`.
+  TORCH_CHECK(!result.is_none() || slots[0].real_type()->kind() == c10::TypeKind::OptionalType,
+              call.name(), ": a handler returned None; return the result of call.run()");
+  const bool several = slots.size() > 1 && py::isinstance<py::sequence>(result);
+  return from_python(several ? result : py::object(py::make_tuple(result)), slots, call.name(),
+                     "result");
+}
 
 void bind_modes(py::module_& module) {
   py::class_<OwnedCall>(module, "Call", "One operator call, as a Mode receives it.")
@@ -102,10 +119,15 @@ void bind_modes(py::module_& module) {
       .def("run", &OwnedCall::run, py::arg("arguments") = py::none(),
            "Passes the call on, with other arguments if given, and returns its result.");
 
-  py::class_<Entered<PythonMode>>(module, "ModeScope")
-      .def(py::init<>())
-      .def("enter", &Entered<PythonMode>::enter<py::object>)
-      .def("exit", &Entered<PythonMode>::exit);
+  py::class_<Backend, std::shared_ptr<Backend>>(module, "Backend")
+      .def(py::init([](py::object handler) -> std::shared_ptr<Backend> {
+        return std::make_shared<PythonBackend>(std::move(handler));
+      }))
+      .def("run", [](const Backend& backend, const OwnedCall& call) {
+        return call.returned(backend.run(Call(call.op, call.arguments)));
+      });
+
+  bind_scope<PythonMode, py::object>(module, "ModeScope");
 }
 
 }  // namespace aleator::python

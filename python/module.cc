@@ -18,4 +18,7 @@ PYBIND11_MODULE(_C, module) {
   python::bind_tracked(module);
   python::bind_distributions(module);
   python::bind_graph(module);
+  python::bind_trace(module);
+  python::bind_program(module);
+  python::bind_foreign(module);
 }

@@ -2,6 +2,7 @@
 
 #include <torch/csrc/autograd/python_variable.h>
 
+#include "aleator/dispatch/step.h"
 #include "aleator/wrapper/tracked/deterministic.h"
 #include "aleator/wrapper/tracked/loop_log.h"
 #include "aleator/wrapper/tracked/reduce.h"
@@ -58,14 +59,15 @@ struct ByCaller {
 
 at::Tensor wrap_depending(const at::Tensor& t, const std::vector<Plate>& plates,
                           const std::vector<at::Tensor>& sources, bool mixed) {
+  internal::Step step("aleator::wrap", t);
   const at::Tensor hidden = wrap(t, plates);
   internal::Dependence dependence = internal::dependence_of(hidden);
   for (const at::Tensor& source : sources) dependence.add(internal::dependence_of(source));
   if (mixed) {
     for (const Plate& plate : plates) dependence.mix(plate.id());
   }
-  return internal::alias_result(internal::stacked_of(hidden), internal::plates_of(hidden),
-                                std::move(dependence), hidden);
+  return step.returns(internal::alias_result(
+      internal::stacked_of(hidden), internal::plates_of(hidden), std::move(dependence), hidden));
 }
 
 struct PythonLoopLog {

@@ -6,9 +6,11 @@ aleator_library(
     hdrs = glob(["**/*.h"]),
     visibility = ["//:__pkg__"],
     deps = [
+        "//dispatch/trace",
         "//stochastic/distributions",
         "//wrapper/tracked",
         "@sdk//:absl_containers",
+        "@sdk//:absl_strings",
         "@sdk//:libtorch",
     ],
 )

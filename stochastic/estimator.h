@@ -46,6 +46,9 @@ class Estimator {
 
   virtual Draw draw(const Site& site) const = 0;
 
+  // As in traces and diagrams. By default, the name of its class.
+  virtual std::string name() const;
+
   // Tensors of its own that the user's optimiser should train.
   virtual std::vector<at::Tensor> parameters() const { return {}; }
 };

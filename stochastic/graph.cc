@@ -5,6 +5,8 @@
 
 #include <mutex>
 
+#include "aleator/dispatch/step.h"
+#include "aleator/stochastic/diagram.h"
 #include "aleator/stochastic/estimators/pathwise.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/surrogate.h"
@@ -17,6 +19,7 @@ namespace {
 using internal::Dependence;
 using internal::dependence_of;
 using internal::plates_of;
+using internal::Step;
 using internal::Tracked;
 
 // Everything the program has read, and so may have branched on. Tensors can outlive their graph and
@@ -76,6 +79,14 @@ struct Graph::State {
                 "one graph, or use unwrap() to treat the earlier value as data");
   }
 
+  Step step_on_costs(std::string_view name) const {
+    return {name, [&] {
+              std::vector<at::Tensor> values;
+              for (const internal::CostRecord& cost : costs) values.push_back(cost.value);
+              return Step::Arguments{{"costs", values}};
+            }};
+  }
+
   Options options;
   std::optional<Plate> particles;
   std::shared_ptr<ControlFlow> control_flow = std::make_shared<ControlFlow>();
@@ -116,6 +127,14 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
 at::Tensor Graph::sample(const std::string& name, const Distribution& distribution,
                          const Estimator& estimator) {
   State& graph = state();
+  const std::vector<at::Tensor> parameters = distribution.parameters();
+  const auto arguments = [&] {
+    return Step::Arguments{{"name", name},
+                           {"distribution", distribution.name()},
+                           {"parameters", parameters},
+                           {"estimator", estimator.name()}};
+  };
+  Step step("aleator::sample", arguments, CallKind::kDraw);
   Site site;
   site.name_ = name;
   site.occurrence_ = graph.occurrences[name];
@@ -124,7 +143,7 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
   site.particles_ = graph.particles;
   site.max_elements_ = graph.options.max_elements;
   Dependence parents = graph.control_flow->read();
-  for (const at::Tensor& parameter : distribution.parameters()) {
+  for (const at::Tensor& parameter : parameters) {
     internal::check_readable(parameter, "sample");
     site.parameter_plates_.add(plates_of(parameter), "sample");
     parents.add(dependence_of(parameter));
@@ -145,6 +164,10 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
   Dependence dependence(name, graph.control_flow, graph.draws.size());
   dependence.add(parents);
   graph.draws.push_back({
+      .name = name,
+      .distribution = distribution.name(),
+      .estimator = estimator.name(),
+      .parents = std::move(parents),
       .plates = plates_of(value),
       .log_prob = draw.log_prob.defined() ? without_dependence(draw.log_prob) : at::Tensor(),
       .correction = std::move(draw.correction),
@@ -152,12 +175,14 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
   });
   ++graph.occurrences[name];
   // A copy, because the caller may write to it, and `log_prob` has saved the original.
-  return internal::fresh_result(internal::stacked_of(value).clone(), plates_of(value),
-                                std::move(dependence));
+  return step.returns(internal::fresh_result(internal::stacked_of(value).clone(), plates_of(value),
+                                             std::move(dependence)));
 }
 
 void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
   State& graph = state();
+  const auto arguments = [&] { return Step::Arguments{{"name", name}, {"cost", cost}}; };
+  Step step("aleator::add_cost", arguments, CallKind::kCost);
   TORCH_CHECK(cost.defined(), "add_cost '", name, "': the cost is undefined");
   internal::check_readable(cost, "add_cost");
   TORCH_CHECK(cost.numel() == 1 && !cost.is_complex(), "add_cost '", name,
@@ -173,7 +198,7 @@ void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
   if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
   value = account_for_weights(Tracked::make(std::move(value), plates_of(cost), {}), dependence);
   graph.check_own(dependence, "add_cost", name);
-  graph.costs.push_back({std::move(value), std::move(dependence)});
+  graph.costs.push_back({name, step.returns(std::move(value)), std::move(dependence)});
 }
 
 at::Tensor Graph::surrogate() {
@@ -181,15 +206,23 @@ at::Tensor Graph::surrogate() {
   // A branch may rightly have no cost.
   TORCH_CHECK(!graph.costs.empty() || !graph.control_flow->read().empty(),
               "surrogate: the graph has no cost; call add_cost first");
-  return internal::build_surrogate(graph.draws, graph.costs);
+  Step step = graph.step_on_costs("aleator::surrogate");
+  return step.returns(internal::build_surrogate(graph.draws, graph.costs));
 }
 
 at::Tensor Graph::backward() {
   TORCH_CHECK(at::GradMode::is_enabled(),
               "backward: gradients are switched off; for the value alone, use surrogate()");
+  Step step = state().step_on_costs("aleator::backward");
   const at::Tensor total = surrogate();
   if (total.requires_grad()) total.backward();
-  return total.detach();
+  return step.returns(total.detach());
+}
+
+std::string Graph::dot() const { return internal::plate_diagram(state().draws, state().costs); }
+
+std::string Graph::credit_table() const {
+  return internal::credit_table(state().draws, state().costs);
 }
 
 }  // namespace aleator

@@ -47,6 +47,11 @@ class Graph {
   // Back-propagates the surrogate, and returns its value, detached.
   at::Tensor backward();
 
+  // The draws, costs and plates so far, in plate notation, for Graphviz.
+  std::string dot() const;
+  // Which cost credits which draw, and along which plates it cannot tell one index from another.
+  std::string credit_table() const;
+
   // The plate of particles, if there are several.
   const std::optional<Plate>& particles() const;
 

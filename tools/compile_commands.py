@@ -7,7 +7,12 @@ import json
 import sys
 from pathlib import Path
 
-GCC_ONLY = {"-fno-canonical-system-headers", "-Wno-maybe-uninitialized", "-Wno-dangling-reference"}
+GCC_ONLY = {
+    "-fno-canonical-system-headers",
+    "-Wno-maybe-uninitialized",
+    "-Wno-dangling-reference",
+    "-Wno-subobject-linkage",
+}
 
 
 def entry(arguments: list[str], checkout: Path, sdk: Path) -> dict[str, object]:

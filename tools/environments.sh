@@ -19,7 +19,7 @@ find_installer() {
 # Installs the pins $3... of environment $1 in the folder $2.
 install_pins() {
   local installer sdk
-  if [[ $1 == python ]]; then
+  if [[ $1 == python* ]]; then
     sdk=$(environment sdk) || return
     "$sdk/bin/python" -m pip install --quiet --no-deps --root-user-action=ignore --target "$2" "${@:3}"
   else
@@ -46,4 +46,12 @@ environment() {
     ) 9>"$prefix.lock" || fail "could not install the $1 environment; run the command again to retry"
   fi
   echo "$prefix"
+}
+
+# Prints the PYTHONPATH of the packages from PyPI.
+python_packages() {
+  local packages extras
+  packages=$(environment python) || return
+  if [[ -n ${ALEATOR_EXTRAS:-} ]]; then extras=:$(environment python-extras) || return; fi
+  echo "$packages${extras:-}"
 }

@@ -1,3 +1,5 @@
+import enum
+import os
 from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any, Self
@@ -135,10 +137,128 @@ class Graph:
     def add_cost(self, name: str, cost: Tensor) -> None: ...
     def surrogate(self) -> Tensor: ...
     def backward(self) -> Tensor: ...
+    def dot(self) -> str: ...
+    def credit_table(self) -> str: ...
     @property
     def particles(self) -> Plate | None: ...
 
+class CallKind(enum.Enum):
+    operator = 0
+    function = 1
+    draw = 2
+    cost = 3
+
+class TracedTensor:
+    id: int
+    writer: int | None
+    shape: torch.Size
+    dtype: torch.dtype
+    device: torch.device
+    requires_grad: bool
+    wrappers: list[str]
+    properties: dict[str, list[str]]
+    plates: list[str]
+    tags: list[str]
+    value: Tensor | None
+
+class TracedArgument:
+    name: str
+    text: str
+    value: Any
+    tensors: list[TracedTensor]
+    is_default: bool
+
+class TracedCall:
+    name: str
+    overload: str
+    index: int
+    start: float
+    duration: float
+    thread: int
+    kind: CallKind
+    in_backward: bool
+    failed: bool
+    arguments: list[TracedArgument]
+    results: list[TracedArgument]
+    inputs: list[TracedTensor]
+    outputs: list[TracedTensor]
+    scopes: list[str]
+
+class Verdict:
+    agree: bool
+    call: int | None
+    name: str
+    message: str
+    def __bool__(self) -> bool: ...
+
 # For the package's own use.
+
+class Recording:
+    def __init__(
+        self,
+        only: Sequence[str],
+        skip: Sequence[str],
+        filter: Callable[[TracedCall], bool] | None,
+        capacity: int | None,
+        backward: bool,
+        keep_tensors: bool,
+        /,
+    ) -> None: ...
+    dropped: int
+    def stop(self) -> None: ...
+    def snapshot(self) -> list[TracedCall]: ...
+    def listing(self) -> str: ...
+    def table(self) -> str: ...
+    def chrome_json(self) -> str: ...
+    def dot(self) -> str: ...
+
+class TraceJoin:
+    def enter(self, recording: Recording, /) -> None: ...
+    def exit(self) -> None: ...
+
+class ScopeEntry:
+    def enter(self, name: str, /) -> None: ...
+    def exit(self) -> None: ...
+
+class Backend:
+    def __init__(self, handler: Callable[[Call], Any], /) -> None: ...
+    def run(self, call: Call, /) -> Any: ...
+
+def float64_backend() -> Backend: ...
+
+class Function:
+    def __init__(
+        self, function: Callable[[list[Tensor]], list[Tensor]], backend: Backend | None, /
+    ) -> None: ...
+    def __call__(self, inputs: Sequence[Tensor], /) -> list[Tensor]: ...
+
+class Code:
+    @staticmethod
+    def capture(function: Function, inputs: Sequence[Tensor], /) -> Code: ...
+    @staticmethod
+    def load(path: str | os.PathLike[str], max_bytes: int, allow: Sequence[str], /) -> Code: ...
+    def save(self, path: str | os.PathLike[str], /) -> None: ...
+    def __call__(self, inputs: Sequence[Tensor], /) -> list[Tensor]: ...
+    def without_dead_code(self) -> Code: ...
+    def without_duplicates(self) -> Code: ...
+    def operators(self) -> list[str]: ...
+    def constants(self) -> list[Tensor]: ...
+    def listing(self) -> str: ...
+
+MAX_BYTES: int
+
+def verify(
+    a: Function, b: Function, inputs: Sequence[Tensor], rtol: float, atol: float, /
+) -> Verdict: ...
+
+class Foreign:
+    def __init__(self, name: str, batching: str, /) -> None: ...
+    def share(self, name: str, capsule: object, /) -> Tensor: ...
+    def call(
+        self, forward: Callable[[list[Tensor]], Sequence[object]], inputs: Sequence[Tensor], /
+    ) -> list[Tensor]: ...
+
+def from_dlpack(capsule: object, /) -> Tensor: ...
 
 class ModeScope:
     def enter(self, handler: Callable[[Call], Any], /) -> None: ...

@@ -11,10 +11,11 @@ loss = graph.backward()
 # torch first: the extension needs its libraries and types.
 import torch as _torch  # noqa: F401
 
-from aleator import distributions
+from aleator import distributions, foreign
 from aleator._C import (
     Baseline,
     Call,
+    CallKind,
     Enumerate,
     Estimator,
     Graph,
@@ -25,6 +26,10 @@ from aleator._C import (
     Pathwise,
     Plate,
     ScoreFunction,
+    TracedArgument,
+    TracedCall,
+    TracedTensor,
+    Verdict,
     expand,
     independent,
     logsumexp,
@@ -39,26 +44,52 @@ from aleator._C import (
 )
 from aleator._deterministic import deterministic
 from aleator._mode import Mode
+from aleator._program import (
+    Backend,
+    Float64Backend,
+    LibtorchBackend,
+    Program,
+    capture,
+    verify,
+    with_backend,
+)
 from aleator._tensor import TrackedTensor
+from aleator._trace import NamedScope, Trace
+from aleator.foreign import ForeignModule, from_dlpack
 
 __all__ = [
+    "Backend",
     "Baseline",
     "Call",
+    "CallKind",
     "Enumerate",
     "Estimator",
+    "Float64Backend",
+    "ForeignModule",
     "Graph",
     "LeaveOneOut",
+    "LibtorchBackend",
     "LoopLog",
     "Mode",
     "MovingAverage",
+    "NamedScope",
     "NoBaseline",
     "Pathwise",
     "Plate",
+    "Program",
     "ScoreFunction",
+    "Trace",
+    "TracedArgument",
+    "TracedCall",
+    "TracedTensor",
     "TrackedTensor",
+    "Verdict",
+    "capture",
     "deterministic",
     "distributions",
     "expand",
+    "foreign",
+    "from_dlpack",
     "independent",
     "logsumexp",
     "mean",
@@ -68,5 +99,7 @@ __all__ = [
     "tags",
     "unwrap",
     "variance",
+    "verify",
+    "with_backend",
     "wrap",
 ]

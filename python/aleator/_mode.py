@@ -1,20 +1,12 @@
 """Modes written in Python."""
 
-import threading
-from typing import Any, Self
+from typing import Any
 
 from aleator import _C
+from aleator._scope import Entered, Scope
 
 
-class _OpenScopes(threading.local):
-    def __init__(self) -> None:
-        self.scopes: list[tuple[Mode, _C.ModeScope]] = []
-
-
-_open = _OpenScopes()
-
-
-class Mode:
+class Mode(Scope):
     """Under `with`, sees every operator call on this thread, on plain tensors too.
 
     Subclass it and override `handle`. A call goes to the innermost mode first. While a handler
@@ -25,14 +17,7 @@ class Mode:
         """Returns the call's result, usually from `call.run()`."""
         return call.run()
 
-    def __enter__(self) -> Self:
+    def _enter(self) -> Entered:
         scope = _C.ModeScope()
         scope.enter(self.handle)
-        _open.scopes.append((self, scope))
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        places = [i for i, (mode, _) in enumerate(_open.scopes) if mode is self]
-        if not places:
-            raise RuntimeError("Mode: a mode must be left on the thread that entered it")
-        _open.scopes.pop(places[-1])[1].exit()
+        return scope

@@ -4,6 +4,9 @@ aleator_test(
     name = "examples_test",
     srcs = ["examples_test.cc"],
     data = [
+        "//examples:foreign",
+        "//examples:replay",
+        "//examples:trace",
         "//examples:units",
         "//examples/vae:digits.idx.gz",
         "//examples/vae:train",

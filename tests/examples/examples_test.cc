@@ -56,6 +56,25 @@ TEST(Examples, Units) {
   EXPECT_EQ(run("examples/units").output, "18 m^2\ncannot add m^2 and m^1\n");
 }
 
+TEST(Examples, Trace) {
+  const Outcome outcome = run("examples/trace '" + scratch("views") + "'");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.output, HasSubstr("decoder:\n"));
+  EXPECT_THAT(contents(scratch("views/model.dot")), HasSubstr("digit ~ OneHotCategorical"));
+  EXPECT_THAT(contents(scratch("views/trace.json")), HasSubstr("draw style"));
+}
+
+TEST(Examples, Replay) {
+  const Outcome outcome = run("examples/replay '" + scratch("program") + "'");
+  EXPECT_THAT(outcome.output,
+              HasSubstr("against the function: they agree\nagainst float64 loops: they agree\n"));
+  EXPECT_THAT(outcome.output, HasSubstr("may have branched"));
+}
+
+TEST(Examples, Foreign) {
+  EXPECT_THAT(run("examples/foreign").output, HasSubstr("best action: 3\n"));
+}
+
 TEST(Demo, BeatsIndependentPixelsWithEachEstimator) {
   for (const std::string flags : {"--epochs 15", "--epochs 25 --estimator moving_average",
                                   "--epochs 15 --estimator enumerate --latents 1"}) {

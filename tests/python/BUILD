@@ -1,12 +1,13 @@
 [
     sh_test(
         name = file.removesuffix(".py"),
-        size = "medium",
+        size = "large",
         srcs = ["pytest.sh"],
         args = ["$(location %s)" % file],
         data = glob(["*.py"]) + [
-            "//docs:python.md",
+            "//docs:pages",
             "//python:package",
+            "//tests/dispatch/trace:program_v1.safetensors",
         ],
     )
     for file in glob(["test_*.py"])

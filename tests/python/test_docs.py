@@ -3,10 +3,24 @@
 import re
 from pathlib import Path
 
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def run(page):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
+    names = {}
+    exec(code, names)
+    return code, names
+
 
 def test_python_page():
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     # Without the code, the best error is the variance of the batch: 7/8.
-    assert names["loss"] < 0.75
+    assert run("python.md")[1]["loss"] < 0.75
+
+
+@pytest.mark.parametrize("page", ["foreign.md", "programs.md", "tracing.md"])
+def test_pages_that_check_themselves(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "\nassert " in run(page)[0]

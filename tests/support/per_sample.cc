@@ -4,8 +4,8 @@ namespace aleator::test {
 namespace {
 
 // The sizes that examples have too, so that a plate taken for a dimension goes unnoticed by torch.
-constexpr int64_t kFirst = 3;
-constexpr int64_t kSecond = 2;
+constexpr int64_t kFirstSize = 3;
+constexpr int64_t kSecondSize = 2;
 
 enum Kind : uint8_t { kPlain, kTracked, kOnFirst, kOnSecond, kOnBoth, kKinds };
 
@@ -41,12 +41,13 @@ struct Input {
 void check(const Function& function, const std::vector<Input>& inputs, const Plate& first,
            const Plate& second, double tolerance) {
   Tensors samples;
-  for (int64_t i = 0; i < kFirst * kSecond; ++i) {
+  for (int64_t i = 0; i < kFirstSize * kSecondSize; ++i) {
     Tensors arguments;
-    for (const Input& input : inputs) arguments.push_back(input.sample(i / kSecond, i % kSecond));
+    for (const Input& input : inputs)
+      arguments.push_back(input.sample(i / kSecondSize, i % kSecondSize));
     samples.push_back(function(arguments));
   }
-  const Tensor expected = at::stack(samples).unflatten(0, {kFirst, kSecond});
+  const Tensor expected = at::stack(samples).unflatten(0, {kFirstSize, kSecondSize});
 
   Tensors arguments;
   for (const Input& input : inputs) {
@@ -75,8 +76,8 @@ void check(const Function& function, const std::vector<Input>& inputs, const Pla
 }  // namespace
 
 void expect_per_sample(const Function& function, const Tensors& examples, double tolerance) {
-  const Plate first("first", kFirst);
-  const Plate second("second", kSecond);
+  const Plate first("first", kFirstSize);
+  const Plate second("second", kSecondSize);
   const auto mixes = static_cast<int>(std::pow(int{kKinds}, examples.size()));
   for (int mix = 1; mix < mixes && !::testing::Test::HasFatalFailure(); ++mix) {
     std::vector<Input> inputs;

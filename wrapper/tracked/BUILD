@@ -8,6 +8,7 @@ aleator_library(
         "//:__pkg__",
         "//stochastic:__pkg__",
         "//tests:__subpackages__",
+        "//wrapper:__subpackages__",
     ],
     deps = [
         "//dispatch",

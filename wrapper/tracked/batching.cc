@@ -121,7 +121,7 @@ std::optional<Values> run_batched(const PlatedCall& call) {
   Values stacked;
   std::vector<const PlateSet*> own;
   for (size_t i = 0; i < call.arguments().size(); ++i) {
-    const bool needs_all = call.changes(i) || call.has_tag(at::Tag::nondeterministic_seeded);
+    const bool needs_all = changes(call, i) || call.has_tag(at::Tag::nondeterministic_seeded);
     stacked.push_back(map_tensors(call.arguments()[i], [&](const at::Tensor& tensor) {
       own.push_back(needs_all ? &call.plates() : &plates_of(tensor));
       return spread(tensor, *own.back());

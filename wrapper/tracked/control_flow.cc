@@ -5,24 +5,10 @@
 namespace aleator::internal {
 namespace {
 
-using Names = absl::flat_hash_set<std::string_view>;
-
-bool is_tensor_type(const c10::Type& type) {
-  const auto parts = type.containedTypes();
-  return type.kind() == c10::TypeKind::TensorType ||
-         (parts.size() == 1 && is_tensor_type(*parts[0]));
-}
-
-bool returns_only_tensors(const PlatedCall& call) {
-  return std::ranges::all_of(call.schema().returns(), [](const c10::Argument& result) {
-    return is_tensor_type(*result.type());
-  });
-}
-
 // Their results other than tensors say nothing about the values.
 bool reads_no_value(const PlatedCall& call) {
   // clang-format off
-  static const Names kNames = {
+  static const absl::flat_hash_set<std::string_view> kNames = {
       "_debug_has_internal_overlap", "_fused_sdp_choice", "_has_same_storage_numel",
       "_is_zerotensor", "_use_cudnn_ctc_loss", "_version", "cudnn_is_acceptable", "dense_dim",
       "dim", "is_coalesced", "is_complex", "is_conj", "is_contiguous", "is_distributed",
@@ -31,32 +17,6 @@ bool reads_no_value(const PlatedCall& call) {
       "sym_is_contiguous", "sym_numel", "sym_size", "sym_storage_offset", "sym_stride"};
   // clang-format on
   return kNames.contains(aten_name(call));
-}
-
-// The tensors whose values decide the shape of the result.
-std::vector<at::Tensor> shape_deciders(const PlatedCall& call) {
-  // torch tags the operators that these decompose into, but not these.
-  static const Names kComposites = {"aten::argwhere", "aten::nonzero_numpy"};
-  const std::string& name = call.name();
-  if (name == "aten::index") {
-    std::vector<at::Tensor> masks = tensors_in(call.arguments()[1]);
-    std::erase_if(masks, [](const at::Tensor& index) {
-      return index.scalar_type() != at::kBool && index.scalar_type() != at::kByte;
-    });
-    return masks;
-  }
-  if (name == "aten::repeat_interleave") {
-    const bool sized = !call.named("output_size")->isNone();
-    return sized ? std::vector<at::Tensor>() : tensors_in(*call.named("repeats"));
-  }
-  if (name == "aten::masked_select" || name == "aten::tensor_split" ||
-      name == "aten::_pack_padded_sequence" || name == "aten::_pad_packed_sequence") {
-    return tensors_in(call.arguments()[1]);
-  }
-  if (name == "aten::one_hot" && call.arguments()[1].toInt() != -1) return {};
-  const bool varies = call.has_tag(at::Tag::dynamic_output_shape) || kComposites.contains(name) ||
-                      (name == "aten::where" && call.arguments().size() == 1);
-  return varies ? tensors_in(call.arguments()) : std::vector<at::Tensor>();
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "aleator/wrapper/tracked/plate.h"
 
@@ -49,6 +50,14 @@ SourceCell::~SourceCell() {
     SourceList next = std::move(rest->rest);
     rest = std::move(next);
   }
+}
+
+std::vector<std::string> labels_of(const SourceList& sources) {
+  std::set<std::string> labels;
+  for (const SourceCell* cell = sources.get(); cell != nullptr; cell = cell->rest.get()) {
+    labels.insert(cell->source->label);
+  }
+  return {labels.begin(), labels.end()};
 }
 
 Dependence::Dependence(std::string label, std::shared_ptr<Observer> owner, size_t index) {

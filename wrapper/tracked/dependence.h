@@ -48,6 +48,9 @@ struct SourceCell : c10::intrusive_ptr_target {
   bool several_owners;
 };
 
+// Sorted, each once.
+std::vector<std::string> labels_of(const SourceList& sources);
+
 class Dependence {
  public:
   struct Mixed {

@@ -1,5 +1,6 @@
 #include "aleator/wrapper/tracked/deterministic.h"
 
+#include "aleator/dispatch/step.h"
 #include "aleator/wrapper/tracked/stacking.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
@@ -22,9 +23,10 @@ void BlackBox::see(const at::Tensor& argument) {
 
 at::Tensor BlackBox::reveal(const at::Tensor& argument) {
   if (Tracked::of(argument) == nullptr) return argument;
+  Step step("aleator::unwrap", argument);
   at::Tensor plain = spread(argument, plates_).contiguous();
   revealed_.push_back({plain, version_of(plain)});
-  return plain;
+  return step.returns(plain);
 }
 
 at::Tensor BlackBox::hide(const at::Tensor& result) const {
@@ -33,6 +35,12 @@ at::Tensor BlackBox::hide(const at::Tensor& result) const {
                 "deterministic: the function wrote to a tracked argument; write to a clone of it");
   }
   if (!tracked_ || !result.defined()) return result;
+  // With the arguments, since the function may have read them without an operator.
+  Step step("aleator::deterministic", [&] {
+    std::vector<at::Tensor> arguments;
+    for (const Revealed& revealed : revealed_) arguments.push_back(revealed.plain);
+    return Step::Arguments{{"result", result}, {"arguments", arguments}};
+  });
   const c10::DimVector leading = plates_.sizes();
   TORCH_CHECK(result.dim() >= plates_.size() && result.sizes().slice(0, leading.size()) == leading,
               "deterministic: the function returned the shape ", result.sizes(),
@@ -42,7 +50,7 @@ at::Tensor BlackBox::hide(const at::Tensor& result) const {
   const at::Tensor hidden = wrap(result.clone(), {plates_.begin(), plates_.end()});
   Dependence dependence = dependence_;
   dependence.add(dependence_of(hidden));
-  return fresh_result(stacked_of(hidden), plates_of(hidden), std::move(dependence));
+  return step.returns(fresh_result(stacked_of(hidden), plates_of(hidden), std::move(dependence)));
 }
 
 }  // namespace aleator::internal

@@ -47,7 +47,7 @@ class TrackedType final : public WrapperType {
     const PlatedCall call(copied ? Call(boxed.op(), *copied) : boxed);
     if (std::optional<Values> answer = run_query(call)) return answer;
     if (std::optional<Values> selected = run_as_select(call)) return selected;
-    const std::vector<at::Tensor> targets = call.targets();
+    const std::vector<at::Tensor> targets = targets_of(call);
     Values results =
         targets.empty() ? call.wrap_results(run_stacked(call)) : run_write(call, targets);
     report_shape_read(call);

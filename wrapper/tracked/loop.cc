@@ -59,7 +59,7 @@ at::Tensor stack_views(const PlatedCall& call, const Tensors& views, const at::T
 at::Tensor stack_copies(Tensors results, const PlateSet& plates) {
   const c10::DimVector sizes = plates.sizes(results[0].sizes());
   if (results[0].is_contiguous()) return at::stack(results).view(sizes);
-  const c10::DimVector order = memory_order(results[0], 0);
+  const c10::DimVector order = memory_order(results[0].strides());
   for (at::Tensor& result : results) result = result.permute(order);
   c10::DimVector stacked_order = {0};
   for (const int64_t dim : order) stacked_order.push_back(dim + 1);

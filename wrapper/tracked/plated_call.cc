@@ -13,11 +13,6 @@ PlatedCall::PlatedCall(const Call& call) : Call(call) {
   });
 }
 
-const c10::IValue* PlatedCall::named(std::string_view argument) const {
-  const std::optional<int> index = schema().argumentIndexWithName(argument);
-  return index ? &arguments()[*index] : nullptr;
-}
-
 bool PlatedCall::has_tag(at::Tag tag) const { return op().hasTag(tag); }
 
 bool PlatedCall::only_plated(size_t argument) const {
@@ -26,23 +21,6 @@ bool PlatedCall::only_plated(size_t argument) const {
   for_each_tensor(arguments().slice(0, argument), check);
   for_each_tensor(arguments().slice(argument + 1), check);
   return only;
-}
-
-bool PlatedCall::changes(size_t argument) const {
-  if (writes(argument)) return true;
-  if (!is_running_statistic(schema().arguments()[argument])) return false;
-  const c10::IValue* training = named("training");
-  if (training == nullptr) training = named("use_input_stats");
-  return training != nullptr ? training->toBool() : name() == "aten::batch_norm_update_stats";
-}
-
-std::vector<at::Tensor> PlatedCall::targets() const {
-  std::vector<at::Tensor> targets;
-  for (size_t i = 0; i < arguments().size(); ++i) {
-    if (!changes(i)) continue;
-    for_each_tensor(arguments()[i], [&](const at::Tensor& tensor) { targets.push_back(tensor); });
-  }
-  return targets;
 }
 
 Values PlatedCall::sample_arguments() const {
@@ -54,7 +32,7 @@ Values PlatedCall::sample_arguments() const {
 Values PlatedCall::evaluate(Values arguments) const {
   Values written;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (!changes(i)) continue;
+    if (!changes(*this, i)) continue;
     arguments[i] = map_tensors(arguments[i], [&](const at::Tensor& target) {
       return written.emplace_back(target.clone()).toTensor();
     })[0];
@@ -100,22 +78,6 @@ at::Tensor PlatedCall::wrap_result(const at::Tensor& stacked) const {
 void PlatedCall::refuse(std::string_view problem, std::string_view way_out) const {
   const std::string where = plates_.empty() ? "" : c10::str(" (plates: ", plates_, ")");
   TORCH_CHECK(false, name(), ": ", problem, where, "; ", way_out);
-}
-
-std::string_view aten_name(const Call& call) {
-  constexpr std::string_view kPrefix = "aten::";
-  const std::string_view name = call.name();
-  return name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : std::string_view();
-}
-
-bool is_running_statistic(const c10::Argument& argument) {
-  return argument.name() == "running_mean" || argument.name() == "running_var";
-}
-
-std::vector<at::Tensor> tensors_in(c10::ArrayRef<c10::IValue> values) {
-  std::vector<at::Tensor> tensors;
-  for_each_tensor(values, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
-  return tensors;
 }
 
 }  // namespace aleator::internal

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "aleator/dispatch/effects.h"
 #include "aleator/wrapper/tracked/stacking.h"
 
 namespace aleator::internal {
@@ -19,15 +20,12 @@ class PlatedCall : public Call {
 
   const at::Tensor& tensor(size_t argument) const { return arguments()[argument].toTensor(); }
   // Null if the schema has no such argument.
-  const c10::IValue* named(std::string_view argument) const;
+  const c10::IValue* named(std::string_view argument) const {
+    return argument_named(*this, argument);
+  }
   bool has_tag(at::Tag tag) const;
   // Whether no other argument has a plate.
   bool only_plated(size_t argument) const;
-
-  // As `writes`, but knows that normalisations update running statistics without declaring it.
-  bool changes(size_t argument) const;
-  // The tensors in the arguments that it changes, in order.
-  std::vector<at::Tensor> targets() const;
 
   Values stacked_arguments() const { return map_tensors(arguments(), stacked_of); }
   // Those of `some_sample`.
@@ -48,12 +46,5 @@ class PlatedCall : public Call {
   PlateSet plates_;
   Dependence dependence_;
 };
-
-// "add" for "aten::add"; empty for another library's operator.
-std::string_view aten_name(const Call& call);
-
-bool is_running_statistic(const c10::Argument& argument);
-
-std::vector<at::Tensor> tensors_in(c10::ArrayRef<c10::IValue> values);
 
 }  // namespace aleator::internal

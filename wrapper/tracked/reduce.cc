@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/where.h>
 
+#include "aleator/dispatch/step.h"
 #include "aleator/wrapper/tracked/stacking.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
@@ -11,6 +12,11 @@ namespace {
 
 using internal::Dependence;
 using internal::PlateSet;
+using internal::Step;
+
+Step step_over(std::string_view name, const at::Tensor& t, const Plate& plate) {
+  return {name, [&] { return Step::Arguments{{"t", t}, {"plate", plate.name()}}; }};
+}
 
 // A plate of `plates` whose weights vary over `plate`, or null.
 const Plate* weighted_over(const PlateSet& plates, const Plate& plate) {
@@ -63,24 +69,34 @@ at::Tensor weighted_mean(const at::Tensor& t, const Plate& plate, std::string_vi
 at::Tensor expand(const at::Tensor& t, const Plate& plate) {
   PlateSet all = plates_with(t, plate, "expand");
   if (all == internal::plates_of(t)) return t;
+  Step step = step_over("aleator::expand", t, plate);
   at::Tensor copies = internal::spread(t, all).clone(at::MemoryFormat::Contiguous);
-  return internal::Tracked::make(std::move(copies), all, internal::dependence_of(t));
+  return step.returns(internal::Tracked::make(std::move(copies), all, internal::dependence_of(t)));
 }
 
-at::Tensor sum(const at::Tensor& t, const Plate& plate) { return reduce(t, plate, "sum", add_up); }
+at::Tensor sum(const at::Tensor& t, const Plate& plate) {
+  Step step = step_over("aleator::sum", t, plate);
+  return step.returns(reduce(t, plate, "sum", add_up));
+}
 
 at::Tensor logsumexp(const at::Tensor& t, const Plate& plate) {
-  return reduce(t, plate, "logsumexp",
-                [](const at::Tensor& stacked, int64_t dim) { return stacked.logsumexp(dim); });
+  Step step = step_over("aleator::logsumexp", t, plate);
+  return step.returns(reduce(t, plate, "logsumexp", [](const at::Tensor& stacked, int64_t dim) {
+    return stacked.logsumexp(dim);
+  }));
 }
 
-at::Tensor mean(const at::Tensor& t, const Plate& plate) { return weighted_mean(t, plate, "mean"); }
+at::Tensor mean(const at::Tensor& t, const Plate& plate) {
+  Step step = step_over("aleator::mean", t, plate);
+  return step.returns(weighted_mean(t, plate, "mean"));
+}
 
 at::Tensor variance(const at::Tensor& t, const Plate& plate) {
+  Step step = step_over("aleator::variance", t, plate);
   const at::Tensor centre = weighted_mean(t, plate, "variance");
   const at::Tensor distance = t.to(centre.scalar_type()) - centre;
-  return weighted_mean((distance.is_complex() ? distance.abs() : distance).square(), plate,
-                       "variance");
+  return step.returns(weighted_mean((distance.is_complex() ? distance.abs() : distance).square(),
+                                    plate, "variance"));
 }
 
 namespace internal {

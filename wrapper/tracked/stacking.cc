@@ -2,8 +2,6 @@
 
 #include <c10/util/accumulate.h>
 
-#include <numeric>
-
 namespace aleator::internal {
 namespace {
 
@@ -54,34 +52,10 @@ at::Tensor some_sample(at::Tensor stacked, const PlateSet& own, const PlateSet& 
   return stacked;
 }
 
-int64_t extent_of(at::IntArrayRef sizes, at::IntArrayRef strides) {
-  int64_t extent = 1;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i] == 0) return 0;
-    extent += (sizes[i] - 1) * strides[i];
-  }
-  return extent;
-}
-
-c10::DimVector memory_order(const at::Tensor& tensor, int64_t first) {
-  c10::DimVector order(tensor.dim());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin() + first, order.end(),
-                   [&](int64_t a, int64_t b) { return tensor.stride(a) > tensor.stride(b); });
-  return order;
-}
-
-at::Tensor unpermute(const at::Tensor& tensor, at::IntArrayRef order) {
-  if (std::ranges::is_sorted(order)) return tensor;
-  c10::DimVector inverse(order.size());
-  for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);
-  return tensor.permute(inverse);
-}
-
 at::Tensor fresh_result(at::Tensor stacked, const PlateSet& plates, Dependence dependence) {
   if (!plates.empty() && stacked.layout() == at::kStrided && !stacked.is_contiguous() &&
       !samples_lie_apart(stacked, plates.size())) {
-    const c10::DimVector order = memory_order(stacked, plates.size());
+    const c10::DimVector order = memory_order(stacked.strides(), plates.size());
     stacked = unpermute(stacked.permute(order).contiguous(), order);
   }
   return Wrapper::make<Tracked>(std::move(stacked), plates, std::move(dependence));

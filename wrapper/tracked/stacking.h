@@ -21,15 +21,6 @@ at::Tensor unfold(const at::Tensor& folded, const PlateSet& plates, int64_t dim)
 // from plate to plate, so that it would notice two plates being swapped.
 at::Tensor some_sample(at::Tensor stacked, const PlateSet& own, const PlateSet& plates);
 
-// The number of elements of memory from a view's first to its last.
-int64_t extent_of(at::IntArrayRef sizes, at::IntArrayRef strides);
-
-// The dimensions of `tensor` from `first` on, outermost in memory first.
-c10::DimVector memory_order(const at::Tensor& tensor, int64_t first);
-
-// Undoes `permute(order)`.
-at::Tensor unpermute(const at::Tensor& tensor, at::IntArrayRef order);
-
 // A tracked tensor for a result with memory of its own. If its samples are interleaved or shared it
 // copies them apart, so that each can be viewed and written like the result for one sample.
 at::Tensor fresh_result(at::Tensor stacked, const PlateSet& plates, Dependence dependence);

@@ -3,14 +3,15 @@
 #include <c10/core/WrapDimMinimal.h>
 
 #include <numeric>
-#include <set>
 
+#include "aleator/dispatch/step.h"
 #include "aleator/wrapper/tracked/stacking.h"
 
 namespace aleator {
 namespace {
 
 using internal::PlateSet;
+using internal::Step;
 
 PlateSet as_set(c10::ArrayRef<Plate> plates, PlateSet set, std::string_view operation) {
   for (const Plate& plate : plates) {
@@ -60,11 +61,13 @@ int64_t checked_dim(const at::Tensor& t, int64_t dim) {
 
 at::Tensor wrap(const at::Tensor& t, c10::ArrayRef<Plate> plates) {
   internal::check_readable(t, "wrap");
-  return hide(t, plates, "wrap");
+  Step step("aleator::wrap", t);
+  return step.returns(hide(t, plates, "wrap"));
 }
 
 at::Tensor unwrap(const at::Tensor& t, c10::ArrayRef<Plate> plates) {
   internal::check_readable(t, "unwrap");
+  Step step("aleator::unwrap", t);
   const PlateSet all = as_set(plates, {}, "unwrap");
   for (const Plate& plate : internal::plates_of(t)) {
     TORCH_CHECK(all.contains(plate), "unwrap: the tensor's plate ", plate,
@@ -72,17 +75,18 @@ at::Tensor unwrap(const at::Tensor& t, c10::ArrayRef<Plate> plates) {
   }
   const at::Tensor stacked = internal::spread(t, all);
   const c10::DimVector order = order_of(plates, all, stacked.dim());
-  return std::ranges::is_sorted(order) ? stacked : stacked.permute(order);
+  return step.returns(std::ranges::is_sorted(order) ? stacked : stacked.permute(order));
 }
 
 at::Tensor unwrap(const at::Tensor& t) {
   internal::check_readable(t, "unwrap");
-  return internal::stacked_of(t);
+  return Step("aleator::unwrap", t).returns(internal::stacked_of(t));
 }
 
 at::Tensor independent(const at::Tensor& t, int64_t dim, const Plate& plate) {
   dim = checked_dim(t, dim);
-  return hide(dim == 0 ? t : t.movedim(dim, 0), plate, "independent");
+  Step step("aleator::independent", [&] { return Step::Arguments{{"t", t}, {"dim", dim}}; });
+  return step.returns(hide(dim == 0 ? t : t.movedim(dim, 0), plate, "independent"));
 }
 
 at::Tensor independent(const at::Tensor& t, int64_t dim, const std::string& name) {
@@ -93,20 +97,16 @@ at::Tensor independent(const at::Tensor& t, int64_t dim, const std::string& name
 
 at::Tensor tag(const at::Tensor& t, std::string label) {
   internal::check_readable(t, "tag");
+  Step step("aleator::tag", [&] { return Step::Arguments{{"t", t}, {"label", label}}; });
   internal::Dependence dependence(std::move(label));
   dependence.add(internal::dependence_of(t));
-  return internal::alias_result(internal::stacked_of(t), internal::plates_of(t),
-                                std::move(dependence), t);
+  return step.returns(internal::alias_result(internal::stacked_of(t), internal::plates_of(t),
+                                             std::move(dependence), t));
 }
 
 std::vector<std::string> tags(const at::Tensor& t) {
   internal::check_readable(t, "tags");
-  std::set<std::string> labels;
-  for (const internal::SourceCell* cell = internal::dependence_of(t).sources().get();
-       cell != nullptr; cell = cell->rest.get()) {
-    labels.insert(cell->source->label);
-  }
-  return {labels.begin(), labels.end()};
+  return internal::labels_of(internal::dependence_of(t).sources());
 }
 
 std::vector<Plate> plates(const at::Tensor& t) {

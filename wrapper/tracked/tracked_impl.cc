@@ -12,12 +12,6 @@ Appearance one_sample(const at::Tensor& stacked, int64_t plates) {
           stacked.dtype()};
 }
 
-const c10::StorageImpl* memory_of(const at::Tensor& tensor) {
-  const Wrapper* wrapper = Wrapper::of(tensor);
-  return wrapper != nullptr ? memory_of(wrapper->inner())
-                            : tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
-}
-
 }  // namespace
 
 Tracked::Tracked(at::Tensor&& stacked, const PlateSet& plates, Dependence&& dependence)
@@ -75,11 +69,6 @@ void check_readable(const at::Tensor& tensor, std::string_view operation) {
   TORCH_CHECK(wrapper == nullptr || !wrapper->hides(tracked_type()), operation, ": a ",
               wrapper->type().name(), " wrapper hides this tensor's plates and tags; take it off, ",
               "or put it on before the plates and tags");
-}
-
-bool share_memory(const at::Tensor& a, const at::Tensor& b) {
-  const c10::StorageImpl* memory = memory_of(a);
-  return a.is_same(b) || (memory != nullptr && memory == memory_of(b));
 }
 
 }  // namespace aleator::internal

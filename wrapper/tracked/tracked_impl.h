@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "aleator/dispatch/memory.h"
 #include "aleator/dispatch/wrapper.h"
 #include "aleator/wrapper/tracked/dependence.h"
 #include "aleator/wrapper/tracked/plate_set.h"
@@ -33,6 +34,7 @@ class Tracked final : public Wrapper {
   const Dependence& dependence() const { return dependence_; }
 
   at::Tensor rewrap(at::Tensor other) const override;
+  c10::intrusive_ptr<Description> describe() const override;
   // Makes this tensor stand for another stacked one.
   void become(at::Tensor stacked, PlateSet plates);
 
@@ -87,8 +89,5 @@ inline const at::Tensor& stacked_of(const at::Tensor& tensor) {
 
 // Throws, naming `operation`, unless the three functions above tell the truth about `tensor`.
 void check_readable(const at::Tensor& tensor, std::string_view operation);
-
-// Sees through wrappers of any type.
-bool share_memory(const at::Tensor& a, const at::Tensor& b);
 
 }  // namespace aleator::internal

@@ -14,7 +14,7 @@ using Tensors = std::vector<at::Tensor>;
 
 void check_targets(const PlatedCall& call) {
   for (size_t i = 0; i < call.arguments().size(); ++i) {
-    if (!call.changes(i)) continue;
+    if (!changes(call, i)) continue;
     const c10::Argument& argument = call.schema().arguments()[i];
     for_each_tensor(call.arguments()[i], [&](const at::Tensor& target) {
       const Tracked* tracked = Tracked::of(target);

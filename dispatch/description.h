@@ -1,0 +1,25 @@
+// What a wrapper lets a trace say about it, beyond its shape and dtype.
+#pragma once
+
+#include <c10/util/intrusive_ptr.h>
+
+#include <string>
+#include <vector>
+
+namespace aleator {
+
+// As in {"tags", {"x", "z"}}.
+struct Property {
+  std::string name;
+  std::vector<std::string> values;
+};
+
+// A snapshot: it never changes, and keeps no tensor alive. A trace takes one for each tensor of
+// each call and reads few of them, so make it cheap, share equal ones, and leave the text to
+// `properties`.
+class Description : public c10::intrusive_ptr_target {
+ public:
+  virtual std::vector<Property> properties() const = 0;
+};
+
+}  // namespace aleator

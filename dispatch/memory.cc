@@ -1,0 +1,47 @@
+#include "aleator/dispatch/memory.h"
+
+#include <numeric>
+
+#include "aleator/dispatch/wrapper.h"
+
+namespace aleator::internal {
+
+const at::Tensor& innermost(const at::Tensor& tensor) {
+  const Wrapper* wrapper = Wrapper::of(tensor);
+  return wrapper != nullptr ? innermost(wrapper->inner()) : tensor;
+}
+
+c10::StorageImpl* memory_of(const at::Tensor& tensor) {
+  return innermost(tensor).unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
+}
+
+bool share_memory(const at::Tensor& a, const at::Tensor& b) {
+  const c10::StorageImpl* memory = memory_of(a);
+  return a.is_same(b) || (memory != nullptr && memory == memory_of(b));
+}
+
+int64_t extent_of(at::IntArrayRef sizes, at::IntArrayRef strides) {
+  int64_t extent = 1;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] == 0) return 0;
+    extent += (sizes[i] - 1) * strides[i];
+  }
+  return extent;
+}
+
+c10::DimVector memory_order(at::IntArrayRef strides, int64_t first) {
+  c10::DimVector order(strides.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin() + first, order.end(),
+                   [&](int64_t a, int64_t b) { return strides[a] > strides[b]; });
+  return order;
+}
+
+at::Tensor unpermute(const at::Tensor& tensor, at::IntArrayRef order) {
+  if (std::ranges::is_sorted(order)) return tensor;
+  c10::DimVector inverse(order.size());
+  for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);
+  return tensor.permute(inverse);
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,24 @@
+// Where a tensor's elements lie.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/util/DimVector.h>
+
+namespace aleator::internal {
+
+// These three see through wrappers of any type.
+const at::Tensor& innermost(const at::Tensor& tensor);
+// Null for a tensor that has no storage.
+c10::StorageImpl* memory_of(const at::Tensor& tensor);
+bool share_memory(const at::Tensor& a, const at::Tensor& b);
+
+// The number of elements of memory from a view's first to its last.
+int64_t extent_of(at::IntArrayRef sizes, at::IntArrayRef strides);
+
+// The dimensions from `first` on, outermost in memory first.
+c10::DimVector memory_order(at::IntArrayRef strides, int64_t first = 0);
+
+// Undoes `permute(order)`.
+at::Tensor unpermute(const at::Tensor& tensor, at::IntArrayRef order);
+
+}  // namespace aleator::internal

@@ -1,0 +1,32 @@
+// Row-major doubles, and their way in and out of tensors.
+#pragma once
+
+#include "aleator/dispatch/call.h"
+
+namespace aleator::internal::float64 {
+
+using Shape = std::vector<int64_t>;
+
+struct Array {
+  Shape shape;
+  std::vector<double> data;
+};
+
+int64_t count_of(at::IntArrayRef shape);
+Shape row_major(at::IntArrayRef shape);
+Shape broadcast(at::IntArrayRef a, at::IntArrayRef b);
+// The strides that repeat a view over `target`.
+Shape repeating(at::IntArrayRef shape, at::IntArrayRef strides, at::IntArrayRef target);
+// Where each element of a view lies, in row-major order.
+std::vector<int64_t> offsets_of(at::IntArrayRef shape, at::IntArrayRef strides);
+// A dimension counted from the front. A 0-dim tensor has dimensions 0 and -1, as in torch.
+int64_t dimension(int64_t dim, int64_t dims);
+
+Array read(const at::Tensor& tensor);
+Array expanded(const Array& array, at::IntArrayRef shape);
+// `value` as a tensor of this dtype would hold it.
+double rounded(double value, at::ScalarType dtype);
+void write(const Array& array, const at::Tensor& target);
+at::Tensor tensor_of(const Array& array, at::ScalarType dtype);
+
+}  // namespace aleator::internal::float64

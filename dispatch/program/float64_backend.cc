@@ -1,0 +1,35 @@
+#include "aleator/dispatch/program/float64_backend.h"
+
+#include <ATen/core/grad_mode.h>
+
+#include "aleator/dispatch/effects.h"
+#include "aleator/dispatch/program/float64/operators.h"
+#include "aleator/dispatch/step.h"
+#include "aleator/dispatch/wrapper.h"
+
+namespace aleator {
+
+Values Float64Backend::run(const Call& call) const {
+  namespace float64 = internal::float64;
+  for_each_tensor(call.arguments(), [&](const at::Tensor& t) {
+    TORCH_CHECK(Wrapper::of(t) == nullptr && t.is_cpu() && t.layout() == at::kStrided &&
+                    !t.is_complex() && !t.is_neg() && !t.is_quantized(),
+                "Float64Backend: ", call.name(), " needs plain, dense, real tensors on the CPU; ",
+                "use LibtorchBackend for others");
+    TORCH_CHECK(!t.requires_grad() || !at::GradMode::is_enabled(), "Float64Backend: ", call.name(),
+                " would lose a gradient; detach the tensor, or switch gradients off");
+  });
+  internal::Step step("aleator::Float64Backend", [&] {
+    return internal::Step::Arguments{{"operator", call.name()},
+                                     {"tensors", internal::tensors_in(call.arguments())}};
+  });
+  const internal::ModesVisible no_modes(nullptr);
+  for (const auto serve : {float64::elementwise, float64::contraction, float64::view}) {
+    if (std::optional<c10::IValue> result = serve(call)) return {step.returns(*result)};
+  }
+  TORCH_CHECK(false, "Float64Backend: it has no ", call.name(),
+              call.schema().overload_name().empty() ? "" : ".", call.schema().overload_name(),
+              " for these arguments; use LibtorchBackend");
+}
+
+}  // namespace aleator

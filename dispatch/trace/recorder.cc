@@ -1,0 +1,206 @@
+#include "aleator/dispatch/trace/recorder.h"
+
+#include <c10/core/AutogradState.h>
+#include <fnmatch.h>
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include "aleator/dispatch/effects.h"
+#include "aleator/dispatch/memory.h"
+#include "aleator/dispatch/wrapper.h"
+
+namespace aleator::internal {
+namespace {
+
+c10::intrusive_ptr<Description> description_of(const at::Tensor& tensor) {
+  for (const Wrapper* layer = Wrapper::of(tensor); layer; layer = Wrapper::of(layer->inner())) {
+    if (c10::intrusive_ptr<Description> description = layer->describe()) return description;
+  }
+  return {};
+}
+
+bool matches_any(const std::vector<std::string>& patterns, const std::string& name) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  });
+}
+
+}  // namespace
+
+Recorder::Recorder(Trace::Options options) : options_(std::move(options)) {
+  TORCH_CHECK(options_.capacity.value_or(1) > 0, "Trace: capacity must be at least 1, but is ",
+              *options_.capacity, "; leave it out to keep every call");
+}
+
+void Recorder::stop() {
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+}
+
+int32_t Recorder::enrol() {
+  const std::lock_guard lock(mutex_);
+  const auto place = std::ranges::find(threads_, std::this_thread::get_id()) - threads_.begin();
+  if (place == std::ssize(threads_)) threads_.push_back(std::this_thread::get_id());
+  return static_cast<int32_t>(place);
+}
+
+std::deque<TracedCall> Recorder::snapshot() const {
+  const std::lock_guard lock(mutex_);
+  return calls_;
+}
+
+std::string Recorder::view(View show) const {
+  const std::lock_guard lock(mutex_);
+  return show(calls_);
+}
+
+c10::intrusive_ptr<Signature> Recorder::note(TracedCall& call, const Labelled& values,
+                                             Tensors& tensors) {
+  c10::intrusive_ptr<Signature> signature = signatures_.find(values, tensors);
+  for (const at::Tensor* tensor : tensors) {
+    const int64_t id = ids_.at(tensor->unsafeGetTensorImpl(), next_id_);
+    if (id == next_id_) ++next_id_;
+    const int64_t* writer = writers_.empty() ? nullptr : writers_.find(memory_of(*tensor));
+    call.entries_.push_back({id, writer != nullptr ? *writer : -1, description_of(*tensor)});
+  }
+  return signature;
+}
+
+void Recorder::keep_copies(TracedCall& call, const Tensors& tensors) const {
+  if (!options_.keep_tensors) return;
+  const ModesVisible no_modes(nullptr);
+  if (!call.kept_) call.kept_ = std::make_shared<std::vector<at::Tensor>>();
+  for (const at::Tensor* tensor : tensors)
+    call.kept_->push_back(innermost(*tensor).detach().clone());
+}
+
+bool Recorder::wants(const TracedCall& call) const {
+  const std::string& name = call.arguments_->name;
+  return (options_.only.empty() || matches_any(options_.only, name)) &&
+         !matches_any(options_.skip, name) && (!options_.filter || options_.filter(call));
+}
+
+void Recorder::open(TracedCall& call, const Labelled& arguments,
+                    c10::intrusive_ptr<ScopeNode> scope) {
+  // Reading a wrapper can run code of its own, which must not find the lock held.
+  for_each_tensor(arguments.values, [](const at::Tensor& tensor) { innermost(tensor); });
+  Tensors tensors;
+  {
+    const std::lock_guard lock(mutex_);
+    call.arguments_ = note(call, arguments, tensors);
+  }
+  keep_copies(call, tensors);
+  call.name = call.arguments_->name;
+  call.overload = call.arguments_->overload;
+  call.scope_ = std::move(scope);
+  call.start = Clock::now() - start_;
+}
+
+void Recorder::close(TracedCall&& call, const Labelled& results,
+                     c10::ArrayRef<at::Tensor> targets) {
+  call.duration = Clock::now() - start_ - call.start;
+  Tensors tensors;
+  std::shared_ptr<std::vector<at::Tensor>> freed_unlocked;
+  std::unique_lock lock(mutex_);
+  call.results_ = note(call, results, tensors);
+  call.index = next_index_++;
+  for (const at::Tensor& target : targets) {
+    if (c10::StorageImpl* memory = memory_of(target)) writers_.at(memory, 0) = call.index;
+  }
+  const bool unlocks = options_.keep_tensors || options_.filter;
+  if (unlocks) lock.unlock();
+  keep_copies(call, tensors);
+  if (!wants(call)) return;
+  if (unlocks) lock.lock();
+  if (stopped()) return;
+  // Another thread may have got ahead meanwhile.
+  auto place = calls_.end();
+  while (unlocks && place != calls_.begin() && std::prev(place)->index > call.index) --place;
+  calls_.insert(place, std::move(call));
+  if (options_.capacity && std::ssize(calls_) > *options_.capacity) {
+    freed_unlocked = std::move(calls_.front().kept_);
+    calls_.pop_front();
+    ++dropped_;
+  }
+}
+
+ThreadRecorder::ThreadRecorder(std::shared_ptr<Recorder> recorder)
+    : recorder_(std::move(recorder)),
+      thread_(recorder_->enrol()),
+      first_graph_task_(torch::autograd::get_current_graph_task_id()),
+      was_multithreaded_(c10::AutogradState::get_tls_state().get_multithreading_enabled()) {
+  ModesVisible::for_each([&](Mode& mode) {
+    const auto* other = &mode == this ? nullptr : dynamic_cast<ThreadRecorder*>(&mode);
+    repeated_ |= other != nullptr && other->recorder_ == recorder_;
+  });
+  // Otherwise a GPU's backward pass runs on autograd's own threads, where no mode follows.
+  if (recorder_->options().backward) {
+    c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+  }
+}
+
+ThreadRecorder::~ThreadRecorder() {
+  if (recorder_->options().backward) {
+    c10::AutogradState::get_tls_state().set_multithreading_enabled(was_multithreaded_);
+  }
+}
+
+bool ThreadRecorder::in_backward() const {
+  return torch::autograd::get_current_graph_task_id() != first_graph_task_;
+}
+
+c10::intrusive_ptr<ScopeNode> ThreadRecorder::backward_scope() {
+  const auto node = torch::autograd::get_current_node();
+  if (!node) return innermost_named_scope();
+  const decltype(node_) identity(node.get(), node->sequence_nr());
+  if (identity != std::exchange(node_, identity) || node_scope_->outer != innermost_named_scope()) {
+    node_scope_ = c10::make_intrusive<ScopeNode>(node->name(), innermost_named_scope());
+  }
+  return node_scope_;
+}
+
+Values ThreadRecorder::handle(const Call& call) {
+  const bool backward = in_backward();
+  if (!records() || (backward ? !recorder_->options().backward : open_steps_ > 0)) {
+    return call.run();
+  }
+  const c10::FunctionSchema& schema = call.schema();
+  TracedCall traced;
+  traced.thread = thread_;
+  traced.in_backward = backward;
+  recorder_->open(traced,
+                  {call.name(), schema.overload_name(), call.arguments(), schema.arguments()},
+                  backward ? backward_scope() : innermost_named_scope());
+  Values results;
+  try {
+    results = call.run();
+  } catch (...) {
+    traced.failed = true;
+    recorder_->close(std::move(traced), {}, {});
+    throw;
+  }
+  recorder_->close(std::move(traced), {call.name(), {}, results, schema.returns()},
+                   targets_of(call));
+  return results;
+}
+
+void ThreadRecorder::begin(const StepCall& step) {
+  if (open_steps_ == 0 && records() && !in_backward()) {
+    TracedCall traced;
+    traced.thread = thread_;
+    traced.kind = step.kind;
+    recorder_->open(traced, {step.name, {}, step.arguments, {}, step.argument_names},
+                    innermost_named_scope());
+    step_ = std::move(traced);
+  }
+  ++open_steps_;
+}
+
+void ThreadRecorder::end(c10::ArrayRef<c10::IValue> results, bool failed) {
+  if (--open_steps_ > 0 || !step_) return;
+  TracedCall traced = *std::exchange(step_, std::nullopt);
+  traced.failed = failed;
+  recorder_->close(std::move(traced), {.values = results}, {});
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,213 @@
+"""Modules from other frameworks, as nodes in a graph.
+
+policy = aleator.foreign.PaddleModule(layer)
+graph.add_cost("loss", policy(z).sum())
+"""
+
+import abc
+import importlib
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NoReturn, Self
+
+import torch
+
+from aleator import _C
+from aleator._arguments import as_list, as_result
+
+__all__ = ["Batching", "ForeignModule", "NumpyModule", "PaddleModule", "from_dlpack"]
+
+type Batching = Literal["loop", "stack", "fold"]
+
+
+def from_dlpack(array: Any) -> torch.Tensor:
+    """A tensor that shares the memory of an array or a capsule; a copy if a stride is negative."""
+    return _C.from_dlpack(array.__dlpack__() if hasattr(array, "__dlpack__") else array)
+
+
+class ForeignModule(torch.nn.Module, abc.ABC):
+    """The base of adapters. It takes and returns torch tensors, with their plates and tags.
+
+    A score function reaches the draws before it; a gradient that would pass through it raises.
+
+    `batching` says how `original` is shown samples. "loop" calls it once for each, which is right
+    for any module. "stack" calls it once, with a new first dimension for the samples. "fold" calls
+    it once, with the samples joined along their own first dimension, which must be a batch.
+
+    `parameters` are arrays of the other framework. Each becomes a torch parameter under its own
+    name, that shares its memory and does not require grad.
+    """
+
+    def __init__(
+        self,
+        original: Callable[..., Any],
+        *,
+        batching: Batching = "loop",
+        parameters: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        if not callable(original):
+            raise TypeError(f"{type(self).__name__}: a {type(original).__name__} is not callable")
+        self.original = original
+        self.batching = batching
+        self.name = name or getattr(original, "__name__", type(original).__name__)
+        self._foreign = _C.Foreign(self.name, batching)
+        for path, array in (parameters or {}).items():
+            self._expose(path, self._foreign.share(path, self.export(array, shared=True)))
+
+    @abc.abstractmethod
+    def adopt(self, tensor: torch.Tensor) -> Any:
+        """The other framework's array over the memory of this plain, contiguous tensor."""
+
+    def export(self, array: Any, *, shared: bool = False) -> Any:
+        """A DLPack capsule for a result or a parameter. It may be a copy unless `shared`."""
+        return array.__dlpack__()
+
+    def run(self, *arrays: Any) -> Any:
+        """Calls the original."""
+        return self.original(*arrays)
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        """Returns a tensor if the original gives one array, and otherwise a tuple."""
+        return as_result(
+            self._foreign.call(self._forward, as_list(inputs, self.name, "each input"))
+        )
+
+    def _forward(self, inputs: list[torch.Tensor]) -> list[Any]:
+        return [self.export(array) for array in _listed(self.run(*map(self.adopt, inputs)))]
+
+    def _expose(self, path: str, tensor: torch.Tensor) -> None:
+        # Past torch's checks on names, so that a parameter may be called "name" or "training".
+        holder: torch.nn.Module = self
+        *folders, leaf = path.split(".")
+        for folder in folders:
+            holder = holder._modules.setdefault(folder, torch.nn.Module())  # type: ignore[assignment]
+        # The tensor itself, so that asking it for a gradient is noticed.
+        tensor.__class__ = torch.nn.Parameter
+        holder._parameters[leaf] = tensor  # type: ignore[assignment]
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+        for path, parameter in self.named_parameters():
+            if fn(parameter) is not parameter:
+                raise RuntimeError(
+                    f"{self.name}: converting '{path}' would part it from the foreign module's "
+                    "memory; convert the original, and wrap it again"
+                )
+        return self
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise RuntimeError(
+            f"{self.name}: a ForeignModule cannot be copied or pickled; save its state_dict(), or "
+            "copy the original and wrap it again"
+        )
+
+
+def _listed(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, tuple | list) else [result]
+
+
+class NumpyModule(ForeignModule):
+    """Wraps a function of NumPy arrays. Its inputs arrive read-only."""
+
+    def adopt(self, tensor: torch.Tensor) -> Any:
+        array = importlib.import_module("numpy").from_dlpack(tensor)
+        array.flags.writeable = False
+        return array
+
+    def export(self, array: Any, *, shared: bool = False) -> Any:
+        numpy = importlib.import_module("numpy")
+        if numpy.ma.isMaskedArray(array) or numpy.asarray(array).dtype.kind not in "biufc":
+            raise TypeError(
+                f"{self.name}: a {type(array).__name__} is not a plain array of numbers; use arrays"
+            )
+        plain = numpy.asarray(array)
+        # What DLPack cannot describe.
+        whole_strides = all(stride % plain.itemsize == 0 for stride in plain.strides)
+        shareable = plain.flags.writeable and plain.flags.aligned and plain.dtype.isnative
+        if shareable and whole_strides and (isinstance(array, numpy.ndarray) or not shared):
+            return plain.__dlpack__()
+        if shared:
+            raise ValueError(
+                f"{self.name}: a parameter must be a writable, aligned NumPy array in the "
+                "machine's byte order, for torch to share it"
+            )
+        return plain.astype(plain.dtype.newbyteorder("="), order="C").__dlpack__()
+
+
+def _paddle() -> Any:
+    try:
+        return importlib.import_module("paddle")
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("PaddleModule needs the package paddlepaddle") from error
+
+
+class PaddleModule(ForeignModule):
+    """Wraps a `paddle.nn.Layer`, which must not write to its inputs.
+
+    It runs in the layer's own mode; `train()` and `eval()` reach the layer.
+    """
+
+    def __init__(self, layer: Any, *, batching: Batching = "loop", name: str | None = None) -> None:
+        if not isinstance(layer, _paddle().nn.Layer):
+            raise TypeError(
+                f"PaddleModule: expected a paddle.nn.Layer, not a {type(layer).__name__}"
+            )
+        parameters = dict(layer.named_parameters())
+        super().__init__(layer, batching=batching, parameters=parameters, name=name)
+        self.training = layer.training
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, batching: Batching = "loop") -> Self:
+        """Wraps a model from `paddle.jit.save`, for inference. Paddle unpickles part of it."""
+        prefix = os.fspath(path).removesuffix(".json").removesuffix(".pdmodel")
+        if not any(os.path.isfile(prefix + suffix) for suffix in (".json", ".pdmodel")):
+            raise FileNotFoundError(
+                f"PaddleModule.load: there is no model at '{prefix}'; give the path that was given "
+                "to paddle.jit.save"
+            )
+        layer = _paddle().jit.load(prefix)
+        return cls(layer, batching=batching, name=os.path.basename(prefix)).eval()
+
+    def adopt(self, tensor: torch.Tensor) -> Any:
+        return _paddle().from_dlpack(tensor)
+
+    def export(self, array: Any, *, shared: bool = False) -> Any:
+        if not isinstance(array, _paddle().Tensor):
+            raise TypeError(
+                f"{self.name}: the layer returned a {type(array).__name__}; return tensors"
+            )
+        return array.detach().__dlpack__()
+
+    def run(self, *arrays: Any) -> Any:
+        with _paddle().no_grad():
+            return self.original(*arrays)
+
+    def train(self, mode: bool = True) -> Self:
+        getattr(self.original, "train" if mode else "eval")()
+        return super().train(mode)
+
+
+class _ByCopies(NumpyModule):
+    """An original, one sample at a time, on copies: what its wrapper should agree with."""
+
+    def __init__(self, wrapper: ForeignModule) -> None:
+        super().__init__(wrapper.original, name=wrapper.name)
+        self.stacks = wrapper.batching == "stack"
+        self.convert: Callable[[Any], Any] = lambda array: array
+        if isinstance(wrapper, PaddleModule):
+            self.convert = _paddle().to_tensor
+        elif not isinstance(wrapper, NumpyModule):
+            self.convert = lambda array: wrapper.adopt(torch.from_numpy(array))
+
+    def run(self, *arrays: Any) -> Any:
+        copies = [self.convert((array[None] if self.stacks else array).copy()) for array in arrays]
+        results = map(importlib.import_module("numpy").array, _listed(self.original(*copies)))
+        return [result[0] if self.stacks else result for result in results]
+
+
+def as_torch_function(function: Any, *, beside: object) -> Any:
+    """For `verify`: `function` as it is, unless it is the original of `beside`."""
+    if isinstance(beside, ForeignModule) and function is beside.original:
+        return _ByCopies(beside)
+    return function

@@ -1,0 +1,66 @@
+#include <c10/util/ScopeExit.h>
+
+#include "aleator/wrapper/foreign/foreign_module.h"
+#include "python/bindings.h"
+
+namespace aleator::python {
+namespace {
+
+// By DLPack's protocol, the new name tells the capsule that it no longer owns the tensor.
+Dlpack take(const py::handle& capsule) {
+  TORCH_CHECK_TYPE(
+      PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0,
+      "from_dlpack: expected an array, or a DLPack capsule that has not been used yet");
+  Dlpack tensor(static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor")));
+  PyCapsule_SetName(capsule.ptr(), "used_dltensor");
+  return tensor;
+}
+
+Batching batching_named(const std::string& name) {
+  TORCH_CHECK_VALUE(name == "loop" || name == "stack" || name == "fold",
+                    "ForeignModule: batching must be 'loop', 'stack' or 'fold', but is '", name,
+                    "'");
+  return name == "loop" ? Batching::kLoop : name == "stack" ? Batching::kStack : Batching::kFold;
+}
+
+class PythonForeign final : public ForeignModule {
+ public:
+  PythonForeign(std::string name, const std::string& batching)
+      : ForeignModule(std::move(name), batching_named(batching)) {}
+
+  at::Tensor share(std::string name, const py::object& capsule) {
+    register_parameter(std::move(name), take(capsule));
+    return named_parameters().back().second;
+  }
+
+  // The function comes with each call: kept here, it would be a cycle that Python cannot collect.
+  std::vector<at::Tensor> call(const py::object& function, const std::vector<at::Tensor>& inputs) {
+    const py::object* outer = std::exchange(current, &function);
+    const auto restore = c10::make_scope_exit([outer] { current = outer; });
+    return (*this)(inputs);
+  }
+
+ private:
+  std::vector<Dlpack> forward(std::vector<Dlpack> inputs) override {
+    // As tensors, because frameworks ask a producer for its device before they ask for a capsule.
+    py::list producers;
+    for (Dlpack& input : inputs) producers.append(from_dlpack(std::move(input)));
+    std::vector<Dlpack> results;
+    for (const py::handle capsule : (*current)(producers)) results.push_back(take(capsule));
+    return results;
+  }
+
+  static inline thread_local const py::object* current = nullptr;
+};
+
+}  // namespace
+
+void bind_foreign(py::module_& module) {
+  module.def("from_dlpack", [](const py::object& capsule) { return from_dlpack(take(capsule)); });
+  py::class_<PythonForeign>(module, "Foreign")
+      .def(py::init<std::string, std::string>())
+      .def("share", &PythonForeign::share)
+      .def("call", &PythonForeign::call);
+}
+
+}  // namespace aleator::python

@@ -1,0 +1,27 @@
+// What a graph keeps of its draws and costs.
+#pragma once
+
+#include "aleator/stochastic/estimator.h"
+#include "aleator/wrapper/tracked/dependence.h"
+
+namespace aleator::internal {
+
+// A source's `index` is its place among these.
+struct DrawRecord {
+  std::string name;
+  std::string distribution;
+  std::string estimator;
+  Dependence parents;
+  PlateSet plates;
+  at::Tensor log_prob;
+  decltype(Draw::correction) correction;
+  bool differentiates_credits;
+};
+
+struct CostRecord {
+  std::string name;
+  at::Tensor value;
+  Dependence dependence;
+};
+
+}  // namespace aleator::internal

@@ -1,0 +1,85 @@
+#include "aleator/wrapper/foreign/dlpack.h"
+
+#include <ATen/DLConvertor.h>
+
+#include "aleator/dispatch/step.h"
+#include "aleator/dispatch/wrapper.h"
+
+namespace aleator {
+namespace {
+
+struct Geometry {
+  c10::DimVector sizes;
+  // None negative: the dimensions in `flipped` are read from their other end, `back` bytes earlier.
+  c10::DimVector strides;
+  c10::DimVector flipped;
+  int64_t back = 0;
+  bool empty = false;
+};
+
+Geometry geometry_of(const DLTensor& tensor, int64_t element_size) {
+  TORCH_CHECK(tensor.ndim >= 0 && (tensor.ndim == 0 || tensor.shape != nullptr),
+              "from_dlpack: the tensor has no valid shape; check its producer");
+  Geometry geometry{.sizes = c10::DimVector(tensor.shape, tensor.shape + tensor.ndim),
+                    .strides = c10::DimVector(tensor.ndim)};
+  long double packed = 1;
+  long double bytes = 0;
+  for (int64_t dim = tensor.ndim - 1; dim >= 0; --dim) {
+    const int64_t size = geometry.sizes[dim];
+    const long double stride = tensor.strides != nullptr ? tensor.strides[dim] : packed;
+    const long double reach = std::abs(stride) * (std::max<int64_t>(size, 1) - 1) * element_size;
+    packed *= std::max<int64_t>(size, 1);
+    bytes += reach;
+    TORCH_CHECK(size >= 0 && std::max({packed, bytes, std::abs(stride)}) < 0x1p62L,
+                "from_dlpack: the shape ", at::IntArrayRef(geometry.sizes),
+                " or its strides cannot be those of any memory; check its producer");
+    geometry.empty |= size == 0;
+    geometry.strides[dim] = static_cast<int64_t>(std::abs(stride));
+    if (stride >= 0 || size < 2) continue;
+    geometry.flipped.push_back(dim);
+    geometry.back += static_cast<int64_t>(reach);
+  }
+  return geometry;
+}
+
+}  // namespace
+
+Dlpack to_dlpack(const at::Tensor& t) {
+  TORCH_CHECK(t.defined() && t.layout() == at::kStrided && !t.is_nested(),
+              "to_dlpack: the tensor is undefined or not dense; give a dense one");
+  TORCH_CHECK(Wrapper::of(t) == nullptr, "to_dlpack: a ", Wrapper::of(t)->type().name(),
+              " tensor has no memory of its own; unwrap it, or use a ForeignModule");
+  internal::Step step("aleator::to_dlpack", t);
+  // DLPack has no flag for a lazy conjugate or negation.
+  Dlpack exported(at::toDLPack(t.detach().resolve_conj().resolve_neg()));
+  step.returns(c10::IValue());
+  return exported;
+}
+
+at::Tensor from_dlpack(Dlpack source) {
+  TORCH_CHECK(source != nullptr, "from_dlpack: the tensor is null");
+  internal::Step step("aleator::from_dlpack", [] { return internal::Step::Arguments(); });
+  const DLTensor& given = source->dl_tensor;
+  const at::ScalarType dtype = at::toScalarType(given.dtype);
+  const auto element_size = static_cast<int64_t>(c10::elementSize(dtype));
+  const at::Device device = at::dlDeviceToTorchDevice(
+      given.device.device_type, static_cast<c10::DeviceIndex>(given.device.device_id), given.data);
+  const at::TensorOptions options = at::device(device).dtype(dtype);
+  const Geometry geometry = geometry_of(given, element_size);
+  if (geometry.empty) return step.returns(at::empty(geometry.sizes, options));
+  TORCH_CHECK(given.data != nullptr,
+              "from_dlpack: the tensor has elements but no memory; check its producer");
+
+  char* first = static_cast<char*>(given.data) + given.byte_offset - geometry.back;
+  const int64_t alignment = c10::isComplexType(dtype) ? element_size / 2 : element_size;
+  TORCH_CHECK(reinterpret_cast<uintptr_t>(first) % alignment == 0,
+              "from_dlpack: the memory is not ", "aligned for ", dtype,
+              "; copy it in the other framework first");
+  // Shared, so that it is freed once whether or not `from_blob` gets as far as keeping it.
+  const std::shared_ptr<DLManagedTensor> owner = std::move(source);
+  const at::Tensor tensor = at::from_blob(
+      first, geometry.sizes, geometry.strides, [owner](void* /*memory*/) {}, options, device);
+  return step.returns(geometry.flipped.empty() ? tensor : tensor.flip(geometry.flipped));
+}
+
+}  // namespace aleator
