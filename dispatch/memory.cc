@@ -20,6 +20,28 @@ bool share_memory(const at::Tensor& a, const at::Tensor& b) {
   return a.is_same(b) || (memory != nullptr && memory == memory_of(b));
 }
 
+bool is_ordinary(const at::Tensor& tensor) {
+  constexpr c10::DispatchKeySet kOdd =
+      c10::python_ks | c10::functorch_transforms_ks |
+      c10::DispatchKeySet({c10::DispatchKey::Quantized, c10::DispatchKey::NestedTensor,
+                           c10::DispatchKey::ZeroTensor, c10::DispatchKey::Functionalize, kKey});
+  return (tensor.key_set() & kOdd).empty() && tensor.layout() == at::kStrided &&
+         tensor.has_storage();
+}
+
+bool has_its_memory(const at::Tensor& tensor) {
+  const int64_t end = tensor.storage_offset() + extent_of(tensor.sizes(), tensor.strides());
+  return tensor.numel() == 0 ||
+         std::cmp_less_equal(end * tensor.element_size(), tensor.storage().nbytes());
+}
+
+at::Tensor without_repeats(at::Tensor tensor) {
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
+    if (tensor.stride(dim) == 0 && tensor.size(dim) > 1) tensor = tensor.narrow(dim, 0, 1);
+  }
+  return tensor;
+}
+
 int64_t extent_of(at::IntArrayRef sizes, at::IntArrayRef strides) {
   int64_t extent = 1;
   for (size_t i = 0; i < sizes.size(); ++i) {

@@ -12,6 +12,13 @@ const at::Tensor& innermost(const at::Tensor& tensor);
 c10::StorageImpl* memory_of(const at::Tensor& tensor);
 bool share_memory(const at::Tensor& a, const at::Tensor& b);
 
+// Whether it is dense, with storage of its own: no wrapper, subclass or lazy zero of any kind.
+bool is_ordinary(const at::Tensor& tensor);
+// For an ordinary tensor: false if its storage was shrunk beneath it.
+bool has_its_memory(const at::Tensor& tensor);
+// A view with each dimension of stride 0 cut to one element.
+at::Tensor without_repeats(at::Tensor tensor);
+
 // The number of elements of memory from a view's first to its last.
 int64_t extent_of(at::IntArrayRef sizes, at::IntArrayRef strides);
 

@@ -20,6 +20,7 @@ void show(const std::filesystem::path& folder) {
   const at::Tensor styles = at::randn({2, 10}).requires_grad_();
   const at::Tensor decoder = at::randn({8, 2}).requires_grad_();
 
+  const al::NoValidation keep_the_picture_small;
   al::Trace trace;
   al::Graph graph;
   const at::Tensor x = al::independent(batch, 0, "data");
@@ -33,7 +34,7 @@ void show(const std::filesystem::path& folder) {
     const al::NamedScope scope("decoder");
     graph.add_cost("reconstruction", at::linear(style, decoder).sub(x).square().sum());
   }
-  graph.add_cost("rarity", q.log_prob(digit));
+  graph.add_cost("first digit", digit.select(0, 0));
   graph.backward();
   trace.stop();
 

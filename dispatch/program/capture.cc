@@ -1,10 +1,13 @@
 // Turns the calls of one run of a function into Code, or refuses where a replay could differ.
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/record_function.h>
 #include <c10/core/AutogradState.h>
 #include <c10/util/ScopeExit.h>
+#include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/graph_task.h>
 
 #include "aleator/dispatch/effects.h"
+#include "aleator/dispatch/files/archive.h"
 #include "aleator/dispatch/memory.h"
 #include "aleator/dispatch/program/code.h"
 #include "aleator/dispatch/step.h"
@@ -16,19 +19,21 @@ namespace aleator::internal {
 namespace {
 
 void check_capturable(const at::Tensor& tensor) {
-  const at::Tensor& plain = innermost(tensor);
-  constexpr c10::DispatchKeySet kOdd =
-      c10::python_ks | c10::functorch_transforms_ks |
-      c10::DispatchKeySet({c10::DispatchKey::Quantized, c10::DispatchKey::NestedTensor});
-  TORCH_CHECK(
-      plain.layout() == at::kStrided && plain.has_storage() && (plain.key_set() & kOdd).empty(),
-      "capture: cannot follow a sparse, quantized, nested or subclass tensor, or one inside ",
-      "a torch.func transform; use ordinary dense tensors in the function");
+  TORCH_CHECK(is_ordinary(innermost(tensor)),
+              "capture: cannot follow a sparse, quantized, nested or subclass tensor; ",
+              "use ordinary dense tensors in the function");
+}
+
+at::Tensor default_random_state() { return at::detail::getDefaultCPUGenerator().get_state(); }
+
+bool has_hooks(const at::Tensor& tensor) {
+  const bool computed =
+      Wrapper::of(tensor) == nullptr && tensor.requires_grad() && !tensor.is_leaf();
+  return computed && !tensor.grad_fn()->tensor_pre_hooks().empty();
 }
 
 bool is_pinned(const Call& call) {
-  return aten_name(call).empty() || call.op().hasTag(at::Tag::nondeterministic_seeded) ||
-         argument_named(call, "generator") != nullptr || !returns_only_tensors(call) ||
+  return aten_name(call).empty() || is_random(call.op()) || !returns_only_tensors(call) ||
          !shape_deciders(call).empty() ||
          // With no result and no target, it can only be a check.
          (call.schema().returns().empty() && !call.schema().is_mutable());
@@ -37,13 +42,17 @@ bool is_pinned(const Call& call) {
 class Capturer final : public StepWatcher {
  public:
   explicit Capturer(const std::vector<at::Tensor>& inputs) {
+    // Then the function's own stop-gradients cannot be told from the caller's.
+    code_.differentiable = at::GradMode::is_enabled();
     for (const at::Tensor& input : inputs) {
-      TORCH_CHECK(input.defined() && known_.find(input.unsafeGetTensorImpl()) == nullptr,
-                  "capture: input ", code_.inputs.size(), " is undefined or is an earlier input ",
-                  "again; give a tensor of its own for each");
-      code_.inputs.push_back(add_outside(input));
+      TORCH_CHECK(input.defined(), "capture: input ", inputs_.size(), " is undefined");
+      check_capturable(input);
+      // An alias, or the same tensor in the function's closure would be taken for the input.
+      code_.inputs.push_back(add_outside(inputs_.emplace_back(input.alias())));
     }
   }
+
+  const std::vector<at::Tensor>& inputs() const { return inputs_; }
 
   Values handle(const Call& call) override {
     try {
@@ -77,6 +86,8 @@ class Capturer final : public StepWatcher {
   Code finish(const std::vector<at::Tensor>& outputs) && {
     TORCH_CHECK(interrupted_.empty(), "capture: the function went on after ", interrupted_,
                 " threw, which a program could not repeat; do not catch errors in it");
+    check_not_reseeded();
+    for (const at::Tensor& input : inputs_) slot_of(input);
     for (const at::Tensor& output : outputs) {
       TORCH_CHECK(output.defined(), "capture: output ", code_.outputs.size(), " is undefined");
       code_.outputs.push_back(slot_of(output));
@@ -93,6 +104,7 @@ class Capturer final : public StepWatcher {
   struct Known {
     int64_t slot;
     int64_t offset;
+    const c10::TensorImpl* object;
     // A grad_fn on such a tensor can only come from a custom Function.
     bool made_without_grad = false;
   };
@@ -100,9 +112,11 @@ class Capturer final : public StepWatcher {
     int64_t first;
     // Every tensor that was seen in it, alive or not.
     std::vector<Known> members;
+    bool exported = false;
   };
 
   Values record(const Call& call) {
+    current_ = call.name();
     find_operator("capture", call.op().operator_name());
     TORCH_CHECK(torch::autograd::get_current_graph_task_id() == graph_task_,
                 "capture: cannot replay a backward pass, which uses tensors that autograd saved ",
@@ -130,14 +144,31 @@ class Capturer final : public StepWatcher {
                 " is given a storage_offset into an input or a constant, ",
                 "which may lie elsewhere on replay; clone that tensor first");
 
+    const bool random = is_random(call.op());
+    if (random) check_not_reseeded();
     Values results = call.run();
+    if (random || aten_name(call).empty()) random_state_ = default_random_state();
     for (const c10::IValue& result : results) {
       instruction.results.push_back(operand_of(result, /*is_result=*/true));
     }
     code_.instructions.push_back(std::move(instruction));
     // The last operator before `tolist` or `numpy` reads the memory.
-    if (call.name() == "aten::resolve_neg") expect_value(results[0].toTensor());
+    if (call.name() == "aten::resolve_neg") {
+      expect_value(results[0].toTensor());
+      memories_.find(memory_of(results[0].toTensor()))->exported = true;
+    }
+    // A NumPy view sees later writes too.
+    for (const at::Tensor& target : targets_of(call)) {
+      if (memories_.find(memory_of(target))->exported) expect_value(target);
+    }
     return results;
+  }
+
+  void check_not_reseeded() const {
+    TORCH_CHECK(
+        bytes_of(default_random_state()) == bytes_of(random_state_),
+        "capture: the function seeds or restores torch's generator, which a program could not ",
+        "repeat; do that outside it");
   }
 
   void expect_value(const at::Tensor& tensor) {
@@ -160,10 +191,12 @@ class Capturer final : public StepWatcher {
       if (number) return {.literal = std::move(*number)};
       return {.slot = is_result ? add_slot(tensor, !at::GradMode::is_enabled()) : slot_of(tensor)};
     }
-    TORCH_CHECK(value.isNone() || value.isScalar() || value.isString() || value.isDevice() ||
-                    value.isList() || value.isGenerator(),
-                "capture: cannot replay a call that takes or returns a ", value.tagKind(),
-                "; make it outside the function");
+    TORCH_CHECK(
+        value.isNone() || value.isScalar() || value.isString() || value.isDevice() ||
+            value.isList(),
+        "capture: cannot replay ", current_, ", which takes or returns a ", value.tagKind(),
+        " here; ",
+        value.isGenerator() ? "use torch's default generator" : "call it outside the function");
     if (!value.isList()) return {.literal = value};
     Operand list;
     if (tensors_in(value).empty()) return {.literal = value.toList().copy()};
@@ -175,8 +208,13 @@ class Capturer final : public StepWatcher {
   int64_t add_slot(const at::Tensor& tensor, bool made_without_grad = false) {
     check_capturable(tensor);
     const Known known{std::ssize(code_.slots), tensor.storage_offset(),
-                      made_without_grad && !tensor.requires_grad()};
+                      tensor.unsafeGetTensorImpl(), made_without_grad && !tensor.requires_grad()};
     Memory& memory = memories_.at(memory_of(tensor), {known.slot});
+    // An operator such as `t_` changes the tensor behind its earlier slots too.
+    if (known_.find(known.object) != nullptr) {
+      std::erase_if(memory.members,
+                    [&](const Known& member) { return member.object == known.object; });
+    }
     memory.members.push_back(known);
     code_.slots.push_back({c10::DimVector(tensor.sizes()), c10::DimVector(tensor.strides()),
                            tensor.scalar_type(), memory.first});
@@ -211,7 +249,8 @@ class Capturer final : public StepWatcher {
                       looks_like(tensor, *known),
                   "capture: a tensor was changed without an operator, as by assigning to its ",
                   ".data; use copy_");
-      if (known->made_without_grad && tensor.requires_grad()) code_.differentiable = false;
+      if ((known->made_without_grad && tensor.requires_grad()) || has_hooks(tensor))
+        code_.differentiable = false;
       return known->slot;
     }
     TORCH_CHECK(Wrapper::of(tensor) == nullptr, "capture: the function uses a ",
@@ -234,9 +273,9 @@ class Capturer final : public StepWatcher {
         memory.members, [&](const Known& member) { return looks_like(tensor, member); });
     if (twin == memory.members.end() || tensor.is_conj() || tensor.is_neg()) return std::nullopt;
     TORCH_CHECK(memory.first >= std::ssize(code_.inputs),
-                "capture: the function uses the memory of input ", memory.first,
-                " through another ",
-                "tensor, such as its .data; use detach(), or give a clone as the input");
+                "capture: the function reaches the memory of input ", memory.first,
+                " through another tensor, ",
+                "such as its .data or a closure's; use detach(), or give a clone as the input");
     const int64_t original = twin->slot;
     const int64_t slot = add_slot(tensor);
     code_.instructions.push_back({.op = {"aten::detach", ""},
@@ -250,6 +289,10 @@ class Capturer final : public StepWatcher {
   WeakMap<c10::StorageImpl, Memory> memories_;
   std::vector<bool> is_outside_;
   std::vector<int64_t> shared_outside_;
+  std::vector<at::Tensor> inputs_;
+  at::Tensor random_state_ = default_random_state();
+  // The call being recorded, and one that threw.
+  std::string_view current_;
   std::string interrupted_;
   int graph_task_ = torch::autograd::get_current_graph_task_id();
 };
@@ -266,7 +309,7 @@ Code record_code(const TensorFunction& function, const std::vector<at::Tensor>& 
         at::RecordFunctionCallback(&Capturer::overhear).needsInputs(true));
     const auto remover = c10::make_scope_exit([&] { at::removeCallback(callback); });
     const ModeScope scope(capturer);
-    outputs = function(inputs);
+    outputs = function(capturer.inputs());
   }
   return std::move(capturer).finish(outputs);
 }

@@ -36,32 +36,30 @@ bool same_literal(const c10::IValue& a, const c10::IValue& b) {
            same_bits(a.toComplexDouble().imag(), b.toComplexDouble().imag());
   }
   if (a.isList()) return std::ranges::equal(a.toListRef(), b.toListRef(), same_literal);
-  return a.isNone() || a.isInt() || a.isBool() || a.isString() || a.isDevice() ? a == b : a.is(b);
+  return a == b;
 }
 
 at::Tensor constant_copy(const at::Tensor& tensor) {
   const ModesVisible no_modes(nullptr);
   const at::NoGradGuard no_grad;
   const c10::InferenceMode usable_in_training(false);
-  at::Tensor source = tensor.detach();
   const int64_t bytes = extent_of(tensor.sizes(), tensor.strides()) * tensor.element_size();
   const at::Tensor memory = at::zeros({bytes}, tensor.options().dtype(at::kByte));
   at::Tensor copy = at::empty({0}, tensor.options());
   copy.set_(memory.storage(), 0, tensor.sizes(), tensor.strides());
   // `copy_` refuses a target that repeats its elements.
-  at::Tensor target = copy;
-  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
-    if (tensor.stride(dim) != 0 || tensor.size(dim) < 2) continue;
-    source = source.narrow(dim, 0, 1);
-    target = target.narrow(dim, 0, 1);
-  }
-  target.copy_(source);
+  without_repeats(copy).copy_(without_repeats(tensor.detach()));
   return copy;
 }
 
 at::Tensor constant_bytes(const at::Tensor& constant) {
   const ModesVisible no_modes(nullptr);
   return at::empty({0}, constant.options().dtype(at::kByte)).set_(constant.storage()).cpu();
+}
+
+bool is_random(const c10::OperatorHandle& op) {
+  return op.hasTag(at::Tag::nondeterministic_seeded) ||
+         op.schema().argumentIndexWithName("generator");
 }
 
 c10::OperatorHandle find_operator(std::string_view operation, const c10::OperatorName& name) {

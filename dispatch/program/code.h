@@ -53,7 +53,8 @@ struct Code {
   std::vector<Constant> constants;
   std::vector<Instruction> instructions;
   std::vector<int64_t> outputs;
-  // False if a custom autograd Function ran, whose backward the instructions lack.
+  // False if it was captured with gradients off, or has a hook or a custom autograd Function, which
+  // the instructions lack.
   bool differentiable = true;
 
   // For each memory: whether an instruction writes to it; whether an output lies in it.
@@ -76,6 +77,8 @@ bool same_literal(const c10::IValue& a, const c10::IValue& b);
 // A copy as `Constant` describes, and all the bytes of one.
 at::Tensor constant_copy(const at::Tensor& tensor);
 at::Tensor constant_bytes(const at::Tensor& constant);
+
+bool is_random(const c10::OperatorHandle& op);
 
 // Throws, naming `operation`, if it is unknown or can touch files.
 c10::OperatorHandle find_operator(std::string_view operation, const c10::OperatorName& name);

@@ -3,20 +3,21 @@
 #include <ATen/core/grad_mode.h>
 
 #include "aleator/dispatch/effects.h"
+#include "aleator/dispatch/memory.h"
 #include "aleator/dispatch/program/float64/operators.h"
 #include "aleator/dispatch/step.h"
-#include "aleator/dispatch/wrapper.h"
 
 namespace aleator {
 
 Values Float64Backend::run(const Call& call) const {
   namespace float64 = internal::float64;
   for_each_tensor(call.arguments(), [&](const at::Tensor& t) {
-    TORCH_CHECK(Wrapper::of(t) == nullptr && t.is_cpu() && t.layout() == at::kStrided &&
-                    !t.is_complex() && !t.is_neg() && !t.is_quantized(),
+    TORCH_CHECK(internal::is_ordinary(t) && t.is_cpu() && internal::has_its_memory(t) &&
+                    !t.is_complex() && !t.is_neg(),
                 "Float64Backend: ", call.name(), " needs plain, dense, real tensors on the CPU; ",
                 "use LibtorchBackend for others");
-    TORCH_CHECK(!t.requires_grad() || !at::GradMode::is_enabled(), "Float64Backend: ", call.name(),
+    TORCH_CHECK((!t.requires_grad() || !at::GradMode::is_enabled()) && !t._fw_grad(0).defined(),
+                "Float64Backend: ", call.name(),
                 " would lose a gradient; detach the tensor, or switch gradients off");
   });
   internal::Step step("aleator::Float64Backend", [&] {

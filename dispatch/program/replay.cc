@@ -73,17 +73,27 @@ class Replay {
     TORCH_CHECK(fits(input, slot), "Program: input ", i, " is ", text_of(input), ", but was ",
                 tensor_text(slot.dtype, slot.sizes), " when captured", kCaptureAgain);
     TORCH_CHECK(code_->differentiable || !at::GradMode::is_enabled() || !input.requires_grad(),
-                "Program: input ", i, " requires grad, but the function used a custom autograd ",
-                "Function, whose backward a program lacks; detach the input");
+                "Program: input ", i,
+                " requires grad, but the function was captured with gradients off, or ",
+                "used a hook or a custom autograd Function, so the program lacks its backward; "
+                "detach the input");
+    TORCH_CHECK(has_layout(input, slot) || ignores_layout(slot), "Program: input ", i,
+                " has the strides ", input.strides(), ", but had ", at::IntArrayRef(slot.strides),
+                ", and a write, a view or a random call may depend on them", kCaptureAgain);
     if (!written_[slot.memory]) return;
-    TORCH_CHECK(has_layout(input, slot), "Program: input ", i,
-                ", which it writes to, has the strides ", input.strides(), ", but had ",
-                at::IntArrayRef(slot.strides), kCaptureAgain);
     for (size_t other = 0; other < inputs.size(); ++other) {
       TORCH_CHECK(other == i || !inputs[other].defined() || !share_memory(input, inputs[other]),
                   "Program: input ", i, ", which it writes to, shares memory with input ", other,
                   "; clone one of them");
     }
+  }
+
+  bool ignores_layout(const Slot& input) const {
+    return !code_->escaping()[input.memory] &&
+           std::ranges::none_of(code_->instructions, [](const Instruction& call) {
+             return !call.writes.empty() || call.op.name.find("strided") != std::string::npos ||
+                    (call.op.name != kExpect && is_random(find_operator("Program", call.op)));
+           });
   }
 
   // The function may have skipped a `contiguous()` that these strides would need.

@@ -31,8 +31,6 @@ json encode(const c10::IValue& value, const c10::TypePtr& type) {
   }
   if (value.isString()) return value.toStringRef();
   if (value.isDevice()) return value.toDevice().str();
-  TORCH_CHECK(value.isList(), "Program.save: cannot store a ", value.tagKind(),
-              "; capture the function with torch's default generator");
   json items = json::array();
   for (const c10::IValue& item : value.toListRef()) {
     items.push_back(encode(item, without_optional(type)->containedType(0)));

@@ -2,12 +2,18 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/scalar_tensor.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <map>
 
 #include "aleator/dispatch/effects.h"
 #include "aleator/dispatch/memory.h"
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/trace/literal.h"
+#include "aleator/dispatch/wrapper.h"
 
 namespace aleator {
 namespace {
@@ -94,17 +100,53 @@ class Watched final : public Backend {
 struct Outcome {
   Tensors outputs;
   Tensors inputs;
+  // What the outputs' wrappers say of them.
+  std::string properties;
 };
+
+// With the same strides, and the same memory shared among them.
+Tensors copies_of(const Tensors& tensors) {
+  std::map<const c10::StorageImpl*, at::Tensor> memories;
+  Tensors copies;
+  for (const at::Tensor& t : tensors) {
+    if (!internal::is_ordinary(t) || t.is_conj() || t.is_neg()) {
+      copies.push_back(t.detach().clone());
+      continue;
+    }
+    at::Tensor& memory = memories[internal::memory_of(t)];
+    if (!memory.defined())
+      memory = at::empty({0}, t.options().dtype(at::kByte)).set_(t.storage()).clone();
+    copies.push_back(at::empty({0}, t.options())
+                         .set_(memory.storage(), t.storage_offset(), t.sizes(), t.strides()));
+  }
+  return copies;
+}
+
+std::string properties_of(const Tensors& outputs) {
+  std::string text;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Wrapper* wrapper = Wrapper::of(outputs[i]);
+    const c10::intrusive_ptr<Description> description =
+        wrapper != nullptr ? wrapper->describe() : nullptr;
+    for (const Property& property :
+         description ? description->properties() : std::vector<Property>()) {
+      if (property.values.empty()) continue;
+      absl::StrAppend(&text, text.empty() ? "" : "; ", property.name, " of output ", i, ": ",
+                      absl::StrJoin(property.values, ", "));
+    }
+  }
+  return text;
+}
 
 Outcome run_watched(const TensorFunction& function, const Tensors& inputs,
                     std::function<void(Observed)> tell) {
-  Outcome outcome;
-  for (const at::Tensor& input : inputs) outcome.inputs.push_back(input.detach().clone());
+  Outcome outcome{.inputs = copies_of(inputs)};
   const auto* own = function.target<internal::OnBackend>();
   const LibtorchBackend libtorch;
   const Watched watched(own != nullptr ? *own->backend : libtorch, std::move(tell));
   outcome.outputs =
       internal::run_on(watched, own != nullptr ? own->function : function, outcome.inputs);
+  outcome.properties = properties_of(outcome.outputs);
   for (Tensors* tensors : {&outcome.outputs, &outcome.inputs}) {
     for (at::Tensor& tensor : *tensors) tensor = frozen(tensor);
   }
@@ -164,10 +206,17 @@ Verdict verify(const TensorFunction& a, const TensorFunction& b, const Tensors& 
 
   std::string found = difference(first.outputs, second.outputs, "output", tolerance);
   if (found.empty()) found = difference(first.inputs, second.inputs, "input", tolerance);
+  if (found.empty() && first.properties != second.properties) {
+    found = c10::str("{", first.properties, "} against {", second.properties, "}");
+  }
   // Two different functions may reach one answer by different steps.
   const bool calls_count = a.target<internal::OnBackend>() || b.target<internal::OnBackend>();
   if (comparison.first_difference.call && (calls_count || !found.empty())) {
     return comparison.first_difference;
+  }
+  if (found.empty() && calls_count && comparison.parted) {
+    return {.message = c10::str("they agree in what they leave; from call ", comparison.position,
+                                " on they call different operators, which were not compared")};
   }
   if (found.empty()) return {};
   Verdict verdict{.agree = false, .message = "they differ in " + found};

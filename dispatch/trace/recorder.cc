@@ -19,6 +19,14 @@ c10::intrusive_ptr<Description> description_of(const at::Tensor& tensor) {
   return {};
 }
 
+// Undefined if its memory was freed. An expanded tensor stays as small as it is.
+at::Tensor kept_copy(const at::Tensor& tensor) {
+  const at::Tensor& plain = innermost(tensor);
+  if (!is_ordinary(plain)) return plain.detach().clone();
+  return has_its_memory(plain) ? without_repeats(plain.detach()).clone().expand(plain.sizes())
+                               : at::Tensor();
+}
+
 bool matches_any(const std::vector<std::string>& patterns, const std::string& name) {
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {
     return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
@@ -38,9 +46,12 @@ void Recorder::stop() {
 }
 
 int32_t Recorder::enrol() {
+  // A std::thread::id is used again once its thread has ended.
+  static std::atomic<uint64_t> threads_seen = 0;
+  thread_local const uint64_t own = threads_seen++;
   const std::lock_guard lock(mutex_);
-  const auto place = std::ranges::find(threads_, std::this_thread::get_id()) - threads_.begin();
-  if (place == std::ssize(threads_)) threads_.push_back(std::this_thread::get_id());
+  const auto place = std::ranges::find(threads_, own) - threads_.begin();
+  if (place == std::ssize(threads_)) threads_.push_back(own);
   return static_cast<int32_t>(place);
 }
 
@@ -70,8 +81,7 @@ void Recorder::keep_copies(TracedCall& call, const Tensors& tensors) const {
   if (!options_.keep_tensors) return;
   const ModesVisible no_modes(nullptr);
   if (!call.kept_) call.kept_ = std::make_shared<std::vector<at::Tensor>>();
-  for (const at::Tensor* tensor : tensors)
-    call.kept_->push_back(innermost(*tensor).detach().clone());
+  for (const at::Tensor* tensor : tensors) call.kept_->push_back(kept_copy(*tensor));
 }
 
 bool Recorder::wants(const TracedCall& call) const {
@@ -83,7 +93,10 @@ bool Recorder::wants(const TracedCall& call) const {
 void Recorder::open(TracedCall& call, const Labelled& arguments,
                     c10::intrusive_ptr<ScopeNode> scope) {
   // Reading a wrapper can run code of its own, which must not find the lock held.
-  for_each_tensor(arguments.values, [](const at::Tensor& tensor) { innermost(tensor); });
+  for (const c10::IValue& value : arguments.values) {
+    if (value.isTensor() && Wrapper::of(value.toTensor()) != nullptr) innermost(value.toTensor());
+    if (value.isList()) for_each_tensor(value, [](const at::Tensor& tensor) { innermost(tensor); });
+  }
   Tensors tensors;
   {
     const std::lock_guard lock(mutex_);
@@ -96,9 +109,10 @@ void Recorder::open(TracedCall& call, const Labelled& arguments,
   call.start = Clock::now() - start_;
 }
 
-void Recorder::close(TracedCall&& call, const Labelled& results,
-                     c10::ArrayRef<at::Tensor> targets) {
+void Recorder::close(TracedCall&& call, const Labelled& results, const Call* made) {
   call.duration = Clock::now() - start_ - call.start;
+  const std::vector<at::Tensor> targets =
+      made != nullptr && call.arguments_->may_write ? targets_of(*made) : std::vector<at::Tensor>();
   Tensors tensors;
   std::shared_ptr<std::vector<at::Tensor>> freed_unlocked;
   std::unique_lock lock(mutex_);
@@ -176,11 +190,10 @@ Values ThreadRecorder::handle(const Call& call) {
     results = call.run();
   } catch (...) {
     traced.failed = true;
-    recorder_->close(std::move(traced), {}, {});
+    recorder_->close(std::move(traced), {}, nullptr);
     throw;
   }
-  recorder_->close(std::move(traced), {call.name(), {}, results, schema.returns()},
-                   targets_of(call));
+  recorder_->close(std::move(traced), {call.name(), {}, results, schema.returns()}, &call);
   return results;
 }
 
@@ -200,7 +213,7 @@ void ThreadRecorder::end(c10::ArrayRef<c10::IValue> results, bool failed) {
   if (--open_steps_ > 0 || !step_) return;
   TracedCall traced = *std::exchange(step_, std::nullopt);
   traced.failed = failed;
-  recorder_->close(std::move(traced), {.values = results}, {});
+  recorder_->close(std::move(traced), {.values = results}, nullptr);
 }
 
 }  // namespace aleator::internal

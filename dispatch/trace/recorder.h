@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <mutex>
-#include <thread>
 
 #include "aleator/dispatch/trace/signature.h"
 #include "aleator/dispatch/trace/trace.h"
@@ -28,7 +27,8 @@ class Recorder {
 
   // Notes the arguments, before the call can change them, and starts the clock.
   void open(TracedCall& call, const Labelled& arguments, c10::intrusive_ptr<ScopeNode> scope);
-  void close(TracedCall&& call, const Labelled& results, c10::ArrayRef<at::Tensor> targets);
+  // `made` is null unless it was an operator that returned.
+  void close(TracedCall&& call, const Labelled& results, const Call* made);
 
   const std::deque<TracedCall>& calls() const { return calls_; }
   const int64_t& dropped() const { return dropped_; }
@@ -55,7 +55,7 @@ class Recorder {
   Signatures signatures_;
   WeakMap<c10::TensorImpl, int64_t> ids_;
   WeakMap<c10::StorageImpl, int64_t> writers_;
-  std::vector<std::thread::id> threads_;
+  std::vector<uint64_t> threads_;
 };
 
 class ThreadRecorder final : public StepWatcher {

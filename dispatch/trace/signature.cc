@@ -1,10 +1,8 @@
 #include "aleator/dispatch/trace/signature.h"
 
-#include <absl/hash/hash.h>
-#include <absl/strings/str_cat.h>
-
 #include <bit>
 
+#include "aleator/dispatch/effects.h"
 #include "aleator/dispatch/trace/literal.h"
 #include "aleator/dispatch/wrapper.h"
 
@@ -23,8 +21,21 @@ at::IntArrayRef sizes_of(const at::Tensor& tensor) {
 // Equal keys must mean equal signatures.
 class Encoder {
  public:
-  Encoder(std::vector<int64_t>& key, c10::SmallVectorImpl<const at::Tensor*>& tensors)
-      : key_(&key), tensors_(&tensors) {}
+  explicit Encoder(c10::SmallVectorImpl<const at::Tensor*>& tensors) : tensors_(&tensors) {}
+
+  c10::ArrayRef<int64_t> key() const { return key_; }
+  // Its high bits are the good ones.
+  uint64_t hash() const { return hash_; }
+
+  template <class... Words>
+  C10_ALWAYS_INLINE void put(Words... words) {
+    const size_t size = key_.size();
+    key_.resize_for_overwrite(size + sizeof...(words));
+    int64_t* place = key_.data() + size;
+    ((hash_ =
+          (std::rotl(hash_, 26) ^ (*place++ = static_cast<int64_t>(words))) * 0x9e3779b97f4a7c15),
+     ...);
+  }
 
   void add(const c10::IValue& value) {
     if (value.isTensor()) {
@@ -43,31 +54,32 @@ class Encoder {
     } else {
       const std::string text = literal_text(value);
       put(kText, text.size());
-      key_->insert(key_->end(), text.begin(), text.end());
+      for (const char byte : text) put(byte);
     }
   }
 
  private:
   void add(const at::Tensor& tensor) {
     if (!tensor.defined()) return put(kNone);
-    if (const std::optional<c10::IValue> number = wrapped_number(tensor)) return add(*number);
+    if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
+      if (const std::optional<c10::IValue> number = wrapped_number(tensor)) return add(*number);
+    }
     tensors_->push_back(&tensor);
     const at::IntArrayRef sizes = sizes_of(tensor);
     const at::Device device = tensor.device();
-    put(kTensor, tensor.scalar_type(), std::hash<at::Device>()(device), tensor.requires_grad(),
-        sizes.size());
-    key_->insert(key_->end(), sizes.begin(), sizes.end());
+    const auto byte = [](auto field, int place) {
+      return uint64_t{static_cast<uint8_t>(field)} << 8 * place;
+    };
+    put(byte(kTensor, 0) | byte(tensor.scalar_type(), 1) | byte(device.type(), 2) |
+        byte(device.index(), 3) | byte(tensor.requires_grad(), 4) | sizes.size() << 40);
+    for (const int64_t size : sizes) put(size);
     for (const Wrapper* layer = Wrapper::of(tensor); layer; layer = Wrapper::of(layer->inner())) {
       put(reinterpret_cast<intptr_t>(&layer->type()));
     }
   }
 
-  template <class... Words>
-  void put(Words... words) {
-    (key_->push_back(static_cast<int64_t>(words)), ...);
-  }
-
-  std::vector<int64_t>* key_;
+  c10::SmallVector<int64_t, 48> key_;
+  uint64_t hash_ = 0;
   c10::SmallVectorImpl<const at::Tensor*>* tensors_;
 };
 
@@ -112,6 +124,7 @@ c10::intrusive_ptr<Signature> make_signature(const Labelled& labelled) {
                          c10::TypeKind::AnyType, false};
     if (i < labelled.schema.size()) {
       const c10::Argument& argument = labelled.schema[i];
+      signature->may_write |= argument.alias_info() != nullptr || is_running_statistic(argument);
       slot.name = argument.name();
       slot.kind = without_optional(argument.real_type())->kind();
       slot.is_default = argument.default_value() &&
@@ -126,21 +139,20 @@ c10::intrusive_ptr<Signature> make_signature(const Labelled& labelled) {
 
 c10::intrusive_ptr<Signature> Signatures::find(const Labelled& labelled,
                                                c10::SmallVectorImpl<const at::Tensor*>& tensors) {
-  key_.assign({reinterpret_cast<intptr_t>(labelled.name.data()),
-               reinterpret_cast<intptr_t>(labelled.schema.data()),
-               static_cast<int64_t>(labelled.names.size())});
-  Encoder encoder(key_, tensors);
+  Encoder encoder(tensors);
+  encoder.put(reinterpret_cast<intptr_t>(labelled.name.data()),
+              reinterpret_cast<intptr_t>(labelled.schema.data()), labelled.names.size());
   for (const c10::IValue& value : labelled.values) encoder.add(value);
 
   // Two places to choose from, so that two signatures of one loop seldom keep evicting each other.
-  const size_t place = absl::HashOf(key_) % recent_.size();
+  const size_t place = encoder.hash() >> (64 - kPlaceBits);
   for (const size_t choice : {place, place ^ 1}) {
     const c10::intrusive_ptr<Signature>& known = recent_[choice];
     // The names too, because an operator can be unregistered and another take its address.
-    if (known && known->key == key_ && known->name == labelled.name) return known;
+    if (known && encoder.key().equals(known->key) && known->name == labelled.name) return known;
   }
   recent_[place ^ 1] = std::exchange(recent_[place], make_signature(labelled));
-  recent_[place]->key = key_;
+  recent_[place]->key = encoder.key().vec();
   return recent_[place];
 }
 

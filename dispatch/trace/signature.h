@@ -23,6 +23,7 @@ struct Signature : c10::intrusive_ptr_target {
   // Only the fields that do not tell one tensor from another.
   std::vector<TracedTensor> tensors;
   std::vector<int64_t> key;
+  bool may_write = false;
 };
 
 // Values, and what to call them.
@@ -43,8 +44,8 @@ class Signatures {
                                      c10::SmallVectorImpl<const at::Tensor*>& tensors);
 
  private:
-  std::array<c10::intrusive_ptr<Signature>, 4096> recent_;
-  std::vector<int64_t> key_;
+  static constexpr int kPlaceBits = 12;
+  std::array<c10::intrusive_ptr<Signature>, 1 << kPlaceBits> recent_;
 };
 
 }  // namespace aleator::internal

@@ -33,8 +33,7 @@ class WeakMap {
   }
 
  private:
-  // Small, so that the allocator gets dead objects back while they are still in the cache.
-  static constexpr size_t kSlack = 8;
+  static constexpr size_t kSlack = 32;
 
   struct Entry {
     c10::weak_intrusive_ptr<Object> object;

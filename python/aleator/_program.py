@@ -28,14 +28,17 @@ class Program:
 
     @staticmethod
     def load(
-        path: str | os.PathLike[str], *, max_bytes: int = _C.MAX_BYTES, allow: Sequence[str] = ()
+        path: str | os.PathLike[str],
+        *,
+        max_bytes: int = _C.MAX_BYTES,
+        allow: str | Sequence[str] = (),
     ) -> "Program":
         """Reads a file, and runs nothing.
 
         `max_bytes` limits the file, and each tensor that it declares. `allow` names the operators
         outside `aten::` that it may call.
         """
-        return Program(_C.Code.load(path, max_bytes, allow))
+        return Program(_C.Code.load(path, max_bytes, [allow] if isinstance(allow, str) else allow))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a safetensors file, atomically."""

@@ -53,8 +53,12 @@ class ForeignModule(torch.nn.Module, abc.ABC):
         self.batching = batching
         self.name = name or getattr(original, "__name__", type(original).__name__)
         self._foreign = _C.Foreign(self.name, batching)
-        for path, array in (parameters or {}).items():
-            self._expose(path, self._foreign.share(path, self.export(array, shared=True)))
+        self._given = dict(parameters or {})
+        self._exposed = {path: self._expose(path, array) for path, array in self.arrays().items()}
+
+    def arrays(self) -> Mapping[str, Any]:
+        """The other framework's arrays that are exposed as parameters, as they are now."""
+        return self._given
 
     @abc.abstractmethod
     def adopt(self, tensor: torch.Tensor) -> Any:
@@ -69,15 +73,28 @@ class ForeignModule(torch.nn.Module, abc.ABC):
         return self.original(*arrays)
 
     def forward(self, *inputs: torch.Tensor) -> Any:
-        """Returns a tensor if the original gives one array, and otherwise a tuple."""
-        return as_result(
-            self._foreign.call(self._forward, as_list(inputs, self.name, "each input"))
-        )
+        """Returns a tensor if the original gives one array, and otherwise a flat tuple."""
+        self._check_still_shared()
+        tensors = as_list(inputs, self.name, "each input")
+        return as_result(self._foreign.call(self._forward, tensors))
+
+    def _check_still_shared(self) -> None:
+        arrays = self.arrays()
+        for path, (holder, leaf, tensor) in self._exposed.items():
+            capsule = self.export(arrays[path], shared=True) if path in arrays else None
+            theirs = None if capsule is None else _C.dlpack_address(capsule)
+            moved = tensor.numel() > 0 and tensor.data_ptr() != theirs
+            if moved or holder._parameters.get(leaf) is not tensor:
+                raise RuntimeError(
+                    f"{self.name}: the parameter '{path}' was replaced, so it no longer shares the "
+                    "foreign module's memory; write to it with copy_, or wrap the original again"
+                )
 
     def _forward(self, inputs: list[torch.Tensor]) -> list[Any]:
         return [self.export(array) for array in _listed(self.run(*map(self.adopt, inputs)))]
 
-    def _expose(self, path: str, tensor: torch.Tensor) -> None:
+    def _expose(self, path: str, array: Any) -> tuple[torch.nn.Module, str, torch.Tensor]:
+        tensor = self._foreign.share(path, self.export(array, shared=True))
         # Past torch's checks on names, so that a parameter may be called "name" or "training".
         holder: torch.nn.Module = self
         *folders, leaf = path.split(".")
@@ -86,6 +103,7 @@ class ForeignModule(torch.nn.Module, abc.ABC):
         # The tensor itself, so that asking it for a gradient is noticed.
         tensor.__class__ = torch.nn.Parameter
         holder._parameters[leaf] = tensor  # type: ignore[assignment]
+        return holder, leaf, tensor
 
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
         for path, parameter in self.named_parameters():
@@ -104,7 +122,9 @@ class ForeignModule(torch.nn.Module, abc.ABC):
 
 
 def _listed(result: Any) -> list[Any]:
-    return list(result) if isinstance(result, tuple | list) else [result]
+    if isinstance(result, tuple | list):
+        return [array for part in result for array in _listed(part)]
+    return [result]
 
 
 class NumpyModule(ForeignModule):
@@ -153,9 +173,12 @@ class PaddleModule(ForeignModule):
             raise TypeError(
                 f"PaddleModule: expected a paddle.nn.Layer, not a {type(layer).__name__}"
             )
-        parameters = dict(layer.named_parameters())
-        super().__init__(layer, batching=batching, parameters=parameters, name=name)
+        super().__init__(layer, batching=batching, name=name)
         self.training = layer.training
+
+    def arrays(self) -> Mapping[str, Any]:
+        layer: Any = self.original
+        return {**dict(layer.named_parameters()), **dict(layer.named_buffers())}
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, batching: Batching = "loop") -> Self:

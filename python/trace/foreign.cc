@@ -57,6 +57,10 @@ class PythonForeign final : public ForeignModule {
 
 void bind_foreign(py::module_& module) {
   module.def("from_dlpack", [](const py::object& capsule) { return from_dlpack(take(capsule)); });
+  module.def("dlpack_address", [](const py::object& capsule) {
+    const Dlpack tensor = take(capsule);
+    return reinterpret_cast<uintptr_t>(tensor->dl_tensor.data) + tensor->dl_tensor.byte_offset;
+  });
   py::class_<PythonForeign>(module, "Foreign")
       .def(py::init<std::string, std::string>())
       .def("share", &PythonForeign::share)

@@ -106,6 +106,39 @@ def test_numpy_parameters_and_misuse():
         al.capture(module, x)
 
 
+@pytest.mark.parametrize(
+    "replace",
+    [
+        lambda m, v: torch.nn.utils.vector_to_parameters(v, m.parameters()),
+        lambda m, v: m.load_state_dict({"w": v}, assign=True),
+        lambda m, v: m.share_memory(),
+        lambda m, v: torch.func.functional_call(m, {"w": v}, v),
+    ],
+)
+def test_a_replaced_parameter_is_noticed(replace):
+    w = np.ones(2, "float32")
+    module = NumpyModule(lambda x: x * w, parameters={"w": w})
+    with pytest.raises(RuntimeError, match="'w' was replaced"):
+        replace(module, torch.full((2,), 5.0))
+        module(torch.ones(2))
+
+
+def test_integers_do_not_end_a_gradient_silently():
+    with pytest.raises(RuntimeError, match="pathwise"):
+        NumpyModule(lambda x: (x > 0).sum())(torch.ones(2, requires_grad=True))
+
+
+def test_paddle_with_nested_results_and_a_later_cast(paddle):
+    layer = paddle.nn.LSTM(3, 2)
+    layer.eval()
+    assert al.verify(PaddleModule(layer), layer, torch.randn(1, 4, 3), atol=1e-6)
+    linear = paddle.nn.Linear(2, 2)
+    module = PaddleModule(linear)
+    linear.to(dtype="float64")
+    with pytest.raises(RuntimeError, match="was replaced"):
+        module(torch.ones(2, dtype=torch.float64))
+
+
 def network(paddle):
     nn = paddle.nn
     return nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Dropout(0.5), nn.Linear(8, 1))

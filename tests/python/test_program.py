@@ -40,8 +40,11 @@ def test_a_model_survives_simplifying_and_a_file(name, tmp_path):
     torch.testing.assert_close(*results)
 
 
-def test_torchs_operator_samples_replay_or_refuse(tmp_path):
+def test_torchs_operator_samples_replay_or_refuse(tmp_path, monkeypatch):
     """Each is captured on one input and replayed from a file on another."""
+    # The samples of random operators would seed and restore the generator.
+    monkeypatch.setattr(torch, "manual_seed", lambda seed: None)
+    monkeypatch.setattr(torch, "set_rng_state", lambda state: None)
     right, refused = 0, []
     for op in operators():
         sample = next(iter(op.sample_inputs("cpu", torch.float32)), None)
@@ -65,12 +68,7 @@ def test_torchs_operator_samples_replay_or_refuse(tmp_path):
             program = al.capture(function, examples).simplified()
             program.save(tmp_path / "p")
             program = al.Program.load(tmp_path / "p", allow=program.operators())
-
-            def seeded(*tensors, program=program):
-                torch.manual_seed(42)  # As the samples of random operators do.
-                return program(*tensors)
-
-            verdict = al.verify(function, seeded, others, rtol=0, atol=0)
+            verdict = al.verify(function, program, others, rtol=0, atol=0)
         except RuntimeError as error:
             assert str(error).startswith(("capture:", "Program:")), op.name
             refused.append(op.name)
@@ -109,6 +107,92 @@ def test_a_custom_function_never_loses_its_gradient_silently():
     assert program(torch.ones(1)) == 2
     with pytest.raises(RuntimeError, match="custom autograd Function"):
         program(torch.ones(1, requires_grad=True))
+
+
+def hooked(x):
+    y = x * 3
+    y.register_hook(torch.neg)
+    return y
+
+
+def test_a_gradient_that_capture_could_not_see_is_refused():
+    x = torch.ones(2, requires_grad=True)
+    with torch.no_grad():
+        without = al.capture(lambda x: x * 3, x)
+    for program in (without, al.capture(hooked, x)):
+        assert program(x.detach()).tolist() == [3, 3]
+        with pytest.raises(RuntimeError, match="lacks its backward"):
+            program(x)
+
+
+def write_through_reshape(x):
+    y = x * 2
+    y.reshape(-1).add_(1)
+    return y
+
+
+@pytest.mark.parametrize(
+    "function",
+    [write_through_reshape, torch.rand_like, lambda x: x[0], lambda x: x.as_strided([2], [1]) + 0],
+)
+def test_other_strides_are_refused_where_they_could_matter(function):
+    with pytest.raises(RuntimeError, match="strides"):
+        al.capture(function, torch.zeros(2, 2).t())(torch.zeros(2, 2))
+
+
+def test_a_numpy_view_is_checked_after_each_write():
+    def function(x):
+        y = torch.zeros(2)
+        view = y.numpy()
+        y.add_(x)
+        return x * float(view.sum())
+
+    with pytest.raises(RuntimeError, match="different now"):
+        al.capture(function, torch.ones(2))(torch.full((2,), 2.0))
+
+
+def test_data_is_followed_or_refused():
+    def assigns(x):
+        x.data = x * 3
+        return torch.ones(1)
+
+    def turns(x):
+        y = x * 2
+        data = y.data
+        y.t_()
+        return data * 1
+
+    for function in (assigns, turns):
+        with pytest.raises(RuntimeError, match="capture: "):
+            al.capture(function, torch.randn(2, 3))
+
+
+def test_verify_keeps_aliases_and_compares_plates_and_tags():
+    x = torch.ones(3, 4)[:, :2]
+    assert not al.verify(lambda a, b: a.add_(1) + b, lambda a, b: b.clone() + a.add_(1), [x, x])
+    assert al.verify(al.capture(torch.neg_, x), torch.neg_, x)
+    verdict = al.verify(lambda z: z, lambda z: al.unwrap(z), al.tag(x, "z"))
+    assert not verdict and "tags of output 0: z" in verdict.message
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x.t() * 1).t().view(-1),
+        lambda x: (y := x.t() * torch.tensor(2.0), y.contiguous().zero_())[0],
+        lambda x: torch.maximum(x.abs().to(torch.uint8), torch.tensor(-1)),
+    ],
+)
+def test_float64_keeps_torchs_layouts_and_types(function):
+    assert al.verify(function, al.with_backend(al.Float64Backend(), function), torch.randn(2, 3))
+
+
+def test_float64_refuses_what_it_would_get_wrong():
+    product = al.with_backend(al.Float64Backend(), torch.matmul)
+    with pytest.raises(RuntimeError, match="exactly"):
+        product(torch.tensor([2**30 + 1, -(2**30)]), torch.tensor([2**30 + 1, 2**30 + 2]))
+    with pytest.raises(RuntimeError, match="plain, dense"):
+        product(torch._efficientzerotensor(2), torch.ones(2))
 
 
 def test_autocast_must_match():

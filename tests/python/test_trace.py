@@ -65,6 +65,16 @@ def test_options():
         x.neg()
 
 
+def test_keeping_tensors_breaks_nothing():
+    freed = torch.ones(4)
+    freed.untyped_storage().resize_(0)
+    with al.Trace(keep_tensors=True) as trace:
+        torch.ones(1).expand(10**6, 10**6)
+        freed.detach()
+    assert trace.calls[1].outputs[0].value[5, 7] == 1
+    assert trace.calls[2].inputs[0].value is None
+
+
 def test_keeps_no_tensor_alive():
     with al.Trace() as trace:
         tensors = [torch.ones(3), al.tag(torch.ones(3), "x").exp()]

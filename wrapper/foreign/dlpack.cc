@@ -2,6 +2,7 @@
 
 #include <ATen/DLConvertor.h>
 
+#include "aleator/dispatch/memory.h"
 #include "aleator/dispatch/step.h"
 #include "aleator/dispatch/wrapper.h"
 
@@ -49,6 +50,9 @@ Dlpack to_dlpack(const at::Tensor& t) {
               "to_dlpack: the tensor is undefined or not dense; give a dense one");
   TORCH_CHECK(Wrapper::of(t) == nullptr, "to_dlpack: a ", Wrapper::of(t)->type().name(),
               " tensor has no memory of its own; unwrap it, or use a ForeignModule");
+  TORCH_CHECK(internal::is_ordinary(t),
+              "to_dlpack: a subclass, or a tensor inside a torch.func transform, has no ",
+              "memory of its own; call this, or the foreign module, on an ordinary tensor");
   internal::Step step("aleator::to_dlpack", t);
   // DLPack has no flag for a lazy conjugate or negation.
   Dlpack exported(at::toDLPack(t.detach().resolve_conj().resolve_neg()));

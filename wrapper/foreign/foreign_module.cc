@@ -109,10 +109,13 @@ void ForeignModule::block_gradients(Tensors sources, Tensors& results) const {
               message);
   if (!at::GradMode::is_enabled() || std::ranges::none_of(sources, &at::Tensor::requires_grad))
     return;
+  // Integers alone would end the gradient without a word.
+  const auto inexact = [](const at::Tensor& t) { return t.is_floating_point() || t.is_complex(); };
+  TORCH_CHECK(results.empty() || std::ranges::any_of(results, inexact), message);
   const auto node = c10::make_intrusive<torch::autograd::Error>(
       message, torch::autograd::collect_next_edges(sources));
   for (at::Tensor& result : results) {
-    if (!result.is_floating_point() && !result.is_complex()) continue;
+    if (!inexact(result)) continue;
     // Not a view, whose history autograd would rebuild from its base.
     result = result.variable_data();
     torch::autograd::set_history(result, node);

@@ -1,6 +1,7 @@
 #include "aleator/dispatch/program/float64/array.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/TensorIterator.h>
 #include <c10/core/DynamicCast.h>
 
 #include <cmath>
@@ -16,8 +17,7 @@ void store(double value, at::ScalarType dtype, void* place) {
   if (!c10::isIntegralType(dtype, /*includeBool=*/false)) {
     return c10::cast_and_store<double>(dtype, place, value);
   }
-  TORCH_CHECK(std::abs(value) < kExactLimit, "Float64Backend: cannot hold ", value,
-              " as an integer exactly; use LibtorchBackend");
+  check_exact(value, dtype);
   // Through int64, so that a narrower type wraps round as in torch.
   c10::cast_and_store<int64_t>(dtype, place, static_cast<int64_t>(value));
 }
@@ -80,9 +80,7 @@ Array read(const at::Tensor& tensor) {
   for (const int64_t offset : offsets_of(tensor.sizes(), tensor.strides())) {
     const double value = array.data.emplace_back(
         c10::fetch_and_cast<double>(tensor.scalar_type(), memory + offset * tensor.element_size()));
-    TORCH_CHECK(tensor.is_floating_point() || std::abs(value) < kExactLimit,
-                "Float64Backend: cannot hold an integer near ", value,
-                " exactly; use LibtorchBackend");
+    check_exact(value, tensor.scalar_type());
   }
   return array;
 }
@@ -114,11 +112,28 @@ void write(const Array& array, const at::Tensor& target) {
   if (!target.is_inference()) target.unsafeGetTensorImpl()->bump_version();
 }
 
-at::Tensor tensor_of(const Array& array, at::ScalarType dtype) {
+at::Tensor tensor_of(const Array& array, at::ScalarType dtype, at::TensorList operands) {
   TORCH_CHECK(!c10::isComplexType(dtype), "Float64Backend: it has no complex numbers");
-  at::Tensor tensor = at::detail::empty_cpu(array.shape, dtype);
+  at::TensorIteratorConfig layout;
+  layout.check_all_same_dtype(false)
+      .declare_static_dtype_and_device(dtype, at::kCPU)
+      .add_owned_output(at::Tensor());
+  for (const at::Tensor& operand : operands) layout.add_const_input(operand);
+  at::Tensor tensor = operands.empty() ? at::Tensor(at::detail::empty_cpu(array.shape, dtype))
+                                       : at::Tensor(layout.build().output());
   write(array, tensor);
   return tensor;
+}
+
+void check_exact(double bound, at::ScalarType dtype) {
+  TORCH_CHECK(c10::isFloatingType(dtype) || std::abs(bound) < kExactLimit,
+              "Float64Backend: cannot hold integers near ", bound, " exactly; use LibtorchBackend");
+}
+
+double largest_in(const Array& array) {
+  double largest = 0;
+  for (const double value : array.data) largest = std::max(largest, std::abs(value));
+  return largest;
 }
 
 }  // namespace aleator::internal::float64

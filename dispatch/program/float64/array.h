@@ -27,6 +27,10 @@ Array expanded(const Array& array, at::IntArrayRef shape);
 // `value` as a tensor of this dtype would hold it.
 double rounded(double value, at::ScalarType dtype);
 void write(const Array& array, const at::Tensor& target);
-at::Tensor tensor_of(const Array& array, at::ScalarType dtype);
+// Row-major; or, given an elementwise call's operands, laid out as torch would its result.
+at::Tensor tensor_of(const Array& array, at::ScalarType dtype, at::TensorList operands = {});
+// Throws if this dtype is an integer one, and a double might not hold a total as large as `bound`.
+void check_exact(double bound, at::ScalarType dtype);
+double largest_in(const Array& array);
 
 }  // namespace aleator::internal::float64

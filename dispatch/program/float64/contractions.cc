@@ -85,6 +85,7 @@ at::Tensor total(const Call& call, bool as_mean) {
               "Float64Backend: a mean needs a floating dtype");
   result.data.resize(count_of(kept));
   const Array values = read(self);
+  check_exact(largest_in(values) * terms, dtype);
   const std::vector<int64_t> places =
       offsets_of(self.sizes(), repeating(kept, row_major(kept), self.sizes()));
   for (size_t i = 0; i < places.size(); ++i)
@@ -107,6 +108,8 @@ std::optional<c10::IValue> contraction(const Call& call) {
   const at::Tensor& b = call.arguments()[1].toTensor();
   TORCH_CHECK(a.dtype() == b.dtype(), "Float64Backend: ", call.name(), " needs one dtype, but has ",
               a.dtype(), " and ", b.dtype());
+  check_exact(largest_in(read(a)) * largest_in(read(b)) * static_cast<double>(a.numel()),
+              a.scalar_type());
   return tensor_of(product ? multiply(read(a), read(b)) : linear(call.arguments()),
                    a.scalar_type());
 }

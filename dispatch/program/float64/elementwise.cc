@@ -95,20 +95,21 @@ at::Tensor apply(const Call& call, std::string_view name, const Formula& formula
   at::ScalarType dtype = common_dtype(a, b);
   if (is_given(call, "alpha")) {
     const double alpha = argument_named(call, "alpha")->toScalar().toDouble();
-    for (double& value : name == "rsub" ? x.data : y.data) value *= alpha;
+    for (double& value : name == "rsub" ? x.data : y.data) check_exact(value *= alpha, dtype);
   }
+  // So that a float's 0.1 is not greater than the number 0.1, and a byte's -1 is 255.
+  const bool rounds_first =
+      formula.gives == Gives::kComparison || name == "maximum" || name == "minimum";
   for (size_t i = 0; i < x.data.size(); ++i) {
-    // So that a float's 0.1 is not greater than the number 0.1.
-    x.data[i] = formula.gives == Gives::kComparison
-                    ? formula.compute(rounded(x.data[i], dtype), rounded(y.data[i], dtype))
-                    : formula.compute(x.data[i], y.data[i]);
+    x.data[i] = rounds_first ? formula.compute(rounded(x.data[i], dtype), rounded(y.data[i], dtype))
+                             : formula.compute(x.data[i], y.data[i]);
   }
   if (formula.gives == Gives::kComparison || formula.gives == Gives::kLogical) dtype = at::kBool;
   if (formula.gives == Gives::kFloat && !c10::isFloatingType(dtype)) {
     dtype = c10::get_default_dtype_as_scalartype();
   }
   if (dtype == at::kBool && name == "square") dtype = at::kLong;
-  if (!call.writes(0)) return tensor_of(x, dtype);
+  if (!call.writes(0)) return tensor_of(x, dtype, {a, b});
   TORCH_CHECK(c10::canCast(dtype, a.scalar_type()), "Float64Backend: ", call.name(),
               " cannot write a result of ", dtype, " to a tensor of ", a.scalar_type());
   write(x, a);
@@ -125,7 +126,7 @@ at::Tensor select_where(c10::ArrayRef<c10::IValue> arguments) {
   const Array y = expanded(read(b), shape);
   for (size_t i = 0; i < x.data.size(); ++i)
     chosen.data[i] = chosen.data[i] != 0 ? x.data[i] : y.data[i];
-  return tensor_of(chosen, common_dtype(a, b));
+  return tensor_of(chosen, common_dtype(a, b), {condition, a, b});
 }
 
 c10::IValue only_value(const at::Tensor& tensor, bool as_truth) {
@@ -159,7 +160,7 @@ std::optional<c10::IValue> elementwise(const Call& call) {
                                      ? argument_named(call, "dtype")->toScalarType()
                                      : self.scalar_type();
     const bool same = dtype == self.scalar_type() && !argument_named(call, "copy")->toBool();
-    return same ? self : tensor_of(read(self), dtype);
+    return same ? self : tensor_of(read(self), dtype, self);
   }
   if (name.ends_with('_')) name.remove_suffix(1);
   const Formula* formula = formula_for(name);

@@ -116,7 +116,9 @@ std::optional<c10::IValue> view(const Call& call) {
   const c10::ArrayRef<c10::IValue> given = call.arguments();
   if (given.empty() || !given[0].isTensor()) return std::nullopt;
   const at::Tensor& self = given[0].toTensor();
-  if (name == "resolve_conj" || name == "resolve_neg" || name == "lift_fresh") return self;
+  if (name == "resolve_conj" || name == "resolve_neg" || name == "lift_fresh" ||
+      (name == "detach_" && !self.requires_grad()))
+    return self;
   if (name == "detach" || name == "alias") return View(self).tensor();
   if (name == "t" && self.dim() <= 2) return View(self).transpose(0, -1).tensor();
   if (name == "numpy_T" && self.dim() <= 2) return View(self).transpose(0, -1).tensor();

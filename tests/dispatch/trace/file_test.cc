@@ -183,10 +183,6 @@ TEST(ProgramFile, AFailedSaveLeavesTheOldFileAndNothingElse) {
   (void)std::signal(SIGXFSZ, handler);
   EXPECT_TRUE(full);
 
-  const at::Generator generator = at::detail::createCPUGenerator(1);
-  const Program seeded =
-      capture([&](const Tensors& /*x*/) { return Tensors{at::rand({1}, generator)}; }, {});
-  EXPECT_TRUE(fails([&] { seeded.save(path); }, {"Generator"}));
   EXPECT_TRUE(fails([&] { program.save(folder); }, {"not a regular file"}));
   EXPECT_TRUE(fails([&] { program.save(folder / "absent/p"); }, {"No such file"}));
   EXPECT_EQ(read_file(path), "old");

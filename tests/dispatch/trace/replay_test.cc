@@ -86,9 +86,9 @@ TEST(Replay, RefusesWhereTheFunctionCouldBranch) {
 
 TEST(Replay, OtherStridesGiveTheFunctionsResultOrARefusal) {
   const Program flat =
-      capture_one([](const Tensor& x) { return x.contiguous().view(-1); }, random({2, 3}));
+      capture_one([](const Tensor& x) { return x.contiguous().view(-1).neg(); }, random({2, 3}));
   const Tensor turned = random({3, 2}).t();
-  EXPECT_TRUE(close(flat({turned})[0], turned.reshape(-1)));
+  EXPECT_TRUE(close(flat({turned})[0], turned.reshape(-1).neg()));
 
   const Program write =
       capture_one([](const Tensor& x) { return x.reshape(-1).zero_(); }, random({2, 3}));
@@ -96,7 +96,7 @@ TEST(Replay, OtherStridesGiveTheFunctionsResultOrARefusal) {
   const Program copying = capture_one([](const Tensor& x) { return x.reshape(-1).zero_(); },
                                       random({2, 6}).slice(1, 0, 3));
   const Tensor dense = at::ones({2, 3}, at::kDouble);
-  EXPECT_TRUE(fails([&] { copying({dense}); }, {"aten::reshape", "view"}));
+  EXPECT_TRUE(fails([&] { copying({dense}); }, {"input 0", "strides"}));
   EXPECT_EQ(dense.sum().item<double>(), 6);
 
   const Program both = capture([](const Tensors& x) { return Tensors{x[0].add_(1) + x[1]}; },
@@ -164,7 +164,12 @@ TEST(Capture, RefusesWhatItCouldNotReplay) {
         }
       },
       "threw"));
-  EXPECT_TRUE(fails([&] { capture([](const Tensors& t) { return t; }, {x, x}); }, {"input 1"}));
+  EXPECT_TRUE(refuses([&](const Tensor& t) { return t - x; }, "closure"));
+  EXPECT_TRUE(
+      refuses([](const Tensor& t) { return at::manual_seed(7), at::rand_like(t); }, "seeds"));
+  const at::Generator own = at::detail::createCPUGenerator(1);
+  EXPECT_TRUE(
+      refuses([&](const Tensor& /*t*/) { return at::rand({1}, own); }, "default generator"));
 
   const Program custom =
       capture_one([](const Tensor& t) { return Sevenfold::apply(t) + t; }, leaf(1));
