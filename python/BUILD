@@ -2,7 +2,7 @@ load("//tools:library.bzl", "bundled")
 
 PACKAGE_FILES = glob([
     "aleator/*.py",
-    "aleator/*.pyi",
+    "aleator/**/*.pyi",
 ]) + ["aleator/py.typed"]
 
 cc_binary(
@@ -10,7 +10,7 @@ cc_binary(
     srcs = bundled(
         "module",
         glob(["**/*.cc"]),
-    ) + glob(["*.h"]),
+    ) + glob(["**/*.h"]),
     copts = [
         # pybind11 requires this; and the bindings do too little to repay more optimisation.
         "-fvisibility=hidden",
@@ -28,7 +28,7 @@ genrule(
     name = "python_files",
     srcs = PACKAGE_FILES,
     outs = ["site/" + name for name in PACKAGE_FILES],
-    cmd = "cp $(SRCS) $(RULEDIR)/site/aleator",
+    cmd = "\n".join(["cp $(location %s) $(location site/%s)" % (name, name) for name in PACKAGE_FILES]),
 )
 
 # The importable package, in the folder site/.

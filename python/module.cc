@@ -16,7 +16,8 @@ PYBIND11_MODULE(_C, module) {
   });
   python::bind_modes(module);
   python::bind_tracked(module);
-  python::bind_distributions(module);
+  py::module_ distributions = module.def_submodule("distributions");
+  python::bind_distributions(distributions);
   python::bind_graph(module);
   python::bind_trace(module);
   python::bind_program(module);

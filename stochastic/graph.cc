@@ -120,8 +120,8 @@ Graph::State& Graph::state() const {
 const std::optional<Plate>& Graph::particles() const { return state().particles; }
 
 at::Tensor Graph::sample(const std::string& name, const Distribution& distribution) {
-  return distribution.has_rsample() ? sample(name, distribution, Pathwise())
-                                    : sample(name, distribution, ScoreFunction());
+  return Pathwise::fits(distribution) ? sample(name, distribution, Pathwise())
+                                      : sample(name, distribution, ScoreFunction());
 }
 
 at::Tensor Graph::sample(const std::string& name, const Distribution& distribution,

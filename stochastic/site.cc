@@ -9,6 +9,11 @@
 #include "aleator/wrapper/tracked/tracked_impl.h"
 
 namespace aleator {
+namespace {
+
+at::Tensor total_of(const at::Tensor& terms) { return terms.dim() == 0 ? terms : terms.sum(); }
+
+}  // namespace
 
 void Site::check_size(double samples) const {
   double elements = samples;
@@ -28,10 +33,16 @@ std::optional<Plate> Site::sample_plate(int64_t samples) const {
   return samples == 1 ? std::nullopt : std::optional(Plate(name_, samples));
 }
 
-at::Tensor Site::draw(const std::optional<Plate>& samples, bool differentiable) const {
+std::vector<Plate> Site::added_plates(const std::optional<Plate>& samples) const {
   std::vector<Plate> added;
   if (particles_ && !parameter_plates_.contains(*particles_)) added.push_back(*particles_);
   if (samples) added.push_back(*samples);
+  return added;
+}
+
+at::Tensor Site::draw(const std::optional<Plate>& samples,
+                      c10::function_ref<at::Tensor(at::IntArrayRef)> sampler) const {
+  const std::vector<Plate> added = added_plates(samples);
   c10::DimVector shape;
   for (const Plate& plate : added) shape.push_back(plate.size());
 
@@ -41,8 +52,7 @@ at::Tensor Site::draw(const std::optional<Plate>& samples, bool differentiable) 
     internal::IndependentNoise noise(parameter_plates_);
     std::optional<ModeScope> scope;
     if (!parameter_plates_.empty()) scope.emplace(noise);
-    value = differentiable ? distribution_->rsample(shape, generator_)
-                           : distribution_->sample(shape, generator_);
+    value = sampler(shape);
   }
   for (const Plate& plate : internal::plates_of(value)) {
     TORCH_CHECK(parameter_plates_.contains(plate), "sample '", name_, "': the draw has the plate ",
@@ -52,9 +62,25 @@ at::Tensor Site::draw(const std::optional<Plate>& samples, bool differentiable) 
   return wrap(value, added);
 }
 
-at::Tensor Site::sample(const std::optional<Plate>& samples) const { return draw(samples, false); }
+at::Tensor Site::sample(const std::optional<Plate>& samples) const {
+  return draw(samples,
+              [&](at::IntArrayRef shape) { return distribution_->sample(shape, generator_); });
+}
 
-at::Tensor Site::rsample(const std::optional<Plate>& samples) const { return draw(samples, true); }
+at::Tensor Site::rsample(const std::optional<Plate>& samples) const {
+  return draw(samples,
+              [&](at::IntArrayRef shape) { return distribution_->rsample(shape, generator_); });
+}
+
+std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(
+    const std::optional<Plate>& samples) const {
+  Distribution::ScoredDraw drawn;
+  at::Tensor value = draw(samples, [&](at::IntArrayRef shape) {
+    drawn = distribution_->scored_draw(shape, generator_, /*differentiable=*/false);
+    return drawn.value;
+  });
+  return {std::move(value), total_of(wrap(drawn.log_prob(), added_plates(samples)))};
+}
 
 at::Tensor Site::uniform(at::IntArrayRef shape, const std::optional<Plate>& samples) const {
   internal::PlateSet all = plates_;
@@ -67,8 +93,7 @@ at::Tensor Site::uniform(at::IntArrayRef shape, const std::optional<Plate>& samp
 
 at::Tensor Site::log_prob(const at::Tensor& value) const {
   const NoValidation own_draw;
-  const at::Tensor terms = distribution_->log_prob(value);
-  return terms.dim() == 0 ? terms : terms.sum();
+  return total_of(distribution_->log_prob(value));
 }
 
 }  // namespace aleator

@@ -1,6 +1,8 @@
 // One call of `Graph::sample`, as its estimator sees it.
 #pragma once
 
+#include <c10/util/FunctionRef.h>
+
 #include "aleator/stochastic/distributions/distribution.h"
 #include "aleator/wrapper/tracked/plate_set.h"
 
@@ -26,7 +28,9 @@ class Site {
   // Draws independently for each index of `plates()` and of `samples`.
   at::Tensor sample(const std::optional<Plate>& samples) const;
   at::Tensor rsample(const std::optional<Plate>& samples) const;
-  // Likewise: float64 noise in [0, 1), with this shape for each sample.
+  // As `sample`, with the log-probability of the whole draw before it was rounded to its dtype.
+  std::pair<at::Tensor, at::Tensor> sample_with_log_prob(const std::optional<Plate>& samples) const;
+  // Independent too: float64 noise in [0, 1), with this shape for each sample.
   at::Tensor uniform(at::IntArrayRef shape, const std::optional<Plate>& samples) const;
 
   // The log-probability of the whole draw: one scalar for each sample.
@@ -35,7 +39,10 @@ class Site {
  private:
   friend class Graph;
   Site() = default;
-  at::Tensor draw(const std::optional<Plate>& samples, bool differentiable) const;
+  // The plates that the parameters lack.
+  std::vector<Plate> added_plates(const std::optional<Plate>& samples) const;
+  at::Tensor draw(const std::optional<Plate>& samples,
+                  c10::function_ref<at::Tensor(at::IntArrayRef)> sampler) const;
 
   std::string name_;
   int64_t occurrence_ = 0;

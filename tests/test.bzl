@@ -5,11 +5,11 @@ load("//tools:library.bzl", "bundled")
 # Test code takes longer to compile than to run.
 UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
 
-def aleator_test(name, srcs, deps = [], **attributes):
+def aleator_test(name, srcs, headers = [], deps = [], **attributes):
     """A cc_test on Aleator and the shared test support."""
     native.cc_test(
         name = name,
-        srcs = bundled(name, srcs),
+        srcs = bundled(name, srcs) + headers,
         copts = UNOPTIMISED,
         size = "medium",
         # Tests run side by side, and OpenMP threads that spin would starve each other.

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.distributions import Dirichlet, Distribution, Transform
 
-from aleator import _C
+from aleator import _C, distributions
 
 _HOLDERS = (Distribution, Transform, torch.nn.Module, torch.distributions.constraints.Constraint)
 
@@ -61,7 +61,7 @@ def prob(distribution: Distribution, value: torch.Tensor) -> torch.Tensor:
         same_density = type(distribution).log_prob is getattr(torch.distributions, name).log_prob
         given = vars(getattr(distribution, "_categorical", distribution))
         if same_density and given["_param"] is given.get("probs"):
-            exact: _C.Distribution = getattr(_C, name)(probs=given["probs"])
+            exact: distributions.Distribution = getattr(distributions, name)(probs=given["probs"])
             return exact.prob(value)
     return log_prob(distribution, value).exp()
 

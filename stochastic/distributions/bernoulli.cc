@@ -2,93 +2,58 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
-#include <ATen/ops/log_sigmoid.h>
-#include <ATen/ops/rsub.h>
 
 #include "aleator/stochastic/distributions/numerics.h"
-#include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator {
 
-using internal::weigh;
+using namespace internal;
 
-Bernoulli Bernoulli::from_logits(const at::Tensor& logits) {
-  internal::floating("Bernoulli", "logits", logits);
-  if (internal::validating() && internal::always(logits.isfinite())) {
-    return {logits, Kind::kFiniteLogits};
-  }
-  internal::validate("Bernoulli", "logits", "not be NaN", [&] { return logits.eq(logits); });
-  return {logits, Kind::kLogits};
-}
-
-Bernoulli Bernoulli::from_probs(const at::Tensor& probs) {
-  internal::floating("Bernoulli", "probs", probs);
-  internal::validate("Bernoulli", "probs", "lie in [0, 1]",
-                     [&] { return probs.ge(0).logical_and(probs.le(1)); });
-  return {probs, Kind::kProbs};
-}
-
-at::Tensor Bernoulli::logits() const {
-  return kind_ == Kind::kProbs ? log_prob_of_one().sub(log_prob_of_zero()) : parameter_;
-}
-
-at::Tensor Bernoulli::probs() const {
-  return kind_ == Kind::kProbs ? parameter_ : parameter_.sigmoid();
-}
-
-at::Tensor Bernoulli::prob_of_zero() const {
-  return kind_ == Kind::kProbs ? at::rsub(parameter_, 1) : parameter_.neg().sigmoid();
-}
-
-at::Tensor Bernoulli::log_prob_of_one() const {
-  return kind_ == Kind::kProbs ? internal::log_of(parameter_) : at::log_sigmoid(parameter_);
-}
-
-at::Tensor Bernoulli::log_prob_of_zero() const {
-  return kind_ == Kind::kProbs ? internal::log_of_complement(parameter_)
-                               : at::log_sigmoid(parameter_.neg());
-}
-
-// In double, because a float's 24 bits would draw every rare outcome 6 times in 100 million.
-at::Tensor Bernoulli::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
-  const at::Tensor wide = parameter_.to(at::kDouble);
-  return empty_noise(draw_shape(sample_shape), at::kDouble)
-      .uniform_(0, 1, generator)
-      .lt(kind_ == Kind::kProbs ? wide : wide.sigmoid())
-      .to(parameter_.scalar_type());
-}
-
-at::Tensor Bernoulli::checked(const at::Tensor& value) const {
-  check_shape(value);
-  internal::validate("Bernoulli", "value", "be 0 or 1",
-                     [&] { return value.eq(0).logical_or(value.eq(1)); });
-  return value.dtype() == parameter_.dtype() ? value : value.to(parameter_.scalar_type());
-}
+Bernoulli::Bernoulli(const Parameter& chance, Given form)
+    : Family("Bernoulli", {Chance::argument(chance, form)}, {0, 1, true, true, true, "be 0 or 1"}),
+      chance_(given(0), form) {}
 
 at::Tensor Bernoulli::log_prob(const at::Tensor& value) const {
   const at::Tensor ones = checked(value);
-  if (kind_ == Kind::kFiniteLogits && ones.sizes() == batch_shape()) {
-    return at::binary_cross_entropy_with_logits(parameter_, ones, {}, {}, at::Reduction::None)
-        .neg();
+  // One fused operator, which is wrong at infinite logits.
+  if (chance_.is_logit() && always_in(given(0), kFinite)) {
+    const c10::DimVector shape = broadcast(ones.sizes(), batch_shape()).value();
+    const auto fit = [&](const at::Tensor& t) {
+      return t.sizes() == at::IntArrayRef(shape) && t.dtype() == ones.dtype()
+                 ? t
+                 : t.to(ones.dtype()).expand(shape);
+    };
+    return result_for(value, -at::binary_cross_entropy_with_logits(fit(given(0)), fit(ones), {}, {},
+                                                                   at::Reduction::None));
   }
-  return weigh(ones, log_prob_of_one()).add(weigh(at::rsub(ones, 1), log_prob_of_zero()));
+  return result_for(value,
+                    weigh(ones, chance_.log_p()) + weigh(at::rsub(ones, 1), chance_.log_q()));
 }
 
 at::Tensor Bernoulli::prob(const at::Tensor& value) const {
   const at::Tensor ones = checked(value);
-  return ones.mul(probs()).add(at::rsub(ones, 1).mul(prob_of_zero()));
+  return result_for(value, ones * chance_.p() + at::rsub(ones, 1) * chance_.q());
 }
 
-at::Tensor Bernoulli::mode() const {
-  return parameter_.gt(kind_ == Kind::kProbs ? 0.5 : 0).to(parameter_.scalar_type());
-}
+at::Tensor Bernoulli::mean() const { return probs(); }
+
+at::Tensor Bernoulli::variance() const { return rounded(chance_.p() * chance_.q()); }
+
+at::Tensor Bernoulli::mode() const { return rounded(given(0) > (chance_.is_logit() ? 0 : 0.5)); }
 
 at::Tensor Bernoulli::entropy() const {
-  return weigh(probs(), log_prob_of_one()).add(weigh(prob_of_zero(), log_prob_of_zero())).neg();
+  return rounded(-(weigh(chance_.p(), chance_.log_p()) + weigh(chance_.q(), chance_.log_q())));
 }
 
 at::Tensor Bernoulli::enumerate_support() const {
-  return over_batch(at::arange(2, parameter_.options()));
+  return over_batch(at::arange(2, given(0).options().dtype(dtype())));
+}
+
+// In double, because a float's 24 bits would draw every rare outcome 6 times in 100 million.
+at::Tensor Bernoulli::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
+  const at::Tensor noise =
+      empty_noise(draw_shape(sample_shape), widest_dtype(given(0))).uniform_(0, 1, generator);
+  return rounded(noise < chance_.widened().p());
 }
 
 }  // namespace aleator

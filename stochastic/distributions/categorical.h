@@ -1,42 +1,42 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/distribution.h"
+#include "aleator/stochastic/distributions/chance.h"
 
 namespace aleator {
 
 // Draws an int64 index into the last dimension of its parameter, which need not be normalised. A
 // class with probability 0, or logit -inf, is never drawn.
-class Categorical : public Distribution {
+class Categorical : public internal::Family {
  public:
-  static Categorical from_logits(const at::Tensor& logits);
-  static Categorical from_probs(const at::Tensor& probs);
+  static Categorical from_logits(const at::Tensor& logits) {
+    return {"Categorical", logits, internal::Given::kLogits};
+  }
+  static Categorical from_probs(const at::Tensor& probs) {
+    return {"Categorical", probs, internal::Given::kProbs};
+  }
 
   // Both normalised.
-  at::Tensor logits() const;
-  at::Tensor probs() const;
-  int64_t classes() const { return parameter_.size(-1); }
+  at::Tensor logits() const { return rounded(chances_.log_p()); }
+  at::Tensor probs() const { return rounded(chances_.p()); }
+  int64_t classes() const { return chances_.classes(); }
+  // For formulas.
+  const internal::Chances& chances() const { return chances_; }
 
-  std::string name() const override { return family_; }
-  std::vector<at::Tensor> parameters() const override { return {parameter_}; }
-  at::Tensor log_prob(const at::Tensor& value) const override { return pick(logits(), value); }
-  at::Tensor prob(const at::Tensor& value) const override { return pick(probs(), value); }
-  at::Tensor mode() const override { return parameter_.argmax(-1); }
+  at::Tensor log_prob(const at::Tensor& value) const override;
+  at::Tensor prob(const at::Tensor& value) const override;
+  at::Tensor mode() const override;
   at::Tensor entropy() const override;
   at::Tensor enumerate_support() const override;
   bool has_enumerate_support() const override { return true; }
 
  private:
   friend class OneHotCategorical;
-  enum class Kind : uint8_t { kProbs, kLogits };
 
-  // `family` is the name that errors give.
-  Categorical(const char* family, const at::Tensor& parameter, Kind kind);
-  at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
+  Categorical(const char* name, const at::Tensor& chances, internal::Given form);
   at::Tensor pick(const at::Tensor& table, const at::Tensor& value) const;
+  at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
-  const char* family_;
-  at::Tensor parameter_;
-  Kind kind_;
+  internal::Chances chances_;
 };
 
 }  // namespace aleator

@@ -1,31 +1,101 @@
 #include "aleator/stochastic/distributions/distribution.h"
 
 #include <ATen/core/grad_mode.h>
+#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
 #include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator {
+namespace {
 
-at::Tensor Distribution::checked_draw(at::IntArrayRef sample_shape,
-                                      const OptionalGenerator& generator) const {
+// The parameters of the distributions that the one now drawing is a part of.
+thread_local std::vector<at::Tensor> enclosing_parameters;
+
+}  // namespace
+
+void Distribution::set_shapes(at::IntArrayRef batch_shape, at::IntArrayRef event_shape) {
+  batch_shape_ = c10::DimVector(batch_shape);
+  event_shape_ = c10::DimVector(event_shape);
+}
+
+void Distribution::check_draw(at::IntArrayRef sample_shape, bool differentiable) const {
+  TORCH_CHECK(!differentiable || has_rsample(), name(), ": has no rsample, because its draws are ",
+              "not differentiable in its parameters; use sample");
   TORCH_CHECK(std::ranges::all_of(sample_shape, [](int64_t size) { return size >= 0; }), name(),
               ": sample_shape must have no negative size, but is ", sample_shape);
-  return draw(sample_shape, generator);
 }
 
 at::Tensor Distribution::sample(at::IntArrayRef sample_shape,
                                 const OptionalGenerator& generator) const {
+  check_draw(sample_shape, /*differentiable=*/false);
   const at::NoGradGuard no_grad;
-  return checked_draw(sample_shape, generator);
+  at::Tensor value = draw(sample_shape, generator);
+  // That guard leaves forward-mode derivatives on.
+  return internal::has_tangents() ? value.detach() : value;
 }
 
 at::Tensor Distribution::rsample(at::IntArrayRef sample_shape,
                                  const OptionalGenerator& generator) const {
-  TORCH_CHECK(has_rsample(), name(), ": has no rsample, because its draws are not differentiable ",
-              "in its parameters; use sample");
-  return checked_draw(sample_shape, generator);
+  check_draw(sample_shape, /*differentiable=*/true);
+  return draw(sample_shape, generator);
+}
+
+Distribution::ScoredDraw Distribution::scored_draw(at::IntArrayRef sample_shape,
+                                                   const OptionalGenerator& generator,
+                                                   bool differentiable) const {
+  const at::Tensor value =
+      differentiable ? rsample(sample_shape, generator) : sample(sample_shape, generator);
+  return {value, [this, value] {
+            const NoValidation own_draw;
+            return log_prob(value);
+          }};
+}
+
+std::pair<at::Tensor, at::Tensor> Distribution::sample_with_log_prob(
+    at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
+  check_draw(sample_shape, /*differentiable=*/false);
+  const ScoredDraw drawn = scored_draw(sample_shape, generator, /*differentiable=*/false);
+  return {drawn.value, drawn.log_prob()};
+}
+
+std::pair<at::Tensor, at::Tensor> Distribution::rsample_with_log_prob(
+    at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
+  check_draw(sample_shape, /*differentiable=*/true);
+  const ScoredDraw drawn = scored_draw(sample_shape, generator, /*differentiable=*/true);
+  return {drawn.value, drawn.log_prob()};
+}
+
+Distribution::ScoredDraw Distribution::draw_part(const Distribution& part,
+                                                 at::IntArrayRef sample_shape,
+                                                 at::IntArrayRef batch,
+                                                 const OptionalGenerator& generator,
+                                                 bool differentiable) const {
+  const size_t outer = enclosing_parameters.size();
+  const auto restore = c10::make_scope_exit([outer] { enclosing_parameters.resize(outer); });
+  std::ranges::copy(parameters(), std::back_inserter(enclosing_parameters));
+
+  // The dimensions that the part lacks are drawn as samples, then swapped into their places.
+  const at::IntArrayRef own = part.batch_shape();
+  const size_t missing = batch.size() - own.size();
+  c10::DimVector shape(sample_shape);
+  shape.append(batch.begin(), batch.begin() + missing);
+  const auto first = std::ssize(shape);
+  c10::DimVector widened;
+  for (size_t i = 0; i < own.size(); ++i) {
+    if (own[i] == batch[missing + i]) continue;
+    widened.push_back(static_cast<int64_t>(i));
+    shape.push_back(batch[missing + i]);
+  }
+  const auto in_place = [first, widened](at::Tensor t) {
+    for (int64_t left = std::ssize(widened); const int64_t dim : widened) {
+      t = t.transpose(first, first + left-- + dim).squeeze(first);
+    }
+    return t;
+  };
+  const ScoredDraw drawn = part.scored_draw(shape, generator, differentiable);
+  return {in_place(drawn.value).contiguous(), [=] { return in_place(drawn.log_prob()); }};
 }
 
 c10::DimVector Distribution::draw_shape(at::IntArrayRef sample_shape) const {
@@ -36,14 +106,18 @@ c10::DimVector Distribution::draw_shape(at::IntArrayRef sample_shape) const {
 }
 
 at::Tensor Distribution::empty_noise(at::IntArrayRef shape, at::ScalarType dtype) const {
-  const std::vector<at::Tensor> all = parameters();
-  at::Tensor carrier = all.at(0);
-  for (size_t i = 1; i < all.size(); ++i) carrier = carrier.new_zeros({}).add(all[i].new_zeros({}));
+  std::vector<at::Tensor> all = parameters();
+  TORCH_CHECK(!all.empty(), name(), ": empty_noise needs a parameter to take its device from");
+  all.insert(all.end(), enclosing_parameters.begin(), enclosing_parameters.end());
+  at::Tensor carrier = all[0];
+  for (const at::Tensor& other : c10::ArrayRef(all).slice(1)) {
+    if (!internal::is_plain(other)) carrier = carrier.new_zeros({}).add(other.new_zeros({}));
+  }
   return carrier.new_empty(shape, carrier.options().dtype(dtype));
 }
 
 void Distribution::check_shape(const at::Tensor& value) const {
-  TORCH_CHECK(value.defined(), name(), ": value is undefined");
+  TORCH_CHECK(value.defined() && !value.is_complex(), name(), ": value is undefined or complex");
   const int64_t batch_dims = value.dim() - static_cast<int64_t>(event_shape_.size());
   TORCH_CHECK(batch_dims >= 0 && value.sizes().slice(batch_dims) == event_shape() &&
                   internal::broadcast(value.sizes().slice(0, batch_dims), batch_shape_),
@@ -59,7 +133,7 @@ at::Tensor Distribution::over_batch(const at::Tensor& values) const {
 }
 
 void Distribution::lacks(const char* method) const {
-  TORCH_CHECK(false, name(), ": has no ", method);
+  TORCH_CHECK_NOT_IMPLEMENTED(false, name(), ": has no ", method, "; estimate it from samples");
 }
 
 }  // namespace aleator

@@ -8,6 +8,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/util/DimVector.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,14 @@ namespace aleator {
 
 // Without one, torch's default generator is used.
 using OptionalGenerator = std::optional<at::Generator>;
+
+enum class SupportKind : uint8_t {
+  kDiscrete,
+  // Every real number, vector or matrix.
+  kReal,
+  // Any other continuous support.
+  kBounded,
+};
 
 class Distribution {
  public:
@@ -29,6 +38,10 @@ class Distribution {
   at::IntArrayRef batch_shape() const { return batch_shape_; }
   at::IntArrayRef event_shape() const { return event_shape_; }
 
+  // Whether it checks the values that it is given, outside a NoValidation scope. At first it does.
+  bool validate_args() const { return validate_args_; }
+  void set_validate_args(bool validate) { validate_args_ = validate; }
+
   // Has no gradient.
   at::Tensor sample(at::IntArrayRef sample_shape = {},
                     const OptionalGenerator& generator = {}) const;
@@ -37,6 +50,13 @@ class Distribution {
                      const OptionalGenerator& generator = {}) const;
   virtual bool has_rsample() const { return false; }
 
+  // The same draws, each with the log-probability that it had before it was rounded to its dtype.
+  // Half the draws of Beta(0.01, 0.01) round to an end, where `log_prob` of them is far off.
+  std::pair<at::Tensor, at::Tensor> sample_with_log_prob(
+      at::IntArrayRef sample_shape = {}, const OptionalGenerator& generator = {}) const;
+  std::pair<at::Tensor, at::Tensor> rsample_with_log_prob(
+      at::IntArrayRef sample_shape = {}, const OptionalGenerator& generator = {}) const;
+
   virtual at::Tensor log_prob(const at::Tensor& value) const = 0;
   // Where the probability is 0 this can still have a derivative, which `log_prob` cannot.
   virtual at::Tensor prob(const at::Tensor& value) const { return log_prob(value).exp(); }
@@ -44,6 +64,7 @@ class Distribution {
   // The rest throw for a distribution that lacks them.
   virtual at::Tensor mean() const { lacks("mean"); }
   virtual at::Tensor variance() const { lacks("variance"); }
+  at::Tensor stddev() const { return variance().sqrt(); }
   virtual at::Tensor mode() const { lacks("mode"); }
   virtual at::Tensor entropy() const { lacks("entropy"); }
   virtual at::Tensor cdf(const at::Tensor& /*value*/) const { lacks("cdf"); }
@@ -52,12 +73,25 @@ class Distribution {
   virtual at::Tensor enumerate_support() const { lacks("enumerate_support"); }
   virtual bool has_enumerate_support() const { return false; }
 
+  virtual SupportKind support_kind() const {
+    return has_enumerate_support() ? SupportKind::kDiscrete : SupportKind::kBounded;
+  }
   // Whether the ends of the support depend on a tensor that requires grad, as a Uniform's can.
   virtual bool has_moving_support() const { return false; }
+
+  // What the two `..._with_log_prob` are made of. Override it if rounding can spoil a draw's
+  // log-probability. The function may refer to this distribution.
+  struct ScoredDraw {
+    at::Tensor value;
+    std::function<at::Tensor()> log_prob;
+  };
+  virtual ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
+                                 bool differentiable) const;
 
  protected:
   explicit Distribution(at::IntArrayRef batch_shape, at::IntArrayRef event_shape = {})
       : batch_shape_(batch_shape), event_shape_(event_shape) {}
+  void set_shapes(at::IntArrayRef batch_shape, at::IntArrayRef event_shape);
 
   // Serves `sample`, and `rsample` too if `has_rsample`.
   virtual at::Tensor draw(at::IntArrayRef sample_shape,
@@ -72,12 +106,46 @@ class Distribution {
   // `values`, of shape [count] + event_shape, as `enumerate_support` returns them.
   at::Tensor over_batch(const at::Tensor& values) const;
 
- private:
+  // Draws from a part of this distribution, whose batch shape broadcasts to `batch`: independently
+  // over all of `batch`, and over the plates of this one's parameters.
+  ScoredDraw draw_part(const Distribution& part, at::IntArrayRef sample_shape,
+                       at::IntArrayRef batch, const OptionalGenerator& generator,
+                       bool differentiable) const;
+
   [[noreturn]] void lacks(const char* method) const;
-  at::Tensor checked_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const;
+
+ private:
+  void check_draw(at::IntArrayRef sample_shape, bool differentiable) const;
 
   c10::DimVector batch_shape_;
   c10::DimVector event_shape_;
+  bool validate_args_ = true;
 };
+
+namespace internal {
+
+// Keeps a copy of a distribution or a transform, with its own type.
+template <class Base>
+class Shared {
+ public:
+  template <std::derived_from<Base> Concrete>
+  Shared(Concrete value) : value_(std::make_shared<Concrete>(std::move(value))) {}
+  template <std::derived_from<Base> Concrete>
+  Shared(std::shared_ptr<Concrete> value) : value_(std::move(value)) {
+    TORCH_CHECK(value_ != nullptr, "a distribution or a transform is null");
+  }
+
+  const Base& operator*() const { return *value_; }
+  const Base* operator->() const { return value_.get(); }
+  const std::shared_ptr<const Base>& pointer() const { return value_; }
+
+ private:
+  std::shared_ptr<const Base> value_;
+};
+
+}  // namespace internal
+
+// Converts from any distribution, or a shared_ptr to one.
+using AnyDistribution = internal::Shared<Distribution>;
 
 }  // namespace aleator

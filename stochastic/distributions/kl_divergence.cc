@@ -1,58 +1,88 @@
 #include "aleator/stochastic/distributions/kl_divergence.h"
 
-#include "aleator/stochastic/distributions/bernoulli.h"
-#include "aleator/stochastic/distributions/normal.h"
-#include "aleator/stochastic/distributions/numerics.h"
-#include "aleator/stochastic/distributions/one_hot_categorical.h"
-#include "aleator/stochastic/distributions/validation.h"
+#include <mutex>
+
+#include "aleator/stochastic/distributions/chi2.h"
+#include "aleator/stochastic/distributions/kl_table.h"
+#include "aleator/stochastic/distributions/one_hot_categorical_straight_through.h"
 
 namespace aleator {
 namespace {
 
-using internal::weigh;
+using internal::KlFormula;
 
-at::Tensor formula(const Normal& p, const Normal& q) {
-  const at::Tensor ratio = p.scale().div(q.scale());
-  const at::Tensor shift = p.loc().sub(q.loc()).div(q.scale());
-  return ratio.square().add(shift.square()).sub(1).mul(0.5).sub(ratio.log());
-}
+class KlRegistry {
+ public:
+  // Never destroyed: a formula from Python cannot be, once Python has shut down.
+  static KlRegistry& get() {
+    static auto* const registry = new KlRegistry();
+    return *registry;
+  }
 
-at::Tensor formula(const Bernoulli& p, const Bernoulli& q) {
-  return weigh(p.probs(), p.log_prob_of_one().sub(q.log_prob_of_one()))
-      .add(weigh(p.prob_of_zero(), p.log_prob_of_zero().sub(q.log_prob_of_zero())));
-}
+  void set(std::type_index p, std::type_index q, KlFormula formula) {
+    const std::lock_guard lock(mutex_);
+    // The old one is freed by the caller, outside the lock.
+    std::swap(table_.formulas[{p, q}], formula);
+  }
 
-at::Tensor formula(const Categorical& p, const Categorical& q) {
-  TORCH_CHECK(p.classes() == q.classes(), "kl_divergence: p and q must have the same number of ",
-              "classes, but have ", p.classes(), " and ", q.classes());
-  return weigh(p.probs(), p.logits().sub(q.logits())).sum(-1);
-}
+  KlFormula find(std::type_index p, std::type_index q) {
+    const std::lock_guard lock(mutex_);
+    for (const std::type_index first : {p, parent_of(p)}) {
+      for (const std::type_index second : {q, parent_of(q)}) {
+        const auto found = table_.formulas.find({first, second});
+        if (found != table_.formulas.end()) return found->second;
+      }
+    }
+    return nullptr;
+  }
 
-at::Tensor formula(const OneHotCategorical& p, const OneHotCategorical& q) {
-  return formula(p.categorical(), q.categorical());
-}
+ private:
+  KlRegistry() {
+    add_kl_within_families(table_);
+    add_kl_across_families(table_);
+  }
 
-// Exact types, because a subclass may have changed what the formula relies on.
-template <class Family>
-bool try_formula(const Distribution& p, const Distribution& q, at::Tensor& result) {
-  if (typeid(p) != typeid(Family) || typeid(q) != typeid(Family)) return false;
-  result = formula(static_cast<const Family&>(p), static_cast<const Family&>(q));
-  return true;
+  // Our own subclasses that keep their parent's density.
+  static std::type_index parent_of(std::type_index type) {
+    if (type == typeid(Chi2)) return typeid(Gamma);
+    return type == typeid(OneHotCategoricalStraightThrough) ? typeid(OneHotCategorical) : type;
+  }
+
+  std::mutex mutex_;
+  internal::KlTable table_;
+};
+
+// Undefined for a distribution that is not a Family: then the formula's dtype stands.
+at::ScalarType declared_dtype(const Distribution& distribution) {
+  const auto* family = dynamic_cast<const internal::Family*>(&distribution);
+  return family != nullptr ? family->dtype() : at::ScalarType::Undefined;
 }
 
 }  // namespace
 
+void internal::register_kl(std::type_index p, std::type_index q, KlFormula formula) {
+  KlRegistry::get().set(p, q, std::move(formula));
+}
+
 at::Tensor kl_divergence(const Distribution& p, const Distribution& q) {
-  TORCH_CHECK(internal::broadcast(p.batch_shape(), q.batch_shape()),
-              "kl_divergence: the batch shapes of p and q must broadcast, but are ",
-              p.batch_shape(), " and ", q.batch_shape());
-  at::Tensor result;
-  TORCH_CHECK(try_formula<Normal>(p, q, result) || try_formula<Bernoulli>(p, q, result) ||
-                  try_formula<Categorical>(p, q, result) ||
-                  try_formula<OneHotCategorical>(p, q, result),
-              "kl_divergence: no closed form is known from ", p.name(), " to ", q.name(),
-              "; estimate it as p.log_prob(z) - q.log_prob(z), with z drawn from p");
-  return result;
+  const KlFormula formula = KlRegistry::get().find(typeid(p), typeid(q));
+  TORCH_CHECK_NOT_IMPLEMENTED(formula, "kl_divergence: no closed form is known from ", p.name(),
+                              " to ", q.name(),
+                              "; add one with register_kl, or estimate it as p.log_prob(z) - "
+                              "q.log_prob(z), with z drawn from p");
+  const std::optional<c10::DimVector> batch = internal::broadcast(p.batch_shape(), q.batch_shape());
+  TORCH_CHECK(batch && p.event_shape() == q.event_shape(),
+              "kl_divergence: p and q must have one event shape, and batch shapes that broadcast, "
+              "but have ",
+              p.event_shape(), " and ", q.event_shape(), ", and ", p.batch_shape(), " and ",
+              q.batch_shape());
+  at::Tensor result = formula(p, q);
+  TORCH_CHECK(result.defined(), "kl_divergence: the formula from ", p.name(), " to ", q.name(),
+              " returned no tensor");
+  const at::ScalarType dtype = c10::promoteTypes(declared_dtype(p), declared_dtype(q));
+  if (dtype != at::ScalarType::Undefined && dtype != result.scalar_type())
+    result = result.to(dtype);
+  return result.sizes() == at::IntArrayRef(*batch) ? result : result.expand(*batch);
 }
 
 }  // namespace aleator

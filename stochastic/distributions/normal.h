@@ -1,37 +1,25 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/distribution.h"
-#include "aleator/stochastic/distributions/parameter.h"
+#include "aleator/stochastic/distributions/location_scale.h"
 
 namespace aleator {
 
-class Normal : public Distribution {
+// `scale` is the standard deviation.
+class Normal : public internal::LocationScale {
  public:
-  // `scale` is the standard deviation.
-  Normal(const Parameter& loc, const Parameter& scale);
+  Normal(const Parameter& loc, const Parameter& scale) : LocationScale("Normal", loc, scale) {}
 
-  at::Tensor loc() const { return loc_.expand(batch_shape()); }
-  at::Tensor scale() const { return scale_.expand(batch_shape()); }
-
-  std::string name() const override { return "Normal"; }
-  std::vector<at::Tensor> parameters() const override { return {loc_, scale_}; }
-  bool has_rsample() const override { return true; }
-  at::Tensor log_prob(const at::Tensor& value) const override;
-  at::Tensor mean() const override { return loc(); }
-  at::Tensor variance() const override { return scale().square(); }
-  at::Tensor mode() const override { return loc(); }
-  at::Tensor entropy() const override;
-  at::Tensor cdf(const at::Tensor& value) const override;
-  at::Tensor icdf(const at::Tensor& value) const override;
+ protected:
+  Normal(const char* name, const Parameter& loc, const Parameter& scale)
+      : LocationScale(name, loc, scale) {}
 
  private:
-  struct Checked;
-  explicit Normal(const Checked& checked);
-  at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
-  at::Tensor standardised(const at::Tensor& value) const;
-
-  at::Tensor loc_;
-  at::Tensor scale_;
+  Standard standard() const override;
+  at::Tensor standard_log_prob(const at::Tensor& z) const override;
+  at::Tensor standard_cdf(const at::Tensor& z) const override;
+  at::Tensor standard_icdf(const at::Tensor& u) const override;
+  at::Tensor standard_draw(at::IntArrayRef sample_shape,
+                           const OptionalGenerator& generator) const override;
 };
 
 }  // namespace aleator

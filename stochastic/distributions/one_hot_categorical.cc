@@ -1,53 +1,60 @@
 #include "aleator/stochastic/distributions/one_hot_categorical.h"
 
 #include <ATen/ops/arange.h>
-#include <ATen/ops/one_hot.h>
-#include <ATen/ops/rsub.h>
 
-#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/distributions/numerics.h"
 
 namespace aleator {
 
-OneHotCategorical OneHotCategorical::from_logits(const at::Tensor& logits) {
-  return OneHotCategorical({"OneHotCategorical", logits, Categorical::Kind::kLogits});
-}
+using namespace internal;
 
-OneHotCategorical OneHotCategorical::from_probs(const at::Tensor& probs) {
-  return OneHotCategorical({"OneHotCategorical", probs, Categorical::Kind::kProbs});
+OneHotCategorical::OneHotCategorical(const char* name, const at::Tensor& chances, Given form)
+    : Distribution({}), categorical_(name, chances, form) {
+  set_shapes(categorical_.batch_shape(), categorical_.classes());
 }
 
 at::Tensor OneHotCategorical::encode(const at::Tensor& index) const {
-  return at::one_hot(index, categorical_.classes()).to(categorical_.parameter_.scalar_type());
+  const at::Tensor classes = at::arange(categorical_.classes(), index.options());
+  return (index.unsqueeze(-1) == classes).to(categorical_.dtype());
 }
 
 at::Tensor OneHotCategorical::decode(const at::Tensor& value) const {
   check_shape(value);
   const at::Tensor index = (value.is_floating_point() ? value : value.to(at::kFloat)).argmax(-1);
-  internal::validate(name(), "value", "be one-hot", [&] { return value.eq(encode(index)); });
+  if (validate_args())
+    validate(name(), "value", "be one-hot", [&] { return value.eq(encode(index)); });
   return index;
 }
 
-at::Tensor OneHotCategorical::draw(at::IntArrayRef sample_shape,
-                                   const OptionalGenerator& generator) const {
-  return encode(categorical_.sample(sample_shape, generator));
-}
-
 at::Tensor OneHotCategorical::log_prob(const at::Tensor& value) const {
-  return categorical_.log_prob(decode(value));
+  const at::Tensor index = decode(value);
+  const NoValidation decoded;
+  return categorical_.log_prob(index);
 }
 
 at::Tensor OneHotCategorical::prob(const at::Tensor& value) const {
   return categorical_.prob(decode(value));
 }
 
+at::Tensor OneHotCategorical::mean() const { return probs(); }
+
 at::Tensor OneHotCategorical::variance() const {
   const at::Tensor p = probs();
-  return p.mul(at::rsub(p, 1));
+  return p * at::rsub(p, 1);
 }
 
+at::Tensor OneHotCategorical::mode() const { return encode(categorical_.mode()); }
+
+at::Tensor OneHotCategorical::entropy() const { return categorical_.entropy(); }
+
 at::Tensor OneHotCategorical::enumerate_support() const {
-  const at::TensorOptions options = categorical_.parameter_.options().dtype(at::kLong);
-  return over_batch(encode(at::arange(categorical_.classes(), options)));
+  return over_batch(
+      encode(at::arange(categorical_.classes(), parameters()[0].options().dtype(at::kLong))));
+}
+
+at::Tensor OneHotCategorical::draw(at::IntArrayRef sample_shape,
+                                   const OptionalGenerator& generator) const {
+  return encode(categorical_.sample(sample_shape, generator));
 }
 
 }  // namespace aleator

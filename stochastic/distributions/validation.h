@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/util/DimVector.h>
 
+#include <limits>
 #include <optional>
 #include <string_view>
 
@@ -12,7 +13,8 @@ namespace aleator {
 // Switches off, on this thread, the checks that read a tensor's values. Shapes are still checked.
 class [[nodiscard]] NoValidation {
  public:
-  NoValidation();
+  // With false, it changes nothing.
+  explicit NoValidation(bool applies = true);
   ~NoValidation();
   NoValidation(const NoValidation&) = delete;
   NoValidation& operator=(const NoValidation&) = delete;
@@ -23,10 +25,41 @@ class [[nodiscard]] NoValidation {
 
 namespace internal {
 
+inline constexpr double kInf = std::numeric_limits<double>::infinity();
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+// NaN lies in none.
+struct Range {
+  double low;
+  double high;
+  bool has_low;
+  bool has_high;
+  bool whole;
+  // Completes "<argument> must ...".
+  const char* constraint;
+};
+
+inline constexpr Range kAnyNumber{-kInf, kInf, true, true, false, "not be NaN"};
+inline constexpr Range kFinite{-kInf, kInf, false, false, false, "be finite"};
+inline constexpr Range kPositive{0, kInf, false, false, false, "be positive and finite"};
+inline constexpr Range kNotNegative{0, kInf, true, false, false, "be finite and not negative"};
+inline constexpr Range kUnit{0, 1, true, true, false, "lie in [0, 1]"};
+inline constexpr Range kOpenUnit{0, 1, false, false, false, "lie in (0, 1)"};
+inline constexpr Range kCount{0, kInf, true, false, true, "be a whole number, and not negative"};
+
 bool validating();
 
-// Whether it holds for every element of every sample.
+// Whether it is an ordinary dense tensor: not tracked, batched or a subclass.
+bool is_plain(const at::Tensor& t);
+// Whether forward-mode differentiation is under way.
+bool has_tangents();
+
+// Whether it holds for every element of every sample. A meta tensor has none.
 bool always(const at::Tensor& condition);
+bool always_in(const at::Tensor& t, const Range& range);
+// As `always_in`, but false unless it can be told at once, from plain memory on the CPU. So the two
+// branches after it must give the same bits.
+bool known_in(const at::Tensor& t, const Range& range);
 
 // `holds` returns a boolean tensor. `constraint` completes "<argument> must ...".
 template <class Condition>
@@ -34,10 +67,8 @@ void validate(std::string_view distribution, std::string_view argument, std::str
               Condition holds) {
   TORCH_CHECK(!validating() || always(holds()), distribution, ": ", argument, " must ", constraint);
 }
-
-// Returns `parameter` if it is a floating-point tensor with at least `dims` dimensions.
-const at::Tensor& floating(std::string_view distribution, std::string_view argument,
-                           const at::Tensor& parameter, int64_t dims = 0);
+void validate(std::string_view distribution, std::string_view argument, const at::Tensor& t,
+              const Range& range);
 
 // Nullopt if the shapes do not broadcast.
 std::optional<c10::DimVector> broadcast(at::IntArrayRef a, at::IntArrayRef b);

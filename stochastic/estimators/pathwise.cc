@@ -7,7 +7,7 @@ Pathwise::Pathwise(int64_t samples) : samples_(samples) {
 }
 
 Draw Pathwise::draw(const Site& site) const {
-  TORCH_CHECK(site.distribution().has_rsample(), "sample '", site.name(),
+  TORCH_CHECK(fits(site.distribution()), "sample '", site.name(),
               "': Pathwise needs draws that are differentiable in the parameters, which ",
               site.distribution().name(), " lacks; use ScoreFunction or Enumerate");
   return {.value = site.rsample(site.sample_plate(samples_))};

@@ -19,6 +19,11 @@ class Pathwise final : public Estimator {
   explicit Pathwise(int64_t samples = 1);
   explicit Pathwise(Options options) : Pathwise(options.samples) {}
 
+  // Not a discrete distribution, whose `rsample` could only be a biased, straight-through one.
+  static bool fits(const Distribution& distribution) {
+    return distribution.has_rsample() && distribution.support_kind() != SupportKind::kDiscrete;
+  }
+
   Draw draw(const Site& site) const override;
 
  private:

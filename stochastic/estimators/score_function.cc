@@ -15,8 +15,8 @@ Draw ScoreFunction::draw(const Site& site) const {
               site.distribution().name(), " moves with its parameters; use Pathwise");
   const std::optional<Plate> samples = site.sample_plate(samples_);
   Baseline::Estimate estimate = baseline_.prepare(site, samples);
-  Draw draw{.value = site.sample(samples)};
-  const at::Tensor log_prob = site.log_prob(draw.value);
+  const auto [value, log_prob] = site.sample_with_log_prob(samples);
+  Draw draw{.value = value};
   if (!log_prob.requires_grad() && !unwrap(log_prob)._fw_grad(0).defined()) return draw;
 
   draw.log_prob = log_prob;

@@ -20,7 +20,7 @@ def test_python_page():
     assert run("python.md")[1]["loss"] < 0.75
 
 
-@pytest.mark.parametrize("page", ["foreign.md", "programs.md", "tracing.md"])
+@pytest.mark.parametrize("page", ["distributions.md", "foreign.md", "programs.md", "tracing.md"])
 def test_pages_that_check_themselves(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "\nassert " in run(page)[0]

@@ -1,0 +1,90 @@
+#include "aleator/stochastic/distributions/binomial.h"
+
+#include <ATen/ops/arange.h>
+
+#include "aleator/stochastic/distributions/numerics.h"
+
+namespace aleator {
+
+using namespace internal;
+
+namespace {
+
+at::Tensor log_choose(const at::Tensor& n, const at::Tensor& k, const at::Tensor& failures) {
+  return (n + 1).lgamma() - (k + 1).lgamma() - (failures + 1).lgamma();
+}
+
+at::Tensor binomial_log_prob(const at::Tensor& n, const at::Tensor& k, const Chance& chance) {
+  const at::Tensor failures = (n - k).clamp_min(0);
+  return at::where(
+      k <= n,
+      log_choose(n, k, failures) + weigh(k, chance.log_p()) + weigh(failures, chance.log_q()),
+      -kInf);
+}
+
+}  // namespace
+
+Binomial::Binomial(const Parameter& total_count, const Parameter& chance, Given form)
+    : Family("Binomial",
+             {Chance::argument(chance, form),
+              {"total_count", total_count, kCount, 0, /*counts=*/true}},
+             kCount),
+      chance_(given(0), form) {}
+
+at::Tensor Binomial::log_prob(const at::Tensor& value) const {
+  const at::Tensor k = wide(checked(value));
+  const at::Tensor possible = k <= given(1);
+  require("value", "be at most total_count", [&] { return possible; });
+  return result_for(value, binomial_log_prob(wide(given(1)), k, chance_.widened()));
+}
+
+// As a polynomial, which keeps its derivatives at probabilities of 0 and 1.
+at::Tensor Binomial::prob(const at::Tensor& value) const {
+  constexpr double kMost = 1000;  // Past this the coefficient overflows.
+  if (chance_.is_logit() || !always(given(1) <= kMost)) return Family::prob(value);
+  const at::Tensor k = wide(checked(value));
+  const at::Tensor n = wide(given(1));
+  require("value", "be at most total_count", [&] { return k <= n; });
+  const Chance chance = chance_.widened();
+  const at::Tensor failures = (n - k).clamp_min(0);
+  return result_for(value, (k <= n) * log_choose(n, k, failures).exp() * chance.p().pow(k) *
+                               chance.q().pow(failures));
+}
+
+at::Tensor Binomial::mean() const { return per_element(given(1) * chance_.p()); }
+
+at::Tensor Binomial::variance() const { return per_element(given(1) * chance_.p() * chance_.q()); }
+
+at::Tensor Binomial::mode() const {
+  return per_element(((given(1) + 1) * chance_.widened().p()).floor().minimum(given(1)));
+}
+
+at::Tensor Binomial::entropy() const {
+  const at::Tensor log_prob = binomial_log_prob(wide(given(1)), wide(counts()), chance_.widened());
+  return per_batch(-weigh(log_prob.exp(), log_prob).sum(0));
+}
+
+at::Tensor Binomial::enumerate_support() const {
+  const at::Tensor all = counts();
+  TORCH_CHECK(always(given(1) == all.size(0) - 1),
+              "Binomial: enumerate_support needs one total_count for the whole batch");
+  return rounded(all);
+}
+
+// From 0 to the largest total_count, which is found by bisection, since a plated one cannot be
+// read.
+at::Tensor Binomial::counts() const {
+  int64_t most = 0;
+  for (int64_t bit = int64_t{1} << 40; bit > 0; bit /= 2) {
+    if (!always_in(given(1), {-kInf, static_cast<double>(most + bit), true, false})) most += bit;
+  }
+  return over_batch(at::arange(most + 1, given(1).options()));
+}
+
+at::Tensor Binomial::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
+  const Chance chance = chance_.widened();
+  return rounded(binomial_draw(spread(wide(given(1)), draw_shape(sample_shape)), chance.p(),
+                               chance.q(), generator));
+}
+
+}  // namespace aleator

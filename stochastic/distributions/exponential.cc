@@ -1,0 +1,38 @@
+#include "aleator/stochastic/distributions/exponential.h"
+
+#include "aleator/stochastic/distributions/numerics.h"
+
+namespace aleator {
+
+using namespace internal;
+
+Exponential::Exponential(const Parameter& rate)
+    : Family("Exponential", {{"rate", rate, kPositive}}, kNotNegative) {}
+
+at::Tensor Exponential::log_prob(const at::Tensor& value) const {
+  return result_for(value, given(0).log() - given(0) * checked(value));
+}
+
+at::Tensor Exponential::mean() const { return per_element(given(0).reciprocal()); }
+
+at::Tensor Exponential::variance() const { return per_element(given(0).pow(-2)); }
+
+at::Tensor Exponential::mode() const { return per_element(0); }
+
+at::Tensor Exponential::entropy() const { return per_batch(1 - given(0).log()); }
+
+at::Tensor Exponential::cdf(const at::Tensor& value) const {
+  return result_for(value,
+                    -(-given(0) * moved_into(checked(value, kAnyNumber), kNotNegative)).expm1());
+}
+
+at::Tensor Exponential::icdf(const at::Tensor& value) const {
+  return result_for(value, -checked(value, kUnit).neg().log1p() / given(0));
+}
+
+at::Tensor Exponential::draw(at::IntArrayRef sample_shape,
+                             const OptionalGenerator& generator) const {
+  return moved_into(rounded(-uniform(sample_shape, generator).log() / given(0)), kPositive);
+}
+
+}  // namespace aleator

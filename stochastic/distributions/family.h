@@ -1,0 +1,128 @@
+// What Aleator's own distributions share: checked and broadcast parameters, and dtypes.
+//
+// Formulas run in the *working* dtype, which is that of the parameters but at least float32, and
+// their results are rounded once at the end.
+#pragma once
+
+#include "aleator/stochastic/distributions/distribution.h"
+#include "aleator/stochastic/distributions/parameter.h"
+#include "aleator/stochastic/distributions/validation.h"
+
+namespace aleator::internal {
+
+struct Argument {
+  const char* name;
+  Parameter value;
+  Range range;
+  // How many of its last dimensions are not batch dimensions.
+  int64_t event_dims = 0;
+  // Whether it may be an integer tensor, as a count may.
+  bool counts = false;
+};
+
+class Family : public Distribution {
+ public:
+  std::string name() const override { return name_; }
+  std::vector<at::Tensor> parameters() const override { return {given_.begin(), given_.end()}; }
+  SupportKind support_kind() const override;
+
+  // Of its draws and results.
+  at::ScalarType dtype() const { return dtype_; }
+
+ protected:
+  // `support` is what `log_prob` requires of each element of a value.
+  Family(const char* name, std::initializer_list<Argument> arguments, const Range& support);
+
+  // An argument in the working dtype, as it was given; and as users see it, over the whole batch.
+  const at::Tensor& given(size_t argument) const { return given_[argument]; }
+  at::Tensor shown(size_t argument, int64_t event_dims = 0) const;
+  void replace(size_t argument, at::Tensor derived) { given_[argument] = std::move(derived); }
+  at::ScalarType working_dtype() const { return given_[0].scalar_type(); }
+
+  // `value` after its checks, in at least the working dtype.
+  at::Tensor checked(const at::Tensor& value) const { return checked(value, support_); }
+  at::Tensor checked(const at::Tensor& value, const Range& range) const;
+  template <class Condition>
+  void require(const char* argument, const char* constraint, Condition holds) const {
+    if (validate_args()) validate(name_, argument, constraint, holds);
+  }
+
+  // These round a result: a draw; a function of `value`, in its dtype if that is wider; a statistic
+  // for each member of the batch; and one for each element of an event.
+  at::Tensor rounded(const at::Tensor& t) const;
+  at::Tensor result_for(const at::Tensor& value, const at::Tensor& t) const;
+  at::Tensor per_batch(const at::Tensor& t) const;
+  at::Tensor per_element(const at::Tensor& t) const;
+  at::Tensor per_element(double number) const;
+
+  // Noise for a whole draw: uniform on (0, 1) in the widest dtype, and normal in the working one.
+  at::Tensor uniform(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const;
+  at::Tensor normal(at::IntArrayRef shape, const OptionalGenerator& generator) const;
+  // `t` with this shape and every parameter's plates, for an operator that draws once an element.
+  at::Tensor spread(const at::Tensor& t, at::IntArrayRef shape) const;
+
+ private:
+  const char* name_;
+  c10::SmallVector<at::Tensor, 3> given_;
+  at::ScalarType dtype_;
+  Range support_;
+};
+
+// For a family whose draws can lie closer to an end than a float can say. It draws a *latent* that
+// has no such limit, such as the logarithm, and computes its density from that.
+class LatentFamily : public Family {
+ public:
+  bool has_rsample() const override { return true; }
+  ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
+                         bool differentiable) const override;
+
+ protected:
+  using Family::Family;
+
+  virtual at::Tensor draw_latent(at::IntArrayRef sample_shape,
+                                 const OptionalGenerator& generator) const = 0;
+  // Rounded, and strictly inside the support.
+  virtual at::Tensor value_at(const at::Tensor& latent) const = 0;
+  // That of the value, not of the latent.
+  virtual at::Tensor log_prob_at(const at::Tensor& latent) const = 0;
+
+  at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override {
+    return value_at(draw_latent(sample_shape, generator));
+  }
+};
+
+// On the positive numbers. The latent is the logarithm.
+class PositiveFamily : public LatentFamily {
+ public:
+  at::Tensor log_prob(const at::Tensor& value) const override;
+  at::Tensor cdf(const at::Tensor& value) const override;
+
+ protected:
+  using LatentFamily::LatentFamily;
+
+  virtual at::Tensor log_density(const at::Tensor& x, const at::Tensor& log_x) const = 0;
+  // For positive, finite x.
+  virtual at::Tensor cumulative(const at::Tensor& /*x*/) const { lacks("cdf"); }
+
+  at::Tensor value_at(const at::Tensor& latent) const override;
+  at::Tensor log_prob_at(const at::Tensor& latent) const override {
+    return log_density(latent.exp(), latent);
+  }
+};
+
+// On the unit interval. The latent is the logit.
+class UnitFamily : public LatentFamily {
+ public:
+  at::Tensor log_prob(const at::Tensor& value) const override;
+
+ protected:
+  using LatentFamily::LatentFamily;
+
+  // Of log(x) and log(1 - x).
+  virtual at::Tensor log_density(const at::Tensor& log_x, const at::Tensor& log_rest) const = 0;
+
+  at::Tensor value_at(const at::Tensor& latent) const override;
+  at::Tensor log_prob_at(const at::Tensor& latent) const override;
+};
+
+}  // namespace aleator::internal

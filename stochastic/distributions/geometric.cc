@@ -1,0 +1,42 @@
+#include "aleator/stochastic/distributions/geometric.h"
+
+#include "aleator/stochastic/distributions/numerics.h"
+
+namespace aleator {
+
+using namespace internal;
+
+Geometric::Geometric(const Parameter& chance, Given form)
+    : Family("Geometric", {Chance::argument(chance, form)}, kCount), chance_(given(0), form) {
+  const double never = chance_.is_logit() ? -kInf : 0;
+  require(chance_.is_logit() ? "logits" : "probs", "give success a chance above 0",
+          [&] { return given(0) > never; });
+}
+
+at::Tensor Geometric::log_prob(const at::Tensor& value) const {
+  return result_for(value, weigh(checked(value), chance_.log_q()) + chance_.log_p());
+}
+
+at::Tensor Geometric::mean() const { return rounded(chance_.q() / chance_.p()); }
+
+at::Tensor Geometric::variance() const { return rounded(chance_.q() / chance_.p() / chance_.p()); }
+
+at::Tensor Geometric::mode() const { return per_element(0); }
+
+at::Tensor Geometric::entropy() const {
+  const Chance chance = chance_.widened();
+  return rounded(-weigh(chance.q(), chance.log_q()) / chance.p() - chance.log_p());
+}
+
+at::Tensor Geometric::cdf(const at::Tensor& value) const {
+  const at::Tensor trials = (checked(value, kAnyNumber).detach().floor() + 1).clamp_min(0);
+  return result_for(value, -weigh(moved_into(trials, kNotNegative), chance_.log_q()).expm1());
+}
+
+at::Tensor Geometric::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
+  return moved_into(
+      rounded((uniform(sample_shape, generator).log() / chance_.widened().log_q()).abs().floor()),
+      kCount);
+}
+
+}  // namespace aleator

@@ -1,0 +1,20 @@
+#include "aleator/stochastic/distributions/gumbel.h"
+
+#include "aleator/stochastic/distributions/numerics.h"
+
+namespace aleator {
+
+using namespace internal;
+
+Gumbel::Standard Gumbel::standard() const { return {kEuler, kPi * kPi / 6, 1 + kEuler}; }
+
+at::Tensor Gumbel::standard_log_prob(const at::Tensor& z) const { return -(z + z.neg().exp()); }
+
+// It is 0 in any dtype long before the clamp, which keeps the gradient from being 0 * inf.
+at::Tensor Gumbel::standard_cdf(const at::Tensor& z) const {
+  return z.clamp_min(-10).neg().exp().neg().exp();
+}
+
+at::Tensor Gumbel::standard_icdf(const at::Tensor& u) const { return u.log().neg().log().neg(); }
+
+}  // namespace aleator

@@ -1,0 +1,49 @@
+#include "aleator/stochastic/distributions/half_cauchy.h"
+
+#include "aleator/stochastic/distributions/numerics.h"
+
+namespace aleator {
+
+using namespace internal;
+
+namespace {
+
+// tan(u pi / 2), without the rounding of pi that spoils it near 1.
+at::Tensor quarter_turn_tangent(const at::Tensor& u) {
+  return (u * (kPi / 2)).sin() / ((1 - u) * (kPi / 2)).sin();
+}
+
+}  // namespace
+
+HalfCauchy::HalfCauchy(const Parameter& scale)
+    : Family("HalfCauchy", {{"scale", scale, kPositive}}, kNotNegative) {}
+
+at::Tensor HalfCauchy::log_prob(const at::Tensor& value) const {
+  return result_for(value,
+                    (kLog2 - kLogPi) - given(0).log() - log1p_square(checked(value) / given(0)));
+}
+
+at::Tensor HalfCauchy::mean() const { return per_element(kInf); }
+
+at::Tensor HalfCauchy::variance() const { return per_element(kInf); }
+
+at::Tensor HalfCauchy::mode() const { return per_element(0); }
+
+at::Tensor HalfCauchy::entropy() const { return per_batch(given(0).log() + kLog2Pi); }
+
+at::Tensor HalfCauchy::cdf(const at::Tensor& value) const {
+  return result_for(
+      value, moved_into(checked(value, kAnyNumber), kNotNegative).atan2(given(0)) * (2 / kPi));
+}
+
+at::Tensor HalfCauchy::icdf(const at::Tensor& value) const {
+  return result_for(value, given(0) * quarter_turn_tangent(checked(value, kUnit)));
+}
+
+at::Tensor HalfCauchy::draw(at::IntArrayRef sample_shape,
+                            const OptionalGenerator& generator) const {
+  return moved_into(rounded(given(0) * quarter_turn_tangent(uniform(sample_shape, generator))),
+                    kPositive);
+}
+
+}  // namespace aleator

@@ -1,0 +1,42 @@
+#include "aleator/stochastic/distributions/half_normal.h"
+
+#include "aleator/stochastic/distributions/numerics.h"
+
+namespace aleator {
+
+using namespace internal;
+
+HalfNormal::HalfNormal(const Parameter& scale)
+    : Family("HalfNormal", {{"scale", scale, kPositive}}, kNotNegative) {}
+
+at::Tensor HalfNormal::log_prob(const at::Tensor& value) const {
+  return result_for(
+      value, (kLog2 - kLogPi) / 2 - given(0).log() - (checked(value) / given(0)).square() / 2);
+}
+
+at::Tensor HalfNormal::mean() const { return per_element(given(0) * std::sqrt(2 / kPi)); }
+
+at::Tensor HalfNormal::variance() const { return per_element(given(0).square() * (1 - 2 / kPi)); }
+
+at::Tensor HalfNormal::mode() const { return per_element(0); }
+
+at::Tensor HalfNormal::entropy() const {
+  return per_batch(given(0).log() + (1 + kLogPi - kLog2) / 2);
+}
+
+at::Tensor HalfNormal::cdf(const at::Tensor& value) const {
+  const at::Tensor x = moved_into(checked(value, kAnyNumber), kNotNegative);
+  return result_for(value, (x / (given(0) * std::numbers::sqrt2)).erf());
+}
+
+at::Tensor HalfNormal::icdf(const at::Tensor& value) const {
+  return result_for(value, given(0) * checked(value, kUnit).erfinv() * std::numbers::sqrt2);
+}
+
+at::Tensor HalfNormal::draw(at::IntArrayRef sample_shape,
+                            const OptionalGenerator& generator) const {
+  return moved_into(rounded(given(0) * normal(draw_shape(sample_shape), generator).abs()),
+                    kPositive);
+}
+
+}  // namespace aleator

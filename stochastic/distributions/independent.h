@@ -1,0 +1,41 @@
+#pragma once
+
+#include "aleator/stochastic/distributions/distribution.h"
+
+namespace aleator {
+
+// Makes the last `reinterpreted_batch_ndims` batch dimensions of a distribution part of its event.
+class Independent final : public Distribution {
+ public:
+  Independent(AnyDistribution base, int64_t reinterpreted_batch_ndims);
+
+  const AnyDistribution& base_dist() const { return base_; }
+  int64_t reinterpreted_batch_ndims() const { return dims_; }
+
+  std::string name() const override { return "Independent"; }
+  std::vector<at::Tensor> parameters() const override { return base_->parameters(); }
+  bool has_rsample() const override { return base_->has_rsample(); }
+  bool has_enumerate_support() const override {
+    return dims_ == 0 && base_->has_enumerate_support();
+  }
+  SupportKind support_kind() const override { return base_->support_kind(); }
+  bool has_moving_support() const override { return base_->has_moving_support(); }
+  ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
+                         bool differentiable) const override;
+
+  at::Tensor log_prob(const at::Tensor& value) const override;
+  at::Tensor prob(const at::Tensor& value) const override;
+  at::Tensor mean() const override;
+  at::Tensor variance() const override;
+  at::Tensor mode() const override;
+  at::Tensor entropy() const override;
+  at::Tensor enumerate_support() const override;
+
+ private:
+  at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
+
+  AnyDistribution base_;
+  int64_t dims_;
+};
+
+}  // namespace aleator

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "aleator/stochastic/distributions/family.h"
+
+namespace aleator {
+
+// The reciprocal of Gamma(concentration, rate).
+class InverseGamma final : public internal::PositiveFamily {
+ public:
+  InverseGamma(const Parameter& concentration, const Parameter& rate);
+
+  at::Tensor concentration() const { return shown(0); }
+  at::Tensor rate() const { return shown(1); }
+
+  at::Tensor mean() const override;
+  at::Tensor variance() const override;
+  at::Tensor mode() const override;
+  at::Tensor entropy() const override;
+
+ private:
+  at::Tensor log_density(const at::Tensor& x, const at::Tensor& log_x) const override;
+  at::Tensor cumulative(const at::Tensor& x) const override;
+  at::Tensor draw_latent(at::IntArrayRef sample_shape,
+                         const OptionalGenerator& generator) const override;
+};
+
+}  // namespace aleator

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "aleator/stochastic/distributions/location_scale.h"
+
+namespace aleator {
+
+// The density is exp(-|x - loc| / scale) / (2 scale).
+class Laplace : public internal::LocationScale {
+ public:
+  Laplace(const Parameter& loc, const Parameter& scale) : LocationScale("Laplace", loc, scale) {}
+
+ private:
+  Standard standard() const override;
+  at::Tensor standard_log_prob(const at::Tensor& z) const override;
+  at::Tensor standard_cdf(const at::Tensor& z) const override;
+  at::Tensor standard_icdf(const at::Tensor& u) const override;
+};
+
+}  // namespace aleator

@@ -1,0 +1,29 @@
+#include "aleator/stochastic/distributions/logistic_normal.h"
+
+#include "aleator/stochastic/distributions/numerics.h"
+
+namespace aleator {
+
+using namespace internal;
+
+namespace {
+
+class NamedNormal final : public Normal {
+ public:
+  NamedNormal(const Parameter& loc, const Parameter& scale)
+      : Normal("LogisticNormal", loc, scale) {}
+};
+
+Normal vector_normal(const Parameter& loc, const Parameter& scale) {
+  const NamedNormal checked(loc, scale);
+  const NoValidation checked_already;
+  return {checked.batch_shape().empty() ? checked.loc().unsqueeze(0) : checked.loc(),
+          checked.scale()};
+}
+
+}  // namespace
+
+LogisticNormal::LogisticNormal(const Parameter& loc, const Parameter& scale)
+    : TransformedDistribution(vector_normal(loc, scale), {StickBreakingTransform()}) {}
+
+}  // namespace aleator

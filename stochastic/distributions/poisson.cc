@@ -1,0 +1,35 @@
+#include "aleator/stochastic/distributions/poisson.h"
+
+#include "aleator/stochastic/distributions/numerics.h"
+
+namespace aleator {
+
+using namespace internal;
+
+Poisson::Poisson(const Parameter& rate)
+    : Family("Poisson", {{"rate", rate, kNotNegative}}, kCount) {}
+
+at::Tensor Poisson::log_prob(const at::Tensor& value) const {
+  const at::Tensor k = wide(checked(value));
+  const at::Tensor rate = wide(given(0));
+  return result_for(value, weigh(k, log_of(rate)) - rate - (k + 1).lgamma());
+}
+
+at::Tensor Poisson::mean() const { return rate(); }
+
+at::Tensor Poisson::variance() const { return rate(); }
+
+at::Tensor Poisson::mode() const { return per_element(given(0).floor()); }
+
+at::Tensor Poisson::cdf(const at::Tensor& value) const {
+  const at::Tensor k = wide(checked(value, kAnyNumber)).detach().floor();
+  const auto inside = [&](const at::Tensor& y) { return (y + 1).igammac(wide(given(0))); };
+  return result_for(value, only_where((k >= 0) & (k < kInf), k, 0, inside, k > 0));
+}
+
+at::Tensor Poisson::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
+  return moved_into(
+      rounded(poisson_draw(spread(wide(given(0)), draw_shape(sample_shape)), generator)), kCount);
+}
+
+}  // namespace aleator

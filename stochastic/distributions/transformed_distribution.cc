@@ -1,0 +1,137 @@
+#include "aleator/stochastic/distributions/transformed_distribution.h"
+
+#include <ranges>
+
+#include "aleator/stochastic/distributions/numerics.h"
+
+namespace aleator {
+
+using namespace internal;
+
+namespace {
+
+bool is_learned(const AnyTransform& transform) {
+  return std::ranges::any_of(transform->parameters(), is_variable);
+}
+
+}  // namespace
+
+TransformedDistribution::TransformedDistribution(AnyDistribution base,
+                                                 const std::vector<AnyTransform>& transforms)
+    : Distribution({}), base_(std::move(base)), all_(transforms) {
+  TORCH_CHECK(base_->support_kind() != SupportKind::kDiscrete,
+              "TransformedDistribution: ", base_->name(),
+              " is discrete, so it has no density to change; transform its draws instead");
+  const at::IntArrayRef base_event = base_->event_shape();
+  c10::DimVector shape(base_->batch_shape());
+  shape.append(base_event.begin(), base_event.end());
+  const auto event_dims = std::max<size_t>(base_event.size(), all_.event_dim());
+  TORCH_CHECK(shape.size() >= event_dims, "TransformedDistribution: the transforms need ",
+              event_dims, " dimensions, but the base distribution's draws have the shape ",
+              at::IntArrayRef(shape));
+  const c10::DimVector after = all_.forward_shape(shape);
+  const c10::DimVector before = all_.inverse_shape(after);
+  const size_t batch_dims = before.size() - base_event.size();
+  TORCH_CHECK(at::IntArrayRef(before).slice(batch_dims) == base_event,
+              "TransformedDistribution: the transforms' parameters would widen the base "
+              "distribution's event shape ",
+              base_event, "; give the base that shape");
+  base_batch_.assign(before.begin(), before.begin() + batch_dims);
+  const at::IntArrayRef whole = after;
+  set_shapes(whole.slice(0, whole.size() - event_dims), whole.slice(whole.size() - event_dims));
+}
+
+std::vector<at::Tensor> TransformedDistribution::parameters() const {
+  std::vector<at::Tensor> all = base_->parameters();
+  std::ranges::copy(all_.parameters(), std::back_inserter(all));
+  return all;
+}
+
+SupportKind TransformedDistribution::support_kind() const {
+  return all_.is_onto() ? base_->support_kind() : SupportKind::kBounded;
+}
+
+// Only on the whole line is it certain that a parameter moves no end.
+bool TransformedDistribution::has_moving_support() const {
+  bool real = base_->support_kind() == SupportKind::kReal;
+  for (const AnyTransform& transform : transforms()) {
+    real &= transform->is_onto();
+    if (!real && is_learned(transform)) return true;
+  }
+  return base_->has_moving_support();
+}
+
+at::Tensor TransformedDistribution::pulled_back(at::Tensor y, size_t count) const {
+  const auto dims = std::ssize(event_shape());
+  at::Tensor log_det = y.new_zeros({});
+  for (const AnyTransform& transform :
+       transforms() | std::views::take(count) | std::views::reverse) {
+    if (validate_args())
+      validate(name(), "value", c10::str("lie in the range of ", transform->name()),
+               [&] { return transform->in_range(y); });
+    const at::Tensor x = transform->inverse(y);
+    log_det =
+        log_det + sum_last(transform->log_abs_det_jacobian(x, y), dims - transform->event_dim());
+    y = x;
+  }
+  return sum_last(base_->log_prob(y), dims - std::ssize(base_->event_shape())) - log_det;
+}
+
+// The score holds the draw fixed, so it must go back through each transform that has a gradient.
+// The ones after those are followed forwards, where nothing is lost to rounding.
+Distribution::ScoredDraw TransformedDistribution::scored_draw(at::IntArrayRef sample_shape,
+                                                              const OptionalGenerator& generator,
+                                                              bool differentiable) const {
+  const ScoredDraw start = draw_part(*base_, sample_shape, base_batch_, generator, differentiable);
+  std::vector<at::Tensor> stages = {start.value};
+  size_t learned = 0;
+  for (const AnyTransform& transform : transforms()) {
+    if (!differentiable && is_learned(transform)) learned = stages.size();
+    const at::Tensor next = (*transform)(stages.back());
+    stages.push_back(differentiable ? next : next.detach());
+  }
+  return {stages.back(), [this, start, stages, learned] {
+            const NoValidation own_draw;
+            const auto dims = std::ssize(event_shape());
+            at::Tensor log_prob =
+                learned > 0 ? pulled_back(stages[learned], learned)
+                            : sum_last(start.log_prob(), dims - std::ssize(base_->event_shape()));
+            for (size_t i = learned; i < transforms().size(); ++i) {
+              const Transform& transform = *transforms()[i];
+              log_prob =
+                  log_prob - sum_last(transform.log_abs_det_jacobian(stages[i], stages[i + 1]),
+                                      dims - transform.event_dim());
+            }
+            return log_prob;
+          }};
+}
+
+at::Tensor TransformedDistribution::log_prob(const at::Tensor& value) const {
+  check_shape(value);
+  const NoValidation if_asked(!validate_args());
+  return pulled_back(value, transforms().size());
+}
+
+at::Tensor TransformedDistribution::cdf(const at::Tensor& value) const {
+  if (!event_shape().empty()) lacks("cdf");
+  check_shape(value);
+  if (validate_args()) validate(name(), "value", value, kAnyNumber);
+  at::Tensor x = value;
+  for (const AnyTransform& transform : std::views::reverse(transforms()))
+    x = transform->inverse(transform->into_range(x));
+  const at::Tensor below = base_->cdf(x);
+  return at::where(all_.increases(x), below, 1 - below);
+}
+
+at::Tensor TransformedDistribution::icdf(const at::Tensor& value) const {
+  if (!event_shape().empty()) lacks("icdf");
+  check_shape(value);
+  return all_(base_->icdf(at::where(all_.increases(value), value, 1 - value)));
+}
+
+at::Tensor TransformedDistribution::draw(at::IntArrayRef sample_shape,
+                                         const OptionalGenerator& generator) const {
+  return all_(draw_part(*base_, sample_shape, base_batch_, generator, has_rsample()).value);
+}
+
+}  // namespace aleator

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "aleator/stochastic/distributions/transforms.h"
+
+namespace aleator {
+
+// A continuous distribution, sent through these transforms in order.
+class TransformedDistribution : public Distribution {
+ public:
+  TransformedDistribution(AnyDistribution base, const std::vector<AnyTransform>& transforms);
+
+  const AnyDistribution& base_dist() const { return base_; }
+  // With any composition taken apart.
+  const std::vector<AnyTransform>& transforms() const { return all_.parts(); }
+  // That of the base distribution, broadcast against the transforms' parameters.
+  at::IntArrayRef base_batch_shape() const { return base_batch_; }
+
+  std::string name() const override { return "TransformedDistribution"; }
+  std::vector<at::Tensor> parameters() const override;
+  bool has_rsample() const override { return base_->has_rsample(); }
+  SupportKind support_kind() const override;
+  bool has_moving_support() const override;
+  ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
+                         bool differentiable) const override;
+
+  at::Tensor log_prob(const at::Tensor& value) const final;
+  at::Tensor cdf(const at::Tensor& value) const override;
+  at::Tensor icdf(const at::Tensor& value) const override;
+
+ private:
+  // The log-density of `y`, which has been through the first `count` transforms.
+  at::Tensor pulled_back(at::Tensor y, size_t count) const;
+  at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const final;
+
+  AnyDistribution base_;
+  ComposeTransform all_;
+  c10::DimVector base_batch_;
+};
+
+}  // namespace aleator
