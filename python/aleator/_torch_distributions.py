@@ -116,6 +116,8 @@ def draw_one_by_one(distribution: Distribution, method: str, shape: list[int]) -
 
 
 def log_prob(distribution: Distribution, value: torch.Tensor) -> torch.Tensor:
+    # A caching transform would know its own output, and skip the inverse that has the gradient.
+    value = value.view_as(value)
     together = _unless_it_branches(lambda: distribution.log_prob(value))
     if together is not None:
         return together

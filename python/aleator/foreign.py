@@ -178,7 +178,10 @@ class PaddleModule(ForeignModule):
 
     def arrays(self) -> Mapping[str, Any]:
         layer: Any = self.original
-        return {**dict(layer.named_parameters()), **dict(layer.named_buffers())}
+        # Buffers too, but for those that have no memory yet.
+        return {
+            path: array for path, array in layer.state_dict().items() if array._is_initialized()
+        }
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, batching: Batching = "loop") -> Self:

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
+#include <c10/util/accumulate.h>
 
 #include "aleator/stochastic/distributions/numerics.h"
 
@@ -15,16 +16,16 @@ Bernoulli::Bernoulli(const Parameter& chance, Given form)
 
 at::Tensor Bernoulli::log_prob(const at::Tensor& value) const {
   const at::Tensor ones = checked(value);
+  // The general form below is linear in the value, which an unchecked or a differentiated one
+  // needs.
+  if (chance_.is_logit() && validating() && validate_args() && !is_variable(ones)) {
+    return result_for(value, at::log_sigmoid(given(0) * at::rsub(ones, -1, -2)));
+  }
   // One fused operator, which is wrong at infinite logits.
-  if (chance_.is_logit() && always_in(given(0), kFinite)) {
-    const c10::DimVector shape = broadcast(ones.sizes(), batch_shape()).value();
-    const auto fit = [&](const at::Tensor& t) {
-      return t.sizes() == at::IntArrayRef(shape) && t.dtype() == ones.dtype()
-                 ? t
-                 : t.to(ones.dtype()).expand(shape);
-    };
-    return result_for(value, -at::binary_cross_entropy_with_logits(fit(given(0)), fit(ones), {}, {},
-                                                                   at::Reduction::None));
+  if (chance_.is_logit() && ones.sizes() == batch_shape() && ones.dtype() == given(0).dtype() &&
+      always_in(given(0), kFinite)) {
+    return result_for(
+        value, -at::binary_cross_entropy_with_logits(given(0), ones, {}, {}, at::Reduction::None));
   }
   return result_for(value,
                     weigh(ones, chance_.log_p()) + weigh(at::rsub(ones, 1), chance_.log_q()));
@@ -51,8 +52,16 @@ at::Tensor Bernoulli::enumerate_support() const {
 
 // In double, because a float's 24 bits would draw every rare outcome 6 times in 100 million.
 at::Tensor Bernoulli::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
-  const at::Tensor noise =
-      empty_noise(draw_shape(sample_shape), widest_dtype(given(0))).uniform_(0, 1, generator);
+  const c10::DimVector shape = draw_shape(sample_shape);
+  const auto uniform = [&](at::IntArrayRef sizes, double end) {
+    return empty_noise(sizes, widest_dtype(given(0))).uniform_(0, end, generator);
+  };
+  // Random bits are the cost of a large draw, so its elements have 31 of their own and share the
+  // rest. Each is still exactly uniform; two both need the shared ones once in 2^62.
+  constexpr double kStep = 0x1p-31;
+  const bool large = c10::multiply_integers(shape) >= 4096;
+  at::Tensor noise = large ? uniform({}, kStep) : uniform(shape, 1);
+  if (large) noise = noise.add(empty_noise(shape, at::kInt).random_(generator), kStep);
   return rounded(noise < chance_.widened().p());
 }
 

@@ -14,6 +14,11 @@ at::Tensor log_choose(const at::Tensor& n, const at::Tensor& k, const at::Tensor
   return (n + 1).lgamma() - (k + 1).lgamma() - (failures + 1).lgamma();
 }
 
+// torch's second derivative of 0^0 and of 0^1 is NaN.
+at::Tensor whole_power(const at::Tensor& x, const at::Tensor& k) {
+  return at::where(k == 0, 1, at::where(k == 1, x, x.pow(k.clamp_min(2))));
+}
+
 at::Tensor binomial_log_prob(const at::Tensor& n, const at::Tensor& k, const Chance& chance) {
   const at::Tensor failures = (n - k).clamp_min(0);
   return at::where(
@@ -47,8 +52,8 @@ at::Tensor Binomial::prob(const at::Tensor& value) const {
   require("value", "be at most total_count", [&] { return k <= n; });
   const Chance chance = chance_.widened();
   const at::Tensor failures = (n - k).clamp_min(0);
-  return result_for(value, (k <= n) * log_choose(n, k, failures).exp() * chance.p().pow(k) *
-                               chance.q().pow(failures));
+  return result_for(value, (k <= n) * log_choose(n, k, failures).exp() *
+                               whole_power(chance.p(), k) * whole_power(chance.q(), failures));
 }
 
 at::Tensor Binomial::mean() const { return per_element(given(1) * chance_.p()); }

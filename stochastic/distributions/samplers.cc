@@ -9,19 +9,20 @@
 
 namespace aleator::internal {
 
-// From here up, fewer than one draw in 10^18 underflows a float.
+// From here up, fewer than one draw in 10^18 underflows the widest dtype.
 bool gamma_is_safe(const at::Tensor& concentration) {
-  return always_in(concentration, {0.5, kInf, true, true});
+  const double least = widest_dtype(concentration) == at::kDouble ? 0.06 : 0.5;
+  return always_in(concentration, {least, kInf, true, true});
 }
 
 at::Tensor gamma_draw(const at::Tensor& concentration, const OptionalGenerator& generator) {
-  return at::_standard_gamma(concentration, generator);
+  return at::_standard_gamma(wide(concentration), generator);
 }
 
 // Gamma(a) is Gamma(a + 1) * U^(1 / a).
 at::Tensor log_gamma_draw(const at::Tensor& concentration, const OptionalGenerator& generator) {
   if (gamma_is_safe(concentration)) return gamma_draw(concentration, generator).log();
-  const at::Tensor boosted = gamma_draw(concentration + 1, generator).log();
+  const at::Tensor boosted = gamma_draw(wide(concentration) + 1, generator).log();
   return moved_into(boosted + uniform_noise_like(boosted, generator).log() / concentration,
                     kFinite);
 }

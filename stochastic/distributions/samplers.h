@@ -6,8 +6,8 @@
 
 namespace aleator::internal {
 
-// Gamma(concentration, 1), and its logarithm, which cannot underflow. Both are differentiable once.
-// The first needs `gamma_is_safe`.
+// Gamma(concentration, 1), and its logarithm, which cannot underflow. Both are in the widest dtype,
+// and differentiable once. The first needs `gamma_is_safe`.
 bool gamma_is_safe(const at::Tensor& concentration);
 at::Tensor gamma_draw(const at::Tensor& concentration, const OptionalGenerator& generator);
 at::Tensor log_gamma_draw(const at::Tensor& concentration, const OptionalGenerator& generator);

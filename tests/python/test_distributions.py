@@ -222,7 +222,6 @@ KL_PAIRS += [
         "InverseGamma",
         "LogNormal",
         "LogisticNormal",
-        "Wishart",
         "OneHotCategoricalStraightThrough",
     )
 ]
@@ -232,13 +231,18 @@ KL_PAIRS += [("Chi2", "Normal"), ("Exponential", "Chi2")]
 @pytest.mark.parametrize(("p", "q"), KL_PAIRS)
 def test_kl_against_torch(p, q):
     for factor in (0.1, 0.9, 1.1):
-        if q == "Wishart" and factor < 0.5:
-            continue
         b, c = make(theirs, p), make(theirs, q, factor)
         if p == "TransformedDistribution":
             c.transforms = b.transforms
         actual = ours.kl_divergence(make(ours, p), make(ours, q, factor))
         assert_agree(actual, ours.kl_divergence(b, c), f"factor {factor}")
+
+
+def test_wishart_kl_against_torch_one_member_at_a_time():
+    p, q = make(ours, "Wishart"), make(ours, "Wishart", 0.9)
+    members = [[theirs.Wishart(d.df[i], d.covariance_matrix[i]) for d in (p, q)] for i in (0, 1)]
+    expected = torch.stack([theirs.kl_divergence(*pair) for pair in members])
+    assert_agree(ours.kl_divergence(p, q), expected, "KL")
 
 
 def test_validate_args_is_kept_by_the_distribution():

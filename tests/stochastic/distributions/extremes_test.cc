@@ -50,12 +50,27 @@ TEST(Extremes, CertainOutcomesHaveLogProbabilityZeroAndAFiniteGradient) {
     const Tensor log_prob = d->log_prob(draws[0]);
     EXPECT_TRUE(close(log_prob, at::zeros_like(log_prob), 1e-12));
     EXPECT_TRUE(all_finite(derivative(log_prob, parameter)));
-    if (d->has_rsample()) EXPECT_TRUE(all_finite(derivative(d->rsample(), parameter)));
+    if (d->has_rsample()) {
+      EXPECT_TRUE(all_finite(derivative(d->rsample(), parameter)));
+    }
   }
   EXPECT_EQ(Poisson(zero).log_prob(one).item<float>(), -INFINITY);
   EXPECT_EQ(RelaxedBernoulli::from_probs(0.5, zero).log_prob(single(0.5)).item<float>(), -INFINITY);
   EXPECT_EQ(Binomial::from_logits(4, ends).entropy().abs().max().item<float>(), 0);
   EXPECT_EQ(Geometric::from_probs(one).entropy().item<float>(), 0);
+}
+
+TEST(Extremes, ALargeBernoulliDrawResolvesChancesBelowItsOwnBits) {
+  struct LowestBits : Mode {
+    Values handle(const Call& call) override {
+      return call.name() == "aten::random_" ? Values{call.arguments()[0].toTensor().zero_()}
+                                            : call.run();
+    }
+  } lowest;
+  // Given the lowest of the 2^31 steps, a quarter of a step comes up a quarter of the time.
+  const Tensor chances = wrap(at::full({1000}, 0x1p-33, at::kDouble), Plate("runs", 1000));
+  const ModeScope scope(lowest);
+  EXPECT_TRUE(has_mean(unwrap(Bernoulli::from_probs(chances).sample({4096})[0]), 0.25));
 }
 
 TEST(Extremes, TinyBetaPutsHalfAtEachEnd) {

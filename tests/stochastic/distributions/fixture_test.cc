@@ -241,8 +241,12 @@ TEST_P(Families, ShapesBroadcast) {
     EXPECT_THAT(draws.sizes().slice(0, 4), ElementsAre(4, 5, rows, columns));
     EXPECT_EQ(draws.sizes().slice(4), d->event_shape());
     EXPECT_THAT(d->sample_with_log_prob({4}).second.sizes().vec(), ElementsAre(4, rows, columns));
-    if (rows > 0) EXPECT_FALSE(at::equal(draws.select(2, 0), draws.select(2, 1)));
-    if (rows > 0 && columns > 1) EXPECT_FALSE(at::equal(draws.select(3, 0), draws.select(3, 1)));
+    if (rows > 0) {
+      EXPECT_FALSE(at::equal(draws.select(2, 0), draws.select(2, 1)));
+    }
+    if (rows > 0 && columns > 1) {
+      EXPECT_FALSE(at::equal(draws.select(3, 0), draws.select(3, 1)));
+    }
     for (const Method& method : methods_at(distribution_->sample())) {
       const Tensor one = attempt(method, *distribution_);
       if (!one.defined()) continue;
@@ -313,7 +317,9 @@ TEST_P(Families, TakesPlatedParameters) {
     last[i] = given[i] * scales[-1];
     for (const Method& method : methods_at(x)) {
       const Tensor expected = attempt(method, *family_.make(last));
-      if (expected.defined()) EXPECT_TRUE(close(unwrap(method(*d), plate)[-1], expected));
+      if (expected.defined()) {
+        EXPECT_TRUE(close(unwrap(method(*d), plate)[-1], expected));
+      }
     }
     // Shared noise would leave these nearly equal.
     for (const Tensor& draws : {d->sample(), graph.sample("z", *d, ScoreFunction())}) {
