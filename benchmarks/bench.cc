@@ -93,13 +93,13 @@ struct Layer {
 };
 
 // The baseline is a mode that only passes calls on.
-void trace_time(benchmark::State& state) {
+template <class Work>
+void trace_time(benchmark::State& state, int calls, const Work& work) {
   struct Empty : al::Mode {
     al::Values handle(const al::Call& call) override { return call.run(); }
   } empty;
-  constexpr int kRepeats = 2000;
-  const Layer layer;
-  const auto repeat = [&] { return seconds_for_one(kRepeats, layer); };
+  const int repeats = 12'000 / calls;
+  const auto repeat = [&] { return seconds_for_one(repeats, work); };
   const auto traced = [&] {
     const al::Trace trace;
     return repeat();
@@ -110,8 +110,15 @@ void trace_time(benchmark::State& state) {
   };
   compare(state, 1, traced, passed_on);
   const double extra = state.counters["aleator_s"] - state.counters["by_hand_s"];
-  state.counters["extra_s_per_call"] = extra / (kRepeats * Layer::kCalls);
+  state.counters["extra_s_per_call"] = extra / (repeats * calls);
 }
+
+void trace_add(benchmark::State& state) {
+  const at::Tensor x = at::rand({16});
+  trace_time(state, 1, [&] { return x.add(x); });
+}
+
+void trace_layer(benchmark::State& state) { trace_time(state, Layer::kCalls, Layer()); }
 
 // New plates and tags every 60 calls, as in a training loop.
 void trace_memory(benchmark::State& state) {
@@ -128,7 +135,8 @@ BENCHMARK(add)->Iterations(1000);
 BENCHMARK(exp)->Iterations(1000);
 BENCHMARK(atan2_boxed)->Iterations(1000);
 BENCHMARK(vae_step)->Iterations(200);
-BENCHMARK(trace_time)->Iterations(100);
+BENCHMARK(trace_add)->Iterations(100);
+BENCHMARK(trace_layer)->Iterations(100);
 BENCHMARK(trace_memory)->Iterations(1);
 
 }  // namespace

@@ -1,6 +1,6 @@
 """Turns Bazel's compile actions, on standard input, into compile_commands.json.
 
-Usage: compile_commands.py CHECKOUT SDK. Run it as ./dev compile_commands.
+Usage: compile_commands.py CHECKOUT SDK OUTPUT_FOLDER. Run it as ./dev compile_commands.
 """
 
 import json
@@ -27,10 +27,10 @@ def entry(arguments: list[str], checkout: Path, sdk: Path) -> dict[str, object]:
 
 
 def main() -> None:
-    checkout, sdk = map(Path, sys.argv[1:])
+    checkout, sdk, output = map(Path, sys.argv[1:])
     actions = json.load(sys.stdin)["actions"]
     entries = [entry(action["arguments"], checkout, sdk) for action in actions]
-    (checkout / "compile_commands.json").write_text(json.dumps(entries, indent=1))
+    (output / "compile_commands.json").write_text(json.dumps(entries, indent=1))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,9 @@ check() {
   echo "lint: $1"
   "${@:2}" || failed+=("$1")
 }
-tidy() { ./dev compile_commands && "$bin/python" tools/tidy.py "$bin/clang-tidy" "$cache/tidy"; }
+commands=$(mktemp -d)
+trap 'rm -r "$commands"' EXIT
+tidy() { ./dev compile_commands "$commands" && "$bin/python" tools/tidy.py "$bin/clang-tidy" "$cache/tidy" "$commands"; }
 
 check clang-format "$bin/clang-format" --dry-run --Werror "${cpp[@]}"
 # The warnings left out ask for rules_cc and rules_shell, which would need the network.

@@ -55,7 +55,7 @@ int32_t Recorder::enrol() {
   return static_cast<int32_t>(place);
 }
 
-std::deque<TracedCall> Recorder::snapshot() const {
+TracedCalls Recorder::snapshot() const {
   const std::lock_guard lock(mutex_);
   return calls_;
 }

@@ -4,6 +4,7 @@
 #include <c10/core/StorageImpl.h>
 
 #include <atomic>
+#include <memory_resource>
 #include <mutex>
 
 #include "aleator/dispatch/trace/signature.h"
@@ -30,9 +31,9 @@ class Recorder {
   // `made` is null unless it was an operator that returned.
   void close(TracedCall&& call, const Labelled& results, const Call* made);
 
-  const std::deque<TracedCall>& calls() const { return calls_; }
+  const TracedCalls& calls() const { return calls_; }
   const int64_t& dropped() const { return dropped_; }
-  std::deque<TracedCall> snapshot() const;
+  TracedCalls snapshot() const;
   std::string view(View show) const;
 
  private:
@@ -48,7 +49,9 @@ class Recorder {
 
   // No tensor is freed and no user code runs under it: either may wait for Python's lock.
   mutable std::mutex mutex_;
-  std::deque<TracedCall> calls_;
+  // Small blocks that outlive the temporaries around them would slow every later malloc.
+  std::pmr::unsynchronized_pool_resource pool_{{.max_blocks_per_chunk = 1024}};
+  TracedCalls calls_{&pool_};
   int64_t dropped_ = 0;
   int64_t next_index_ = 0;
   int64_t next_id_ = 0;

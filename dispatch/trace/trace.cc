@@ -22,7 +22,7 @@ Trace::Join::~Join() = default;
 
 void Trace::stop() { recorder_->stop(); }
 
-std::deque<TracedCall> Trace::snapshot() const { return recorder_->snapshot(); }
+TracedCalls Trace::snapshot() const { return recorder_->snapshot(); }
 
 std::string Trace::listing() const { return recorder_->view(internal::listing); }
 std::string Trace::table() const { return recorder_->view(internal::operator_table); }

@@ -9,7 +9,6 @@
 // `capture`.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <memory>
 
@@ -64,10 +63,10 @@ class Trace {
   void stop();
 
   // While other threads are recording, read these two only after `stop`, or use `snapshot`.
-  const std::deque<TracedCall>& calls;
+  const TracedCalls& calls;
   // How many calls `capacity` has pushed out.
   const int64_t& dropped;
-  std::deque<TracedCall> snapshot() const;
+  TracedCalls snapshot() const;
 
   // A line for each call, under its scopes.
   std::string listing() const;

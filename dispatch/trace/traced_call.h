@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <deque>
 
 #include "aleator/dispatch/description.h"
 #include "aleator/dispatch/step.h"
@@ -100,6 +101,8 @@ class TracedCall {
   c10::SmallVector<Entry, 4> entries_;
   std::shared_ptr<std::vector<at::Tensor>> kept_;
 };
+
+using TracedCalls = std::pmr::deque<TracedCall>;
 
 // One line of a listing.
 std::ostream& operator<<(std::ostream& out, const TracedCall& call);

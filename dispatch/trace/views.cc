@@ -14,7 +14,6 @@
 namespace aleator::internal {
 namespace {
 
-using Calls = std::deque<TracedCall>;
 using Path = std::vector<const ScopeNode*>;
 
 // Outermost first.
@@ -83,7 +82,7 @@ void enter_clusters(std::string& dot, Path& open, Path path, int64_t& clusters) 
 
 }  // namespace
 
-std::string listing(const Calls& calls) {
+std::string listing(const TracedCalls& calls) {
   std::ostringstream out;
   absl::flat_hash_set<int64_t> introduced;
   Path open;
@@ -108,7 +107,7 @@ std::string listing(const Calls& calls) {
   return out.str();
 }
 
-std::string operator_table(const Calls& calls) {
+std::string operator_table(const TracedCalls& calls) {
   struct Total {
     int64_t count = 0;
     std::chrono::nanoseconds time{};
@@ -130,7 +129,7 @@ std::string operator_table(const Calls& calls) {
   return format_table(rows, 1);
 }
 
-std::string chrome_json(const Calls& calls) {
+std::string chrome_json(const TracedCalls& calls) {
   // A scope is shown from its first recorded call to its last.
   struct Span {
     const ScopeNode* scope;
@@ -166,7 +165,7 @@ std::string chrome_json(const Calls& calls) {
   return json + "\n]}\n";
 }
 
-std::string calls_dot(const Calls& calls) {
+std::string calls_dot(const TracedCalls& calls) {
   // Graphviz draws a line for each output, and a call such as `unbind` can have thousands.
   constexpr size_t kMostLines = 6;
   std::string dot =

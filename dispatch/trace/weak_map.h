@@ -4,42 +4,58 @@
 #include <absl/container/flat_hash_map.h>
 #include <c10/util/intrusive_ptr.h>
 
+#include <array>
+
 namespace aleator::internal {
 
-// A weak reference holds on to the address, so a new object is never taken for a dead one.
+// A weak reference holds on to the address, so a new object is never taken for a dead one. Most
+// objects are temporaries, so the newest few wait in an array, and are hashed only if they live on.
 template <class Object, class Value>
 class WeakMap {
  public:
-  bool empty() const { return entries_.empty(); }
+  bool empty() const { return added_ == 0; }
 
   // Null if it is absent.
   Value* find(const Object* object) {
-    const auto found = entries_.find(object);
-    return found != entries_.end() ? &found->second.value : nullptr;
+    for (Entry& entry : newest_) {
+      if (entry.object._unsafe_get_target() == object)
+        return object != nullptr ? &entry.value : nullptr;
+    }
+    const auto found = older_.find(object);
+    return found != older_.end() ? &found->second.value : nullptr;
   }
 
   // The value for `object`, which is `initial` if it is new. Valid until the next call.
   Value& at(Object* object, Value initial) {
     if (Value* known = find(object)) return *known;
-    if (entries_.size() >= sweep_at_) {
-      absl::erase_if(entries_, [](const auto& entry) { return entry.second.object.expired(); });
-      sweep_at_ = 2 * entries_.size() + kSlack;
-      if (entries_.capacity() > 8 * sweep_at_) entries_.rehash(0);
-    }
-    auto strong = c10::intrusive_ptr<Object>::reclaim(object);
-    Entry entry{c10::weak_intrusive_ptr<Object>(strong), std::move(initial)};
-    (void)strong.release();
-    return entries_.emplace(object, std::move(entry)).first->second.value;
+    Entry& entry = newest_[added_++ % newest_.size()];
+    if (!entry.object.expired()) keep(std::move(entry));
+    c10::raw::weak_intrusive_ptr::incref(object);
+    entry = {c10::weak_intrusive_ptr<Object>::reclaim(object), std::move(initial)};
+    return entry.value;
   }
 
  private:
   static constexpr size_t kSlack = 32;
 
   struct Entry {
-    c10::weak_intrusive_ptr<Object> object;
-    Value value;
+    c10::weak_intrusive_ptr<Object> object{c10::intrusive_ptr<Object>()};
+    Value value{};
   };
-  absl::flat_hash_map<const Object*, Entry> entries_;
+
+  void keep(Entry entry) {
+    if (older_.size() >= sweep_at_) {
+      absl::erase_if(older_, [](const auto& pair) { return pair.second.object.expired(); });
+      sweep_at_ = 2 * older_.size() + kSlack;
+      if (older_.capacity() > 8 * sweep_at_) older_.rehash(0);
+    }
+    const Object* object = entry.object._unsafe_get_target();
+    older_.emplace(object, std::move(entry));
+  }
+
+  std::array<Entry, 6> newest_;
+  size_t added_ = 0;
+  absl::flat_hash_map<const Object*, Entry> older_;
   size_t sweep_at_ = kSlack;
 };
 

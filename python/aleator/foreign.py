@@ -15,7 +15,7 @@ import torch
 from aleator import _C
 from aleator._arguments import as_list, as_result
 
-__all__ = ["Batching", "ForeignModule", "NumpyModule", "PaddleModule", "from_dlpack"]
+__all__ = ["ForeignModule", "NumpyModule", "PaddleModule", "from_dlpack"]
 
 type Batching = Literal["loop", "stack", "fold"]
 

@@ -50,19 +50,24 @@ at::Tensor Bernoulli::enumerate_support() const {
   return over_batch(at::arange(2, given(0).options().dtype(dtype())));
 }
 
-// In double, because a float's 24 bits would draw every rare outcome 6 times in 100 million.
+// Never from a float's uniform, whose 24 bits would draw every rare outcome 6 times in 100 million.
 at::Tensor Bernoulli::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
   const c10::DimVector shape = draw_shape(sample_shape);
   const auto uniform = [&](at::IntArrayRef sizes, double end) {
     return empty_noise(sizes, widest_dtype(given(0))).uniform_(0, end, generator);
   };
-  // Random bits are the cost of a large draw, so its elements have 31 of their own and share the
-  // rest. Each is still exactly uniform; two both need the shared ones once in 2^62.
+  if (c10::multiply_integers(shape) < 4096)
+    return rounded(uniform(shape, 1) < chance_.widened().p());
+
+  // Random bits and doubles are the cost of a large draw. So its elements have 31 bits of their own
+  // and share the rest, which two both need once in 2^62. And it draws the rarer outcome, whose
+  // chance lies near 0, where a float is precise.
   constexpr double kStep = 0x1p-31;
-  const bool large = c10::multiply_integers(shape) >= 4096;
-  at::Tensor noise = large ? uniform({}, kStep) : uniform(shape, 1);
-  if (large) noise = noise.add(empty_noise(shape, at::kInt).random_(generator), kStep);
-  return rounded(noise < chance_.widened().p());
+  const at::Tensor shared = uniform({}, kStep).to(working_dtype());
+  const at::Tensor noise = shared.add(empty_noise(shape, at::kInt).random_(generator), kStep);
+  const at::Tensor rarer =
+      chance_.is_logit() ? given(0).abs().neg_().sigmoid_() : chance_.p().minimum(chance_.q());
+  return rounded((noise < rarer).logical_xor_(given(0) > (chance_.is_logit() ? 0 : 0.5)));
 }
 
 }  // namespace aleator

@@ -38,22 +38,24 @@ Binomial::Binomial(const Parameter& total_count, const Parameter& chance, Given 
 
 at::Tensor Binomial::log_prob(const at::Tensor& value) const {
   const at::Tensor k = wide(checked(value));
-  const at::Tensor possible = k <= given(1);
-  require("value", "be at most total_count", [&] { return possible; });
+  require_value_within("be at most total_count", k <= given(1));
   return result_for(value, binomial_log_prob(wide(given(1)), k, chance_.widened()));
 }
 
 // As a polynomial, which keeps its derivatives at probabilities of 0 and 1.
 at::Tensor Binomial::prob(const at::Tensor& value) const {
-  constexpr double kMost = 1000;  // Past this the coefficient overflows.
-  if (chance_.is_logit() || !always(given(1) <= kMost)) return Family::prob(value);
-  const at::Tensor k = wide(checked(value));
+  const at::Tensor usual = Family::prob(value);
+  if (chance_.is_logit()) return usual;
+  const at::Tensor k = wide(value);
   const at::Tensor n = wide(given(1));
-  require("value", "be at most total_count", [&] { return k <= n; });
   const Chance chance = chance_.widened();
   const at::Tensor failures = (n - k).clamp_min(0);
-  return result_for(value, (k <= n) * log_choose(n, k, failures).exp() *
-                               whole_power(chance.p(), k) * whole_power(chance.q(), failures));
+  const auto power_form = [&](const at::Tensor& log_ways) {
+    return log_ways.exp() * whole_power(chance.p(), k) * whole_power(chance.q(), failures);
+  };
+  // The coefficient is small wherever a low derivative at 0 or 1 is not 0.
+  const at::Tensor log_ways = log_choose(n, k, failures);
+  return result_for(value, only_where((k <= n) & (log_ways < 100), log_ways, 0, power_form, usual));
 }
 
 at::Tensor Binomial::mean() const { return per_element(given(1) * chance_.p()); }
@@ -70,6 +72,7 @@ at::Tensor Binomial::entropy() const {
 }
 
 at::Tensor Binomial::enumerate_support() const {
+  check_countable(given(1));
   const at::Tensor all = counts();
   TORCH_CHECK(always(given(1) == all.size(0) - 1),
               "Binomial: enumerate_support needs one total_count for the whole batch");
@@ -87,6 +90,7 @@ at::Tensor Binomial::counts() const {
 }
 
 at::Tensor Binomial::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
+  check_countable(given(1));
   const Chance chance = chance_.widened();
   return rounded(binomial_draw(spread(wide(given(1)), draw_shape(sample_shape)), chance.p(),
                                chance.q(), generator));

@@ -95,7 +95,8 @@ Distribution::ScoredDraw Distribution::draw_part(const Distribution& part,
     return t;
   };
   const ScoredDraw drawn = part.scored_draw(shape, generator, differentiable);
-  return {in_place(drawn.value).contiguous(), [=] { return in_place(drawn.log_prob()); }};
+  return {in_place(drawn.value).contiguous(), [=] { return in_place(drawn.log_prob()); },
+          in_place(drawn.latent)};
 }
 
 c10::DimVector Distribution::draw_shape(at::IntArrayRef sample_shape) const {

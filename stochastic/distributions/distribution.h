@@ -84,9 +84,13 @@ class Distribution {
   struct ScoredDraw {
     at::Tensor value;
     std::function<at::Tensor()> log_prob;
+    // The draw before rounding, shaped like it, in a code that is the same for all parameters.
+    at::Tensor latent = value;
   };
   virtual ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
                                  bool differentiable) const;
+  // The log-probability of the value that has this latent, which a mixture asks of each component.
+  virtual at::Tensor log_prob_at(const at::Tensor& latent) const { return log_prob(latent); }
 
  protected:
   explicit Distribution(at::IntArrayRef batch_shape, at::IntArrayRef event_shape = {})

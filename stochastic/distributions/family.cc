@@ -10,6 +10,8 @@
 namespace aleator::internal {
 namespace {
 
+thread_local int mixture_depth = 0;
+
 at::Tensor in_dtype(const at::Tensor& t, at::ScalarType dtype) {
   return t.scalar_type() == dtype ? t : t.to(dtype);
 }
@@ -41,6 +43,10 @@ at::TensorOptions common_options(const char* family, std::initializer_list<Argum
 
 }  // namespace
 
+AsComponents::AsComponents() { ++mixture_depth; }
+
+AsComponents::~AsComponents() { --mixture_depth; }
+
 Family::Family(const char* name, std::initializer_list<Argument> arguments, const Range& support)
     : Distribution({}), name_(name), support_(support) {
   const at::TensorOptions common = common_options(name, arguments);
@@ -54,6 +60,8 @@ Family::Family(const char* name, std::initializer_list<Argument> arguments, cons
     TORCH_CHECK(t.dim() == 0 || t.device() == working.device(), name, ": ", argument.name,
                 " is on ", t.device(), ", but another parameter is on ", working.device(),
                 "; move them to one device");
+    // Through half precision, or a rounded draw could lie beyond an unrounded bound.
+    if (!argument.counts && common.dtype() != working.dtype()) t = in_dtype(t, dtype_);
     if (t.dtype() != working.dtype() || t.device() != working.device()) t = t.to(working);
     const std::optional<c10::DimVector> both =
         broadcast(batch, t.sizes().slice(0, t.dim() - argument.event_dims));
@@ -84,6 +92,16 @@ at::Tensor Family::checked(const at::Tensor& value, const Range& range) const {
   check_shape(value);
   if (validate_args()) validate(name_, "value", value, range);
   return in_dtype(value, c10::promoteTypes(value.scalar_type(), working_dtype()));
+}
+
+void Family::require_value_within(const char* constraint, const at::Tensor& inside) const {
+  if (mixture_depth == 0) require("value", constraint, [&] { return inside; });
+}
+
+void Family::check_countable(const at::Tensor& most) const {
+  const double limit = 2 / epsilon_of(dtype_);
+  TORCH_CHECK(always_in(most, {-kInf, limit, true, false}), name_, ": total_count must be below ",
+              limit, " for ", dtype_, " to hold every count; give the parameter a wider dtype");
 }
 
 at::Tensor Family::rounded(const at::Tensor& t) const { return in_dtype(t, dtype_); }
@@ -125,7 +143,7 @@ Distribution::ScoredDraw LatentFamily::scored_draw(at::IntArrayRef sample_shape,
   if (!differentiable) latent = latent.detach();
   const at::Tensor value = value_at(latent);
   return {differentiable ? value : value.detach(),
-          [this, latent] { return rounded(log_prob_at(latent)); }};
+          [this, latent] { return rounded(log_prob_at(latent)); }, latent};
 }
 
 at::Tensor PositiveFamily::log_prob(const at::Tensor& value) const {
@@ -140,9 +158,7 @@ at::Tensor PositiveFamily::cdf(const at::Tensor& value) const {
 }
 
 at::Tensor PositiveFamily::value_at(const at::Tensor& latent) const {
-  // Before `exp` too, whose gradient would be NaN where it overflows.
-  const double most = latent.scalar_type() == at::kDouble ? 709.78 : 88.72;
-  return moved_into(rounded(moved_into(latent, {-kInf, most, true, true}).exp()), kPositive);
+  return moved_into(rounded(exp_or_infinity(latent)), kPositive);
 }
 
 at::Tensor UnitFamily::log_prob(const at::Tensor& value) const {

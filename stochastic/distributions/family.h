@@ -20,6 +20,15 @@ struct Argument {
   bool counts = false;
 };
 
+// While one lives on this thread, a value may lie outside the bounds of some members of a batch.
+class [[nodiscard]] AsComponents {
+ public:
+  AsComponents();
+  ~AsComponents();
+  AsComponents(const AsComponents&) = delete;
+  AsComponents& operator=(const AsComponents&) = delete;
+};
+
 class Family : public Distribution {
  public:
   std::string name() const override { return name_; }
@@ -46,6 +55,11 @@ class Family : public Distribution {
   void require(const char* argument, const char* constraint, Condition holds) const {
     if (validate_args()) validate(name_, argument, constraint, holds);
   }
+
+  // For a bound that differs within the batch, outside which `log_prob` is -inf.
+  void require_value_within(const char* constraint, const at::Tensor& inside) const;
+  // Throws unless every count up to this one is exact in its dtype.
+  void check_countable(const at::Tensor& most) const;
 
   // These round a result: a draw; a function of `value`, in its dtype if that is wider; a statistic
   // for each member of the batch; and one for each element of an event.
@@ -83,8 +97,7 @@ class LatentFamily : public Family {
                                  const OptionalGenerator& generator) const = 0;
   // Rounded, and strictly inside the support.
   virtual at::Tensor value_at(const at::Tensor& latent) const = 0;
-  // That of the value, not of the latent.
-  virtual at::Tensor log_prob_at(const at::Tensor& latent) const = 0;
+  at::Tensor log_prob_at(const at::Tensor& latent) const override = 0;
 
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override {
     return value_at(draw_latent(sample_shape, generator));

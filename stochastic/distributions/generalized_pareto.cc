@@ -42,8 +42,8 @@ at::Tensor GeneralizedPareto::log_prob(const at::Tensor& value) const {
   const at::Tensor x = checked(value);
   const at::Tensor slack = 2 * epsilon_of(dtype()) * (x.abs() + given(0).abs());
   const at::Tensor inside = (x >= given(0)) & (x - slack <= upper_end());
-  require("value", "be at least loc, and at most loc - scale / concentration if that is negative",
-          [&] { return inside; });
+  require_value_within(
+      "be at least loc, and at most loc - scale / concentration if that is negative", inside);
   const auto formula = [&](const at::Tensor& z) {
     return -wide(given(1)).log() - (wide(given(2)) + 1) * hazard(z);
   };

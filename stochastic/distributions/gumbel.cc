@@ -8,7 +8,9 @@ using namespace internal;
 
 Gumbel::Standard Gumbel::standard() const { return {kEuler, kPi * kPi / 6, 1 + kEuler}; }
 
-at::Tensor Gumbel::standard_log_prob(const at::Tensor& z) const { return -(z + z.neg().exp()); }
+at::Tensor Gumbel::standard_log_prob(const at::Tensor& z) const {
+  return -(z + exp_or_infinity(-z));
+}
 
 // It is 0 in any dtype long before the clamp, which keeps the gradient from being 0 * inf.
 at::Tensor Gumbel::standard_cdf(const at::Tensor& z) const {

@@ -25,8 +25,11 @@ at::Tensor HalfNormal::entropy() const {
 }
 
 at::Tensor HalfNormal::cdf(const at::Tensor& value) const {
-  const at::Tensor x = moved_into(checked(value, kAnyNumber), kNotNegative);
-  return result_for(value, (x / (given(0) * std::numbers::sqrt2)).erf());
+  const at::Tensor x = checked(value, kAnyNumber);
+  const auto inside = [&](const at::Tensor& y) {
+    return (y / (given(0) * std::numbers::sqrt2)).erf();
+  };
+  return result_for(value, only_where((x >= 0) & (x < kInf), x, 0, inside, x > 0));
 }
 
 at::Tensor HalfNormal::icdf(const at::Tensor& value) const {

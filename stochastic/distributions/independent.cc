@@ -22,7 +22,12 @@ Distribution::ScoredDraw Independent::scored_draw(at::IntArrayRef sample_shape,
                                                   const OptionalGenerator& generator,
                                                   bool differentiable) const {
   const ScoredDraw drawn = base_->scored_draw(sample_shape, generator, differentiable);
-  return {drawn.value, [drawn, dims = dims_] { return sum_last(drawn.log_prob(), dims); }};
+  return {drawn.value, [drawn, dims = dims_] { return sum_last(drawn.log_prob(), dims); },
+          drawn.latent};
+}
+
+at::Tensor Independent::log_prob_at(const at::Tensor& latent) const {
+  return sum_last(base_->log_prob_at(latent), dims_);
 }
 
 at::Tensor Independent::log_prob(const at::Tensor& value) const {
@@ -33,6 +38,7 @@ at::Tensor Independent::log_prob(const at::Tensor& value) const {
 
 at::Tensor Independent::prob(const at::Tensor& value) const {
   check_shape(value);
+  const NoValidation if_asked(!validate_args());
   return dims_ == 0 ? base_->prob(value) : base_->prob(value).flatten(-dims_).prod(-1);
 }
 

@@ -24,6 +24,7 @@ class Independent final : public Distribution {
                          bool differentiable) const override;
 
   at::Tensor log_prob(const at::Tensor& value) const override;
+  at::Tensor log_prob_at(const at::Tensor& latent) const override;
   at::Tensor prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;

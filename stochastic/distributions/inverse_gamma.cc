@@ -31,7 +31,7 @@ at::Tensor InverseGamma::entropy() const {
 at::Tensor InverseGamma::log_density(const at::Tensor& /*x*/, const at::Tensor& log_x) const {
   const at::Tensor a = wide(given(0));
   const at::Tensor log_ratio = wide(given(1)).log() - wide(log_x);
-  return a * log_ratio - log_ratio.exp() - a.lgamma() - log_x;
+  return a * log_ratio - exp_or_infinity(log_ratio) - a.lgamma() - log_x;
 }
 
 at::Tensor InverseGamma::cumulative(const at::Tensor& x) const {

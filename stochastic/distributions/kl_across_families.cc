@@ -125,6 +125,19 @@ at::Tensor cross_entropy(const Normal& p, const Laplace& q) {
   return distance / q.scale() + (2 * q.scale()).log();
 }
 
+// A point mass is infinitely far from anything but itself, and from that the formula gives 0.
+template <class P, class Q>
+at::Tensor shares_atoms(const P& p, const Q& q) {
+  const auto atom = [](const auto& d) {
+    if constexpr (std::is_same_v<decltype(d), const ContinuousBernoulli&>) {
+      return d.logits().where(d.logits().isinf(), 0);
+    } else {
+      return d.parameters()[0].new_zeros({});
+    }
+  };
+  return atom(p) == atom(q);
+}
+
 template <class Q, class... Ps>
 void add_pairs_to(KlTable& table) {
   const auto formula = [](const auto& given_p, const Q& given_q) {
@@ -133,8 +146,8 @@ void add_pairs_to(KlTable& table) {
     const NoValidation checked_already;
     const auto [p_low, p_high] = ends_of(p);
     const auto [q_low, q_high] = ends_of(q);
-    return at::where((p_low >= q_low) & (p_high <= q_high), cross_entropy(p, q) - p.entropy(),
-                     kInf);
+    return at::where(shares_atoms(p, q) & (p_low >= q_low) & (p_high <= q_high),
+                     cross_entropy(p, q) - p.entropy(), kInf);
   };
   (table.add<Ps, Q>(formula), ...);
 }
@@ -180,7 +193,8 @@ void add_kl_across_families(KlTable& table) {
   table.add<Poisson, Binomial>(poisson_to_finite);
   table.add<Bernoulli, Poisson>([](const Bernoulli& p, const Poisson& q) {
     const at::Tensor rate = wide(q.rate());
-    return rate - weigh(wide(p.probs()), log_of(rate)) - p.entropy();
+    const at::Tensor unreachable = (rate == 0) & (p.chance().log_p() > -kInf);
+    return at::where(unreachable, kInf, rate - weigh(wide(p.probs()), log_of(rate)) - p.entropy());
   });
 }
 

@@ -34,15 +34,40 @@ at::Tensor MixtureSameFamily::average(const at::Tensor& each) const {
   return weigh(over_events(mixture_.probs()), each).sum(class_dim());
 }
 
+at::Tensor MixtureSameFamily::mixed(const at::Tensor& each,
+                                    const std::function<at::Tensor()>& exact) const {
+  const at::Tensor log_weights = mixture_.chances().log_p();
+  const at::Tensor terms = log_weights + at::where(log_weights > -kInf, each, 0);
+  if (always_in(terms, kFinite)) return terms.logsumexp(-1);
+
+  const at::Tensor peak = terms.detach().amax(-1, /*keepdim=*/true);
+  const at::Tensor usable = peak.isfinite();
+  const at::Tensor shift = peak.where(usable, 0);
+  // A term of 0 can still have a derivative, by its weight or by its component's parameters.
+  const at::Tensor weights = mixture_.chances().p();
+  at::Tensor zeros = weights * moved_into(exp_or_infinity(each - shift), kFinite);
+  if (support_kind() == SupportKind::kDiscrete) {
+    zeros = at::where(each == -kInf,
+                      weights * exact() * moved_into(exp_or_infinity(-shift), kFinite), zeros);
+  }
+  const at::Tensor shares =
+      at::where(terms == -kInf, zeros, (terms.where(usable, 0) - shift).exp());
+  return (shares.where(usable, 1).sum(-1, /*keepdim=*/true).log() + peak).squeeze(-1);
+}
+
 at::Tensor MixtureSameFamily::log_prob(const at::Tensor& value) const {
   check_shape(value);
   const NoValidation if_asked(!validate_args());
-  const at::Tensor each = components_->log_prob(value.unsqueeze(class_dim()));
-  const at::Tensor weights = mixture_.logits();
-  const at::Tensor terms = weights + at::where(weights > -kInf, each, 0);
-  // The gradient of logsumexp is NaN where every term is -inf.
-  const at::Tensor possible = (terms != -kInf).any(-1);
-  return at::where(possible, at::where(possible.unsqueeze(-1), terms, 0).logsumexp(-1), -kInf);
+  const AsComponents any_bounds;
+  const at::Tensor x = value.unsqueeze(class_dim());
+  const at::Tensor each = components_->log_prob(x);
+  return mixed(each, [&] { return components_->prob(x); })
+      .to(c10::promoteTypes(each.scalar_type(), mixture_.dtype()));
+}
+
+at::Tensor MixtureSameFamily::log_prob_at(const at::Tensor& latent) const {
+  const at::Tensor x = latent.unsqueeze(class_dim());
+  return mixed(components_->log_prob_at(x), [&] { return components_->prob(x); });
 }
 
 at::Tensor MixtureSameFamily::mean() const { return average(components_->mean()); }
@@ -59,16 +84,31 @@ at::Tensor MixtureSameFamily::cdf(const at::Tensor& value) const {
   return average(components_->cdf(value.unsqueeze(class_dim())));
 }
 
-at::Tensor MixtureSameFamily::draw(at::IntArrayRef sample_shape,
-                                   const OptionalGenerator& generator) const {
+Distribution::ScoredDraw MixtureSameFamily::scored_draw(at::IntArrayRef sample_shape,
+                                                        const OptionalGenerator& generator,
+                                                        bool /*differentiable*/) const {
   const at::Tensor chosen =
       draw_part(mixture_, sample_shape, batch_shape(), generator, false).value;
-  const at::Tensor all = draw_part(*components_, sample_shape,
-                                   with_last(batch_shape(), mixture_.classes()), generator, false)
-                             .value;
+  const ScoredDraw all = draw_part(*components_, sample_shape,
+                                   with_last(batch_shape(), mixture_.classes()), generator, false);
   const at::Tensor index =
       over_events(chosen).expand(draw_shape(sample_shape)).unsqueeze(class_dim());
-  return all.gather(class_dim(), index).squeeze(class_dim());
+  const auto pick = [&](const at::Tensor& t) {
+    return t.gather(class_dim(), index).squeeze(class_dim());
+  };
+  const at::Tensor value = pick(all.value);
+  const at::Tensor latent = pick(all.latent);
+  const auto log_prob = [this, latent,
+                         dtype = c10::promoteTypes(value.scalar_type(), mixture_.dtype())] {
+    const NoValidation own_draw;
+    return log_prob_at(latent).to(dtype);
+  };
+  return {value, log_prob, latent};
+}
+
+at::Tensor MixtureSameFamily::draw(at::IntArrayRef sample_shape,
+                                   const OptionalGenerator& generator) const {
+  return scored_draw(sample_shape, generator, /*differentiable=*/false).value;
 }
 
 }  // namespace aleator

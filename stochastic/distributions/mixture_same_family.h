@@ -6,7 +6,7 @@ namespace aleator {
 
 // Draws a class from `mixture`, then from that one of `components`, which lie along the last
 // dimension of its batch. The rest of the two batch shapes broadcast.
-class MixtureSameFamily : public Distribution {
+class MixtureSameFamily final : public Distribution {
  public:
   MixtureSameFamily(Categorical mixture, AnyDistribution components);
 
@@ -19,6 +19,9 @@ class MixtureSameFamily : public Distribution {
   bool has_moving_support() const override { return components_->has_moving_support(); }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
+  at::Tensor log_prob_at(const at::Tensor& latent) const override;
+  ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
+                         bool differentiable) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;
   at::Tensor cdf(const at::Tensor& value) const override;
@@ -27,6 +30,8 @@ class MixtureSameFamily : public Distribution {
   // Where the classes lie in a tensor of the components' events.
   int64_t class_dim() const { return -1 - std::ssize(event_shape()); }
   at::Tensor over_events(at::Tensor t) const;
+  // `each` is the components' log-probabilities, and `exact` gives their probabilities.
+  at::Tensor mixed(const at::Tensor& each, const std::function<at::Tensor()>& exact) const;
   at::Tensor average(const at::Tensor& each) const;
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 

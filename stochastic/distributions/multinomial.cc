@@ -26,8 +26,9 @@ at::Tensor Multinomial::log_prob(const at::Tensor& value) const {
   require("value", "sum to total_count along its last dimension",
           [&] { return counts.sum(-1) == total_count_; });
   // Normalised again, since the counts multiply the rounding of the first time.
+  const at::Tensor log_p = wide(chances_.log_p());
   const at::Tensor terms =
-      weigh(counts, wide(chances_.log_p()).log_softmax(-1)) - (counts + 1).lgamma();
+      weigh(counts, log_p - log_p.detach().logsumexp(-1, /*keepdim=*/true)) - (counts + 1).lgamma();
   return result_for(value, terms.sum(-1) + (counts.sum(-1) + 1).lgamma());
 }
 
@@ -51,6 +52,7 @@ at::Tensor Multinomial::entropy() const {
 // Splits the trials between the two halves of the classes, and so on down.
 at::Tensor Multinomial::draw(at::IntArrayRef sample_shape,
                              const OptionalGenerator& generator) const {
+  check_countable(wide(given(0)).new_full({}, total_count_));
   const int64_t classes = chances_.classes();
   const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(classes)));
   const at::Tensor p = at::constant_pad_nd(chances_.wide_p(), {0, padded - classes});

@@ -70,6 +70,13 @@ at::Tensor weigh(const at::Tensor& weight, const at::Tensor& x) {
   return product.where(finite.logical_or(weight.eq(0)), weight.detach().mul(x.detach()));
 }
 
+at::Tensor exp_or_infinity(const at::Tensor& x) {
+  const double most = std::log(limits_of(x.scalar_type()).most) - 1e-3;
+  if (known_in(x, {-kInf, most, true, true})) return x.exp();
+  const at::Tensor beyond = x > most;
+  return x.masked_fill(beyond, 0).exp().masked_fill(beyond, kInf);
+}
+
 at::Tensor log1p_exp(const at::Tensor& x) { return at::log_sigmoid(x.neg()).neg(); }
 
 at::Tensor log1m_exp(const at::Tensor& x) {

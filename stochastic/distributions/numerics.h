@@ -47,6 +47,8 @@ at::Tensor only_where(const at::Tensor& valid, const at::Tensor& x, double harml
   return at::where(valid, formula(at::where(valid, x, harmless)), otherwise);
 }
 
+// exp(x), with gradient 0 rather than NaN where it overflows.
+at::Tensor exp_or_infinity(const at::Tensor& x);
 // log(1 + exp(x)).
 at::Tensor log1p_exp(const at::Tensor& x);
 // log(1 - exp(x)), for x <= 0.

@@ -14,7 +14,7 @@ bool Pareto::has_moving_support() const { return is_variable(given(0)); }
 at::Tensor Pareto::log_prob(const at::Tensor& value) const {
   const at::Tensor log_prob = PositiveFamily::log_prob(value);
   const at::Tensor inside = value >= given(0);
-  require("value", "be at least scale", [&] { return inside; });
+  require_value_within("be at least scale", inside);
   return at::where(inside, log_prob, -kInf);
 }
 
@@ -52,6 +52,10 @@ at::Tensor Pareto::cumulative(const at::Tensor& x) const {
 at::Tensor Pareto::draw_latent(at::IntArrayRef sample_shape,
                                const OptionalGenerator& generator) const {
   return wide(given(0)).log() - uniform(sample_shape, generator).log() / given(1);
+}
+
+at::Tensor Pareto::log_prob_at(const at::Tensor& latent) const {
+  return at::where(latent >= wide(given(0)).log(), PositiveFamily::log_prob_at(latent), -kInf);
 }
 
 // exp(log(scale)) can round to less than scale.

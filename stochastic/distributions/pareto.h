@@ -26,6 +26,7 @@ class Pareto final : public internal::PositiveFamily {
   at::Tensor cumulative(const at::Tensor& x) const override;
   at::Tensor draw_latent(at::IntArrayRef sample_shape,
                          const OptionalGenerator& generator) const override;
+  at::Tensor log_prob_at(const at::Tensor& latent) const override;
   at::Tensor value_at(const at::Tensor& latent) const override;
 };
 

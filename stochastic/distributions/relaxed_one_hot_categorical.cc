@@ -7,11 +7,27 @@ namespace aleator {
 
 using namespace internal;
 
+namespace {
+
+// As in torch, a tensor broadcasts against the logits, classes and all.
+Parameter for_each_row(const Parameter& temperature) {
+  const at::Tensor* t = temperature.tensor();
+  if (t == nullptr || !t->defined() || t->dim() == 0) return temperature;
+  TORCH_CHECK(t->size(-1) == 1,
+              "RelaxedOneHotCategorical: temperature must be the same for all classes, so its last "
+              "dimension must have size 1, but its shape is ",
+              t->sizes());
+  return t->squeeze(-1);
+}
+
+}  // namespace
+
 RelaxedOneHotCategorical::RelaxedOneHotCategorical(const Parameter& temperature,
                                                    const at::Tensor& chances, Given form)
-    : LatentFamily("RelaxedOneHotCategorical",
-                   {Chances::argument(chances, form), {"temperature", temperature, kPositive}},
-                   kUnit),
+    : LatentFamily(
+          "RelaxedOneHotCategorical",
+          {Chances::argument(chances, form), {"temperature", for_each_row(temperature), kPositive}},
+          kUnit),
       chances_(name(), given(0), form) {
   set_shapes(batch_shape(), chances_.classes());
 }

@@ -20,7 +20,7 @@ class RelaxedOneHotCategorical final : public internal::LatentFamily {
     return {temperature, probs, internal::Given::kProbs};
   }
 
-  at::Tensor temperature() const { return shown(1); }
+  at::Tensor temperature() const { return shown(1).unsqueeze(-1); }
   // Both normalised.
   at::Tensor logits() const { return per_element(chances_.log_p()); }
   at::Tensor probs() const { return per_element(chances_.p()); }

@@ -22,6 +22,14 @@ TransformedDistribution::TransformedDistribution(AnyDistribution base,
   TORCH_CHECK(base_->support_kind() != SupportKind::kDiscrete,
               "TransformedDistribution: ", base_->name(),
               " is discrete, so it has no density to change; transform its draws instead");
+  bool real = base_->support_kind() == SupportKind::kReal;
+  for (const AnyTransform& transform : all_.parts()) {
+    TORCH_CHECK(!real || dynamic_cast<const PowerTransform*>(&*transform) == nullptr,
+                "TransformedDistribution: PowerTransform needs positive values, but is given the "
+                "whole real line; "
+                "start from a positive distribution");
+    real &= transform->is_onto();
+  }
   const at::IntArrayRef base_event = base_->event_shape();
   c10::DimVector shape(base_->batch_shape());
   shape.append(base_event.begin(), base_event.end());
@@ -90,20 +98,21 @@ Distribution::ScoredDraw TransformedDistribution::scored_draw(at::IntArrayRef sa
     const at::Tensor next = (*transform)(stages.back());
     stages.push_back(differentiable ? next : next.detach());
   }
-  return {stages.back(), [this, start, stages, learned] {
-            const NoValidation own_draw;
-            const auto dims = std::ssize(event_shape());
-            at::Tensor log_prob =
-                learned > 0 ? pulled_back(stages[learned], learned)
-                            : sum_last(start.log_prob(), dims - std::ssize(base_->event_shape()));
-            for (size_t i = learned; i < transforms().size(); ++i) {
-              const Transform& transform = *transforms()[i];
-              log_prob =
-                  log_prob - sum_last(transform.log_abs_det_jacobian(stages[i], stages[i + 1]),
-                                      dims - transform.event_dim());
-            }
-            return log_prob;
-          }};
+  const auto log_prob = [this, start, stages, learned] {
+    const NoValidation own_draw;
+    const auto dims = std::ssize(event_shape());
+    at::Tensor total = sum_last(start.log_prob(), dims - std::ssize(base_->event_shape()));
+    for (size_t i = 0; i < transforms().size(); ++i) {
+      const Transform& transform = *transforms()[i];
+      total = total - sum_last(transform.log_abs_det_jacobian(stages[i], stages[i + 1]),
+                               dims - transform.event_dim());
+      if (i + 1 != learned) continue;
+      const at::Tensor back = pulled_back(stages[learned], learned);
+      total = total.detach() + at::where(back.isfinite(), back - back.detach(), 0);
+    }
+    return total;
+  };
+  return {stages.back(), log_prob};
 }
 
 at::Tensor TransformedDistribution::log_prob(const at::Tensor& value) const {
@@ -117,8 +126,12 @@ at::Tensor TransformedDistribution::cdf(const at::Tensor& value) const {
   check_shape(value);
   if (validate_args()) validate(name(), "value", value, kAnyNumber);
   at::Tensor x = value;
-  for (const AnyTransform& transform : std::views::reverse(transforms()))
-    x = transform->inverse(transform->into_range(x));
+  for (const AnyTransform& transform : std::views::reverse(transforms())) {
+    const at::Tensor inside = transform->in_range(x);
+    const at::Tensor harmless = (*transform)(x.new_ones({}) * 1.0).detach();
+    x = at::where(inside, transform->inverse(at::where(inside, x, harmless)),
+                  transform->inverse(transform->into_range(x)).detach());
+  }
   const at::Tensor below = base_->cdf(x);
   return at::where(all_.increases(x), below, 1 - below);
 }

@@ -144,7 +144,7 @@ at::Tensor PowerTransform::increases(const at::Tensor& like) const {
 }
 
 at::Tensor ExpTransform::operator()(const at::Tensor& x) const {
-  return moved_into(x.exp(), kPositive);
+  return moved_into(exp_or_infinity(x.is_floating_point() ? x : x * 1.0), kPositive);
 }
 
 at::Tensor SoftplusTransform::operator()(const at::Tensor& x) const {

@@ -15,7 +15,7 @@ bool Uniform::has_moving_support() const { return is_variable(given(0)) || is_va
 at::Tensor Uniform::log_prob(const at::Tensor& value) const {
   const at::Tensor x = checked(value);
   const at::Tensor inside = (x >= given(0)) & (x <= given(1));
-  require("value", "lie in [low, high]", [&] { return inside; });
+  require_value_within("lie in [low, high]", inside);
   return result_for(value, at::where(inside, -width().log(), -kInf));
 }
 

@@ -37,7 +37,7 @@ at::Tensor Weibull::icdf(const at::Tensor& value) const {
 
 at::Tensor Weibull::log_density(const at::Tensor& /*x*/, const at::Tensor& log_x) const {
   const at::Tensor log_hazard = given(1) * (log_x - given(0).log());
-  return given(1).log() + log_hazard - log_hazard.exp() - log_x;
+  return given(1).log() + log_hazard - exp_or_infinity(log_hazard) - log_x;
 }
 
 // It is 1 in any dtype long before the clamp, which keeps the gradient from being 0 * inf.

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/wishart.h"
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/linalg_cholesky_ex.h>
 #include <ATen/ops/linalg_solve_triangular.h>
 
 #include "aleator/stochastic/distributions/numerics.h"
@@ -85,15 +86,19 @@ at::Tensor Wishart::draw_latent(at::IntArrayRef sample_shape,
   return lower.tril(-1) + (log_roots + scale.diagonal(0, -2, -1).log()).diag_embed();
 }
 
-// The diagonal is raised by a few roundings, or the rounded matrix might not be positive definite.
+// Where rounding leaves it not positive definite, the diagonal is raised by enough to mend that.
 at::Tensor Wishart::value_at(const at::Tensor& latent) const {
   const at::Tensor lower = with_exp_diagonal(latent);
   const at::Tensor product = lower.matmul(lower.mT());
-  const at::Tensor diagonal = moved_into(
-      rounded(product.diagonal(0, -2, -1) * (1 + (size() + 1) * 2 * epsilon_of(dtype()))),
-      kPositive);
   const at::Tensor below = rounded(product).tril(-1);
-  return below + below.mT() + diagonal.diag_embed();
+  const auto with_diagonal_times = [&](double factor) {
+    return below + below.mT() +
+           moved_into(rounded(product.diagonal(0, -2, -1) * factor), kPositive).diag_embed();
+  };
+  const at::Tensor usual = with_diagonal_times(1);
+  const at::Tensor failure = std::get<1>(at::linalg_cholesky_ex(wide(usual.detach())));
+  return at::where((failure == 0).unsqueeze(-1).unsqueeze(-1), usual,
+                   with_diagonal_times(1 + 2 * epsilon_of(dtype()) * (size() + 1)));
 }
 
 at::Tensor Wishart::log_prob_at(const at::Tensor& latent) const {

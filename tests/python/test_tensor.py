@@ -51,10 +51,13 @@ assert settings == new_settings
 
 
 def test_every_public_name_has_a_stub_and_a_docstring():
-    stubs = ast.parse((Path(al.__file__).parent / "_C.pyi").read_text())
-    declared = {node.name for node in stubs.body if hasattr(node, "name")}
-    assert {name for name in vars(al._C) if not name.startswith("_")} <= declared
-    for module in (al, al.distributions):
+    for native, file in ((al._C, "__init__.pyi"), (al._C.distributions, "distributions.pyi")):
+        stubs = ast.parse((Path(al.__file__).parent / "_C" / file).read_text())
+        declared = {node.name for node in stubs.body if hasattr(node, "name")}
+        declared |= {node.target.id for node in stubs.body if isinstance(node, ast.AnnAssign)}
+        public = {name for name in vars(native) if not name.startswith("_")}
+        assert public - {"distributions"} <= declared
+    for module in (al, al.distributions, al.foreign):
         for name in module.__all__:
             lines = getattr(module, name).__doc__.strip().splitlines()
             assert not lines[-1].startswith(f"{name}("), name

@@ -268,7 +268,7 @@ std::vector<FamilyCase> vector_cases() {
       {"RelaxedOneHotCategorical",
        {{1.5}, {0.2, -0.5, 1}},
        {0, 1},
-       MAKE(RelaxedOneHotCategorical::from_logits(t[0], t[1])),
+       MAKE(RelaxedOneHotCategorical::from_logits(t[0].unsqueeze(-1), t[1])),
        concrete3,
        {},
        {},

@@ -25,6 +25,8 @@ TEST(Transforms, InvertAndGiveTheirJacobians) {
     EXPECT_EQ(log_det.dim(), 1 - transform->event_dim());
     EXPECT_TRUE(close(log_det.sum(), jacobian.det().abs().log()));
   }
+  EXPECT_TRUE(
+      fails([] { TransformedDistribution(Normal(0, 1), {PowerTransform(2.0)}); }, {"positive"}));
   EXPECT_TRUE(fails([] { AffineTransform(0.0, 0.0); }, {"AffineTransform", "scale", "not be 0"}));
   EXPECT_TRUE(fails([] { PowerTransform(2.0)(scalar(-1)); }, {"PowerTransform", "negative"}));
   EXPECT_TRUE(fails([] { TransformedDistribution(Poisson(1.0), {ExpTransform()}); },

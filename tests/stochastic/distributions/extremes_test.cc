@@ -91,6 +91,10 @@ TEST(Extremes, RoundedDrawsHaveFiniteGradientsAndAnUnbiasedScore) {
       {0.01, [](const Tensor& t) { return Kumaraswamy(0.01, t); }},
       {0.01, [&](const Tensor& t) { return Dirichlet(pair(t)); }},
       {0.01, [](const Tensor& t) { return Gamma(t, 2); }},
+      {0.02,
+       [&](const Tensor& t) {
+         return MixtureSameFamily(Categorical::from_logits(at::zeros(2)), Beta(0.02, pair(t)));
+       }},
       {0.01, [](const Tensor& t) { return InverseGamma(t, 2); }},
       {0.01, [](const Tensor& t) { return FisherSnedecor(t, 0.01); }},
       {0.01, [](const Tensor& t) { return Weibull(1, t); }},
@@ -106,7 +110,7 @@ TEST(Extremes, RoundedDrawsHaveFiniteGradientsAndAnUnbiasedScore) {
     const Tensor parameter = many(given);
     const AnyDistribution d = make(parameter);
     SCOPED_TRACE(d->name());
-    const Tensor draws = d->rsample();
+    const Tensor draws = d->has_rsample() ? d->rsample() : d->sample();
     EXPECT_TRUE(all_finite(draws));
     EXPECT_TRUE(all_finite(derivative(draws.clamp(-1e3, 1e3), parameter)));
     const Tensor log_prob = d->log_prob(draws.detach());
@@ -120,6 +124,56 @@ TEST(Extremes, RoundedDrawsHaveFiniteGradientsAndAnUnbiasedScore) {
   // The planted bias: the score of the rounded draw.
   const Tensor a = many(0.01);
   EXPECT_FALSE(has_mean(derivative(Beta(a, 0.01).log_prob(Beta(a, 0.01).sample()), a), 0));
+}
+
+TEST(Extremes, ATermOfZeroKeepsItsDerivative) {
+  const Tensor one = leaf(1);
+  Graph graph;
+  graph.add_cost("c", graph.sample("k", Binomial::from_probs(5000, one), Enumerate()));
+  EXPECT_TRUE(close(derivative(graph.surrogate(), one), scalar(5000), 1e-7));
+
+  const Tensor p = values({0.5, 0.5, 0}).requires_grad_();
+  EXPECT_TRUE(close(derivative(Multinomial::from_probs(4, p).log_prob(values({2, 2, 0})), p),
+                    values({0, 0, -4})));
+  const Tensor w = values({1, 0}).requires_grad_();
+  const MixtureSameFamily normals(Categorical::from_probs(w), Normal(values({0, 1}), 1.0));
+  EXPECT_TRUE(close(derivative(normals.log_prob(scalar(1)), w), values({0, std::expm1(0.5)})));
+  const Categorical even = Categorical::from_probs(values({1, 1}));
+  const MixtureSameFamily coins(even, Bernoulli::from_probs(w / 2));
+  EXPECT_TRUE(close(derivative(coins.log_prob(scalar(1)), w), values({1, 1})));
+}
+
+TEST(Extremes, AFarComponentOrAnEndPassesNoNan) {
+  const Categorical even = Categorical::from_probs(at::ones(2));
+  const Tensor t = at::tensor({1.0F, 100.0F}).requires_grad_();
+  const Tensor edges = at::tensor({0.0F, 1.5F, INFINITY}).unsqueeze(1);
+  for (const Tensor& result :
+       {MixtureSameFamily(even, Gumbel(t, 1)).log_prob(single(0)),
+        MixtureSameFamily(even, Weibull(t, 30)).log_prob(single(100)), HalfNormal(t / 2).cdf(edges),
+        TransformedDistribution(Normal(0, 1), {AffineTransform(0, t), ExpTransform()})
+            .cdf(edges)}) {
+    EXPECT_TRUE(all_finite(result) && all_finite(derivative(result, t)));
+  }
+  const MixtureSameFamily apart(even, Uniform(t, t + 2));
+  EXPECT_TRUE(
+      close(apart.log_prob(at::tensor({2.0F, 50.0F})), at::tensor({0.25F, 0.0F}).log(), 1e-6));
+  const auto point = ContinuousBernoulli::from_probs(1);
+  EXPECT_EQ(kl_divergence(point, Normal(1, 0.01)).item<float>(), INFINITY);
+  EXPECT_EQ(kl_divergence(point, ContinuousBernoulli::from_probs(0.9)).item<float>(), INFINITY);
+  EXPECT_EQ(kl_divergence(point, point).item<float>(), 0);
+}
+
+TEST(Extremes, HalfPrecisionIsRightOrRefused) {
+  const at::TensorOptions half = at::dtype(at::kBFloat16);
+  EXPECT_TRUE(has_mean(
+      Wishart::from_covariance(60, at::eye(20, half)).sample({500}).diagonal(0, 1, 2), 60));
+  const Uniform uniform(at::zeros({1}, half), 0.999);
+  EXPECT_TRUE(all_finite(uniform.log_prob(uniform.sample({10'000}))));
+  const Tensor p = at::full({2}, 0.5, half);
+  EXPECT_TRUE(
+      fails([&] { Binomial::from_probs(999, p).sample(); }, {"Binomial", "total_count", "wider"}));
+  EXPECT_TRUE(fails([&] { Binomial::from_probs(999, p).enumerate_support(); }, {"wider"}));
+  EXPECT_TRUE(fails([&] { Multinomial::from_probs(999, p).sample(); }, {"Multinomial", "wider"}));
 }
 
 TEST(Extremes, ASecondDerivativeOfAGammaDrawIsRefused) {
