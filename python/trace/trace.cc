@@ -67,7 +67,8 @@ void bind_traced_values(py::module_& module) {
 }
 
 void bind_traced_call(py::module_& module) {
-  py::native_enum<CallKind>(module, "CallKind", "enum.Enum")
+  py::native_enum<CallKind>(module, "CallKind", "enum.Enum",
+                            "What a traced call is: an operator, a function, a draw or a cost.")
       .value("operator", CallKind::kOperator)
       .value("function", CallKind::kFunction)
       .value("draw", CallKind::kDraw)
