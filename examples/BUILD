@@ -15,12 +15,23 @@ cc_binary(
         srcs = [name + ".cc"],
         deps = [
             "//:aleator",
+            "//examples/support:chart",
+            "@sdk//:absl_strings",
             "@sdk//:libtorch",
         ],
     )
     for name in [
         "foreign",
+        "own_estimator",
+        "policy_gradient",
         "replay",
+        "sequences",
+        "three_coins",
         "trace",
     ]
 ]
+
+filegroup(
+    name = "python",
+    srcs = glob(["*.py"]) + ["//examples/vae:digits.idx.gz"],
+)

@@ -8,8 +8,8 @@ PACKAGE_FILES = glob([
 cc_binary(
     name = "site/aleator/_C.so",
     srcs = bundled(
-        "module",
-        glob(["**/*.cc"]),
+        name = "module",
+        srcs = glob(["**/*.cc"]),
     ) + glob(["**/*.h"]),
     copts = [
         # pybind11 requires this; and the bindings do too little to repay more optimisation.

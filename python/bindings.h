@@ -13,7 +13,10 @@ namespace aleator::python {
 void bind_modes(py::module_& module);
 void bind_tracked(py::module_& module);
 void bind_distributions(py::module_& module);
+void bind_estimator_interface(py::module_& module);
+void bind_estimators(py::module_& module);
 void bind_graph(py::module_& module);
+void bind_checker(py::module_& module);
 void bind_trace(py::module_& module);
 void bind_program(py::module_& module);
 void bind_foreign(py::module_& module);

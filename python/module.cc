@@ -18,7 +18,10 @@ PYBIND11_MODULE(_C, module) {
   python::bind_tracked(module);
   py::module_ distributions = module.def_submodule("distributions");
   python::bind_distributions(distributions);
+  python::bind_estimator_interface(module);
+  python::bind_estimators(module);
   python::bind_graph(module);
+  python::bind_checker(module);
   python::bind_trace(module);
   python::bind_program(module);
   python::bind_foreign(module);

@@ -6,6 +6,7 @@ aleator_library(
     hdrs = glob(["**/*.h"]),
     visibility = ["//:__pkg__"],
     deps = [
+        "//dispatch/files",
         "//dispatch/trace",
         "//stochastic/distributions",
         "//wrapper/tracked",

@@ -1,8 +1,10 @@
 #include "aleator/stochastic/estimator.h"
 
+#include <ATen/ops/where.h>
 #include <absl/container/flat_hash_map.h>
 #include <c10/util/Type.h>
 
+#include <cmath>
 #include <typeindex>
 
 namespace aleator {
@@ -16,6 +18,30 @@ std::string Estimator::name() const {
     name.erase(0, name.rfind(':', name.find('<')) + 1);
   }
   return name;
+}
+
+at::Tensor gradient_only(const at::Tensor& t) {
+  const at::Tensor change = t.sub(t.detach());
+  return at::where(change.eq(0), change, 0);
+}
+
+int64_t internal::at_least(int64_t least, std::string_view estimator, std::string_view option,
+                           int64_t count) {
+  TORCH_CHECK(count >= least, estimator, ": ", option, " must be at least ", least, ", but is ",
+              count);
+  return count;
+}
+
+double internal::positive(std::string_view estimator, std::string_view option, double number) {
+  TORCH_CHECK(number > 0 && std::isfinite(number), estimator, ": ", option,
+              " must be positive and finite, but is ", number);
+  return number;
+}
+
+double internal::not_negative(std::string_view estimator, std::string_view option, double number) {
+  TORCH_CHECK(number >= 0 && std::isfinite(number), estimator, ": ", option,
+              " must be finite and not negative, but is ", number);
+  return number;
 }
 
 }  // namespace aleator

@@ -5,12 +5,13 @@
 // weights it also chooses and which may be differentiable. It gives a log-probability l, by which
 // every cost that depends on the draw is multiplied as exp(l - detach(l)): 1 in value, and the
 // likelihood ratio to every order of derivative. And once those costs are known, it adds a term of
-// value 0: a baseline, a control variate, a gradient of its own making, or a loss for its own
-// parameters. The graph knows no estimator by name.
+// value 0, whose gradient has mean 0 for the model's parameters: a baseline, a control variate, or
+// a loss for parameters of its own. The graph knows no estimator by name.
 #pragma once
 
 #include <functional>
 
+#include "aleator/stochastic/estimator_state.h"
 #include "aleator/stochastic/site.h"
 
 namespace aleator {
@@ -34,23 +35,53 @@ struct Draw {
   // There may be none: control flow can skip every cost, and a baseline is unbiased only if it is
   // added then too.
   std::function<at::Tensor(c10::ArrayRef<Credit>)> correction;
-  // Whether the correction needs the credits' gradients; otherwise they may be detached.
+  // Whether the correction needs the credits' gradients. A cost may then not detach the draw.
   bool differentiates_credits = false;
+  // Whether only first derivatives are right, so that asking for a second must throw.
+  bool first_order_only = false;
+  // A cost may reduce a weighted plate that the draw added only if its weighted sums are `exact`.
+  bool exact = false;
+  // Whether samples of weight 0 matter too, so that their costs must be finite.
+  bool probes = false;
 };
 
-// Estimators are passed as temporaries, so one that keeps state shares it between its copies, and a
-// correction must not refer to the estimator or the site.
+// Estimators are passed as temporaries, so a correction must not refer to the estimator or the
+// site.
 class Estimator {
  public:
+  Estimator() = default;
+  explicit Estimator(EstimatorState state) : state_(std::move(state)) {}
   virtual ~Estimator() = default;
 
   virtual Draw draw(const Site& site) const = 0;
 
   // As in traces and diagrams. By default, the name of its class.
   virtual std::string name() const;
+  // Whether its gradient is biased by design.
+  virtual bool biased() const { return false; }
 
-  // Tensors of its own that the user's optimiser should train.
-  virtual std::vector<at::Tensor> parameters() const { return {}; }
+  // What it has learned, which its copies share: for a checkpoint, or in a file of its own. A
+  // load that throws changes nothing.
+  StateDict state_dict() const { return state_.state_dict(); }
+  void load_state_dict(const StateDict& state) const { state_.load_state_dict(state); }
+  void save(const std::filesystem::path& path) const { state_.save(path); }
+  void load(const std::filesystem::path& path) const { state_.load(path); }
+
+ protected:
+  const EstimatorState& state() const { return state_; }
+
+ private:
+  EstimatorState state_;
 };
+
+// `t - t.detach()`: 0 in value, even where `t` is infinite, with the derivatives of `t`.
+at::Tensor gradient_only(const at::Tensor& t);
+
+namespace internal {
+// These return their last argument, or throw.
+int64_t at_least(int64_t least, std::string_view estimator, std::string_view option, int64_t count);
+double positive(std::string_view estimator, std::string_view option, double number);
+double not_negative(std::string_view estimator, std::string_view option, double number);
+}  // namespace internal
 
 }  // namespace aleator

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "aleator/dispatch/step.h"
+#include "aleator/stochastic/conditions.h"
 #include "aleator/stochastic/diagram.h"
 #include "aleator/stochastic/estimators/pathwise.h"
 #include "aleator/stochastic/estimators/score_function.h"
@@ -27,8 +28,10 @@ using internal::Tracked;
 class ControlFlow final : public internal::Observer {
  public:
   void on_read(const Dependence& dependence) override {
+    Dependence seen = dependence;
+    at::GradMode::is_enabled() ? seen.paths().cut_all() : seen.paths().detach_all();
     const std::lock_guard lock(mutex_);
-    if (open_) read_.add(dependence);
+    if (open_) read_.add(seen);
   }
   Dependence read() {
     const std::lock_guard lock(mutex_);
@@ -52,20 +55,6 @@ at::Tensor without_dependence(const at::Tensor& t) {
   return Tracked::make(internal::stacked_of(t), plates_of(t), {});
 }
 
-// Brings in what the weights of the cost's plates depend on, and clears non-finite values of
-// weight 0, whose product with a score would otherwise put NaN in the gradient.
-at::Tensor account_for_weights(at::Tensor cost, Dependence& dependence) {
-  for (int64_t i = plates_of(cost).size() - 1; i >= 0; --i) {
-    const Plate plate = plates_of(cost)[i];
-    const at::Tensor weights = internal::weights_of(plate);
-    if (!weights.defined()) continue;
-    dependence.add(dependence_of(weights));
-    cost = internal::zero_where_weightless(cost, without_dependence(weights));
-    i = plates_of(cost).position(plate);
-  }
-  return cost;
-}
-
 }  // namespace
 
 struct Graph::State {
@@ -77,6 +66,22 @@ struct Graph::State {
     TORCH_CHECK(foreign == nullptr, operation, " '", name, "': depends on the draw '",
                 foreign->label, "' of another graph, which this one cannot credit; make both in ",
                 "one graph, or use unwrap() to treat the earlier value as data");
+  }
+
+  // Brings in what the weights of the cost's plates depend on, and clears non-finite values of
+  // weight 0, whose product with a score would otherwise put NaN in the gradient.
+  at::Tensor account_for_weights(at::Tensor cost, Dependence& dependence) const {
+    for (int64_t i = plates_of(cost).size() - 1; i >= 0; --i) {
+      const Plate plate = plates_of(cost)[i];
+      const at::Tensor weights = internal::weights_of(plate);
+      if (!weights.defined()) continue;
+      dependence.add(dependence_of(weights).without_paths());
+      if (!conditions.probes(plate)) {
+        cost = internal::zero_where_weightless(cost, without_dependence(weights));
+      }
+      i = plates_of(cost).position(plate);
+    }
+    return cost;
   }
 
   Step step_on_costs(std::string_view name) const {
@@ -91,6 +96,8 @@ struct Graph::State {
   std::optional<Plate> particles;
   std::shared_ptr<ControlFlow> control_flow = std::make_shared<ControlFlow>();
   absl::flat_hash_map<std::string, int64_t> occurrences;
+  std::map<std::string, std::any> shared;
+  internal::Conditions conditions;
   std::vector<internal::DrawRecord> draws;
   std::vector<internal::CostRecord> costs;
 };
@@ -138,18 +145,14 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
   Site site;
   site.name_ = name;
   site.occurrence_ = graph.occurrences[name];
-  site.distribution_ = &distribution;
   site.generator_ = graph.options.generator;
   site.particles_ = graph.particles;
   site.max_elements_ = graph.options.max_elements;
-  Dependence parents = graph.control_flow->read();
-  for (const at::Tensor& parameter : parameters) {
-    internal::check_readable(parameter, "sample");
-    site.parameter_plates_.add(plates_of(parameter), "sample");
-    parents.add(dependence_of(parameter));
-  }
-  site.plates_ = site.parameter_plates_;
+  site.shared_ = &graph.shared;
   if (graph.particles) site.plates_.add(*graph.particles, "sample");
+  site.set_distribution(distribution);
+  Dependence parents = graph.control_flow->read();
+  for (const at::Tensor& parameter : parameters) parents.add(dependence_of(parameter));
 
   Draw draw = estimator.draw(site);
   TORCH_CHECK(draw.value.defined() && (!draw.log_prob.defined() || draw.log_prob.dim() == 0),
@@ -157,12 +160,15 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
               "scalar for each sample or undefined");
   at::Tensor value = draw.value;
   for (const Plate& plate : site.plates_) value = expand(value, plate);
-  parents.add(dependence_of(value));
-  if (draw.log_prob.defined()) parents.add(dependence_of(draw.log_prob));
+  parents.add(dependence_of(value).without_paths());
+  if (draw.log_prob.defined()) parents.add(dependence_of(draw.log_prob).without_paths());
   graph.check_own(parents, "sample", name);
 
   Dependence dependence(name, graph.control_flow, graph.draws.size());
   dependence.add(parents);
+  value.requires_grad() && at::GradMode::is_enabled() ? dependence.attach_newest()
+                                                      : dependence.paths().end();
+  graph.conditions.add(site, draw, graph.draws.size());
   graph.draws.push_back({
       .name = name,
       .distribution = distribution.name(),
@@ -196,8 +202,10 @@ void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
       cost.is_floating_point() ? cost.scalar_type() : c10::get_default_dtype_as_scalartype();
   at::Tensor value = internal::stacked_of(cost).to(dtype, /*non_blocking=*/false, /*copy=*/true);
   if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
-  value = account_for_weights(Tracked::make(std::move(value), plates_of(cost), {}), dependence);
+  value =
+      graph.account_for_weights(Tracked::make(std::move(value), plates_of(cost), {}), dependence);
   graph.check_own(dependence, "add_cost", name);
+  graph.conditions.check_cost(name, dependence, graph.draws);
   graph.costs.push_back({name, step.returns(std::move(value)), std::move(dependence)});
 }
 
@@ -207,7 +215,8 @@ at::Tensor Graph::surrogate() {
   TORCH_CHECK(!graph.costs.empty() || !graph.control_flow->read().empty(),
               "surrogate: the graph has no cost; call add_cost first");
   Step step = graph.step_on_costs("aleator::surrogate");
-  return step.returns(internal::build_surrogate(graph.draws, graph.costs));
+  return step.returns(graph.conditions.limit_derivatives(
+      internal::build_surrogate(graph.draws, graph.costs), graph.draws));
 }
 
 at::Tensor Graph::backward() {

@@ -1,10 +1,12 @@
 #include "aleator/stochastic/site.h"
 
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/rand.h>
 #include <c10/util/accumulate.h>
 
-#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/distributions/numerics.h"
 #include "aleator/wrapper/tracked/independent_noise.h"
+#include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
 #include "aleator/wrapper/tracked/tracked_impl.h"
 
@@ -14,6 +16,34 @@ namespace {
 at::Tensor total_of(const at::Tensor& terms) { return terms.dim() == 0 ? terms : terms.sum(); }
 
 }  // namespace
+
+void Site::set_distribution(const Distribution& distribution) {
+  distribution_ = &distribution;
+  parameter_plates_ = {};
+  for (const at::Tensor& parameter : distribution.parameters()) {
+    internal::check_readable(parameter, "sample");
+    parameter_plates_.add(internal::plates_of(parameter), "sample");
+  }
+  plates_.add(parameter_plates_, "sample");
+}
+
+Site Site::with(const Distribution& distribution) const {
+  Site other = *this;
+  other.set_distribution(distribution);
+  return other;
+}
+
+const Distribution& Site::family() const {
+  const Distribution* plainest = distribution_;
+  while (const Distribution* plainer = plainest->equivalent()) plainest = plainer;
+  return *plainest;
+}
+
+bool Site::differentiated() const {
+  return internal::has_tangents() ||
+         (at::GradMode::is_enabled() &&
+          std::ranges::any_of(distribution_->parameters(), &at::Tensor::requires_grad));
+}
 
 void Site::check_size(double samples) const {
   double elements = samples;
@@ -35,7 +65,9 @@ std::optional<Plate> Site::sample_plate(int64_t samples) const {
 
 std::vector<Plate> Site::added_plates(const std::optional<Plate>& samples) const {
   std::vector<Plate> added;
-  if (particles_ && !parameter_plates_.contains(*particles_)) added.push_back(*particles_);
+  for (const Plate& plate : plates_) {
+    if (!parameter_plates_.contains(plate)) added.push_back(plate);
+  }
   if (samples) added.push_back(*samples);
   return added;
 }
@@ -72,14 +104,24 @@ at::Tensor Site::rsample(const std::optional<Plate>& samples) const {
               [&](at::IntArrayRef shape) { return distribution_->rsample(shape, generator_); });
 }
 
-std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(
-    const std::optional<Plate>& samples) const {
+std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(const std::optional<Plate>& samples,
+                                                             bool pathwise) const {
   Distribution::ScoredDraw drawn;
   at::Tensor value = draw(samples, [&](at::IntArrayRef shape) {
-    drawn = distribution_->scored_draw(shape, generator_, /*differentiable=*/false);
+    drawn = distribution_->scored_draw(shape, generator_, pathwise);
     return drawn.value;
   });
-  return {std::move(value), total_of(wrap(drawn.log_prob(), added_plates(samples)))};
+  const NoValidation own_draw;
+  const at::Tensor terms =
+      pathwise ? distribution_->log_prob_at(drawn.latent.detach()) : drawn.log_prob();
+  return {std::move(value), total_of(wrap(terms, added_plates(samples)))};
+}
+
+at::Tensor Site::sample_stack(int64_t samples) const {
+  check_size(static_cast<double>(samples));
+  return draw(std::nullopt, [&](at::IntArrayRef shape) {
+    return distribution_->sample(internal::with_last(shape, samples), generator_);
+  });
 }
 
 at::Tensor Site::uniform(at::IntArrayRef shape, const std::optional<Plate>& samples) const {
@@ -93,7 +135,27 @@ at::Tensor Site::uniform(at::IntArrayRef shape, const std::optional<Plate>& samp
 
 at::Tensor Site::log_prob(const at::Tensor& value) const {
   const NoValidation own_draw;
-  return total_of(distribution_->log_prob(value));
+  return internal::sum_last(distribution_->log_prob(value),
+                            std::ssize(distribution_->batch_shape()));
+}
+
+at::Tensor Site::in_dtype(const at::Tensor& t) const {
+  const bool wide =
+      std::ranges::count(distribution_->parameters(), at::kDouble, &at::Tensor::scalar_type) > 0;
+  return t.to(wide ? at::kDouble : at::kFloat);
+}
+
+at::Tensor Site::weighted(const at::Tensor& values, const at::Tensor& weights) const {
+  TORCH_CHECK(values.defined() && weights.defined() && weights.dim() == 1 && values.dim() > 0 &&
+                  values.size(0) == weights.size(0),
+              "sample '", name_, "': weights must be a vector, with one for each of the values");
+  // Weights that vary over a plate keep a cost from pairing sample i of one index with sample i of
+  // another, which are not a joint sample.
+  internal::PlateSet all = plates_;
+  all.add(internal::plates_of(values), "sample");
+  at::Tensor spread = in_dtype(weights);
+  for (const Plate& plate : all) spread = expand(spread, plate);
+  return wrap(values, Plate(name_, values.size(0), spread));
 }
 
 }  // namespace aleator

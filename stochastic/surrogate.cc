@@ -12,6 +12,7 @@
 
 #include <ranges>
 
+#include "aleator/stochastic/distributions/validation.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/stacking.h"
 
@@ -77,7 +78,8 @@ struct Branch {
   // The draw's plates but `mixed`; and those of the whole path.
   PlateSet own_plates;
   PlateSet plates;
-  // The sum of log_prob - detach(log_prob) along the path; undefined if there is none.
+  // The draw's log_prob - detach(log_prob), and its sum along the path; undefined if there is none.
+  at::Tensor own_score;
   at::Tensor score;
   // The costs that depend on exactly the path's draws, averaged down to `plates`.
   at::Tensor cost;
@@ -100,6 +102,11 @@ class Tree {
 
   void add(const CostRecord& cost) {
     Branch& branch = branches_[find(Cursor(cost.dependence))];
+    for (const Plate& plate : plates_of(cost.value)) {
+      TORCH_CHECK(branch.plates.relative(plate) == nullptr, "surrogate: the cost '", cost.name,
+                  "' depends on a draw that was scored on an earlier step of the beam search '",
+                  plate.name(), "'; make that draw with StochasticBeamSearch or Pathwise too");
+    }
     accumulate(branch.cost, mean_except(cost.value, branch.plates));
   }
 
@@ -126,9 +133,15 @@ class Tree {
         accumulate(total, differentiable ? branch.cost : branch.cost.detach());
       }
       if (branch.parent > 0) {
-        accumulate(beyond[branch.parent], mean_except(total, branches_[branch.parent].plates));
+        const bool scored = differentiable && branch.own_score.defined();
+        accumulate(beyond[branch.parent],
+                   mean_except(scored ? branch.own_score.exp().mul(total) : total,
+                               branches_[branch.parent].plates));
       }
-      if (!(*draws_)[branch.draw].correction) continue;
+      const DrawRecord& draw = (*draws_)[branch.draw];
+      if (!draw.correction) continue;
+      const at::AutoGradMode own_mode(draw.differentiates_credits && at::GradMode::is_enabled());
+      if (differentiable && !draw.differentiates_credits) total = total.detach();
       std::vector<Credit>& own = credits[branch.draw];
       auto credit = std::ranges::find(own, branch.mixed, &Credit::mixed);
       if (credit == own.end()) credit = own.insert(credit, {.mixed = branch.mixed});
@@ -170,7 +183,10 @@ class Tree {
       branch.own_plates = branch.own_plates.without(plate);
     }
     branch.plates.add(branch.own_plates, "surrogate");
-    if (draw.log_prob.defined()) accumulate(branch.score, score_of(draw.log_prob, branch.mixed));
+    if (draw.log_prob.defined()) {
+      branch.own_score = score_of(draw.log_prob, branch.mixed);
+      accumulate(branch.score, branch.own_score);
+    }
     branches_.push_back(std::move(branch));
     return branches_.size() - 1;
   }
@@ -181,27 +197,43 @@ class Tree {
   absl::flat_hash_map<Cursor, size_t> known_;
 };
 
+at::Tensor add_up(std::vector<at::Tensor> terms) {
+  for (at::Tensor& term : terms) term = stacked_of(mean_except(term, {}));
+  if (terms.empty()) return at::zeros({});
+  return terms.size() == 1 ? terms[0] : at::stack(terms).sum();
+}
+
+[[noreturn]] void report_non_finite(const std::vector<CostRecord>& costs) {
+  for (const CostRecord& cost : costs) {
+    TORCH_CHECK(always_in(stacked_of(cost.value), kFinite), "surrogate: the cost '", cost.name,
+                "' is NaN or infinite for some sample; look at it with unwrap()");
+  }
+  TORCH_CHECK(false, "surrogate: each cost is finite, but their total overflows, or a draw's ",
+              "log-probability or weight is not finite; look at the draws' parameters");
+}
+
 }  // namespace
 
 at::Tensor build_surrogate(const std::vector<DrawRecord>& draws,
                            const std::vector<CostRecord>& costs) {
   Tree tree(draws);
   for (const CostRecord& cost : costs) tree.add(cost);
-  std::vector<at::Tensor> terms = tree.terms();
-
-  if (std::ranges::any_of(draws, [](const DrawRecord& draw) { return bool(draw.correction); })) {
-    const std::vector<std::vector<Credit>> credits = tree.credits();
-    for (size_t i = 0; i < draws.size(); ++i) {
-      at::Tensor term = draws[i].correction ? draws[i].correction(credits[i]) : at::Tensor();
-      if (!term.defined()) continue;
-      TORCH_CHECK(term.dim() == 0, "surrogate: an estimator's correction must be one scalar for ",
-                  "each sample, but has the shape ", term.sizes());
-      terms.push_back(std::move(term));
-    }
+  at::Tensor total = add_up(tree.terms());
+  // Before the corrections, so that no estimator learns from it.
+  if (!always_in(total, kFinite)) report_non_finite(costs);
+  if (std::ranges::none_of(draws, [](const DrawRecord& draw) { return bool(draw.correction); })) {
+    return total;
   }
-  for (at::Tensor& term : terms) term = stacked_of(mean_except(term, {}));
-  if (terms.empty()) return at::zeros({});
-  return terms.size() == 1 ? terms[0] : at::stack(terms).sum();
+  const std::vector<std::vector<Credit>> credits = tree.credits();
+  std::vector<at::Tensor> terms;
+  for (size_t i = 0; i < draws.size(); ++i) {
+    at::Tensor term = draws[i].correction ? draws[i].correction(credits[i]) : at::Tensor();
+    if (!term.defined()) continue;
+    TORCH_CHECK(term.dim() == 0, "surrogate: the correction of the draw '", draws[i].name,
+                "' must be one scalar for each sample, but has the shape ", term.sizes());
+    terms.push_back(std::move(term));
+  }
+  return terms.empty() ? total : total.add(add_up(std::move(terms)).to(total.options()));
 }
 
 }  // namespace aleator::internal

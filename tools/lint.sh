@@ -24,6 +24,7 @@ find_files shell dev .ci/run '*.sh'
 if [[ ${1:-} == --fix ]]; then
   "$bin/clang-format" -i "${cpp[@]}"
   "$bin/buildifier" "${starlark[@]}"
+  "$bin/ruff" check --quiet --select I,RUF022 --fix .
   exec "$bin/ruff" format --quiet .
 fi
 

@@ -43,7 +43,7 @@ class WeakMap {
     Value value{};
   };
 
-  void keep(Entry entry) {
+  void keep(Entry&& entry) {
     if (older_.size() >= sweep_at_) {
       absl::erase_if(older_, [](const auto& pair) { return pair.second.object.expired(); });
       sweep_at_ = 2 * older_.size() + kSlack;

@@ -1,4 +1,9 @@
-package(default_visibility = ["//tests:__subpackages__"])
+load("//tools:library.bzl", "bundled")
+
+package(default_visibility = [
+    "//examples:__pkg__",
+    "//tests:__subpackages__",
+])
 
 exports_files(["digits.idx.gz"])
 
@@ -13,6 +18,7 @@ cc_library(
         "pictures.h",
     ],
     deps = [
+        "//examples/support:chart",
         "@sdk//:absl_strings",
         "@sdk//:libtorch",
         "@sdk//:png",
@@ -22,14 +28,21 @@ cc_library(
 
 cc_binary(
     name = "train",
-    srcs = [
-        "model.cc",
+    srcs = bundled(
+        name = "train",
+        srcs = [
+            "estimators.cc",
+            "model.cc",
+            "train.cc",
+        ],
+    ) + [
+        "estimators.h",
         "model.h",
-        "train.cc",
     ],
     data = ["digits.idx.gz"],
     deps = [
         ":files",
+        ":train_sources",
         "//:aleator",
         "@sdk//:absl_flags",
         "@sdk//:absl_strings",

@@ -38,6 +38,17 @@ void Vae::add_costs(al::Graph& graph, const at::Tensor& images, const al::Estima
   graph.add_cost("kl", al::kl_divergence(q, prior).sum());
 }
 
+void Vae::add_bound(al::Graph& graph, const at::Tensor& images, const al::Estimator& estimator) {
+  const at::Tensor image = al::independent(images, 0, "data");
+  const auto q = posterior(image);
+  const auto prior = al::OneHotCategorical::from_logits(at::zeros(classes_));
+  const at::Tensor code = graph.sample("code", q, estimator);
+  const at::Tensor log_weight =
+      likelihood(code).log_prob(image).sum() + (prior.log_prob(code) - q.log_prob(code)).sum();
+  const al::Plate samples = al::plates(code).back();
+  graph.add_cost("bound", std::log(samples.size()) - al::logsumexp(log_weight, samples));
+}
+
 at::Tensor Vae::reconstruct(const at::Tensor& images) {
   const at::Tensor image = al::independent(images, 0, "data");
   return al::unwrap(likelihood(posterior(image).sample()).mean());

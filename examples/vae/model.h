@@ -16,6 +16,12 @@ class Vae : public torch::nn::Module {
   void add_costs(aleator::Graph& graph, const at::Tensor& images,
                  const aleator::Estimator& estimator);
 
+  // Likewise for the importance-weighted bound, over the estimator's samples.
+  void add_bound(aleator::Graph& graph, const at::Tensor& images,
+                 const aleator::Estimator& estimator);
+
+  std::vector<at::Tensor> encoder_parameters() const { return encoder_->parameters(); }
+
   // The decoder's mean for one draw of each image's code.
   at::Tensor reconstruct(const at::Tensor& images);
 

@@ -8,18 +8,19 @@
 
 #include <iostream>
 
+#include "examples/vae/estimators.h"
 #include "examples/vae/idx.h"
 #include "examples/vae/model.h"
 #include "examples/vae/pictures.h"
 
-ABSL_FLAG(std::string, estimator, "leave_one_out",
-          "leave_one_out, moving_average or no_baseline (the score function), or enumerate");
-ABSL_FLAG(int64_t, samples, 4, "draws of the code for each image; enumerate takes every code");
+ABSL_FLAG(std::string, estimator, "leave_one_out", "one of " + vae::estimator_names());
+ABSL_FLAG(int64_t, samples, 4, "the estimator's samples of the code for each image");
+ABSL_FLAG(std::optional<int64_t>, classes, std::nullopt,
+          "of each variable in the code; by default 8, or 2 with arm and disarm");
 ABSL_FLAG(std::optional<int64_t>, epochs, std::nullopt,
           "passes over the data; by default, enough for 3,000 steps");
-ABSL_FLAG(
-    std::optional<int64_t>, latents, std::nullopt,
-    "categorical variables in the code, of 8 classes each; by default 6, or 2 with enumerate");
+ABSL_FLAG(std::optional<int64_t>, latents, std::nullopt,
+          "categorical variables in the code; by default 6, or 2 with enumerate");
 ABSL_FLAG(uint64_t, seed, 0, "the random seed");
 ABSL_FLAG(std::string, output, "out", "the folder for the pictures");
 ABSL_FLAG(std::string, data, "",
@@ -31,7 +32,6 @@ namespace {
 namespace al = aleator;
 
 constexpr int64_t kBatch = 50;
-constexpr int64_t kClasses = 8;
 
 int64_t in_range(const char* flag, int64_t value, int64_t most) {
   TORCH_CHECK(value >= 1 && value <= most, "--", flag, " must be from 1 to ", most, ", but is ",
@@ -39,16 +39,24 @@ int64_t in_range(const char* flag, int64_t value, int64_t most) {
   return value;
 }
 
-std::unique_ptr<al::Estimator> make_estimator(const std::string& name, int64_t samples) {
-  if (name == "enumerate") return std::make_unique<al::Enumerate>();
-  const std::map<std::string, al::Baseline> baselines = {{"leave_one_out", al::LeaveOneOut()},
-                                                         {"moving_average", al::MovingAverage()},
-                                                         {"no_baseline", al::NoBaseline()}};
-  TORCH_CHECK(baselines.contains(name), "--estimator must be leave_one_out, moving_average, ",
-              "no_baseline or enumerate, but is '", name, "'");
-  TORCH_CHECK(name != "leave_one_out" || samples > 1,
-              "--estimator leave_one_out needs --samples 2 or more");
-  return std::make_unique<al::ScoreFunction>(samples, baselines.at(name));
+void add_objective(Vae& model, al::Graph& graph, const at::Tensor& images,
+                   const al::Estimator& estimator) {
+  if (dynamic_cast<const al::Vimco*>(&estimator) != nullptr) {
+    model.add_bound(graph, images, estimator);
+  } else {
+    model.add_costs(graph, images, estimator);
+  }
+}
+
+// Summed over the encoder's parameters.
+double gradient_variance(Vae& model, const at::Tensor& images, const al::Candidate& candidate) {
+  const auto one_batch = [&](al::Graph& graph, const al::Estimator& estimator) {
+    add_objective(model, graph, images, estimator);
+  };
+  // The variance needs no reference, and any will do.
+  const std::vector<at::Tensor> parameters = model.encoder_parameters();
+  const al::CheckOptions options{.runs = 50, .warmup = 0, .reference = parameters};
+  return al::check_estimators(one_batch, parameters, {candidate}, options).checks[0].variance;
 }
 
 // Bazel puts a program's data files beside it.
@@ -74,7 +82,7 @@ double train_epoch(Vae& model, torch::optim::Optimizer& optimiser, const at::Ten
   double total = 0;
   for (const at::Tensor& rows : at::randperm(images.size(0)).split(kBatch)) {
     al::Graph graph;
-    model.add_costs(graph, images.index_select(0, rows).to(at::kFloat), estimator);
+    add_objective(model, graph, images.index_select(0, rows).to(at::kFloat), estimator);
     optimiser.zero_grad();
     total -= graph.backward().item<double>() * static_cast<double>(rows.size(0));
     optimiser.step();
@@ -95,11 +103,13 @@ double evaluate(Vae& model, const at::Tensor& images) {
 
 void run() {
   const std::string name = absl::GetFlag(FLAGS_estimator);
-  const auto estimator =
+  const std::shared_ptr<const al::Estimator> estimator =
       make_estimator(name, in_range("samples", absl::GetFlag(FLAGS_samples), 1000));
   const bool exact = name == "enumerate";
   const int64_t latents =
       in_range("latents", absl::GetFlag(FLAGS_latents).value_or(exact ? 2 : 6), exact ? 4 : 100);
+  const int64_t classes = in_range(
+      "classes", absl::GetFlag(FLAGS_classes).value_or(name.ends_with("arm") ? 2 : 8), 100);
   const std::string data = absl::GetFlag(FLAGS_data);
   const at::Tensor images = read_idx_images(data.empty() ? bundled_digits() : data);
   TORCH_CHECK(images.size(0) >= 2, "'", data,
@@ -116,7 +126,7 @@ void run() {
   prepare_folder(output);
 
   torch::manual_seed(absl::GetFlag(FLAGS_seed));
-  Vae model(rows.size(1), latents, kClasses);
+  Vae model(rows.size(1), latents, classes);
   torch::optim::Adam optimiser(model.parameters(), 2e-3);
   absl::PrintF("Training on %d images of %dx%d pixels with %s; %d are held out.\n", count,
                images.size(1), images.size(2), name, held_out.size(0));
@@ -129,6 +139,9 @@ void run() {
                  curve.back().held_out_elbo);
     std::fflush(stdout);
   }
+
+  absl::PrintF("Variance of the encoder's gradient on one batch: %.3g\n",
+               gradient_variance(model, training.slice(0, 0, kBatch).to(at::kFloat), estimator));
 
   const at::NoGradGuard no_grad;
   const at::Tensor shown = held_out.slice(0, 0, 12).to(at::kFloat);

@@ -1,6 +1,7 @@
 """Python's way of passing tensors to and from functions, and C++'s."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 
@@ -15,7 +16,7 @@ def as_list(given: object, operation: str, role: str) -> list[torch.Tensor]:
                 f"{operation}: {role} must be a tensor, or a tuple or list of them, but there is a "
                 f"{type(tensor).__name__}; convert it with torch.as_tensor"
             )
-    return tensors
+    return cast(list[torch.Tensor], tensors)
 
 
 def as_result(tensors: list[torch.Tensor]) -> Tensors:

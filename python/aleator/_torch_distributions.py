@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.distributions import Dirichlet, Distribution, Transform
@@ -55,15 +55,34 @@ def has_moving_support(distribution: Distribution) -> bool:
     return torch.is_grad_enabled() and any(end.requires_grad for end in tensors_in(supports))
 
 
-def prob(distribution: Distribution, value: torch.Tensor) -> torch.Tensor:
-    """Exact at probabilities of 0 and 1, which torch's `log_prob` clamps."""
-    for name in ("Bernoulli", "Categorical", "OneHotCategorical"):
-        same_density = type(distribution).log_prob is getattr(torch.distributions, name).log_prob
+def support_kind(distribution: Distribution) -> str:
+    support = _support(distribution)
+    if distribution.has_enumerate_support or getattr(support, "is_discrete", False):
+        return "discrete"
+    while isinstance(support, torch.distributions.constraints.independent):
+        support = support.base_constraint
+    return "real" if support is torch.distributions.constraints.real else "bounded"
+
+
+def equivalent(distribution: Any) -> Distribution | distributions.Distribution | None:
+    """Aleator's twin of it, which is exact where torch clamps a probability of 0; or its base."""
+
+    def is_a(name: str) -> bool:
+        family = getattr(torch.distributions, name)
+        return isinstance(distribution, family) and type(distribution).log_prob is family.log_prob
+
+    if is_a("Independent"):
+        return cast(Distribution, distribution.base_dist)
+    if is_a("Normal"):
+        return distributions.Normal(distribution.loc, distribution.scale, validate_args=False)
+    if is_a("Poisson"):
+        return distributions.Poisson(distribution.rate, validate_args=False)
+    for name in filter(is_a, ("Bernoulli", "Categorical", "OneHotCategorical")):
         given = vars(getattr(distribution, "_categorical", distribution))
-        if same_density and given["_param"] is given.get("probs"):
-            exact: distributions.Distribution = getattr(distributions, name)(probs=given["probs"])
-            return exact.prob(value)
-    return log_prob(distribution, value).exp()
+        form = "probs" if given["_param"] is given.get("probs") else "logits"
+        twin = getattr(distributions, name)(**{form: given[form]})
+        return cast(distributions.Distribution, twin)
+    return None
 
 
 def _for_each_sample(

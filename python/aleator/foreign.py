@@ -51,7 +51,7 @@ class ForeignModule(torch.nn.Module, abc.ABC):
             raise TypeError(f"{type(self).__name__}: a {type(original).__name__} is not callable")
         self.original = original
         self.batching = batching
-        self.name = name or getattr(original, "__name__", type(original).__name__)
+        self.name = name or str(getattr(original, "__name__", type(original).__name__))
         self._foreign = _C.Foreign(self.name, batching)
         self._given = dict(parameters or {})
         self._exposed = {path: self._expose(path, array) for path, array in self.arrays().items()}

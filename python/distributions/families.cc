@@ -18,7 +18,7 @@ class Binding {
 
   // `make` takes Arguments, and `keywords` name them.
   template <class... Arguments, class Make, class... Keywords>
-  Binding& init_by(Make make, const Keywords&... keywords) {
+  Binding& init_by(const Make& make, const Keywords&... keywords) {
     const auto construct = [make](Arguments... arguments, std::optional<bool> validate_args) {
       const NoValidation if_asked(!validate_args.value_or(true));
       auto made = std::make_shared<Family>(make(arguments...));

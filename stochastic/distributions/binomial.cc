@@ -44,7 +44,7 @@ at::Tensor Binomial::log_prob(const at::Tensor& value) const {
 
 // As a polynomial, which keeps its derivatives at probabilities of 0 and 1.
 at::Tensor Binomial::prob(const at::Tensor& value) const {
-  const at::Tensor usual = Family::prob(value);
+  at::Tensor usual = Family::prob(value);
   if (chance_.is_logit()) return usual;
   const at::Tensor k = wide(value);
   const at::Tensor n = wide(given(1));

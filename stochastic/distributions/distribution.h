@@ -79,6 +79,10 @@ class Distribution {
   // Whether the ends of the support depend on a tensor that requires grad, as a Uniform's can.
   virtual bool has_moving_support() const { return false; }
 
+  // A plainer distribution with the same draws and the same probability of a whole draw, for
+  // estimators that need to know the family; or null. It lives as long as this one.
+  virtual const Distribution* equivalent() const { return nullptr; }
+
   // What the two `..._with_log_prob` are made of. Override it if rounding can spoil a draw's
   // log-probability. The function may refer to this distribution.
   struct ScoredDraw {

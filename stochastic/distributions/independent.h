@@ -20,6 +20,7 @@ class Independent final : public Distribution {
   }
   SupportKind support_kind() const override { return base_->support_kind(); }
   bool has_moving_support() const override { return base_->has_moving_support(); }
+  const Distribution* equivalent() const override { return &*base_; }
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
                          bool differentiable) const override;
 

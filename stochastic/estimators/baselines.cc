@@ -1,10 +1,7 @@
 #include "aleator/stochastic/estimators/baselines.h"
 
+#include <ATen/ops/full.h>
 #include <ATen/ops/scalar_tensor.h>
-
-#include <cmath>
-#include <map>
-#include <mutex>
 
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/stacking.h"
@@ -55,48 +52,23 @@ Baseline::Estimate leave_one_out(const Site& site, const std::optional<Plate>& s
   };
 }
 
-class Averages {
- public:
-  using Key = std::pair<std::string, int64_t>;
-
-  explicit Averages(double decay) : decay_(decay) {}
-
-  double get(const Key& key) {
-    const std::lock_guard lock(mutex_);
-    const auto found = averages_.find(key);
-    return found == averages_.end() ? 0 : found->second;
-  }
-
-  void update(const Key& key, double cost) {
-    // One bad step must not spoil every later one.
-    if (!std::isfinite(cost)) return;
-    const std::lock_guard lock(mutex_);
-    double& average = averages_.try_emplace(key, cost).first->second;
-    average = decay_ * average + (1 - decay_) * cost;
-  }
-
- private:
-  double decay_;
-  std::mutex mutex_;
-  std::map<Key, double> averages_;
-};
-
-Baseline::Prepare moving_average(double decay) {
+Baseline::Prepare moving_average(double decay, const EstimatorState& state) {
   TORCH_CHECK(decay >= 0 && decay < 1, "MovingAverage: decay must lie in [0, 1), but is ", decay);
-  return [averages = std::make_shared<Averages>(decay)](const Site& site,
-                                                        const std::optional<Plate>& /*samples*/) {
-    Averages::Key key(site.name(), site.occurrence());
+  return [decay, state](const Site& site, const std::optional<Plate>& /*samples*/) {
+    const EstimatorState::Slot slot = state.slot(site, 1);
     // Read now and updated once, so that a second `surrogate()` does not see this step's cost.
-    const double average = averages->get(key);
-    return [averages, key = std::move(key), average,
-            updated = false](c10::ArrayRef<Credit> credits) mutable {
+    const at::Tensor known = slot.get();
+    const double average = known.defined() ? known.item<double>() : 0;
+    return [decay, slot, average, updated = false](c10::ArrayRef<Credit> credits) mutable {
       if (!std::exchange(updated, true)) {
         double cost = 0;
         for (const Credit& credit : credits) {
           const at::Tensor mean = internal::mean_except(credit.cost, {});
           cost += scale_of(credit) * internal::stacked_of(mean).item<double>();
         }
-        averages->update(key, cost);
+        const at::Tensor now = slot.get();
+        if (now.defined()) cost = decay * now.item<double>() + (1 - decay) * cost;
+        slot.set(at::full(1, cost, at::kDouble));
       }
       return at::scalar_tensor(average, at::kDouble);
     };
@@ -120,6 +92,22 @@ LeaveOneOut::LeaveOneOut()
         return leave_one_out(site, samples, /*required=*/true);
       }) {}
 
-MovingAverage::MovingAverage(double decay) : Baseline(moving_average(decay)) {}
+MovingAverage::MovingAverage(double decay, const EstimatorState& state)
+    : Baseline(moving_average(decay, state), state) {}
+
+at::Tensor internal::total_cost(c10::ArrayRef<Credit> credits, const PlateSet& plates) {
+  at::Tensor total = at::scalar_tensor(0, at::kDouble);
+  for (const Credit& credit : credits) {
+    at::Tensor stacked = stacked_of(credit.cost);
+    PlateSet kept = plates_of(credit.cost);
+    for (const Plate& plate : plates_of(credit.cost)) {
+      if (plates.contains(plate)) continue;
+      stacked = stacked.mean(kept.position(plate));
+      kept = kept.without(plate);
+    }
+    total = total.add(Tracked::make(stacked, kept, {}), scale_of(credit));
+  }
+  return total;
+}
 
 }  // namespace aleator

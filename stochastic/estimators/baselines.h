@@ -9,7 +9,8 @@ namespace aleator {
 // A handle: copies share any state, and the subclasses add only constructors.
 class Baseline {
  public:
-  // Returns the baseline of each sample, without a gradient; or an undefined tensor for none.
+  // Returns the baseline of each sample, or an undefined tensor for none. One that requires grad is
+  // given the gradient of its squared error.
   using Estimate = std::function<at::Tensor(c10::ArrayRef<Credit>)>;
   // Called as the draw is made, with its plate of samples. May return null for no baseline.
   using Prepare = std::function<Estimate(const Site&, const std::optional<Plate>&)>;
@@ -21,11 +22,14 @@ class Baseline {
     return prepare_(site, samples);
   }
 
- protected:
-  explicit Baseline(Prepare prepare) : prepare_(std::move(prepare)) {}
+  const EstimatorState& state() const { return state_; }
+
+  explicit Baseline(Prepare prepare, EstimatorState state = {})
+      : prepare_(std::move(prepare)), state_(std::move(state)) {}
 
  private:
   Prepare prepare_;
+  EstimatorState state_;
 };
 
 class NoBaseline final : public Baseline {
@@ -51,8 +55,19 @@ class MovingAverage final : public Baseline {
   };
 
   MovingAverage() : MovingAverage(Options()) {}
-  explicit MovingAverage(double decay);
+  explicit MovingAverage(double decay) : MovingAverage(decay, EstimatorState("MovingAverage")) {}
   explicit MovingAverage(Options options) : MovingAverage(options.decay) {}
+
+ private:
+  MovingAverage(double decay, const EstimatorState& state);
 };
+
+namespace internal {
+
+// What the score of one sample is multiplied by: the credits added up, on no plates but `plates`.
+// Without any, 0.
+at::Tensor total_cost(c10::ArrayRef<Credit> credits, const PlateSet& plates);
+
+}  // namespace internal
 
 }  // namespace aleator

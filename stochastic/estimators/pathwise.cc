@@ -2,9 +2,8 @@
 
 namespace aleator {
 
-Pathwise::Pathwise(int64_t samples) : samples_(samples) {
-  TORCH_CHECK(samples > 0, "Pathwise: samples must be at least 1, but is ", samples);
-}
+Pathwise::Pathwise(int64_t samples)
+    : samples_(internal::at_least(1, "Pathwise", "samples", samples)) {}
 
 Draw Pathwise::draw(const Site& site) const {
   TORCH_CHECK(fits(site.distribution()), "sample '", site.name(),

@@ -1,7 +1,7 @@
 // The reparameterisation estimator: the gradient flows through the draw itself.
 //
-// It is unbiased only if the costs are continuous in the draw. A step such as `z > 0` contributes
-// nothing to it: use `ScoreFunction` for such a draw.
+// It is unbiased only if the costs are continuous in the draw. A cost that the draw reaches only
+// through steps, such as `z > 0`, throws; a step beside a smooth path goes unnoticed.
 //
 // Kingma and Welling, "Auto-Encoding Variational Bayes", 2014.
 #pragma once

@@ -1,18 +1,23 @@
 #include "aleator/stochastic/estimators/score_function.h"
 
 #include "aleator/wrapper/tracked/tracked.h"
+#include "aleator/wrapper/tracked/tracked_impl.h"
 
 namespace aleator {
 
 ScoreFunction::ScoreFunction(int64_t samples, Baseline baseline)
-    : samples_(samples), baseline_(std::move(baseline)) {
-  TORCH_CHECK(samples > 0, "ScoreFunction: samples must be at least 1, but is ", samples);
+    : Estimator(baseline.state()),
+      samples_(internal::at_least(1, "ScoreFunction", "samples", samples)),
+      baseline_(std::move(baseline)) {}
+
+void internal::check_fixed_support(const Site& site, std::string_view estimator) {
+  TORCH_CHECK(!site.distribution().has_moving_support(), "sample '", site.name(), "': ", estimator,
+              " would be biased, because the support of this ", site.distribution().name(),
+              " moves with its parameters; use Pathwise");
 }
 
 Draw ScoreFunction::draw(const Site& site) const {
-  TORCH_CHECK(!site.distribution().has_moving_support(), "sample '", site.name(),
-              "': ScoreFunction would be biased, because the support of this ",
-              site.distribution().name(), " moves with its parameters; use Pathwise");
+  internal::check_fixed_support(site, "ScoreFunction");
   const std::optional<Plate> samples = site.sample_plate(samples_);
   Baseline::Estimate estimate = baseline_.prepare(site, samples);
   const auto [value, log_prob] = site.sample_with_log_prob(samples);
@@ -25,7 +30,11 @@ Draw ScoreFunction::draw(const Site& site) const {
   draw.correction = [estimate = std::move(estimate), log_prob](c10::ArrayRef<Credit> credits) {
     at::Tensor baseline = estimate(credits);
     if (!baseline.defined()) return baseline;
-    return log_prob.sub(log_prob.detach()).expm1().mul(baseline.to(log_prob.options()).neg());
+    at::Tensor term =
+        log_prob.sub(log_prob.detach()).expm1().mul(baseline.detach().to(log_prob.options()).neg());
+    if (!baseline.requires_grad()) return term;
+    const at::Tensor cost = internal::total_cost(credits, internal::plates_of(log_prob));
+    return term.add(gradient_only(baseline.sub(cost).square()));
   };
   return draw;
 }

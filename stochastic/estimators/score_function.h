@@ -29,4 +29,8 @@ class ScoreFunction final : public Estimator {
   Baseline baseline_;
 };
 
+namespace internal {
+void check_fixed_support(const Site& site, std::string_view estimator);
+}
+
 }  // namespace aleator

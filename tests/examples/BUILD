@@ -5,7 +5,11 @@ aleator_test(
     srcs = ["examples_test.cc"],
     data = [
         "//examples:foreign",
+        "//examples:own_estimator",
+        "//examples:policy_gradient",
         "//examples:replay",
+        "//examples:sequences",
+        "//examples:three_coins",
         "//examples:trace",
         "//examples:units",
         "//examples/vae:digits.idx.gz",

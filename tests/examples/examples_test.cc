@@ -56,6 +56,49 @@ TEST(Examples, Units) {
   EXPECT_EQ(run("examples/units").output, "18 m^2\ncannot add m^2 and m^1\n");
 }
 
+// The number after `label`.
+double figure(const std::string& text, const std::string& label) {
+  const size_t place = text.rfind(label);
+  return place == std::string::npos ? std::nan("") : std::atof(text.c_str() + place + label.size());
+}
+
+TEST(Examples, ThreeCoins) {
+  const Outcome outcome = run("examples/three_coins '" + scratch("coins.svg") + "'");
+  EXPECT_NEAR(figure(outcome.output, "leave-one-out, 2:") / 0.00038102, 1, 0.1);
+  EXPECT_GT(figure(outcome.output, "unordered set, 7:"), 0);
+  EXPECT_EQ(figure(outcome.output, "unordered set, 8:"), 0);
+  EXPECT_THAT(contents(scratch("coins.svg")), HasSubstr(">unordered set</text>"));
+}
+
+TEST(Examples, PolicyGradient) {
+  const std::string output = run("examples/policy_gradient").output;
+  EXPECT_GT(figure(output, "episodes 1 to 100:"), 8) << output;
+  // With the best policy it is 4 / 0.8, less than any episode but for the wind.
+  EXPECT_LT(figure(output, "episodes 501 to 600:"), 6) << output;
+}
+
+TEST(Examples, Sequences) {
+  EXPECT_THAT(run("examples/sequences").output, HasSubstr("likeliest: cab."));
+}
+
+TEST(Examples, OwnEstimator) {
+  EXPECT_THAT(run("examples/own_estimator").output,
+              ::testing::ContainsRegex("SelfCritic +unbiased"));
+}
+
+TEST(Examples, TheVaeLearnsWithEveryEstimator) {
+  const std::string refusal = demo("--estimator none").output;
+  const std::string list = refusal.substr(refusal.find("one of ") + 7);
+  std::istringstream names(list.substr(0, list.find(';')));
+  int count = 0;
+  for (std::string name; std::getline(names >> std::ws, name, ','); ++count) {
+    const Outcome outcome = demo("--epochs 2 --estimator " + name);
+    // Before training, 64 log(1/2) = -44.
+    EXPECT_GT(figure(outcome.output, "Held-out ELBO:"), -30) << outcome.output;
+  }
+  EXPECT_EQ(count, 23);
+}
+
 TEST(Examples, Trace) {
   const Outcome outcome = run("examples/trace '" + scratch("views") + "'");
   EXPECT_EQ(outcome.status, 0);

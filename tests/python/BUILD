@@ -6,6 +6,7 @@
         args = ["$(location %s)" % file],
         data = glob(["*.py"]) + [
             "//docs:pages",
+            "//examples:python",
             "//python:package",
             "//tests/dispatch/trace:program_v1.safetensors",
         ],

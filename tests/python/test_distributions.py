@@ -17,7 +17,7 @@ PROBS = [[0.2, 0.5, 0.3], [0.6, 0.1, 0.3]]
 LOC, SCALE, SHAPE = [0.5, -1.0], [1.5, 0.7], [2.5, 4.2]
 COVARIANCE = [[2.0, 0.6], [0.6, 1.0]]
 
-# Keywords, each with a batch of two; and SciPy's namesake, of the first member's arguments in order.
+# Keywords, each with a batch of two; and SciPy's namesake, of the first member's arguments.
 FAMILIES = {
     "Bernoulli": ({"probs": [0.3, 0.8]}, stats.bernoulli),
     "Beta": ({"concentration1": SHAPE, "concentration0": [1.5, 3.0]}, stats.beta),

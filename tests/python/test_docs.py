@@ -20,7 +20,17 @@ def test_python_page():
     assert run("python.md")[1]["loss"] < 0.75
 
 
-@pytest.mark.parametrize("page", ["distributions.md", "foreign.md", "programs.md", "tracing.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "distributions.md",
+        "estimators.md",
+        "foreign.md",
+        "operators.md",
+        "programs.md",
+        "tracing.md",
+    ],
+)
 def test_pages_that_check_themselves(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "\nassert " in run(page)[0]

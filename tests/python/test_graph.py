@@ -123,7 +123,7 @@ def test_any_torch_distribution(name):
     graph = al.Graph()
     distribution = make(al.independent(copies, 0, "runs"))
     if name in ("GeneralizedPareto", "Uniform"):
-        with pytest.raises(RuntimeError, match="support .* moves"):
+        with pytest.raises(RuntimeError, match=r"support .* moves"):
             graph.sample("z", distribution, al.ScoreFunction())
         z = graph.sample("z", distribution, al.Pathwise(2))
     else:

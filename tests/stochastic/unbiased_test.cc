@@ -238,7 +238,6 @@ struct FromFairCoin : Estimator {
 
 // Owns a parameter, and trains it with a term of value 0.
 struct LearnedConstant : Estimator {
-  std::vector<Tensor> parameters() const override { return {guess}; }
   Draw draw(const Site& site) const override {
     const Tensor value = site.sample({});
     const Tensor log_prob = site.log_prob(value);
@@ -269,7 +268,7 @@ TEST(Unbiased, EstimatorsOfTheUsersOwn) {
   const Tensor z = graph.sample("z", Bernoulli::from_logits(leaf(0)), learned);
   graph.add_cost("cost", z * 0 + 5);
   EXPECT_TRUE(close(graph.backward(), scalar(5)));
-  EXPECT_TRUE(close(learned.parameters()[0].grad(), scalar(2 * (1 - 5))));
+  EXPECT_TRUE(close(learned.guess.grad(), scalar(2 * (1 - 5))));
 }
 
 }  // namespace

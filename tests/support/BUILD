@@ -7,8 +7,8 @@ cc_library(
     name = "support",
     testonly = True,
     srcs = bundled(
-        "support",
-        glob(["*.cc"]),
+        name = "support",
+        srcs = glob(["*.cc"]),
     ),
     hdrs = glob(["*.h"]),
     copts = UNOPTIMISED,

@@ -123,7 +123,7 @@ TEST(ForeignModule, CarriesPlatesAndTagsUnderEveryBatching) {
     EXPECT_EQ(module.calls, batching == Batching::kLoop ? 6 : 1);
     EXPECT_TRUE(close(module({all})[0], all.cumsum(-1) * 2));
   }
-  EXPECT_TRUE(fails([] { RunningSums(Batching::kFold)({scalar(1)}); }, {"sums", "fold"}));
+  EXPECT_TRUE(fails([] { RunningSums{Batching::kFold}({scalar(1)}); }, {"sums", "fold"}));
 }
 
 TEST(ForeignModule, SharesMemoryExceptWhereAWriteWouldReachAnInput) {

@@ -146,6 +146,9 @@ void Tracked::adopt_custom_function() {
   bridge_for(*output.function)->plates.add(plates_, kOperation);
   at::Tensor stacked = inner_unchecked().tensor_data();
   torch::autograd::create_gradient_edge(stacked, c10::make_intrusive<Hide>(output, plates_));
+  // Its forward ran with gradients off.
+  Paths& paths = dependence_.paths();
+  paths.add({.attached = std::exchange(paths.detached, {})});
   become(std::move(stacked), plates_);
 }
 

@@ -60,6 +60,49 @@ std::vector<std::string> labels_of(const SourceList& sources) {
   return {labels.begin(), labels.end()};
 }
 
+void Paths::add(const Paths& other) {
+  if (other.attached) attached = unite(attached, other.attached);
+  if (other.cut) cut = unite(cut, other.cut);
+  if (other.detached) detached = unite(detached, other.detached);
+}
+
+void Paths::cut_all() { cut = unite(cut, std::exchange(attached, {})); }
+
+void Paths::detach_all() { *this = {.detached = unite(detached, unite(attached, cut))}; }
+
+void Paths::end() {
+  cut = lost();
+  attached = {};
+}
+
+SourceList Paths::lost() const {
+  if (!attached) return cut;
+  c10::SmallVector<const SourceCell*, 4> missing;
+  const SourceCell* known = attached.get();
+  for (const SourceCell* cell = cut.get(); cell != nullptr; cell = cell->rest.get()) {
+    while (known != nullptr && known->source->id > cell->source->id) known = known->rest.get();
+    if (known == cell) break;
+    if (known == nullptr || known->source != cell->source) missing.push_back(cell);
+  }
+  SourceList list;
+  for (const SourceCell* cell : std::views::reverse(missing)) {
+    list = c10::make_intrusive<SourceCell>(cell->source, std::move(list));
+  }
+  return list;
+}
+
+void Dependence::attach_newest() {
+  paths_.attached = paths_.attached == sources_->rest
+                        ? sources_
+                        : c10::make_intrusive<SourceCell>(sources_->source, paths_.attached);
+}
+
+Dependence Dependence::without_paths() const {
+  Dependence copy = *this;
+  copy.paths_ = {};
+  return copy;
+}
+
 Dependence::Dependence(std::string label, std::shared_ptr<Observer> owner, size_t index) {
   auto source = c10::make_intrusive<Source>();
   source->id = next_id();
@@ -78,6 +121,7 @@ const Source* Dependence::foreign_source(const Observer* owner) const {
 
 void Dependence::merge(const Dependence& other) {
   sources_ = unite(sources_, other.sources_);
+  paths_.add(other.paths_);
   if (!mixed_) {
     mixed_ = other.mixed_;
   } else if (other.mixed_ && other.mixed_ != mixed_) {

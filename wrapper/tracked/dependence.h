@@ -51,6 +51,28 @@ struct SourceCell : c10::intrusive_ptr_target {
 // Sorted, each once.
 std::vector<std::string> labels_of(const SourceList& sources);
 
+// Note [Paths]
+// A gradient that flows through a draw's value is silently 0 if the value then meets a step, such
+// as a comparison. So a value also knows, of those draws, the ones that it is *attached* to by a
+// differentiable path, and the ones that reach it by a path that was *cut* or deliberately
+// *detached*. The first may be too large and the second too small: no right program is refused.
+struct Paths {
+  SourceList attached;
+  SourceList cut;
+  SourceList detached;
+
+  void add(const Paths& other);
+  // The value went through a step; through a stop-gradient; or was used only for its shape or as a
+  // draw's parameter.
+  void cut_all();
+  void detach_all();
+  void end();
+  // The sources that are cut and not attached.
+  SourceList lost() const;
+
+  friend bool operator==(const Paths&, const Paths&) = default;
+};
+
 class Dependence {
  public:
   struct Mixed {
@@ -72,6 +94,12 @@ class Dependence {
   // A source that belongs to someone other than `owner`, or null.
   const Source* foreign_source(const Observer* owner) const;
 
+  Paths& paths() { return paths_; }
+  const Paths& paths() const { return paths_; }
+  // Records that the gradient flows through the value of the newest source.
+  void attach_newest();
+  Dependence without_paths() const;
+
   void add(const Dependence& other) {
     if (!sources_) {
       *this = other;
@@ -92,6 +120,7 @@ class Dependence {
 
   SourceList sources_;
   std::shared_ptr<const std::vector<Mixed>> mixed_;
+  Paths paths_;
 };
 
 }  // namespace aleator::internal

@@ -1,5 +1,7 @@
 #include "aleator/wrapper/tracked/deterministic.h"
 
+#include <ATen/core/grad_mode.h>
+
 #include "aleator/dispatch/step.h"
 #include "aleator/wrapper/tracked/stacking.h"
 #include "aleator/wrapper/tracked/tracked.h"
@@ -49,6 +51,7 @@ at::Tensor BlackBox::hide(const at::Tensor& result) const {
   // A result can share memory with an argument, or with a buffer that the function reuses.
   const at::Tensor hidden = wrap(result.clone(), {plates_.begin(), plates_.end()});
   Dependence dependence = dependence_;
+  if (!hidden.requires_grad() && at::GradMode::is_enabled()) dependence.paths().cut_all();
   dependence.add(dependence_of(hidden));
   return step.returns(fresh_result(stacked_of(hidden), plates_of(hidden), std::move(dependence)));
 }

@@ -51,6 +51,9 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
   if (first.dim() == rank && last.dim() == rank && first.plates() == last.plates()) {
     return finish(x != nullptr ? x->inner() : a, y != nullptr ? y->inner() : b, first.plates());
   }
+  for (const Plate& plate : last.plates()) {
+    if (first.plates().relative(plate) != nullptr) return {};
+  }
   PlateSet plates = first.plates();
   plates.add(last.plates(), op.operator_name().name);
   return finish(aligned(a, plates, rank), aligned(b, plates, rank), plates);

@@ -3,6 +3,7 @@
 
 #include "aleator/wrapper/tracked/control_flow.h"
 #include "aleator/wrapper/tracked/indexing.h"
+#include "aleator/wrapper/tracked/lines.h"
 #include "aleator/wrapper/tracked/tiers.h"
 #include "aleator/wrapper/tracked/writes.h"
 
@@ -42,6 +43,9 @@ class TrackedType final : public WrapperType {
   TrackedType() : WrapperType("tracked", kPriority) {}
 
   std::optional<Values> handle(const Call& boxed) const override {
+    if (std::optional<Values> followed = with_lines_followed(boxed)) {
+      return handle(Call(boxed.op(), *followed));
+    }
     if (boxed.name() == "aten::broadcast_tensors") return broadcast_tensors(boxed);
     const std::optional<Values> copied = with_scalars_copied(boxed);
     const PlatedCall call(copied ? Call(boxed.op(), *copied) : boxed);

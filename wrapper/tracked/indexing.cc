@@ -49,7 +49,7 @@ bool move_scalars(Values& arguments) {
   if (std::ranges::is_sorted(order)) return false;
   while (dim < self.dim()) order.push_back(dim++);
   arguments[0] = self.permute(order);
-  arguments[1] = std::move(indices);
+  arguments[1] = indices;
   return true;
 }
 

@@ -9,16 +9,41 @@
 #include <ATen/core/Tensor.h>
 #include <c10/util/intrusive_ptr.h>
 
+#include <functional>
 #include <iosfwd>
+#include <memory>
 #include <string>
 
 namespace aleator {
 
 namespace internal {
-class PlateSet;
 // Plates and sources share one clock, so a source can only have plates with smaller ids.
 uint64_t next_id();
+
+// Is shown each tensor that `logsumexp` reduces over a plate.
+using LogsumexpWatcher = std::function<void(const at::Tensor&)>;
+
+struct PlateState : c10::intrusive_ptr_target {
+  ~PlateState() override;
+
+  std::string name;
+  int64_t size = 0;
+  uint64_t id = 0;
+  at::Tensor weights;
+  // Made by `independent` from a name, so the user holds no Plate to tell it from a namesake.
+  bool anonymous = false;
+  // See Note [Lines of plates]. `line` is the id of its first plate.
+  uint64_t line = 0;
+  c10::intrusive_ptr<PlateState> previous;
+  at::Tensor parents;
+  std::weak_ptr<LogsumexpWatcher> watcher;
+};
 }  // namespace internal
+
+class Plate;
+namespace internal {
+PlateState& state_of(const Plate& plate);
+}
 
 class Plate {
  public:
@@ -38,19 +63,11 @@ class Plate {
   friend bool operator==(const Plate& a, const Plate& b) { return a.state_ == b.state_; }
 
  private:
-  friend class internal::PlateSet;
-  friend at::Tensor independent(const at::Tensor& t, int64_t dim, const std::string& name);
-
-  struct State : c10::intrusive_ptr_target {
-    std::string name;
-    int64_t size = 0;
-    uint64_t id = 0;
-    at::Tensor weights;
-    // Made by `independent` from a name, so the user holds no Plate to tell it from a namesake.
-    bool anonymous = false;
-  };
-  c10::intrusive_ptr<State> state_;
+  friend internal::PlateState& internal::state_of(const Plate& plate);
+  c10::intrusive_ptr<internal::PlateState> state_;
 };
+
+inline internal::PlateState& internal::state_of(const Plate& plate) { return *plate.state_; }
 
 // "data (100)".
 std::ostream& operator<<(std::ostream& out, const Plate& plate);

@@ -8,12 +8,16 @@ void PlateSet::add(const Plate& plate, std::string_view operation) {
   if (contains(plate)) return;
   for (const Plate& other : plates_) {
     if (other.name() != plate.name()) continue;
+    TORCH_CHECK(state_of(other).line != state_of(plate).line, operation, ": values from two steps ",
+                "of the beam search '", plate.name(), "' meet where the older cannot follow its ",
+                "beams; write `total = total + x` rather than in place, or move it first with ",
+                "expand(value, the newer plate); and carry no other scored draw across a step");
     TORCH_CHECK(other.size() == plate.size(), operation, ": two plates are named '", plate.name(),
                 "', of sizes ", other.size(), " and ", plate.size(),
                 "; give them different names, or use one Plate for both values");
     TORCH_CHECK(
-        !other.state_->anonymous && !plate.state_->anonymous, operation, ": two plates are named '",
-        plate.name(), "', which would pair every index of one ",
+        !state_of(other).anonymous && !state_of(plate).anonymous, operation,
+        ": two plates are named '", plate.name(), "', which would pair every index of one ",
         "with every index of the other; to pair like with like, make one Plate and pass it ",
         "to each call of independent(); otherwise give them different names");
   }

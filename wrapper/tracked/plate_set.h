@@ -26,6 +26,14 @@ class PlateSet {
   }
   bool contains(const Plate& plate) const { return position(plate) >= 0; }
 
+  // Another plate of the same line, or null. See Note [Lines of plates].
+  const Plate* relative(const Plate& plate) const {
+    const auto* found = std::ranges::find_if(plates_, [&](const Plate& other) {
+      return state_of(other).line == state_of(plate).line && other != plate;
+    });
+    return found == end() ? nullptr : found;
+  }
+
   // Throws, naming `operation`, if a namesake that is already here looks like a mistake.
   void add(const Plate& plate, std::string_view operation);
   void add(const PlateSet& other, std::string_view operation) {

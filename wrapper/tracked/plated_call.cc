@@ -1,8 +1,21 @@
 #include "aleator/wrapper/tracked/plated_call.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <absl/container/flat_hash_set.h>
 
 namespace aleator::internal {
+namespace {
+
+// Whether autograd gives it a derivative that is 0 everywhere. See Note [Paths].
+bool is_step(const Call& call) {
+  static const absl::flat_hash_set<std::string_view> kNames = {
+      "bernoulli", "binomial", "ceil",  "fix", "floor", "floor_divide", "heaviside",
+      "normal",    "poisson",  "round", "sgn", "sign",  "trunc"};
+  const c10::IValue* rounding = argument_named(call, "rounding_mode");
+  return kNames.contains(aten_name(call)) || (rounding != nullptr && !rounding->isNone());
+}
+
+}  // namespace
 
 PlatedCall::PlatedCall(const Call& call) : Call(call) {
   for_each_tensor(arguments(), [&](const at::Tensor& tensor) {
@@ -11,6 +24,10 @@ PlatedCall::PlatedCall(const Call& call) : Call(call) {
       dependence_.add(tracked->dependence());
     }
   });
+  Paths& paths = dependence_.paths();
+  if (!paths.attached && !paths.cut) return;
+  if (aten_name(*this) == "detach") paths.detach_all();
+  if (is_step(*this) && at::GradMode::is_enabled()) paths.cut_all();
 }
 
 bool PlatedCall::has_tag(at::Tag tag) const { return op().hasTag(tag); }

@@ -4,6 +4,7 @@
 #include <ATen/ops/where.h>
 
 #include "aleator/dispatch/step.h"
+#include "aleator/wrapper/tracked/lines.h"
 #include "aleator/wrapper/tracked/stacking.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
@@ -33,14 +34,20 @@ PlateSet plates_with(const at::Tensor& t, const Plate& plate, std::string_view o
   return all;
 }
 
-template <class Reduction>
-at::Tensor reduce(const at::Tensor& t, const Plate& plate, std::string_view operation,
-                  Reduction reduction) {
-  const PlateSet all = plates_with(t, plate, operation);
+// The plates of `t` and `plate`, which must be free to go.
+PlateSet plates_to_reduce(const at::Tensor& t, const Plate& plate, std::string_view operation) {
+  PlateSet all = plates_with(t, plate, operation);
   const Plate* first = weighted_over(all, plate);
   TORCH_CHECK(first == nullptr, operation, ": cannot reduce the plate ", plate,
               " while the weights of the plate ", *first, " vary over it; reduce ", first->name(),
               " first");
+  return all;
+}
+
+template <class Reduction>
+at::Tensor reduce(const at::Tensor& t, const Plate& plate, std::string_view operation,
+                  Reduction reduction) {
+  const PlateSet all = plates_to_reduce(t, plate, operation);
   Dependence dependence = internal::dependence_of(t);
   dependence.mix(plate.id());
   return internal::fresh_result(reduction(internal::spread(t, all), all.position(plate)),
@@ -67,6 +74,10 @@ at::Tensor weighted_mean(const at::Tensor& t, const Plate& plate, std::string_vi
 }  // namespace
 
 at::Tensor expand(const at::Tensor& t, const Plate& plate) {
+  if (const Plate* relative = internal::plates_of(t).relative(plate)) {
+    if (relative->id() > plate.id()) return t;
+    return step_over("aleator::expand", t, plate).returns(internal::follow(t, plate));
+  }
   PlateSet all = plates_with(t, plate, "expand");
   if (all == internal::plates_of(t)) return t;
   Step step = step_over("aleator::expand", t, plate);
@@ -81,6 +92,7 @@ at::Tensor sum(const at::Tensor& t, const Plate& plate) {
 
 at::Tensor logsumexp(const at::Tensor& t, const Plate& plate) {
   Step step = step_over("aleator::logsumexp", t, plate);
+  if (const auto watcher = internal::state_of(plate).watcher.lock()) (*watcher)(t);
   return step.returns(reduce(t, plate, "logsumexp", [](const at::Tensor& stacked, int64_t dim) {
     return stacked.logsumexp(dim);
   }));
@@ -100,6 +112,12 @@ at::Tensor variance(const at::Tensor& t, const Plate& plate) {
 }
 
 namespace internal {
+
+at::Tensor revealed(const at::Tensor& t, const Plate& plate, std::string_view operation) {
+  const PlateSet all = plates_to_reduce(t, plate, operation);
+  return Tracked::make(spread(t, all).movedim(all.position(plate), all.size() - 1).contiguous(),
+                       all.without(plate), dependence_of(t));
+}
 
 at::Tensor weights_of(const Plate& plate) {
   return plate.weights().defined() ? wrap(plate.weights(), plate) : at::Tensor();

@@ -8,7 +8,8 @@
 
 namespace aleator {
 
-// A copy of `t` for each index of the plate; `t` itself if it has the plate.
+// A copy of `t` for each index of the plate; `t` itself if it has the plate. A value from an
+// earlier step of a beam search follows its beams to this one.
 at::Tensor expand(const at::Tensor& t, const Plate& plate);
 
 // These two ignore the plate's weights.
@@ -21,6 +22,9 @@ at::Tensor mean(const at::Tensor& t, const Plate& plate);
 at::Tensor variance(const at::Tensor& t, const Plate& plate);
 
 namespace internal {
+
+// `t` with the plate as its first dimension. It records no mixing: that is left to the caller.
+at::Tensor revealed(const at::Tensor& t, const Plate& plate, std::string_view operation);
 
 // The plate's weights as one scalar for each index; undefined if they are all the same.
 at::Tensor weights_of(const Plate& plate);

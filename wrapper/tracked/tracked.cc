@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "aleator/dispatch/step.h"
+#include "aleator/wrapper/tracked/lines.h"
 #include "aleator/wrapper/tracked/stacking.h"
 
 namespace aleator {
@@ -69,11 +70,12 @@ at::Tensor unwrap(const at::Tensor& t, c10::ArrayRef<Plate> plates) {
   internal::check_readable(t, "unwrap");
   Step step("aleator::unwrap", t);
   const PlateSet all = as_set(plates, {}, "unwrap");
-  for (const Plate& plate : internal::plates_of(t)) {
+  const at::Tensor followed = internal::follow(t, all);
+  for (const Plate& plate : internal::plates_of(followed)) {
     TORCH_CHECK(all.contains(plate), "unwrap: the tensor's plate ", plate,
                 " is not among the plates given; list it, or reduce it first with mean or sum");
   }
-  const at::Tensor stacked = internal::spread(t, all);
+  const at::Tensor stacked = internal::spread(followed, all);
   const c10::DimVector order = order_of(plates, all, stacked.dim());
   return step.returns(std::ranges::is_sorted(order) ? stacked : stacked.permute(order));
 }
@@ -91,7 +93,7 @@ at::Tensor independent(const at::Tensor& t, int64_t dim, const Plate& plate) {
 
 at::Tensor independent(const at::Tensor& t, int64_t dim, const std::string& name) {
   const Plate plate(name, t.size(checked_dim(t, dim)));
-  plate.state_->anonymous = true;
+  internal::state_of(plate).anonymous = true;
   return independent(t, dim, plate);
 }
 

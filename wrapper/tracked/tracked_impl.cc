@@ -1,5 +1,7 @@
 #include "aleator/wrapper/tracked/tracked_impl.h"
 
+#include <ATen/core/grad_mode.h>
+
 #include "aleator/wrapper/tracked/fast_kernels.h"
 
 namespace aleator::internal {
@@ -20,6 +22,20 @@ Tracked::Tracked(at::Tensor&& stacked, const PlateSet& plates, Dependence&& depe
       dependence_(std::move(dependence)) {
   [[maybe_unused]] static const bool registered = (register_fast_kernels(type()), true);
   mark_if_index();
+  if (dependence_.paths().attached) settle_paths();
+}
+
+// See Note [Paths].
+void Tracked::settle_paths() {
+  if (inner_unchecked().requires_grad()) return;
+  const at::ScalarType dtype = data_type_.toScalarType();
+  if (!at::GradMode::is_enabled()) {
+    dependence_.paths().detach_all();
+  } else if (at::isIntegralType(dtype, /*includeBool=*/true)) {
+    dependence_.paths().cut_all();
+  } else {
+    dependence_.paths().end();
+  }
 }
 
 // torch's indexing calls `item()` on a 0-dim integer before it dispatches anything, unless the
@@ -39,7 +55,9 @@ void Tracked::release_resources() {
 
 at::Tensor Tracked::rewrap(at::Tensor other) const {
   const bool is_alias = share_memory(other, inner_unchecked());
-  at::Tensor result = make(std::move(other), plates_, dependence_);
+  Dependence dependence = dependence_;
+  if (!other.requires_grad()) dependence.paths().detach_all();
+  at::Tensor result = make(std::move(other), plates_, std::move(dependence));
   if (is_alias) of(result)->join(*this);
   return result;
 }
@@ -49,6 +67,7 @@ void Tracked::become(at::Tensor stacked, PlateSet plates) {
   const Appearance appearance = one_sample(stacked, plates_.size());
   reset(std::move(stacked), appearance);
   mark_if_index();
+  if (dependence_.paths().attached) settle_paths();
 }
 
 const PlateSet& plates_of(const at::Tensor& tensor) {

@@ -64,6 +64,7 @@ class Tracked final : public Wrapper {
   void mirror_autograd() override;
   void adopt_custom_function() override;
   void mark_if_index();
+  void settle_paths();
 
   void join(const Tracked& member);
   void tell_aliases(const Dependence& written);

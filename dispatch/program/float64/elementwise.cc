@@ -87,7 +87,7 @@ bool is_given(const Call& call, std::string_view argument) {
 }
 
 at::Tensor apply(const Call& call, std::string_view name, const Formula& formula) {
-  const at::Tensor a = as_tensor(call.arguments()[0]);
+  at::Tensor a = as_tensor(call.arguments()[0]);
   const at::Tensor b = as_tensor(call.arguments()[formula.operands - 1]);
   const Shape shape = broadcast(a.sizes(), b.sizes());
   Array x = expanded(read(a), shape);

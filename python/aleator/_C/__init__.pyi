@@ -1,8 +1,8 @@
 import enum
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import CodeType
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
 import torch
 from torch import Tensor
@@ -53,8 +53,160 @@ class LeaveOneOut(Baseline): ...
 class MovingAverage(Baseline):
     def __init__(self, decay: float = 0.9) -> None: ...
 
+class Learned(Baseline):
+    @overload
+    def __init__(self, *, hidden: int = 32, learning_rate: float = 0.01) -> None: ...
+    @overload
+    def __init__(self, network: Callable[[Tensor], Tensor]) -> None: ...
+    def given(self, input: Tensor) -> Learned: ...
+
+class Site:
+    @property
+    def name(self) -> str: ...
+    @property
+    def distribution(self) -> Any: ...
+    @property
+    def plates(self) -> list[Plate]: ...
+    @property
+    def particles(self) -> Plate | None: ...
+    def sample_plate(self, samples: int) -> Plate | None: ...
+    def sample(self, samples: Plate | None = None) -> Tensor: ...
+    def rsample(self, samples: Plate | None = None) -> Tensor: ...
+    def sample_stack(self, samples: int) -> Tensor: ...
+    def uniform(self, shape: Sequence[int], samples: Plate | None = None) -> Tensor: ...
+    def log_prob(self, value: Tensor) -> Tensor: ...
+    def weighted(self, values: Tensor, weights: Tensor) -> Tensor: ...
+
+class Credit:
+    cost: Tensor
+    mixed: list[Plate]
+
+class Draw:
+    def __init__(
+        self,
+        value: Tensor,
+        log_prob: Tensor | None = None,
+        correction: Callable[[list[Credit]], Tensor | None] | None = None,
+        *,
+        differentiates_credits: bool = False,
+        first_order_only: bool = False,
+        exact: bool = False,
+        probes: bool = False,
+    ) -> None: ...
+
+class EstimatorState:
+    class Slot:
+        def get(self) -> Tensor | None: ...
+        def set(self, numbers: Tensor) -> None: ...
+
+    def __init__(self, kind: str) -> None: ...
+    def slot(self, site: Site, size: int) -> EstimatorState.Slot: ...
+
 class Estimator:
-    def parameters(self) -> list[Tensor]: ...
+    biased: bool
+    def __init__(self, state: EstimatorState = ...) -> None: ...
+    def state_dict(self) -> dict[str, Tensor]: ...
+    def load_state_dict(self, state: dict[str, Tensor]) -> None: ...
+    def save(self, path: str | os.PathLike[str]) -> None: ...
+    def load(self, path: str | os.PathLike[str]) -> None: ...
+
+def gradient_only(t: Tensor) -> Tensor: ...
+
+class Arm(Estimator):
+    def __init__(self, samples: int = 1) -> None: ...
+
+class DisArm(Estimator):
+    def __init__(self, samples: int = 1) -> None: ...
+
+class Indecater(Estimator):
+    def __init__(self, samples: int = 1) -> None: ...
+
+class MeasureValued(Estimator):
+    def __init__(self, samples: int = 1) -> None: ...
+
+class StraightThrough(Estimator):
+    def __init__(self, samples: int = 1) -> None: ...
+
+class Deduplicated(Estimator):
+    def __init__(self, samples: int = 4) -> None: ...
+
+class UnorderedSet(Estimator):
+    def __init__(self, samples: int = 4) -> None: ...
+
+class Vimco(Estimator):
+    def __init__(self, samples: int = 4) -> None: ...
+
+class WithoutReplacement(Estimator):
+    def __init__(self, samples: int = 4) -> None: ...
+
+class SumAndSample(Estimator):
+    def __init__(self, summed: int = 1, samples: int = 1) -> None: ...
+
+class ImportanceSampling(Estimator):
+    def __init__(
+        self, proposal: Distribution | torch.distributions.Distribution, samples: int = 1
+    ) -> None: ...
+
+class StochasticBeamSearch(Estimator):
+    def __init__(
+        self, samples: int = 4, end_token: int | None = None, *, sequence: str = "beams"
+    ) -> None: ...
+
+class Rebar(Estimator):
+    def __init__(
+        self,
+        samples: int = 1,
+        *,
+        temperature: float = 0.5,
+        scale: float = 1,
+        learning_rate: float = 0.01,
+    ) -> None: ...
+
+class Relax(Estimator):
+    def __init__(
+        self, samples: int = 1, *, hidden: int = 32, learning_rate: float = 0.01
+    ) -> None: ...
+
+class Lax(Estimator):
+    def __init__(
+        self, samples: int = 1, *, hidden: int = 32, learning_rate: float = 0.01
+    ) -> None: ...
+
+class GumbelSoftmax(Estimator):
+    def __init__(
+        self,
+        temperature: float = 1,
+        hard: bool = False,
+        *,
+        samples: int = 1,
+        anneal_rate: float = 0,
+        min_temperature: float = 0.1,
+    ) -> None: ...
+
+class GumbelSparsemax(Estimator):
+    def __init__(
+        self,
+        temperature: float = 1,
+        hard: bool = False,
+        *,
+        samples: int = 1,
+        anneal_rate: float = 0,
+        min_temperature: float = 0.1,
+    ) -> None: ...
+
+class GumbelEntmax(Estimator):
+    def __init__(
+        self,
+        temperature: float = 1,
+        hard: bool = False,
+        *,
+        samples: int = 1,
+        anneal_rate: float = 0,
+        min_temperature: float = 0.1,
+    ) -> None: ...
+
+class ReinMax(Estimator):
+    def __init__(self, samples: int = 1, *, temperature: float = 1) -> None: ...
 
 class Enumerate(Estimator): ...
 
@@ -85,6 +237,39 @@ class Graph:
     def credit_table(self) -> str: ...
     @property
     def particles(self) -> Plate | None: ...
+
+class EstimatorCheck:
+    name: str
+    finding: Literal["unbiased", "biased", "inconclusive", "refused"]
+    error: str
+    biased_by_design: bool
+    mean: Tensor | None
+    standard_error: Tensor | None
+    z: Tensor | None
+    worst_z: float
+    variance: float
+    seconds: float
+    variance_times_seconds: float
+
+class CheckReport:
+    reference: Tensor
+    reference_error: Tensor
+    checks: list[EstimatorCheck]
+    def table(self) -> str: ...
+
+def check_estimators(
+    model: Callable[[Graph, Estimator], object],
+    parameters: Iterable[Tensor],
+    estimators: Iterable[Estimator] | dict[str, Estimator],
+    *,
+    runs: int = 2000,
+    warmup: int = 10,
+    particles: int = 1,
+    reference: Sequence[Tensor] | None = None,
+    tolerance: float = 0.05,
+    absolute_tolerance: float = 1e-9,
+    false_alarms: float = 1e-4,
+) -> CheckReport: ...
 
 class CallKind(enum.Enum):
     operator = 0

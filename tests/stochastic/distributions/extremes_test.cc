@@ -118,7 +118,7 @@ TEST(Extremes, RoundedDrawsHaveFiniteGradientsAndAnUnbiasedScore) {
 
     Graph graph;
     const Tensor z = graph.sample("z", *make(independent(parameter, 0, "trial")), ScoreFunction());
-    graph.add_cost("constant", (z == z).all());
+    graph.add_cost("constant", z.detach().isfinite().all());
     EXPECT_TRUE(has_mean(derivative(graph.surrogate(), parameter) * 10'000, 0));
   }
   // The planted bias: the score of the rounded draw.

@@ -1,0 +1,82 @@
+// Measures estimators on your own model: is each unbiased, and what does its gradient cost?
+//
+//   const auto model = [&](Graph& graph, const Estimator& estimator) {
+//     graph.add_cost("cost", f(graph.sample("z", Bernoulli::from_logits(logits), estimator)));
+//   };
+//   std::cout << check_estimators(model, {logits}, {ScoreFunction(2), DisArm(), ReinMax()});
+//
+// It leaves each parameter's `grad()` alone, and draws from torch's default generator. Estimators
+// that learn go on learning while they are measured.
+#pragma once
+
+#include "aleator/stochastic/graph.h"
+
+namespace aleator {
+
+struct Candidate {
+  // Without a name, the estimator's own.
+  template <std::derived_from<Estimator> Kind>
+  Candidate(Kind estimator, std::string name = "")
+      : Candidate(std::make_shared<Kind>(std::move(estimator)), std::move(name)) {}
+  Candidate(std::shared_ptr<const Estimator> estimator, std::string name = "");
+
+  std::shared_ptr<const Estimator> estimator;
+  std::string name;
+};
+
+struct CheckOptions {
+  // Graphs to measure, and graphs to run before that, for estimators that learn.
+  int64_t runs = 2000;
+  int64_t warmup = 10;
+  // Of each graph. They make a run more precise at little cost, and variance is then that of a run.
+  int64_t particles = 1;
+  // The true gradient of each parameter. By default, the model's under `Enumerate`.
+  std::vector<at::Tensor> reference;
+  // A bias is ruled out if its norm is shown to be under tolerance * |reference| +
+  // absolute_tolerance.
+  double tolerance = 0.05;
+  double absolute_tolerance = 1e-9;
+  // The chance of calling an unbiased estimator biased, and at most that of the opposite mistake.
+  double false_alarms = 1e-4;
+};
+
+enum class Finding : uint8_t { kUnbiased, kBiased, kInconclusive, kRefused };
+
+struct EstimatorCheck {
+  std::string name;
+  Finding finding = Finding::kRefused;
+  // For kRefused, the error; the figures are then unset.
+  std::string error;
+  bool biased_by_design = false;
+  // float64 vectors: the elements of all the parameters, in order.
+  at::Tensor mean;
+  at::Tensor standard_error;
+  at::Tensor z;
+  // The largest |z|.
+  double worst_z = 0;
+  // Summed over the elements.
+  double variance = 0;
+  // The median for one graph and its backward pass.
+  double seconds = 0;
+  double variance_times_seconds = 0;
+};
+
+struct CheckReport {
+  at::Tensor reference;
+  // Not 0 if the model has randomness that `Enumerate` did not remove.
+  at::Tensor reference_error;
+  std::vector<EstimatorCheck> checks;
+
+  std::string table() const;
+};
+
+std::ostream& operator<<(std::ostream& out, Finding finding);
+std::ostream& operator<<(std::ostream& out, const CheckReport& report);
+
+// `model` adds its draws and costs to the graph, using the estimator for the draws to be tested.
+CheckReport check_estimators(const std::function<void(Graph&, const Estimator&)>& model,
+                             const std::vector<at::Tensor>& parameters,
+                             const std::vector<Candidate>& candidates,
+                             const CheckOptions& options = {});
+
+}  // namespace aleator

@@ -1,0 +1,103 @@
+#include "aleator/stochastic/conditions.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/wrapper/tracked/tracked_impl.h"
+
+namespace aleator::internal {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+// Joins a gradient to the surrogate, so that differentiating it with respect to anything comes
+// here.
+struct NoSecondDerivative : torch::autograd::Function<NoSecondDerivative> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& gradient,
+                            const at::Tensor& /*surrogate*/, const std::string& message) {
+    context->saved_data["message"] = message;
+    return gradient.clone();
+  }
+  static variable_list backward(AutogradContext* context, const variable_list& /*gradients*/) {
+    TORCH_CHECK(false, context->saved_data["message"].toStringRef());
+  }
+};
+
+struct FirstOrderOnly : torch::autograd::Function<FirstOrderOnly> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& surrogate,
+                            const std::string& message) {
+    context->saved_data["message"] = message;
+    context->save_for_backward({surrogate});
+    return surrogate.clone();
+  }
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    if (!at::GradMode::is_enabled()) return {gradients[0], {}};
+    return {NoSecondDerivative::apply(gradients[0], context->get_saved_variables()[0],
+                                      context->saved_data["message"].toStringRef()),
+            {}};
+  }
+};
+
+}  // namespace
+
+void Conditions::add(const Site& site, const Draw& draw, size_t index) {
+  differentiates_credits_ |= draw.differentiates_credits;
+  if (draw.first_order_only && !first_order_draw_ && site.differentiated()) {
+    first_order_draw_ = index;
+  }
+  if (draw.exact) return;
+  for (const Plate& plate : plates_of(draw.value)) {
+    if (plate.weights().defined() && std::ranges::count(site.plates(), plate) == 0) {
+      coupled_.try_emplace(plate.id(), Coupled{index, draw.probes});
+    }
+  }
+}
+
+bool Conditions::probes(const Plate& plate) const {
+  const auto found = coupled_.find(plate.id());
+  return found != coupled_.end() && found->second.probes;
+}
+
+void Conditions::check_cost(const std::string& name, const Dependence& dependence,
+                            const std::vector<DrawRecord>& draws) const {
+  for (const Dependence::Mixed& mixed : dependence.mixed()) {
+    const auto found = coupled_.find(mixed.plate);
+    if (found == coupled_.end()) continue;
+    const DrawRecord& draw = draws[found->second.draw];
+    TORCH_CHECK(false, "add_cost '", name, "': ", draw.estimator, " would be biased, because the ",
+                "cost depends on a reduction over the samples of '", draw.name, "', which are not ",
+                "independent draws of equal weight; leave their plate on the cost, and log with ",
+                "unwrap(), or draw with ScoreFunction");
+  }
+  if (const SourceList lost = dependence.paths().lost()) {
+    const DrawRecord& draw = draws[lost->source->index];
+    TORCH_CHECK(false, "add_cost '", name, "': ", draw.estimator, " would be biased, because the ",
+                "cost has no differentiable path to '", draw.name,
+                "', which reaches it only through ",
+                "a comparison, an integer, rounding, a black box or item(); draw with ",
+                "ScoreFunction, or detach() the value to stop the gradient on purpose");
+  }
+  if (!differentiates_credits_) return;
+  for (const SourceCell* cell = dependence.paths().detached.get(); cell != nullptr;
+       cell = cell->rest.get()) {
+    const DrawRecord& draw = draws[cell->source->index];
+    TORCH_CHECK(!draw.differentiates_credits, "add_cost '", name, "': ", draw.estimator,
+                " would be biased, because it needs the cost's true gradient, and a value that ",
+                "depends on '", draw.name, "' was detached; draw with Relax or ScoreFunction");
+  }
+}
+
+at::Tensor Conditions::limit_derivatives(at::Tensor surrogate,
+                                         const std::vector<DrawRecord>& draws) const {
+  if (!first_order_draw_) return surrogate;
+  const DrawRecord& draw = draws[*first_order_draw_];
+  const std::string message =
+      c10::str("surrogate: ", draw.estimator, ", which drew '", draw.name,
+               "', gives only first derivatives, in reverse mode; for others, draw with ",
+               "ScoreFunction, Enumerate or UnorderedSet");
+  TORCH_CHECK(!has_tangents(), message);
+  return surrogate.requires_grad() ? FirstOrderOnly::apply(surrogate, message) : surrogate;
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,134 @@
+#include "aleator/stochastic/estimator_state.h"
+
+#include <ATen/ops/scalar_tensor.h>
+#include <absl/strings/str_cat.h>
+#include <nlohmann/json.hpp>
+
+#include <mutex>
+
+#include "aleator/dispatch/files/archive.h"
+#include "aleator/dispatch/trace/text.h"
+#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/site.h"
+
+namespace aleator {
+namespace {
+
+constexpr internal::Format kStateFormat{"aleator.estimator", 1};
+constexpr int64_t kMaxStateBytes = int64_t{1} << 32;
+
+bool is_state_vector(const at::Tensor& t) {
+  return t.defined() && internal::is_plain(t) && !t.is_meta() && t.dim() == 1 &&
+         t.scalar_type() == at::kDouble;
+}
+
+}  // namespace
+
+struct EstimatorState::Numbers {
+  std::string kind;
+  // No tensor is freed under it, since that may wait for Python's lock.
+  std::mutex mutex;
+  StateDict vectors;
+};
+
+EstimatorState::EstimatorState(std::string kind) : numbers_(std::make_shared<Numbers>()) {
+  numbers_->kind = internal::printable(kind);
+}
+
+EstimatorState::Slot EstimatorState::slot(const Site& site, int64_t size) const {
+  TORCH_CHECK(numbers_ != nullptr, "sample '", site.name(), "': this estimator has no state; ",
+              "give its constructor an EstimatorState with a kind");
+  Slot slot;
+  slot.numbers_ = numbers_;
+  slot.key_ =
+      absl::StrCat(numbers_->kind, "/", site.occurrence(), "/", internal::printable(site.name()));
+  slot.size_ = size;
+  return slot;
+}
+
+at::Tensor EstimatorState::Slot::get() const {
+  const std::lock_guard lock(numbers_->mutex);
+  const auto found = numbers_->vectors.find(key_);
+  if (found == numbers_->vectors.end()) return {};
+  TORCH_CHECK(found->second.numel() == size_, "sample: the state '", key_, "' has ",
+              found->second.numel(), " numbers, but this draw needs ", size_, "; it was learned ",
+              "for another shape or with other options, so use a new estimator or another name");
+  return found->second;
+}
+
+void EstimatorState::Slot::set(const at::Tensor& numbers) const {
+  TORCH_CHECK(is_state_vector(numbers) && numbers.numel() == size_, "the state '", key_,
+              "' must be a plain float64 vector of size ", size_);
+  at::Tensor copy = numbers.detach().to(at::kCPU, at::kDouble, false, /*copy=*/true);
+  if (!internal::always_in(copy, internal::kFinite)) return;
+  const std::lock_guard lock(numbers_->mutex);
+  std::swap(numbers_->vectors[key_], copy);
+}
+
+StateDict EstimatorState::state_dict() const {
+  StateDict state;
+  if (numbers_) {
+    const std::lock_guard lock(numbers_->mutex);
+    state = numbers_->vectors;
+  }
+  for (auto& [key, vector] : state) vector = vector.clone();
+  state["version"] = at::scalar_tensor(kStateFormat.version, at::kLong);
+  return state;
+}
+
+void EstimatorState::load_state_dict(const StateDict& state) const {
+  const auto version = state.find("version");
+  TORCH_CHECK(version != state.end() && version->second.defined() && version->second.numel() == 1,
+              "load_state_dict: state has no 'version'; give what state_dict() returned");
+  TORCH_CHECK(version->second.item<double>() <= kStateFormat.version,
+              "load_state_dict: state has format version ", version->second.item(),
+              ", and this Aleator reads up to ", kStateFormat.version, "; upgrade Aleator");
+  StateDict vectors;
+  for (const auto& [key, vector] : state) {
+    if (key == "version") continue;
+    TORCH_CHECK(
+        numbers_ && key.starts_with(numbers_->kind + "/") && key == internal::printable(key),
+        "load_state_dict: the state '", internal::printable(key),
+        "' belongs to another kind of estimator; load it into the kind that saved it");
+    TORCH_CHECK(is_state_vector(vector) && internal::always_in(vector, internal::kFinite),
+                "load_state_dict: the state '", key,
+                "' must be a finite float64 vector; give what ", "state_dict() returned");
+    vectors[key] = vector.detach().to(at::kCPU, at::kDouble, false, /*copy=*/true);
+  }
+  if (!numbers_) return;
+  const std::lock_guard lock(numbers_->mutex);
+  numbers_->vectors.swap(vectors);
+}
+
+void EstimatorState::save(const std::filesystem::path& path) const {
+  nlohmann::json keys = nlohmann::json::array();
+  internal::Archive archive;
+  for (const auto& [key, vector] : state_dict()) {
+    if (key == "version") continue;
+    keys.push_back(key);
+    archive.buffers.push_back(vector.contiguous().view(at::kByte));
+  }
+  archive.document = nlohmann::json{{"keys", keys}}.dump();
+  internal::save_archive("Estimator::save", path, kStateFormat, archive);
+}
+
+void EstimatorState::load(const std::filesystem::path& path) const {
+  const internal::Archive archive =
+      internal::load_archive("Estimator::load", path, kStateFormat, kMaxStateBytes);
+  const auto expect = [&](bool holds) {
+    TORCH_CHECK(holds, "Estimator::load: ", path, " is corrupt (its keys do not match its ",
+                "buffers); save or copy it again");
+  };
+  const auto document = nlohmann::json::parse(archive.document, nullptr, false);
+  expect(document.contains("keys") && document["keys"].is_array() &&
+         document["keys"].size() == archive.buffers.size());
+  StateDict state = {{"version", at::scalar_tensor(archive.version, at::kLong)}};
+  for (size_t i = 0; i < archive.buffers.size(); ++i) {
+    const nlohmann::json& key = document["keys"][i];
+    expect(key.is_string() && archive.buffers[i].nbytes() % sizeof(double) == 0);
+    expect(state.emplace(key.get<std::string>(), archive.buffers[i].view(at::kDouble)).second);
+  }
+  load_state_dict(state);
+}
+
+}  // namespace aleator

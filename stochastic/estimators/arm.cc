@@ -1,0 +1,12 @@
+#include "aleator/stochastic/estimators/arm.h"
+
+#include "aleator/stochastic/estimators/antithetic.h"
+
+namespace aleator {
+
+Draw Arm::draw(const Site& site) const {
+  return internal::draw_pairs(site, "Arm", samples_,
+                              [](const internal::Pairs& pairs) { return pairs.noise.sub(0.5); });
+}
+
+}  // namespace aleator

@@ -1,0 +1,115 @@
+#include "aleator/stochastic/estimators/beams.h"
+
+#include <ATen/ops/cat.h>
+
+#include "aleator/stochastic/distributions/noise.h"
+#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/estimators/choices.h"
+#include "aleator/wrapper/tracked/reduce.h"
+
+namespace aleator::internal {
+namespace {
+
+constexpr double kNever = 1e30;
+
+}  // namespace
+
+at::Tensor over_site(at::Tensor t, const Site& site, const Plate* except) {
+  for (const Plate& plate : site.plates()) {
+    if (except == nullptr || state_of(plate).line != state_of(*except).line) t = expand(t, plate);
+  }
+  return t;
+}
+
+Beams::Beams(const at::Tensor& like, const OptionalGenerator& generator)
+    : log_p_(like.new_zeros(1)),
+      scores_(log_p_),
+      deadline_(like.new_full({}, kNever)),
+      log_rest_(-deadline_) {
+  times_ = -gumbel_noise_like(scores_, generator);
+}
+
+Beams::Extension Beams::extend(const at::Tensor& log_p, int64_t width,
+                               const OptionalGenerator& generator) {
+  const int64_t variables = log_p.size(1);
+  const int64_t classes = log_p.size(2);
+  const at::Tensor table = log_p.detach().clamp_min(kImpossible);
+  Extension grown{counting(size(), table), counting(0, table).view({size(), 0})};
+  for (int64_t variable = 0; variable < variables; ++variable) {
+    const at::Tensor scores =
+        scores_.unsqueeze(1) + table.select(1, variable).index_select(0, grown.parents);
+    // The first child arrives with its parent, and the others by as much later as they would.
+    const at::Tensor own = -gumbel_noise_like(scores, generator) - scores;
+    const at::Tensor delays = own + (own.amin(1, /*keepdim=*/true) - own).expm1().neg().log();
+    const at::Tensor times = times_.unsqueeze(1).logaddexp(delays).flatten();
+
+    const int64_t kept = std::min(width, times.size(0));
+    const bool drops = kept < times.size(0);
+    const auto [first, order] = times.topk(kept + (drops ? 1 : 0), 0, /*largest=*/false);
+    const at::Tensor chosen = order.slice(0, 0, kept);
+    if (drops) {
+      deadline_ = deadline_.minimum(first.select(0, kept));
+      log_rest_ = log_rest_.logaddexp(scores.flatten().scatter(0, chosen, -kNever).logsumexp(0));
+    }
+    times_ = first.slice(0, 0, kept);
+    scores_ = scores.flatten().gather(0, chosen);
+    const at::Tensor beams = chosen.div(classes, "floor");
+    grown.parents = grown.parents.gather(0, beams);
+    grown.outcomes =
+        at::cat({grown.outcomes.index_select(0, beams), chosen.remainder(classes).unsqueeze(1)}, 1);
+  }
+  const at::Tensor places =
+      (grown.parents.unsqueeze(1) * variables + counting(variables, table)) * classes +
+      grown.outcomes;
+  log_p_ = log_p_.gather(0, grown.parents) +
+           log_p.flatten().gather(0, places.flatten()).view(places.sizes()).sum(1);
+  return grown;
+}
+
+// For each deadline and each beam, the log of the chance that its outcome arrives in time.
+at::Tensor Beams::log_chances(const at::Tensor& deadlines) const {
+  const at::Tensor rate = deadlines.unsqueeze(1) + scores_;
+  return at::where(rate < -40, rate, rate.exp().neg().expm1().neg().log());
+}
+
+// Beam i's baseline is an unbiased estimate of the cost, given that i was chosen: its own term
+// exactly, and the others' by their weights.
+at::Tensor Beams::weights_given(const at::Tensor& log_chances) const {
+  const at::Tensor ratios = (log_p_.detach() - log_chances).exp();
+  const at::Tensor change = gradient_only(log_p_).expm1();
+  if (size() == 1) return ratios * (1 + change);
+  const at::Tensor tilts = ratios * change;
+  const at::Tensor others = tilts.sum(1, /*keepdim=*/true) - tilts;
+  return ratios * (1 + change - log_p_.detach().exp() * change - others);
+}
+
+at::Tensor Beams::priority_weights() const {
+  return weights_given(log_chances(deadline_.unsqueeze(0))).squeeze(0);
+}
+
+// The deadline is exponential with the rest's probability as its rate. In its logarithm the
+// integrand is smooth and vanishes at both ends, so equal steps are right to about 1e-13.
+at::Tensor Beams::unordered_weights() const {
+  const auto beams = static_cast<double>(size());
+  const double step = std::min(0.25, 0.6 / std::sqrt(beams + 1));
+  const double low = -32;
+  const double high = std::log(beams + 40 + 10 * std::sqrt(beams));
+  const at::Tensor grid =
+      counting(std::lround((high - low) / step) + 1, scores_).to(scores_.scalar_type()) * step +
+      low;
+  const at::Tensor chances = log_chances(grid - log_rest_);
+  const at::Tensor density = (grid - grid.exp() + chances.sum(1)).softmax(0);
+  return (density.unsqueeze(1) * weights_given(chances)).sum(0);
+}
+
+Draw draw_distinct(const Site& site, std::string_view estimator, int64_t samples,
+                   at::Tensor (Beams::*weights)() const) {
+  const Choices choices(site, estimator);
+  site.check_size(std::min(static_cast<double>(samples), choices.support_size()));
+  const at::Tensor log_p = over_site(choices.log_p(), site);
+  Beams beams(log_p, site.generator());
+  const at::Tensor outcomes = beams.extend(log_p.unsqueeze(0), samples, site.generator()).outcomes;
+  return {.value = site.weighted(choices.values(outcomes), (beams.*weights)())};
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,84 @@
+#include "aleator/stochastic/estimators/importance_sampling.h"
+
+#include <ATen/core/grad_mode.h>
+#include <c10/util/accumulate.h>
+
+#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/estimators/choices.h"
+#include "aleator/stochastic/estimators/score_function.h"
+
+namespace aleator {
+namespace {
+
+c10::DimVector whole_shape(const Distribution& distribution) {
+  c10::DimVector shape(distribution.batch_shape());
+  shape.append(distribution.event_shape().begin(), distribution.event_shape().end());
+  return shape;
+}
+
+// Each possible value of a finite support, and otherwise a few draws, must be possible for both.
+void check_covers(const Site& site, const Distribution& proposal, int64_t samples) {
+  const at::NoGradGuard no_grad;
+  const Distribution& target = site.family();
+  std::string problem;
+  if ((target.support_kind() == SupportKind::kDiscrete) !=
+      (proposal.support_kind() == SupportKind::kDiscrete)) {
+    problem = "one of the two is discrete, and the other is not";
+  } else if (target.support_kind() == SupportKind::kReal &&
+             proposal.support_kind() != SupportKind::kReal) {
+    problem = "its support is bounded";
+  } else {
+    try {
+      const bool listed =
+          target.has_enumerate_support() && target.event_shape() == proposal.event_shape();
+      const at::Tensor values = listed ? target.enumerate_support() : site.sample_stack(samples);
+      at::Tensor covered = proposal.log_prob(values) > -internal::kInf;
+      if (listed) covered = covered | (target.log_prob(values) == -internal::kInf);
+      if (!internal::always(covered)) problem = "it gives a possible value no probability";
+    } catch (const c10::Error& error) {
+      problem = error.msg();
+    }
+  }
+  TORCH_CHECK(problem.empty(), "sample '", site.name(), "': ImportanceSampling would be biased, ",
+              "because the proposal does not cover this ", target.name(), " (", problem,
+              "); use a proposal that can draw all that it can");
+}
+
+}  // namespace
+
+ImportanceSampling::ImportanceSampling(AnyDistribution proposal, int64_t samples)
+    : proposal_(std::move(proposal)),
+      samples_(internal::at_least(1, "ImportanceSampling", "samples", samples)) {}
+
+Draw ImportanceSampling::draw(const Site& site) const {
+  internal::check_fixed_support(site, "ImportanceSampling");
+  const Site proposed = site.with(*proposal_);
+  const c10::DimVector shape = whole_shape(site.distribution());
+  const c10::DimVector part = whole_shape(*proposal_);
+  TORCH_CHECK(part.size() <= shape.size() && std::equal(part.rbegin(), part.rend(), shape.rbegin()),
+              "sample '", site.name(), "': the proposal's draws have the shape ",
+              at::IntArrayRef(part), ", which is not the end of ", at::IntArrayRef(shape),
+              "; expand its parameters");
+  site.check_size(static_cast<double>(samples_));
+  check_covers(site, proposed.family(), samples_);
+
+  const int64_t repeats = c10::multiply_integers(shape.begin(), shape.end() - part.size());
+  const at::Tensor drawn = proposed.sample_stack(samples_ * repeats);
+  const at::Tensor log_q = proposed.log_prob(drawn).detach().view({samples_, repeats}).sum(1);
+  c10::DimVector stacked(shape);
+  stacked.insert(stacked.begin(), samples_);
+  const at::Tensor values = drawn.reshape(stacked);
+  // Unlike the site's, this checks that the values lie in the support.
+  const at::Tensor log_p =
+      internal::wide(site.distribution().log_prob(values)).reshape({samples_, -1}).sum(1);
+  const at::Tensor ratios = (log_p.detach() - log_q).exp();
+  const at::Tensor change = gradient_only(log_p).expm1();
+  at::Tensor weights = 1 + change;
+  if (samples_ > 1) {
+    const at::Tensor tilts = ratios * change;
+    weights = weights - (tilts.sum() - tilts) / (samples_ - 1);
+  }
+  return {.value = proposed.weighted(values, ratios * weights / samples_)};
+}
+
+}  // namespace aleator

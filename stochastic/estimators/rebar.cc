@@ -1,0 +1,55 @@
+#include "aleator/stochastic/estimators/rebar.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/tensor.h>
+
+#include "aleator/stochastic/estimators/control_variate.h"
+#include "aleator/wrapper/tracked/reduce.h"
+#include "aleator/wrapper/tracked/tracked_impl.h"
+
+namespace aleator {
+
+Rebar::Rebar(Options options) : Estimator(EstimatorState("Rebar")), options_(options) {
+  internal::at_least(1, "Rebar", "samples", options.samples);
+  internal::positive("Rebar", "temperature", options.temperature);
+  internal::not_negative("Rebar", "scale", options.scale);
+  internal::not_negative("Rebar", "learning_rate", options.learning_rate);
+}
+
+Draw Rebar::draw(const Site& site) const {
+  const internal::Choices choices(site, "Rebar", internal::Choices::Need::kRelaxable);
+  site.check_size(2 * static_cast<double>(options_.samples));
+  const std::optional<Plate> samples =
+      options_.samples > 1 ? std::optional(Plate(site.name() + " samples", options_.samples))
+                           : std::nullopt;
+  if (!site.differentiated()) return {.value = site.sample(samples)};
+
+  const auto initial = [&] {
+    return at::tensor({std::log(options_.temperature), options_.scale}, at::kDouble);
+  };
+  const internal::Learner learner(state(), site, 2, initial, options_.learning_rate);
+  const internal::GumbelControl control(site, choices, samples);
+  // Kept from 0, where the relaxed gradient is almost always 0 and now and then huge.
+  const at::Tensor temperature = learner.parameters()[0].clamp(-4, 4).exp();
+  const at::Tensor relaxed = choices.relaxed((control.perturbed() / temperature).softmax(-1));
+  const at::Tensor value = site.weighted(at::stack({choices.values(control.outcome()), relaxed}),
+                                         internal::counting(2, relaxed).eq(0));
+  const auto correction = [learner, control,
+                           plates = internal::plates_of(value)](c10::ArrayRef<Credit> credits) {
+    if (credits.empty()) return at::Tensor();
+    const at::Tensor both = internal::revealed(internal::total_cost(credits, plates),
+                                               plates[plates.size() - 1], "Rebar");
+    const at::Tensor cost = both[0].detach();
+    const at::Tensor variate = learner.parameters()[1] * both[1];
+    return control.correct(credits, cost, variate, learner, cost - variate.detach());
+  };
+  return {.value = value,
+          .log_prob = site.in_dtype(control.log_prob()),
+          .correction = correction,
+          .differentiates_credits = true,
+          .first_order_only = true,
+          .probes = true};
+}
+
+}  // namespace aleator

@@ -1,0 +1,40 @@
+#include "aleator/stochastic/estimators/relax.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
+
+#include "aleator/stochastic/estimators/control_variate.h"
+#include "aleator/wrapper/tracked/tracked_impl.h"
+
+namespace aleator {
+
+Relax::Relax(Options options) : Estimator(EstimatorState("Relax")), options_(options) {
+  internal::at_least(1, "Relax", "samples", options.samples);
+  internal::at_least(1, "Relax", "hidden", options.hidden);
+  internal::not_negative("Relax", "learning_rate", options.learning_rate);
+}
+
+Draw Relax::draw(const Site& site) const {
+  const internal::Choices choices(site, "Relax");
+  const std::optional<Plate> samples = site.sample_plate(options_.samples);
+  if (!site.differentiated()) return {.value = site.sample(samples)};
+
+  const internal::GumbelControl control(site, choices, samples);
+  // The probabilities tell the network which datum it is, and centre the relaxed draw.
+  const at::Tensor p = choices.scores().exp();
+  const at::Tensor input =
+      at::cat({(2 * (control.perturbed().softmax(-1) - p)).flatten(), (2 * p - 1).flatten()});
+  const internal::SmallNetwork network(input.size(0), options_.hidden);
+  const internal::Learner learner = network.learner(state(), site, options_.learning_rate);
+  const auto correction = [learner, control,
+                           variate = network(learner, input)](c10::ArrayRef<Credit> credits) {
+    const at::Tensor cost = internal::total_cost(credits, internal::plates_of(variate));
+    return control.correct(credits, cost, variate, learner, cost);
+  };
+  return {.value = choices.values(control.outcome()),
+          .log_prob = site.in_dtype(control.log_prob()),
+          .correction = correction,
+          .first_order_only = true};
+}
+
+}  // namespace aleator

@@ -1,0 +1,69 @@
+#include "aleator/stochastic/estimators/stochastic_beam_search.h"
+
+#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/estimators/beams.h"
+#include "aleator/stochastic/estimators/choices.h"
+#include "aleator/wrapper/tracked/lines.h"
+#include "aleator/wrapper/tracked/reduce.h"
+#include "aleator/wrapper/tracked/tracked.h"
+
+namespace aleator {
+namespace {
+
+// A graph's sequences so far.
+struct Search {
+  internal::Beams beams;
+  Plate plate;
+  // For each beam; undefined without an end token.
+  at::Tensor ended;
+};
+
+}  // namespace
+
+StochasticBeamSearch::StochasticBeamSearch(Options options) : options_(std::move(options)) {
+  internal::at_least(1, "StochasticBeamSearch", "samples", options_.samples);
+  internal::at_least(0, "StochasticBeamSearch", "end_token", options_.end_token.value_or(0));
+}
+
+Draw StochasticBeamSearch::draw(const Site& site) const {
+  const internal::Choices choices(site, "StochasticBeamSearch");
+  const std::optional<int64_t> end = options_.end_token;
+  TORCH_CHECK(
+      !end || (choices.variables() == 1 && *end < choices.classes()), "sample '", site.name(),
+      "': an end_token must be a class of a single variable, but this draw has ",
+      choices.variables(), " of ", choices.classes(), " classes; hide a batch with independent()");
+  std::any& shared = site.shared("StochasticBeamSearch/" + options_.sequence);
+  const auto* search = std::any_cast<Search>(&shared);
+
+  at::Tensor log_p =
+      internal::over_site(choices.log_p(), site, search != nullptr ? &search->plate : nullptr);
+  const double before = search != nullptr ? static_cast<double>(search->plate.size()) : 1;
+  const double after =
+      std::min(static_cast<double>(options_.samples), before * choices.support_size());
+  site.check_size(search != nullptr ? after / before : after);
+  log_p = search == nullptr
+              ? log_p.unsqueeze(0)
+              : internal::revealed(expand(log_p, search->plate), search->plate, "beam search");
+  const bool may_have_ended = end && search != nullptr && search->ended.defined();
+  if (may_have_ended) {
+    const at::Tensor only_end =
+        (internal::counting(choices.classes(), log_p) == *end).to(log_p.scalar_type()).log();
+    log_p = at::where(search->ended.view({-1, 1, 1}), only_end, log_p);
+  }
+
+  internal::Beams beams =
+      search != nullptr ? search->beams : internal::Beams(log_p, site.generator());
+  const auto [parents, outcomes] = beams.extend(log_p, options_.samples, site.generator());
+  const at::Tensor values = choices.values(outcomes);
+  const at::Tensor weights = site.in_dtype(beams.unordered_weights());
+  const Plate plate = search != nullptr ? internal::successor(search->plate, parents, weights)
+                                        : Plate(options_.sequence, beams.size(), weights);
+  // A step of another kind, without the token, lies between steps that have it.
+  at::Tensor ended = search != nullptr && search->ended.defined() ? search->ended.gather(0, parents)
+                                                                  : at::Tensor();
+  if (end) ended = outcomes.squeeze(1) == *end;
+  shared = Search{std::move(beams), plate, std::move(ended)};
+  return {.value = wrap(values, plate)};
+}
+
+}  // namespace aleator

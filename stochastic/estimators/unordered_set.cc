@@ -1,0 +1,12 @@
+#include "aleator/stochastic/estimators/unordered_set.h"
+
+#include "aleator/stochastic/estimators/beams.h"
+
+namespace aleator {
+
+Draw UnorderedSet::draw(const Site& site) const {
+  return internal::draw_distinct(site, "UnorderedSet", samples_,
+                                 &internal::Beams::unordered_weights);
+}
+
+}  // namespace aleator

@@ -1,0 +1,34 @@
+// VIMCO, for a cost that is minus the importance-weighted bound:
+//
+//   at::Tensor z = graph.sample("z", q, Vimco(8));
+//   at::Tensor log_weight = log_joint(x, z) - q.log_prob(z).sum();
+//   graph.add_cost("bound", std::log(8) - logsumexp(log_weight, plates(z).back()));
+//
+// A sample's baseline is that cost with its log-weight replaced by the mean of the others'. With
+// any other cost the gradient is noisier, and still unbiased. A later `Vimco` draw whose parameters
+// have the plate is made once for each of its samples.
+//
+// Mnih and Rezende, "Variational Inference for Monte Carlo Objectives", 2016.
+#pragma once
+
+#include "aleator/stochastic/estimator.h"
+
+namespace aleator {
+
+class Vimco final : public Estimator {
+ public:
+  struct Options {
+    int64_t samples = 4;
+  };
+
+  explicit Vimco(int64_t samples = 4)
+      : samples_(internal::at_least(2, "Vimco", "samples", samples)) {}
+  explicit Vimco(Options options) : Vimco(options.samples) {}
+
+  Draw draw(const Site& site) const override;
+
+ private:
+  int64_t samples_;
+};
+
+}  // namespace aleator

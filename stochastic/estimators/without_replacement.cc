@@ -1,0 +1,12 @@
+#include "aleator/stochastic/estimators/without_replacement.h"
+
+#include "aleator/stochastic/estimators/beams.h"
+
+namespace aleator {
+
+Draw WithoutReplacement::draw(const Site& site) const {
+  return internal::draw_distinct(site, "WithoutReplacement", samples_,
+                                 &internal::Beams::priority_weights);
+}
+
+}  // namespace aleator
