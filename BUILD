@@ -11,6 +11,7 @@ aleator_library(
         "//stochastic",
         "//stochastic/distributions",
         "//wrapper/foreign",
+        "//wrapper/packed",
         "//wrapper/tracked",
     ],
 )

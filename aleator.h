@@ -13,6 +13,7 @@
 #include "aleator/stochastic/estimators/estimators.h"
 #include "aleator/stochastic/graph.h"
 #include "aleator/wrapper/foreign/foreign_module.h"
+#include "aleator/wrapper/packed/packed.h"
 #include "aleator/wrapper/tracked/deterministic.h"
 #include "aleator/wrapper/tracked/loop_log.h"
 #include "aleator/wrapper/tracked/print.h"

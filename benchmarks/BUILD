@@ -1,7 +1,9 @@
+load("//tools:library.bzl", "bundled")
+
 cc_library(
-    name = "vae_step",
-    srcs = ["vae_step.cc"],
-    hdrs = ["vae_step.h"],
+    name = "steps",
+    srcs = ["steps.cc"],
+    hdrs = ["steps.h"],
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//:aleator",
@@ -11,9 +13,20 @@ cc_library(
 
 cc_binary(
     name = "bench",
-    srcs = ["bench.cc"],
+    # In the order in which they run.
+    srcs = bundled(
+        name = "bench",
+        srcs = [
+            "layers.cc",
+            "main.cc",
+            "operators.cc",
+            "tracing.cc",
+            "training.cc",
+        ],
+    ) + ["compare.h"],
     deps = [
-        ":vae_step",
+        ":bench_sources",
+        ":steps",
         "//:aleator",
         "@sdk//:benchmark",
         "@sdk//:libtorch",

@@ -7,13 +7,10 @@
 // Function, and is noticed when the inner tensor is next read.
 #pragma once
 
-#include <torch/csrc/autograd/function.h>
-
+#include "aleator/dispatch/compatibility.h"
 #include "aleator/dispatch/wrapper.h"
 
 namespace aleator::internal {
-
-using NodePtr = decltype(torch::autograd::Edge::function);
 
 class MirrorNode : public torch::autograd::Node {
  public:

@@ -56,7 +56,7 @@ Wrapper::Wrapper(const WrapperType& type, at::Tensor inner)
     : Wrapper(type, std::move(inner), appearance_of(wrappable(type, inner))) {}
 
 Wrapper::Wrapper(const WrapperType& type, at::Tensor&& inner, const Appearance& appearance)
-    : TensorImpl(ImplType::VIEW, borrowed_storage(), {}, appearance.dtype), type_(&type) {
+    : SeeThrough(ImplType::VIEW, borrowed_storage(), {}, appearance.dtype), type_(&type) {
   (void)storage_.unsafeReleaseStorageImpl();
   wrappable(type, inner);
   inner_ = std::move(inner);
@@ -120,7 +120,7 @@ void Wrapper::release_resources() {
 }
 
 void Wrapper::mirror_autograd() {
-  internal::mirror(*this, c10::make_intrusive<internal::MirrorNode>(*type_, inner_));
+  internal::mirror(*this, internal::make_node<internal::MirrorNode>(*type_, inner_));
 }
 
 void Wrapper::adopt_custom_function() {

@@ -17,6 +17,7 @@
 #include "aleator/dispatch/call.h"
 #include "aleator/dispatch/description.h"
 #include "aleator/dispatch/key.h"
+#include "aleator/dispatch/see_through.h"
 
 namespace aleator {
 
@@ -58,7 +59,7 @@ struct Appearance {
   caffe2::TypeMeta dtype;
 };
 
-class Wrapper : public c10::TensorImpl {
+class Wrapper : public internal::SeeThrough {
  public:
   ~Wrapper() override;
 
@@ -96,6 +97,9 @@ class Wrapper : public c10::TensorImpl {
 
   // What a trace should say about this tensor as it is now; null for nothing.
   virtual c10::intrusive_ptr<Description> describe() const { return {}; }
+
+  // What to print and to keep in a trace, if the inner tensor holds the values in some code.
+  virtual at::Tensor values() const { return inner(); }
 
   // Whether a wrapper of this type lies anywhere beneath this one.
   bool hides(const WrapperType& type) const;

@@ -25,6 +25,7 @@ cc_binary(
         "own_estimator",
         "policy_gradient",
         "replay",
+        "replay_buffer",
         "sequences",
         "three_coins",
         "trace",

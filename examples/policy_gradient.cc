@@ -37,7 +37,7 @@ int main() {
   at::manual_seed(0);
   std::mt19937 wind(0);  // NOLINT(bugprone-random-generator-seed): the run is meant to repeat.
   const at::Tensor logits = at::zeros(Corridor::kRooms).requires_grad_();
-  torch::optim::Adam optimiser({logits}, 0.03);
+  torch::optim::Adam optimiser({logits}, 0.1);
   // It keeps an average of the cost to go for each step of an episode.
   const al::ScoreFunction estimator({.baseline = al::MovingAverage()});
 

@@ -47,11 +47,14 @@ int main() {
 
   for (int step = 0; step < 150; ++step) {
     al::Graph graph;
-    graph.add_cost("wrong letters", (speller.write(graph, beams) != word).sum());
+    const at::Tensor written = speller.write(graph, beams);
+    // Padding that happens to be right earns nothing, or the network would learn to stop early.
+    graph.add_cost("letters from the first mistake on", (written != word).cumsum(0).gt(0).sum());
     optimiser.zero_grad();
     const auto wrong = graph.backward().item<double>();
     optimiser.step();
-    if (step % 30 == 0) absl::PrintF("step %3d: %.2f wrong letters\n", step, wrong);
+    if (step % 30 == 0)
+      absl::PrintF("step %3d: %.2f letters from the first mistake on\n", step, wrong);
   }
 
   al::Graph graph;

@@ -12,6 +12,7 @@ namespace aleator::python {
 
 void bind_modes(py::module_& module);
 void bind_tracked(py::module_& module);
+void bind_packed(py::module_& module);
 void bind_distributions(py::module_& module);
 void bind_estimator_interface(py::module_& module);
 void bind_estimators(py::module_& module);

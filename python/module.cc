@@ -16,6 +16,7 @@ PYBIND11_MODULE(_C, module) {
   });
   python::bind_modes(module);
   python::bind_tracked(module);
+  python::bind_packed(module);
   py::module_ distributions = module.def_submodule("distributions");
   python::bind_distributions(distributions);
   python::bind_estimator_interface(module);

@@ -1,13 +1,11 @@
 #include "aleator/wrapper/tracked/tracked.h"
 
-#include <torch/csrc/autograd/python_variable.h>
-
 #include "aleator/dispatch/step.h"
 #include "aleator/wrapper/tracked/deterministic.h"
 #include "aleator/wrapper/tracked/loop_log.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/stacking.h"
-#include "python/bindings.h"
+#include "python/tensor_class.h"
 
 namespace aleator::python {
 namespace {
@@ -17,19 +15,6 @@ using Plates = std::variant<std::vector<Plate>, Plate>;
 
 c10::ArrayRef<Plate> listed(const Plates& plates) {
   return std::visit([](const auto& some) { return c10::ArrayRef<Plate>(some); }, plates);
-}
-
-// Never released, like the hook itself.
-PyObject* tracked_class = nullptr;
-
-// Left alone, torch would make the Python object a bare Tensor, whose repr cannot print samples.
-void make_python_object(const at::Tensor& tensor) {
-  if (Py_IsInitialized() == 0) return;
-  TORCH_CHECK(!c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer),
-              "torch.jit.trace would record a tracked tensor as a constant; trace with plain ones");
-  const py::gil_scoped_acquire locked;
-  // torch keeps the object alive for as long as the tensor is.
-  Py_XDECREF(THPVariable_Wrap(tensor, reinterpret_cast<PyTypeObject*>(tracked_class)));
 }
 
 // A descriptor whose value is `inside` to the Python code in `codes`, and `outside` to all other.
@@ -169,10 +154,7 @@ void bind_tracked(py::module_& module) {
              [](const at::Tensor& t) { return internal::dependence_of(t).has_owner(); });
   module.def("report_read", [](const at::Tensor& t) { internal::dependence_of(t).report_read(); });
   module.def("by_caller", &ByCaller::make);
-  module.def("set_tracked_class", [](py::type type) {
-    tracked_class = type.release().ptr();
-    internal::tracked_type().on_new_tensor(&make_python_object);
-  });
+  module.def("set_tracked_class", &TensorClass<&internal::tracked_type>::set);
 }
 
 }  // namespace aleator::python

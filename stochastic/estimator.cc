@@ -1,11 +1,14 @@
 #include "aleator/stochastic/estimator.h"
 
+#include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/where.h>
 #include <absl/container/flat_hash_map.h>
 #include <c10/util/Type.h>
 
 #include <cmath>
 #include <typeindex>
+
+#include "aleator/wrapper/tracked/tracked_impl.h"
 
 namespace aleator {
 
@@ -23,6 +26,27 @@ std::string Estimator::name() const {
 at::Tensor gradient_only(const at::Tensor& t) {
   const at::Tensor change = t.sub(t.detach());
   return at::where(change.eq(0), change, 0);
+}
+
+double internal::scale_of(const Credit& credit) {
+  double scale = 1;
+  for (const Plate& plate : credit.mixed) scale *= static_cast<double>(plate.size());
+  return scale;
+}
+
+at::Tensor internal::total_cost(c10::ArrayRef<Credit> credits, const PlateSet& plates) {
+  at::Tensor total = at::scalar_tensor(0, at::kDouble);
+  for (const Credit& credit : credits) {
+    at::Tensor stacked = stacked_of(credit.cost);
+    PlateSet kept = plates_of(credit.cost);
+    for (const Plate& plate : plates_of(credit.cost)) {
+      if (plates.contains(plate)) continue;
+      stacked = stacked.mean(kept.position(plate));
+      kept = kept.without(plate);
+    }
+    total = total.add(Tracked::make(stacked, kept, {}), scale_of(credit));
+  }
+  return total;
 }
 
 int64_t internal::at_least(int64_t least, std::string_view estimator, std::string_view option,

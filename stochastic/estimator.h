@@ -35,6 +35,10 @@ struct Draw {
   // There may be none: control flow can skip every cost, and a baseline is unbiased only if it is
   // added then too.
   std::function<at::Tensor(c10::ArrayRef<Credit>)> correction;
+  // The commonest correction, which needs a `log_prob`. It returns a guess at each sample's cost
+  // that does not depend on that sample; or an undefined tensor. A guess that requires grad is
+  // given the gradient of its squared error.
+  std::function<at::Tensor(c10::ArrayRef<Credit>)> baseline;
   // Whether the correction needs the credits' gradients. A cost may then not detach the draw.
   bool differentiates_credits = false;
   // Whether only first derivatives are right, so that asking for a second must throw.
@@ -78,6 +82,12 @@ class Estimator {
 at::Tensor gradient_only(const at::Tensor& t);
 
 namespace internal {
+// A term is averaged over the draw's plates, but a score is summed over the mixed ones.
+double scale_of(const Credit& credit);
+// What the score of one sample is multiplied by: the credits added up, on no plates but `plates`.
+// Without any, 0.
+at::Tensor total_cost(c10::ArrayRef<Credit> credits, const PlateSet& plates);
+
 // These return their last argument, or throw.
 int64_t at_least(int64_t least, std::string_view estimator, std::string_view option, int64_t count);
 double positive(std::string_view estimator, std::string_view option, double number);

@@ -10,6 +10,8 @@
 #include "aleator/stochastic/diagram.h"
 #include "aleator/stochastic/estimators/pathwise.h"
 #include "aleator/stochastic/estimators/score_function.h"
+#include "aleator/stochastic/first_order.h"
+#include "aleator/stochastic/raw.h"
 #include "aleator/stochastic/surrogate.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/stacking.h"
@@ -52,7 +54,7 @@ class ControlFlow final : public internal::Observer {
 
 // The graph keeps dependence apart from values, so that its own arithmetic merges none.
 at::Tensor without_dependence(const at::Tensor& t) {
-  return Tracked::make(internal::stacked_of(t), plates_of(t), {});
+  return dependence_of(t).empty() ? t : Tracked::make(internal::stacked_of(t), plates_of(t), {});
 }
 
 }  // namespace
@@ -177,12 +179,13 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
       .plates = plates_of(value),
       .log_prob = draw.log_prob.defined() ? without_dependence(draw.log_prob) : at::Tensor(),
       .correction = std::move(draw.correction),
+      .baseline = draw.log_prob.defined() ? std::move(draw.baseline) : nullptr,
       .differentiates_credits = draw.differentiates_credits,
   });
   ++graph.occurrences[name];
   // A copy, because the caller may write to it, and `log_prob` has saved the original.
-  return step.returns(internal::fresh_result(internal::stacked_of(value).clone(), plates_of(value),
-                                             std::move(dependence)));
+  return step.returns(internal::fresh_result(internal::snapshot(internal::stacked_of(value)),
+                                             plates_of(value), std::move(dependence)));
 }
 
 void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
@@ -198,9 +201,9 @@ void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
   Dependence dependence = graph.control_flow->read();
   dependence.add(dependence_of(cost));
   // A copy, because the caller may go on writing to a running total.
-  const at::ScalarType dtype =
-      cost.is_floating_point() ? cost.scalar_type() : c10::get_default_dtype_as_scalartype();
-  at::Tensor value = internal::stacked_of(cost).to(dtype, /*non_blocking=*/false, /*copy=*/true);
+  const at::Tensor& stacked = internal::stacked_of(cost);
+  at::Tensor value = cost.is_floating_point() ? internal::snapshot(stacked)
+                                              : stacked.to(c10::get_default_dtype_as_scalartype());
   if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
   value =
       graph.account_for_weights(Tracked::make(std::move(value), plates_of(cost), {}), dependence);
@@ -223,7 +226,9 @@ at::Tensor Graph::backward() {
   TORCH_CHECK(at::GradMode::is_enabled(),
               "backward: gradients are switched off; for the value alone, use surrogate()");
   Step step = state().step_on_costs("aleator::backward");
-  const at::Tensor total = surrogate();
+  at::Tensor total = internal::backward_first_order(state().draws, state().costs);
+  if (total.defined()) return step.returns(std::move(total));
+  total = surrogate();
   if (total.requires_grad()) total.backward();
   return step.returns(total.detach());
 }

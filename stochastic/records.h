@@ -15,7 +15,10 @@ struct DrawRecord {
   PlateSet plates;
   at::Tensor log_prob;
   decltype(Draw::correction) correction;
+  decltype(Draw::baseline) baseline;
   bool differentiates_credits;
+
+  bool wants_credits() const { return correction || baseline; }
 };
 
 struct CostRecord {

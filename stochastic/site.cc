@@ -5,6 +5,7 @@
 #include <c10/util/accumulate.h>
 
 #include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/fused_draws.h"
 #include "aleator/wrapper/tracked/independent_noise.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
@@ -106,6 +107,13 @@ at::Tensor Site::rsample(const std::optional<Plate>& samples) const {
 
 std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(const std::optional<Plate>& samples,
                                                              bool pathwise) const {
+  internal::PlateSet all = plates_;
+  if (samples) all.add(*samples, "sample");
+  if (auto fused =
+          pathwise ? std::nullopt : internal::fused_draw(*distribution_, all, generator_)) {
+    return {internal::Tracked::make(std::move(fused->first), all, {}),
+            internal::Tracked::make(std::move(fused->second), all, {})};
+  }
   Distribution::ScoredDraw drawn;
   at::Tensor value = draw(samples, [&](at::IntArrayRef shape) {
     drawn = distribution_->scored_draw(shape, generator_, pathwise);

@@ -5,6 +5,10 @@
 
 namespace aleator::internal {
 
+// The part of the surrogate that subtracts this baseline from the draw's credits.
+at::Tensor baseline_term(const DrawRecord& draw, const at::Tensor& baseline,
+                         c10::ArrayRef<Credit> credits);
+
 at::Tensor build_surrogate(const std::vector<DrawRecord>& draws,
                            const std::vector<CostRecord>& costs);
 

@@ -12,15 +12,32 @@
 namespace aleator::internal {
 namespace {
 
-c10::intrusive_ptr<Description> description_of(const at::Tensor& tensor) {
-  for (const Wrapper* layer = Wrapper::of(tensor); layer; layer = Wrapper::of(layer->inner())) {
-    if (c10::intrusive_ptr<Description> description = layer->describe()) return description;
+// Of a wrapper, and of those inside it.
+struct Nested final : Description {
+  std::vector<Property> properties() const override {
+    std::vector<Property> all = outer->properties();
+    std::ranges::move(inner->properties(), std::back_inserter(all));
+    return all;
   }
-  return {};
+  c10::intrusive_ptr<Description> outer;
+  c10::intrusive_ptr<Description> inner;
+};
+
+c10::intrusive_ptr<Description> description_of(const at::Tensor& tensor) {
+  const Wrapper* wrapper = Wrapper::of(tensor);
+  if (wrapper == nullptr) return {};
+  c10::intrusive_ptr<Description> outer = wrapper->describe();
+  c10::intrusive_ptr<Description> inner = description_of(wrapper->inner());
+  if (!outer || !inner) return outer ? std::move(outer) : std::move(inner);
+  auto both = c10::make_intrusive<Nested>();
+  both->outer = std::move(outer);
+  both->inner = std::move(inner);
+  return both;
 }
 
 // Undefined if its memory was freed. An expanded tensor stays as small as it is.
 at::Tensor kept_copy(const at::Tensor& tensor) {
+  if (const Wrapper* wrapper = Wrapper::of(tensor)) return kept_copy(wrapper->values());
   const at::Tensor& plain = innermost(tensor);
   if (!is_ordinary(plain)) return plain.detach().clone();
   return has_its_memory(plain) ? without_repeats(plain.detach()).clone().expand(plain.sizes())

@@ -53,7 +53,7 @@ std::string line_chart(const std::string& x_label, const std::string& y_label,
  font-family="sans-serif" font-size="13" text-anchor="middle">
 <rect width="640" height="400" fill="white"/>
 <text x="345" y="392">%s</text>
-<text transform="translate(18 195) rotate(-90)">%s</text>
+<text transform="translate(13 195) rotate(-90)">%s</text>
 )svg",
                       x_label, y_label);
   for (int i = 0; i <= across.marks; ++i) {

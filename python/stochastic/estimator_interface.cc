@@ -57,6 +57,7 @@ Draw make_draw(const at::Tensor& value, const std::optional<at::Tensor>& log_pro
   Draw draw{value,
             log_prob.value_or(at::Tensor()),
             nullptr,
+            nullptr,
             differentiates_credits,
             first_order_only,
             exact,

@@ -6,5 +6,8 @@ aleator_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = ["//visibility:public"],
-    deps = ["@sdk//:libtorch"],
+    deps = [
+        "//dispatch:see_through",
+        "@sdk//:libtorch",
+    ],
 )

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <utility>
 
+#include "aleator/dispatch/see_through.h"
+
 namespace aleator {
 namespace {
 
@@ -38,21 +40,39 @@ bool scan(const Real* data, int64_t count, const Range& range) {
   return std::ranges::count(faults, 0) == kBlock;
 }
 
+// How many elements it has, not counting those that `expand` repeated, if they have no gaps.
+std::optional<int64_t> dense_count(const at::Tensor& t) {
+  if (t.is_non_overlapping_and_dense() || t.numel() == 0) return t.numel();
+  int64_t count = 1;
+  for (int64_t dim = t.dim() - 1; dim >= 0; --dim) {
+    if (t.stride(dim) == 0 || t.size(dim) == 1) continue;
+    if (t.stride(dim) != count) return std::nullopt;
+    count *= t.size(dim);
+  }
+  return count;
+}
+
 // Several times faster than operators, at any size. Under a mode, reads must be operators.
 std::optional<bool> scan_memory(const at::Tensor& t, const Range& range) {
   const bool unwatched =
       c10::default_included_set.isSupersetOf(c10::impl::tls_local_dispatch_key_set().included_);
-  if (!unwatched || !t.is_cpu() || !internal::is_plain(t) || !t.is_non_overlapping_and_dense())
-    return std::nullopt;
-  if (t.scalar_type() == at::kFloat) return scan(t.const_data_ptr<float>(), t.numel(), range);
-  if (t.scalar_type() == at::kDouble) return scan(t.const_data_ptr<double>(), t.numel(), range);
+  if (!unwatched || !t.is_cpu()) return std::nullopt;
+  if (!internal::is_plain(t)) {
+    const auto* wrapper = dynamic_cast<const internal::SeeThrough*>(t.unsafeGetTensorImpl());
+    const at::Tensor* values = wrapper != nullptr ? wrapper->all_values() : nullptr;
+    return values != nullptr ? scan_memory(*values, range) : std::nullopt;
+  }
+  const std::optional<int64_t> count = dense_count(t);
+  if (!count) return std::nullopt;
+  if (t.scalar_type() == at::kFloat) return scan(t.const_data_ptr<float>(), *count, range);
+  if (t.scalar_type() == at::kDouble) return scan(t.const_data_ptr<double>(), *count, range);
   if (t.scalar_type() != at::kLong) return std::nullopt;
   const auto inside = [&](int64_t whole) {
     const auto x = static_cast<double>(whole);
     return (range.has_low ? x >= range.low : x > range.low) &&
            (range.has_high ? x <= range.high : x < range.high);
   };
-  return std::all_of(t.const_data_ptr<int64_t>(), t.const_data_ptr<int64_t>() + t.numel(), inside);
+  return std::all_of(t.const_data_ptr<int64_t>(), t.const_data_ptr<int64_t>() + *count, inside);
 }
 
 }  // namespace

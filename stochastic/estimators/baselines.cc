@@ -3,31 +3,41 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/scalar_tensor.h>
 
+#include "aleator/stochastic/raw.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/stacking.h"
 
 namespace aleator {
 namespace {
 
-// A baseline is averaged over the draw's plates, but a score is summed over the mixed ones.
-double scale_of(const Credit& credit) {
-  double scale = 1;
-  for (const Plate& plate : credit.mixed) scale *= static_cast<double>(plate.size());
-  return scale;
-}
+using internal::scale_of;
 
 at::Tensor mean_of_others(const Credit& credit, const Plate& plate) {
   internal::PlateSet plates = internal::plates_of(credit.cost);
   plates.add(plate, "LeaveOneOut");
-  const at::Tensor costs = internal::spread(credit.cost, plates).detach();
-  const at::Tensor others = costs.sum(plates.position(plate), /*keepdim=*/true).sub(costs);
+  const at::Tensor costs = internal::spread(credit.cost, plates);
+  const int64_t dim = plates.position(plate);
   const double factor = scale_of(credit) / static_cast<double>(plate.size() - 1);
-  return internal::Tracked::make(others.mul_(factor), plates, {});
+  if (!internal::is_raw(costs) || !costs.is_contiguous() || !internal::can_take_short_cuts()) {
+    const at::Tensor fixed = costs.detach();
+    return internal::Tracked::make(fixed.sum(dim, /*keepdim=*/true).sub(fixed).mul_(factor), plates,
+                                   {});
+  }
+  // See Note [Short cuts].
+  at::Tensor others = internal::raw_empty(costs.sizes(), costs.scalar_type());
+  const internal::Rows rows = internal::rows_within(plates, plates.without(plate));
+  c10::SmallVector<double, 8> totals(costs.numel() / plate.size(), 0.0);
+  internal::with_numbers(costs, [&]<class Real>(const Real* cost) {
+    auto* other = others.mutable_data_ptr<Real>();
+    for (size_t i = 0; i < rows.size(); ++i) totals[rows[i]] += cost[i];
+    for (size_t i = 0; i < rows.size(); ++i) other[i] = (totals[rows[i]] - cost[i]) * factor;
+  });
+  return internal::Tracked::make(std::move(others), plates, {});
 }
 
 Baseline::Estimate leave_one_out(const Site& site, const std::optional<Plate>& samples,
                                  bool required) {
-  std::vector<Plate> choices;
+  c10::SmallVector<Plate, 2> choices;
   if (samples) choices.push_back(*samples);
   if (site.particles()) choices.push_back(*site.particles());
   TORCH_CHECK(!required || !choices.empty(), "sample '", site.name(),
@@ -94,20 +104,5 @@ LeaveOneOut::LeaveOneOut()
 
 MovingAverage::MovingAverage(double decay, const EstimatorState& state)
     : Baseline(moving_average(decay, state), state) {}
-
-at::Tensor internal::total_cost(c10::ArrayRef<Credit> credits, const PlateSet& plates) {
-  at::Tensor total = at::scalar_tensor(0, at::kDouble);
-  for (const Credit& credit : credits) {
-    at::Tensor stacked = stacked_of(credit.cost);
-    PlateSet kept = plates_of(credit.cost);
-    for (const Plate& plate : plates_of(credit.cost)) {
-      if (plates.contains(plate)) continue;
-      stacked = stacked.mean(kept.position(plate));
-      kept = kept.without(plate);
-    }
-    total = total.add(Tracked::make(stacked, kept, {}), scale_of(credit));
-  }
-  return total;
-}
 
 }  // namespace aleator

@@ -9,9 +9,7 @@ namespace aleator {
 // A handle: copies share any state, and the subclasses add only constructors.
 class Baseline {
  public:
-  // Returns the baseline of each sample, or an undefined tensor for none. One that requires grad is
-  // given the gradient of its squared error.
-  using Estimate = std::function<at::Tensor(c10::ArrayRef<Credit>)>;
+  using Estimate = decltype(Draw::baseline);
   // Called as the draw is made, with its plate of samples. May return null for no baseline.
   using Prepare = std::function<Estimate(const Site&, const std::optional<Plate>&)>;
 
@@ -61,13 +59,5 @@ class MovingAverage final : public Baseline {
  private:
   MovingAverage(double decay, const EstimatorState& state);
 };
-
-namespace internal {
-
-// What the score of one sample is multiplied by: the credits added up, on no plates but `plates`.
-// Without any, 0.
-at::Tensor total_cost(c10::ArrayRef<Credit> credits, const PlateSet& plates);
-
-}  // namespace internal
 
 }  // namespace aleator

@@ -1,7 +1,6 @@
 #include "aleator/stochastic/estimators/score_function.h"
 
 #include "aleator/wrapper/tracked/tracked.h"
-#include "aleator/wrapper/tracked/tracked_impl.h"
 
 namespace aleator {
 
@@ -21,22 +20,8 @@ Draw ScoreFunction::draw(const Site& site) const {
   const std::optional<Plate> samples = site.sample_plate(samples_);
   Baseline::Estimate estimate = baseline_.prepare(site, samples);
   const auto [value, log_prob] = site.sample_with_log_prob(samples);
-  Draw draw{.value = value};
-  if (!log_prob.requires_grad() && !unwrap(log_prob)._fw_grad(0).defined()) return draw;
-
-  draw.log_prob = log_prob;
-  if (!estimate) return draw;
-  // 1 - p(z; new) / p(z; old) has mean 0 for all parameters, so every derivative of it has too.
-  draw.correction = [estimate = std::move(estimate), log_prob](c10::ArrayRef<Credit> credits) {
-    at::Tensor baseline = estimate(credits);
-    if (!baseline.defined()) return baseline;
-    at::Tensor term =
-        log_prob.sub(log_prob.detach()).expm1().mul(baseline.detach().to(log_prob.options()).neg());
-    if (!baseline.requires_grad()) return term;
-    const at::Tensor cost = internal::total_cost(credits, internal::plates_of(log_prob));
-    return term.add(gradient_only(baseline.sub(cost).square()));
-  };
-  return draw;
+  if (!log_prob.requires_grad() && !unwrap(log_prob)._fw_grad(0).defined()) return {.value = value};
+  return {.value = value, .log_prob = log_prob, .baseline = std::move(estimate)};
 }
 
 }  // namespace aleator

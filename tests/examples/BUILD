@@ -8,6 +8,7 @@ aleator_test(
         "//examples:own_estimator",
         "//examples:policy_gradient",
         "//examples:replay",
+        "//examples:replay_buffer",
         "//examples:sequences",
         "//examples:three_coins",
         "//examples:trace",

@@ -77,6 +77,14 @@ TEST(Examples, PolicyGradient) {
   EXPECT_LT(figure(output, "episodes 501 to 600:"), 6) << output;
 }
 
+TEST(Examples, ReplayBuffer) {
+  const std::string output = run("examples/replay_buffer").output;
+  EXPECT_THAT(output, HasSubstr("800000 draws in 100000 bytes"));
+  // The standard errors are 0.026 and 0.0066.
+  EXPECT_NEAR(figure(output, "new policy:"), 8.797, 5 * 0.026);
+  EXPECT_NEAR(figure(output, "mean gradient:"), 0.2475, 5 * 0.0066);
+}
+
 TEST(Examples, Sequences) {
   EXPECT_THAT(run("examples/sequences").output, HasSubstr("likeliest: cab."));
 }

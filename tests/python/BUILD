@@ -9,6 +9,7 @@
             "//examples:python",
             "//python:package",
             "//tests/dispatch/trace:program_v1.safetensors",
+            "//tests/wrapper/packed:packed_v1.pickle",
         ],
     )
     for file in glob(["test_*.py"])

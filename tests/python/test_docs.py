@@ -27,6 +27,7 @@ def test_python_page():
         "estimators.md",
         "foreign.md",
         "operators.md",
+        "packed.md",
         "programs.md",
         "tracing.md",
     ],

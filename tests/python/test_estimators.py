@@ -32,10 +32,10 @@ FORMS = {
 }
 
 
-def findings(model, theta, expected, estimators):
+def findings(model, theta, expected, estimators, runs=100):
     reference = torch.autograd.grad(expected, theta)
     report = al.check_estimators(
-        model, [theta], estimators, runs=100, particles=1500, reference=reference
+        model, [theta], estimators, runs=runs, particles=1500, reference=reference
     )
     return {check.name: check.finding for check in report.checks}, report
 
@@ -76,7 +76,7 @@ def test_estimators_on_other_torch_distributions():
         def model(graph, estimator, make=make):
             graph.add_cost("cost", graph.sample("z", make(), estimator).square().sum())
 
-        found, report = findings(model, theta, expected, estimators)
+        found, report = findings(model, theta, expected, estimators, runs=300)
         assert set(found.values()) == {"unbiased"}, report
 
 

@@ -3,5 +3,5 @@ load("//tests:test.bzl", "aleator_test")
 aleator_test(
     name = "stochastic_test",
     srcs = glob(["*.cc"]),
-    deps = ["//benchmarks:vae_step"],
+    deps = ["//benchmarks:steps"],
 )

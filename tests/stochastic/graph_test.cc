@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "benchmarks/vae_step.h"
+#include "benchmarks/steps.h"
 #include "tests/support/checks.h"
 
 namespace aleator::test {
@@ -242,9 +242,13 @@ TEST(Graph, ALongChainFitsASmallStack) {
   pthread_attr_destroy(&attributes);
 }
 
-TEST(Graph, AVaeStepMatchesTheHandWrittenOneWithoutLooping) {
+TEST(Graph, StepsMatchTheHandWrittenOnesWithoutLooping) {
   const LoopLog log({.forbid = true});
-  EXPECT_LT(benchmarks::VaeStep().gradient_mismatch(), 1e-3);
+  at::manual_seed(0);
+  EXPECT_LT(benchmarks::three_coins_step()->gradient_mismatch(), 1e-3);
+  EXPECT_LT(benchmarks::vae_step()->gradient_mismatch(), 1e-3);
+  EXPECT_LT(benchmarks::sequence_step(50, true)->gradient_mismatch(), 1e-3);
+  EXPECT_LT(benchmarks::sequence_step(50, false)->gradient_mismatch(), 1e-3);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/functions/basic_ops.h>
 #include <torch/csrc/autograd/functions/utils.h>
 
+#include "aleator/dispatch/compatibility.h"
 #include "aleator/dispatch/step.h"
 #include "aleator/wrapper/tracked/stacking.h"
 
@@ -112,7 +113,7 @@ void ForeignModule::block_gradients(Tensors sources, Tensors& results) const {
   // Integers alone would end the gradient without a word.
   const auto inexact = [](const at::Tensor& t) { return t.is_floating_point() || t.is_complex(); };
   TORCH_CHECK(results.empty() || std::ranges::any_of(results, inexact), message);
-  const auto node = c10::make_intrusive<torch::autograd::Error>(
+  const auto node = internal::make_node<torch::autograd::Error>(
       message, torch::autograd::collect_next_edges(sources));
   for (at::Tensor& result : results) {
     if (!inexact(result)) continue;

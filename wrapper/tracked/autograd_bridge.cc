@@ -122,9 +122,9 @@ std::shared_ptr<Bridge> bridge_for(Node& function) {
     if (!edge.is_valid()) continue;
     if (const auto* done = dynamic_cast<const Reveal*>(edge.function.get())) return done->bridge();
     const auto* mirror = dynamic_cast<const TrackedMirror*>(edge.function.get());
-    const auto reveal = mirror != nullptr ? c10::make_intrusive<Reveal>(mirror->next_edge(0),
-                                                                        mirror->plates(), bridge)
-                                          : c10::make_intrusive<Reveal>(edge, PlateSet(), bridge);
+    const auto reveal = mirror != nullptr
+                            ? make_node<Reveal>(mirror->next_edge(0), mirror->plates(), bridge)
+                            : make_node<Reveal>(edge, PlateSet(), bridge);
     const auto& input = edge.function->input_metadata(edge.input_nr);
     expect_gradient(*reveal, input.options(), input.shape_as_dim_vector());
     edge = Edge(reveal, 0);
@@ -137,7 +137,7 @@ std::shared_ptr<Bridge> bridge_for(Node& function) {
 }  // namespace
 
 void Tracked::mirror_autograd() {
-  mirror(*this, c10::make_intrusive<TrackedMirror>(*this, inner_unchecked()));
+  mirror(*this, make_node<TrackedMirror>(*this, inner_unchecked()));
 }
 
 void Tracked::adopt_custom_function() {
@@ -145,7 +145,7 @@ void Tracked::adopt_custom_function() {
   const Edge output(meta.grad_fn_, meta.output_nr_);
   bridge_for(*output.function)->plates.add(plates_, kOperation);
   at::Tensor stacked = inner_unchecked().tensor_data();
-  torch::autograd::create_gradient_edge(stacked, c10::make_intrusive<Hide>(output, plates_));
+  torch::autograd::create_gradient_edge(stacked, make_node<Hide>(output, plates_));
   // Its forward ran with gradients off.
   Paths& paths = dependence_.paths();
   paths.add({.attached = std::exchange(paths.detached, {})});

@@ -11,23 +11,29 @@
 namespace aleator::internal {
 namespace {
 
+bool covers(const SourceCell* whole, const SourceCell* part) {
+  for (; part != nullptr && part != whole; part = part->rest.get(), whole = whole->rest.get()) {
+    whole = seek(whole, part->source->id);
+    if (whole == part) return true;
+    if (whole == nullptr || whole->source != part->source) return false;
+  }
+  return true;
+}
+
 SourceList unite(const SourceList& a, const SourceList& b) {
+  if (!a || !b) return a ? a : b;
+  const bool a_longer = a->length >= b->length;
+  if (a_longer ? covers(a.get(), b.get()) : covers(b.get(), a.get())) return a_longer ? a : b;
   c10::SmallVector<const SourceCell*, 8> front;
   const SourceList* x = &a;
   const SourceList* y = &b;
-  bool a_covers = true;
-  bool b_covers = true;
   while (*x && *y && *x != *y) {
     const uint64_t x_id = (*x)->source->id;
     const uint64_t y_id = (*y)->source->id;
     front.push_back(x_id >= y_id ? x->get() : y->get());
-    a_covers &= x_id >= y_id;
-    b_covers &= y_id >= x_id;
     if (x_id >= y_id) x = &(*x)->rest;
     if (y_id >= x_id) y = &(*y)->rest;
   }
-  if (a_covers && (*x || !*y)) return a;
-  if (b_covers && (*y || !*x)) return b;
   SourceList united = *x ? *x : *y;
   for (const SourceCell* cell : std::views::reverse(front)) {
     united = c10::make_intrusive<SourceCell>(cell->source, std::move(united));
@@ -38,7 +44,14 @@ SourceList unite(const SourceList& a, const SourceList& b) {
 }  // namespace
 
 SourceCell::SourceCell(c10::intrusive_ptr<Source> newest, SourceList older)
-    : source(std::move(newest)), rest(std::move(older)) {
+    : source(std::move(newest)),
+      rest(std::move(older)),
+      length(rest ? rest->length + 1 : 1),
+      jump(rest.get()) {
+  if (jump != nullptr && jump->jump != nullptr && jump->jump->jump != nullptr &&
+      jump->length - jump->jump->length == jump->jump->length - jump->jump->jump->length) {
+    jump = jump->jump->jump;
+  }
   Observer* older_owner = rest ? rest->owner : nullptr;
   owner = source->owner ? source->owner.get() : older_owner;
   several_owners = older_owner != nullptr && (rest->several_owners || owner != older_owner);
@@ -50,6 +63,13 @@ SourceCell::~SourceCell() {
     SourceList next = std::move(rest->rest);
     rest = std::move(next);
   }
+}
+
+const SourceCell* seek(const SourceCell* cell, uint64_t id) {
+  while (cell != nullptr && cell->source->id > id) {
+    cell = cell->jump != nullptr && cell->jump->source->id >= id ? cell->jump : cell->rest.get();
+  }
+  return cell;
 }
 
 std::vector<std::string> labels_of(const SourceList& sources) {
@@ -80,7 +100,7 @@ SourceList Paths::lost() const {
   c10::SmallVector<const SourceCell*, 4> missing;
   const SourceCell* known = attached.get();
   for (const SourceCell* cell = cut.get(); cell != nullptr; cell = cell->rest.get()) {
-    while (known != nullptr && known->source->id > cell->source->id) known = known->rest.get();
+    known = seek(known, cell->source->id);
     if (known == cell) break;
     if (known == nullptr || known->source != cell->source) missing.push_back(cell);
   }

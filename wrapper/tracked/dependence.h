@@ -43,10 +43,17 @@ struct SourceCell : c10::intrusive_ptr_target {
 
   c10::intrusive_ptr<Source> source;
   SourceList rest;
+  // The list's length, and a later cell, spaced so that any cell is a logarithmic number of steps
+  // away (Myers, "An applicative random-access stack", 1983).
+  int64_t length;
+  const SourceCell* jump;
   // The owner of the newest source that has one, and whether another source has a different one.
   Observer* owner;
   bool several_owners;
 };
+
+// The first cell whose source is no newer than `id`, or null.
+const SourceCell* seek(const SourceCell* cell, uint64_t id);
 
 // Sorted, each once.
 std::vector<std::string> labels_of(const SourceList& sources);

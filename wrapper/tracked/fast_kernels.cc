@@ -1,5 +1,7 @@
 #include "aleator/wrapper/tracked/fast_kernels.h"
 
+#include <numeric>
+
 #include "aleator/dispatch/fast_kernel.h"
 #include "aleator/wrapper/tracked/tiers.h"
 
@@ -32,6 +34,33 @@ bool promotes_alike(const Tensor& a, const Tensor& b) {
          b.unsafeGetTensorImpl()->is_wrapped_number();
 }
 
+// As `aligned`, for an operand that is only read. Where autograd need not follow it, it is made
+// without a call.
+Tensor lined_up(const Tensor& tensor, const PlateSet& plates, int64_t rank) {
+  const Tensor& stacked = stacked_of(tensor);
+  const PlateSet& own = plates_of(tensor);
+  if (own.empty()) return stacked;
+  if (stacked.unsafeGetTensorImpl()->autograd_meta() != nullptr || !is_ordinary(stacked) ||
+      stacked.is_inference()) {
+    return aligned(tensor, plates, rank);
+  }
+  c10::DimVector sizes;
+  c10::DimVector strides;
+  for (int64_t i = plates.position(own[0]), dim = 0; i < plates.size() + rank; ++i) {
+    const bool has =
+        i < plates.size() ? own.contains(plates[i]) : i >= plates.size() + rank - tensor.dim();
+    sizes.push_back(has ? stacked.size(dim) : 1);
+    strides.push_back(has ? stacked.stride(dim++) : 1);
+  }
+  if (std::ssize(sizes) == stacked.dim()) return stacked;
+  auto view = c10::make_intrusive<c10::TensorImpl>(
+      c10::TensorImpl::VIEW, c10::Storage(stacked.storage()), stacked.key_set(), stacked.dtype());
+  view->set_sizes_and_strides(sizes, strides, stacked.storage_offset());
+  // So that autograd notices a write, if it saves this for the other operand's gradient.
+  view->set_version_counter(stacked.unsafeGetTensorImpl()->version_counter());
+  return Tensor(std::move(view));
+}
+
 template <class... Rest>
 Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const Tensor& a,
               const Tensor& b, Rest... rest) {
@@ -56,7 +85,18 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
   }
   PlateSet plates = first.plates();
   plates.add(last.plates(), op.operator_name().name);
-  return finish(aligned(a, plates, rank), aligned(b, plates, rank), plates);
+  return finish(lined_up(a, plates, rank), lined_up(b, plates, rank), plates);
+}
+
+Tensor sum_all(const Operator<const Tensor&, std::optional<at::ScalarType>>& op, const Tensor& self,
+               std::optional<at::ScalarType> dtype) {
+  const Tracked& x = *tracked(self);
+  if (self.dim() == 0) return {};
+  c10::DimVector dims(self.dim());
+  std::iota(dims.begin(), dims.end(), x.plates().size());
+  return result_of(
+      x.plates().empty() ? op.call(x.inner(), dtype) : x.inner().sum(dims, false, dtype),
+      x.plates(), Dependence(x.dependence()));
 }
 
 template <class Kernel>
@@ -78,6 +118,7 @@ void register_fast_kernels(const WrapperType& type) {
   serve(type, &binary<>,
         {"mul.Tensor", "div.Tensor", "maximum", "minimum", "eq.Tensor", "ne.Tensor", "lt.Tensor",
          "le.Tensor", "gt.Tensor", "ge.Tensor"});
+  serve(type, &sum_all, {"sum"});
   serve(type, &binary<const Scalar&>, {"add.Tensor", "sub.Tensor"});
 }
 

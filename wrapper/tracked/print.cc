@@ -15,8 +15,16 @@ std::ostream& internal::print(std::ostream& out, const at::Tensor& t) {
   const Wrapper* wrapper = Wrapper::of(t);
   if (wrapper == nullptr) return at::print(out, t, kLineWidth);
   const ModesVisible no_modes(nullptr);
-  print(out, wrapper->inner());
-  if (Tracked::of(t) == nullptr) return out << "\n[ " << wrapper->type().name() << " ]";
+  print(out, wrapper->values());
+  if (Tracked::of(t) == nullptr) {
+    out << "\n[ " << wrapper->type().name();
+    if (const c10::intrusive_ptr<Description> description = wrapper->describe()) {
+      for (const Property& property : description->properties()) {
+        out << "; " << property.name << ": " << absl::StrJoin(property.values, ", ");
+      }
+    }
+    return out << " ]";
+  }
   return out << "\n[ sample: " << t.sizes() << "; plates: [" << plates_of(t) << "]; tags: ["
              << absl::StrJoin(tags(t), ", ") << "] ]";
 }

@@ -33,6 +33,7 @@ class Tracked final : public Wrapper {
   const PlateSet& plates() const { return plates_; }
   const Dependence& dependence() const { return dependence_; }
 
+  const at::Tensor* all_values() const override { return &inner(); }
   at::Tensor rewrap(at::Tensor other) const override;
   c10::intrusive_ptr<Description> describe() const override;
   // Makes this tensor stand for another stacked one.

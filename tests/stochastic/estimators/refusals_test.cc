@@ -1,4 +1,6 @@
 // What would be biased throws, and says why.
+#include <ATen/core/grad_mode.h>
+
 #include "tests/stochastic/estimators/problems.h"
 
 namespace aleator::test {
@@ -127,7 +129,7 @@ TEST(Refusals, NotAStopGradientOrAStepBesideAPath) {
       {"detached step", [](const Tensor& z) { return z.sign().detach().sum(); }},
       {"no_grad",
        [](const Tensor& z) {
-         const c10::NoGradGuard no_grad;
+         const at::NoGradGuard no_grad;
          return (z > 0).sum();
        }},
       {"shape", [](const Tensor& z) { return at::ones_like(z * (z > 0)).sum(); }},

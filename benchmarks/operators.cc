@@ -1,0 +1,88 @@
+// What the hook adds to one operator.
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/rand.h>
+#include <sched.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "aleator/aleator.h"
+#include "benchmarks/compare.h"
+
+namespace benchmarks {
+namespace {
+
+namespace al = aleator;
+
+// Plain tensors, beside a twin process that never installed the hook. Both take turns on one core.
+void no_wrapper(benchmark::State& state) {
+  if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(al::internal::kKey)) {
+    return state.SkipWithError("it must run first, and once");
+  }
+  const at::Tensor x = at::rand({16});
+  const auto block = [&] {
+    return seconds_for_one(2000, [&] { return x.add(x).to(at::kDouble); });
+  };
+  cpu_set_t before;
+  cpu_set_t one{};
+  sched_getaffinity(0, sizeof before, &before);
+  CPU_SET(sched_getcpu(), &one);
+  sched_setaffinity(0, sizeof one, &one);
+  std::array<int, 2> ends{};
+  TORCH_CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
+  char signal = 0;
+  if (fork() == 0) {
+    close(ends[0]);
+    while (read(ends[1], &signal, 1) == 1 && block() > 0 && write(ends[1], &signal, 1) == 1) {
+    }
+    _exit(0);
+  }
+  close(ends[1]);
+  benchmark::DoNotOptimize(al::tag(x, "installs the hook"));
+  compare(state, 1, block, [&] { return write(ends[0], &signal, 1) + read(ends[0], &signal, 1); });
+  close(ends[0]);
+  wait(nullptr);
+  sched_setaffinity(0, sizeof before, &before);
+}
+
+// 16 floats in all: 4 samples of 4.
+template <class Operation>
+void elementwise(benchmark::State& state, Operation operation) {
+  const at::Tensor a = at::rand({4, 4});
+  const at::Tensor b = at::rand({4, 4});
+  const al::Plate plate("samples", 4);
+  const at::Tensor x = al::tag(al::wrap(a, plate), "x");
+  const at::Tensor y = al::wrap(b, plate);
+  compare(state, 1000, [&] { return operation(x, y); }, [&] { return operation(a, b); });
+}
+
+void add(benchmark::State& state) {
+  elementwise(state, [](const at::Tensor& a, const at::Tensor& b) { return a.add(b); });
+}
+
+void exp(benchmark::State& state) {
+  elementwise(state, [](const at::Tensor& a, const at::Tensor& /*b*/) { return a.exp(); });
+}
+
+// An elementwise operator that has no fast kernel.
+void atan2_boxed(benchmark::State& state) {
+  elementwise(state, [](const at::Tensor& a, const at::Tensor& b) { return a.atan2(b); });
+}
+
+// The baseline's operands are lined up beforehand.
+void add_two_plates(benchmark::State& state) {
+  const at::Tensor a = at::rand({2, 1, 4});
+  const at::Tensor b = at::rand({2, 4});
+  const at::Tensor x = al::tag(al::independent(a.squeeze(1), 0, "first"), "x");
+  const at::Tensor y = al::independent(b, 0, "second");
+  compare(state, 1000, [&] { return x.add(y); }, [&] { return a.add(b); });
+}
+
+BENCHMARK(no_wrapper)->Iterations(300);
+BENCHMARK(add)->Iterations(1000);
+BENCHMARK(exp)->Iterations(1000);
+BENCHMARK(atan2_boxed)->Iterations(500);
+BENCHMARK(add_two_plates)->Iterations(1000);
+
+}  // namespace
+}  // namespace benchmarks

@@ -1,0 +1,222 @@
+#include "benchmarks/steps.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/binary_cross_entropy_with_logits.h>
+#include <ATen/ops/full.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/rand.h>
+#include <ATen/ops/searchsorted.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/tensor.h>
+#include <ATen/ops/zeros.h>
+
+#include <cmath>
+
+#include "aleator/aleator.h"
+
+namespace benchmarks {
+namespace {
+
+namespace al = aleator;
+
+// Minus the log-probability of each coin.
+at::Tensor surprise(const at::Tensor& logits, const at::Tensor& coins) {
+  return at::binary_cross_entropy_with_logits(logits, coins, {}, {}, at::Reduction::None);
+}
+
+// Each cost less the mean of the others along the last dimension, without a gradient.
+at::Tensor advantage(const at::Tensor& costs) {
+  const at::Tensor fixed = costs.detach();
+  const auto samples = static_cast<double>(costs.size(-1));
+  return (fixed - fixed.mean(-1, /*keepdim=*/true)).mul_(samples / (samples - 1));
+}
+
+class ThreeCoins final : public Step {
+ public:
+  ThreeCoins() { parameters_ = {at::full({}, 0.3).requires_grad_()}; }
+
+  at::Tensor with_aleator() override {
+    clear_gradients();
+    al::Graph graph;
+    const auto coins = al::Bernoulli::from_logits(parameters_[0].expand(3));
+    const at::Tensor b = note(graph.sample("b", coins, al::ScoreFunction(kSamples)));
+    graph.add_cost("cost", (b - targets_).square().sum());
+    return graph.backward();
+  }
+
+  at::Tensor by_hand() override {
+    clear_gradients();
+    const at::Tensor logits = parameters_[0].expand({kSamples, 3});
+    const at::Tensor b = or_noted(logits.detach().sigmoid().bernoulli());
+    const at::Tensor cost = (b - targets_).square().sum(1);
+    (advantage(cost).dot(surprise(logits, b).sum(1)) / -kSamples).backward();
+    return cost.mean();
+  }
+
+ private:
+  static constexpr int64_t kSamples = 4;
+  at::Tensor targets_ = at::tensor({0.6F, 0.51F, 0.48F});
+};
+
+class Vae final : public Step {
+ public:
+  Vae() {
+    const std::vector<int64_t> widths = {784, 512, 256, kLatents * kClasses, 256, 512, 784};
+    for (size_t i = 0; i + 1 < widths.size(); ++i) {
+      const double bound = 1 / std::sqrt(widths[i]);
+      parameters_.push_back(at::zeros({widths[i + 1], widths[i]}).uniform_(-bound, bound));
+      parameters_.push_back(at::zeros(widths[i + 1]).uniform_(-bound, bound));
+    }
+    for (const at::Tensor& parameter : parameters_) parameter.requires_grad_();
+  }
+
+  at::Tensor with_aleator() override {
+    clear_gradients();
+    al::Graph graph;
+    const at::Tensor x = al::independent(images_, 0, "data");
+    const auto q =
+        al::OneHotCategorical::from_logits(network(kEncoder, x).view({kLatents, kClasses}));
+    const auto prior = al::OneHotCategorical::from_logits(at::zeros(kClasses));
+    const at::Tensor z = note(graph.sample("z", q, al::ScoreFunction(kSamples, al::LeaveOneOut())));
+    graph.add_cost("reconstruction", surprise(network(kDecoder, z.flatten()), x).sum());
+    graph.add_cost("kl", al::kl_divergence(q, prior).sum());
+    return graph.backward();
+  }
+
+  at::Tensor by_hand() override {
+    clear_gradients();
+    const at::Tensor log_q =
+        network(kEncoder, images_).view({kBatch, kLatents, kClasses}).log_softmax(2);
+    const at::Tensor q = log_q.exp();
+    // By the inverse CDF, which is several times faster than `multinomial`.
+    const at::Tensor cdf = q.detach().cumsum(2);
+    const at::Tensor points = at::rand({kBatch, kLatents, kSamples}) * cdf.slice(2, -1);
+    at::Tensor index = at::searchsorted(cdf, points);
+    const at::Tensor own = at::zeros({kBatch, kSamples, kLatents, kClasses})
+                               .scatter_(3, index.transpose(1, 2).unsqueeze(3), 1);
+    const at::Tensor z = or_noted(own);
+    if (!z.is_same(own)) index = z.argmax(3).transpose(1, 2);
+
+    const at::Tensor logits = network(kDecoder, z.flatten(2));
+    const at::Tensor cost = surprise(logits, images_.unsqueeze(1).expand_as(logits)).sum(2);
+    const at::Tensor loss = cost.mean() + (q * (log_q + std::log(kClasses))).sum() / kBatch;
+    (loss + (advantage(cost) * log_q.gather(2, index).sum(1)).mean()).backward();
+    return loss.detach();
+  }
+
+ private:
+  static constexpr int64_t kBatch = 100;
+  static constexpr int64_t kSamples = 5;
+  static constexpr int64_t kLatents = 20;
+  static constexpr int64_t kClasses = 10;
+  static constexpr size_t kEncoder = 0;
+  static constexpr size_t kDecoder = 3;
+
+  // Layer `first` and the two after it.
+  at::Tensor network(size_t first, at::Tensor x) const {
+    for (size_t layer = first; layer < first + 3; ++layer) {
+      x = at::linear(layer == first ? x : x.relu(), parameters_[2 * layer],
+                     parameters_[2 * layer + 1]);
+    }
+    return x;
+  }
+
+  at::Tensor images_ = at::rand({kBatch, 784}).lt(0.2).to(at::kFloat);
+};
+
+class Sequence final : public Step {
+ public:
+  Sequence(int64_t length, bool chain) : length_(length), chain_(chain) {
+    parameters_ = {at::full({}, 0.5).requires_grad_(), at::full({}, -0.2).requires_grad_()};
+  }
+
+  at::Tensor with_aleator() override {
+    clear_gradients();
+    al::Graph graph(kParticles);
+    at::Tensor state = at::full({}, 1.0);
+    for (int64_t step = 0; step < length_; ++step) {
+      const at::Tensor z = note(graph.sample("z", al::Bernoulli::from_logits(logit(state))));
+      const at::Tensor next = moved(state, z);
+      graph.add_cost("cost", next.square());
+      if (chain_) state = next;
+    }
+    return graph.backward();
+  }
+
+  // All the scores and costs to go are computed at once, after the loop.
+  at::Tensor by_hand() override {
+    clear_gradients();
+    at::Tensor state = at::full(kParticles, 1.0);
+    std::vector<at::Tensor> logits;
+    std::vector<at::Tensor> coins;
+    std::vector<at::Tensor> costs;
+    for (int64_t step = 0; step < length_; ++step) {
+      logits.push_back(logit(state));
+      coins.push_back(or_noted(logits.back().detach().sigmoid().bernoulli()));
+      const at::Tensor next = moved(state, coins.back());
+      costs.push_back(next.square());
+      if (chain_) state = next;
+    }
+    const at::Tensor all = at::stack(costs);
+    const at::Tensor to_go = chain_ ? all.detach().flip(0).cumsum(0).flip(0) : all;
+    const at::Tensor loss = all.sum() / kParticles;
+    (loss - (advantage(to_go) * surprise(at::stack(logits), at::stack(coins))).sum() / kParticles)
+        .backward();
+    return loss.detach();
+  }
+
+ private:
+  static constexpr int64_t kParticles = 4;
+
+  at::Tensor logit(const at::Tensor& state) const {
+    return state * parameters_[0] + parameters_[1];
+  }
+  static at::Tensor moved(const at::Tensor& state, const at::Tensor& z) {
+    return (z - state).tanh();
+  }
+
+  int64_t length_;
+  bool chain_;
+};
+
+}  // namespace
+
+void Step::clear_gradients() {
+  for (const at::Tensor& parameter : parameters_) parameter.mutable_grad().reset();
+}
+
+const at::Tensor& Step::note(const at::Tensor& draw) {
+  if (comparing_) noted_.push_back(al::unwrap(draw));
+  return draw;
+}
+
+at::Tensor Step::or_noted(const at::Tensor& draw) {
+  if (!comparing_) return draw;
+  at::Tensor noted = std::move(noted_.back());
+  noted_.pop_back();
+  return noted;
+}
+
+double Step::gradient_mismatch() {
+  comparing_ = true;
+  with_aleator();
+  std::vector<at::Tensor> ours;
+  for (const at::Tensor& parameter : parameters_) ours.push_back(parameter.grad());
+  std::ranges::reverse(noted_);
+  by_hand();
+  comparing_ = false;
+  at::Tensor worst = at::zeros({});
+  for (size_t i = 0; i < ours.size(); ++i) {
+    const at::Tensor& expected = parameters_[i].grad();
+    worst = worst.maximum((ours[i] - expected).abs().max() / expected.abs().max().clamp_min(1e-3));
+  }
+  return worst.item<double>();
+}
+
+std::unique_ptr<Step> three_coins_step() { return std::make_unique<ThreeCoins>(); }
+std::unique_ptr<Step> vae_step() { return std::make_unique<Vae>(); }
+std::unique_ptr<Step> sequence_step(int64_t length, bool chain) {
+  return std::make_unique<Sequence>(length, chain);
+}
+
+}  // namespace benchmarks

@@ -1,0 +1,44 @@
+// Gradient steps with a leave-one-out baseline, each with Aleator and by hand.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+#include <vector>
+
+namespace benchmarks {
+
+class Step {
+ public:
+  virtual ~Step() = default;
+
+  // Each replaces the gradients and returns the loss.
+  virtual at::Tensor with_aleator() = 0;
+  virtual at::Tensor by_hand() = 0;
+
+  // From the same draws, the largest difference between their gradients, relative to the largest
+  // gradient of that tensor.
+  double gradient_mismatch();
+  void clear_gradients();
+
+ protected:
+  // Both return the draw. While the gradients are compared, the second gives what the first got.
+  const at::Tensor& note(const at::Tensor& draw);
+  at::Tensor or_noted(const at::Tensor& draw);
+
+  std::vector<at::Tensor> parameters_;
+
+ private:
+  bool comparing_ = false;
+  std::vector<at::Tensor> noted_;
+};
+
+// Three Bernoullis that share a logit, with 4 samples.
+std::unique_ptr<Step> three_coins_step();
+// 784-512-256, 20 latents of 10 classes, a batch of 100, and 5 samples.
+std::unique_ptr<Step> vae_step();
+// Bernoulli draws for 4 particles, with a cost at each. In a chain, each moves the next one's
+// logit.
+std::unique_ptr<Step> sequence_step(int64_t length, bool chain);
+
+}  // namespace benchmarks

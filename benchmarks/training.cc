@@ -1,0 +1,102 @@
+// Whole gradient steps: their time, their memory, and how both grow.
+#include <c10/core/CPUAllocator.h>
+
+#include <thread>
+
+#include "benchmarks/compare.h"
+#include "benchmarks/steps.h"
+
+namespace benchmarks {
+namespace {
+
+// The most that the heap grows during `work`, as seen whenever a tensor is allocated.
+template <class Work>
+double peak_bytes(const Work& work) {
+  struct Watcher final : c10::Allocator {
+    c10::DataPtr allocate(size_t bytes) override {
+      c10::DataPtr data = c10::GetDefaultCPUAllocator()->allocate(bytes);
+      // Asking the heap is slow, and small tensors change little.
+      if (bytes > 4096 || ++small % 64 == 0) peak = std::max(peak, heap_bytes());
+      return data;
+    }
+    c10::DeleterFnPtr raw_deleter() const override {
+      return c10::GetDefaultCPUAllocator()->raw_deleter();
+    }
+    void copy_data(void* to, const void* from, size_t bytes) const override {
+      default_copy_data(to, from, bytes);
+    }
+    double peak = 0;
+    int64_t small = 0;
+  };
+  // Tensors keep its address.
+  static Watcher watcher;
+  const double before = watcher.peak = heap_bytes();
+  c10::SetCPUAllocator(&watcher);
+  work();
+  c10::SetCPUAllocator(c10::GetDefaultCPUAllocator());
+  return watcher.peak - before;
+}
+
+void compare_steps(benchmark::State& state, int block, Step& step) {
+  const double mismatch = step.gradient_mismatch();
+  if (!(mismatch < 1e-3)) return state.SkipWithError("the two steps give different gradients");
+  compare(state, block, [&] { return step.with_aleator(); }, [&] { return step.by_hand(); });
+}
+
+void three_coins(benchmark::State& state) { compare_steps(state, 50, *three_coins_step()); }
+
+void vae(benchmark::State& state) {
+  const std::unique_ptr<Step> step = vae_step();
+  compare_steps(state, 1, *step);
+  step->clear_gradients();
+  const double ours = peak_bytes([&] { step->with_aleator(); });
+  step->clear_gradients();
+  state.counters["memory_ratio"] = ours / peak_bytes([&] { step->by_hand(); });
+}
+
+void chain(benchmark::State& state) { compare_steps(state, 1, *sequence_step(1000, true)); }
+
+// Here both sides are Aleator's: 10,000 draws, and as the baseline 1,000.
+void growth(benchmark::State& state, bool dependent) {
+  const std::unique_ptr<Step> longer = sequence_step(10'000, dependent);
+  const std::unique_ptr<Step> shorter = sequence_step(1000, dependent);
+  compare(
+      state, 1, [&] { return longer->with_aleator(); }, [&] { return shorter->with_aleator(); });
+  state.counters["memory_ratio"] =
+      peak_bytes([&] { longer->with_aleator(); }) / peak_bytes([&] { shorter->with_aleator(); });
+}
+
+void memory_over_100000_steps(benchmark::State& state) {
+  const std::unique_ptr<Step> step = three_coins_step();
+  const auto work = [&] { return step->with_aleator(); };
+  for ([[maybe_unused]] auto iteration : state) {
+    seconds_for_one(1000, work);
+    const double before = heap_bytes();
+    seconds_for_one(100'000, work);
+    state.counters["bytes_gained"] = heap_bytes() - before;
+  }
+}
+
+// Two threads that each train their own graph, and as the baseline one of them alone.
+void two_threads(benchmark::State& state) {
+  const auto train = [] {
+    const std::unique_ptr<Step> step = three_coins_step();
+    return seconds_for_one(1000, [&] { return step->with_aleator(); });
+  };
+  const auto both = [&] {
+    const std::jthread other(train);
+    return train();
+  };
+  compare(state, 1, both, train);
+}
+
+BENCHMARK(three_coins)->Iterations(500);
+BENCHMARK(vae)->Iterations(300);
+BENCHMARK(chain)->Iterations(50);
+BENCHMARK_CAPTURE(growth, chain, true)->Iterations(10);
+BENCHMARK_CAPTURE(growth, independent, false)->Iterations(10);
+BENCHMARK(memory_over_100000_steps)->Iterations(1);
+BENCHMARK(two_threads)->Iterations(20);
+
+}  // namespace
+}  // namespace benchmarks

@@ -1,0 +1,75 @@
+"""The Python class of packed tensors: the few Tensor methods that bypass the dispatcher."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from aleator import _C
+
+_PICKLE_VERSION = 1
+
+
+def restore_packed(
+    version: int, data: torch.Tensor, shape: Sequence[int], bits: int
+) -> torch.Tensor:
+    """What a pickled packed tensor calls. List it among torch.load's safe globals."""
+    if version > _PICKLE_VERSION:
+        raise RuntimeError(
+            f"restore_packed: the pickle has format version {version}, and this Aleator reads up "
+            f"to {_PICKLE_VERSION}; upgrade Aleator"
+        )
+    return _C.from_packed_bytes(data, shape, bits)
+
+
+restore_packed.__module__ = "aleator"
+
+
+class PackedTensor(torch.Tensor):
+    """A uint8 tensor that holds 1 to 7 bits an element. Make one with `pack`."""
+
+    __module__ = "aleator"
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
+        values = repr(_C.unpack(self)).removeprefix("tensor")
+        return "packed" + values.replace("dtype=torch.uint8", f"bits={_C.packed_bits(self)}")
+
+    def __format__(self, format_spec: str) -> str:
+        return format(_C.unpack(self), format_spec) if format_spec else repr(self)
+
+    # `torch.tensor([p, p])` calls these with Aleator's dispatch key switched off.
+
+    def __float__(self) -> float:
+        return float(_C.unpack(self))
+
+    def __int__(self) -> int:
+        return int(_C.unpack(self))
+
+    def __index__(self) -> int:
+        return _C.unpack(self).__index__()
+
+    def tolist(self) -> Any:
+        return _C.unpack(self).tolist()
+
+    def numpy(self, *, force: bool = False) -> Any:
+        # Read-only, because a write would not reach the bytes.
+        array = _C.unpack(self).numpy()
+        array.flags.writeable = False
+        return array
+
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
+        raise BufferError("__dlpack__: a packed tensor has no uint8 memory; use aleator.unpack")
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
+        return self.clone()
+
+    def __copy__(self) -> torch.Tensor:
+        return self.detach()
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        data = _C.packed_bytes(self.clone(memory_format=torch.contiguous_format))
+        return restore_packed, (_PICKLE_VERSION, data, tuple(self.shape), _C.packed_bits(self))
+
+
+_C.set_packed_class(PackedTensor)
