@@ -13,15 +13,15 @@ cc_library(
 
 cc_binary(
     name = "bench",
-    # In the order in which they run.
     srcs = bundled(
         name = "bench",
         srcs = [
-            "layers.cc",
+            # do not sort: they run in this order.
             "main.cc",
             "operators.cc",
             "tracing.cc",
             "training.cc",
+            "layers.cc",
         ],
     ) + ["compare.h"],
     deps = [

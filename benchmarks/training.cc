@@ -16,7 +16,7 @@ double peak_bytes(const Work& work) {
     c10::DataPtr allocate(size_t bytes) override {
       c10::DataPtr data = c10::GetDefaultCPUAllocator()->allocate(bytes);
       // Asking the heap is slow, and small tensors change little.
-      if (bytes > 4096 || ++small % 64 == 0) peak = std::max(peak, heap_bytes());
+      if (bytes > 4096 || ++small % 512 == 0) peak = std::max(peak, heap_bytes());
       return data;
     }
     c10::DeleterFnPtr raw_deleter() const override {

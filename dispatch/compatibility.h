@@ -2,7 +2,6 @@
 #pragma once
 
 #include <torch/csrc/autograd/function.h>
-#include <torch/version.h>
 
 namespace aleator::internal {
 

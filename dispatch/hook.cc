@@ -1,6 +1,8 @@
 #include "aleator/dispatch/hook.h"
 
 #include <c10/util/SmallVector.h>
+#include <caffe2/core/common.h>
+#include <torch/version.h>
 
 #include <algorithm>
 #include <mutex>
@@ -78,9 +80,21 @@ void hook(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Values* stack
   for (c10::IValue& result : results) stack->push_back(std::move(result));
 }
 
+void check_torch_version(const std::map<std::string, std::string>& build_options) {
+  const auto loaded = build_options.find("TORCH_VERSION");
+  const std::string built =
+      c10::str(TORCH_VERSION_MAJOR, ".", TORCH_VERSION_MINOR, ".", TORCH_VERSION_PATCH);
+  TORCH_CHECK(
+      loaded == build_options.end() ||
+          loaded->second.substr(0, loaded->second.find_first_not_of("0123456789.")) == built,
+      "Aleator was built for libtorch ", built, ", but libtorch ", loaded->second,
+      " is loaded, whose binary ", "interface differs; load that version, or build Aleator again");
+}
+
 void install_hook() {
   // Never undone: wrappers in static storage may outlive any handle of ours.
   [[maybe_unused]] static const auto* const registration = [] {
+    check_torch_version(caffe2::GetBuildOptions());
     c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
     TORCH_CHECK(!dispatcher.hasBackendFallbackForDispatchKey(kKey),
                 "Aleator needs the dispatch key ", kKey, ", but another fallback is registered on ",

@@ -4,10 +4,14 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include <atomic>
+#include <map>
 
 #include "aleator/dispatch/wrapper.h"
 
 namespace aleator::internal {
+
+// Throws unless these, as libtorch reports them, are of the version that Aleator was built for.
+void check_torch_version(const std::map<std::string, std::string>& build_options);
 
 // Routes a call as Note [Handler order] says.
 void hook(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Values* stack);

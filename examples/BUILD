@@ -28,11 +28,16 @@ cc_binary(
         "replay_buffer",
         "sequences",
         "three_coins",
+        "tutorial",
         "trace",
     ]
 ]
 
 filegroup(
     name = "python",
-    srcs = glob(["*.py"]) + ["//examples/vae:digits.idx.gz"],
+    srcs = glob(["*.py"]) + [
+        "own_estimator.cc",
+        "tutorial.cc",
+        "units.cc",
+    ] + ["//examples/vae:digits.idx.gz"],
 )

@@ -20,6 +20,7 @@ cc_binary(
     deps = [
         ":module_sources",
         "//:aleator",
+        "//tools/package:portable",
         "@sdk//:torch_python",
     ],
 )

@@ -52,10 +52,13 @@ class ControlFlow final : public internal::Observer {
   bool open_ = true;
 };
 
-// The graph keeps dependence apart from values, so that its own arithmetic merges none.
-at::Tensor without_dependence(const at::Tensor& t) {
-  return dependence_of(t).empty() ? t : Tracked::make(internal::stacked_of(t), plates_of(t), {});
+// The graph keeps dependence apart from values, so that its own arithmetic merges none. No user sees
+// these, so they also do without the mirror of Note [Wrappers and autograd].
+at::Tensor for_the_record(at::Tensor stacked, const internal::PlateSet& plates) {
+  return at::Tensor(c10::make_intrusive<Tracked>(std::move(stacked), plates, Dependence()));
 }
+
+at::Tensor without_dependence(const at::Tensor& t) { return for_the_record(internal::stacked_of(t), plates_of(t)); }
 
 }  // namespace
 
@@ -206,7 +209,11 @@ void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
                                               : stacked.to(c10::get_default_dtype_as_scalartype());
   if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
   value =
-      graph.account_for_weights(Tracked::make(std::move(value), plates_of(cost), {}), dependence);
+      graph.account_for_weights(for_the_record(std::move(value), plates_of(cost)), dependence);
+  // A mean would drop a bad value of weight 0, where the surrogate could no longer find it.
+  const auto probes = [&](const Plate& plate) { return graph.conditions.probes(plate); };
+  if (std::ranges::any_of(plates_of(value), probes))
+    internal::check_finite("add_cost", name, value);
   graph.check_own(dependence, "add_cost", name);
   graph.conditions.check_cost(name, dependence, graph.draws);
   graph.costs.push_back({name, step.returns(std::move(value)), std::move(dependence)});

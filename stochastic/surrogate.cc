@@ -101,15 +101,17 @@ at::Tensor add_up(std::vector<at::Tensor> terms) {
 }
 
 [[noreturn]] void report_non_finite(const std::vector<CostRecord>& costs) {
-  for (const CostRecord& cost : costs) {
-    TORCH_CHECK(always_in(stacked_of(cost.value), kFinite), "surrogate: the cost '", cost.name,
-                "' is NaN or infinite for some sample; look at it with unwrap()");
-  }
+  for (const CostRecord& cost : costs) check_finite("surrogate", cost.name, cost.value);
   TORCH_CHECK(false, "surrogate: each cost is finite, but their total overflows, or a draw's ",
               "log-probability or weight is not finite; look at the draws' parameters");
 }
 
 }  // namespace
+
+void check_finite(std::string_view operation, const std::string& name, const at::Tensor& cost) {
+  TORCH_CHECK(always_in(stacked_of(cost), kFinite), operation, ": the cost '", name,
+              "' is NaN or infinite for some sample; look at it with unwrap()");
+}
 
 // 1 - p(z; new) / p(z; old) has mean 0 for all parameters, so every derivative of it has too.
 at::Tensor baseline_term(const DrawRecord& draw, const at::Tensor& baseline,

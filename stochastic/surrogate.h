@@ -5,6 +5,8 @@
 
 namespace aleator::internal {
 
+void check_finite(std::string_view operation, const std::string& name, const at::Tensor& cost);
+
 // The part of the surrogate that subtracts this baseline from the draw's credits.
 at::Tensor baseline_term(const DrawRecord& draw, const at::Tensor& baseline,
                          c10::ArrayRef<Credit> credits);

@@ -50,8 +50,9 @@ environment() {
 
 # Prints the PYTHONPATH of the packages from PyPI.
 python_packages() {
-  local packages extras
+  local packages extras peers
   packages=$(environment python) || return
   if [[ -n ${ALEATOR_EXTRAS:-} ]]; then extras=:$(environment python-extras) || return; fi
-  echo "$packages${extras:-}"
+  if [[ -n ${ALEATOR_PEERS:-} ]]; then peers=:$(environment python-peers) || return; fi
+  echo "$packages${extras:-}${peers:-}"
 }

@@ -37,5 +37,7 @@ def aleator_library(name, srcs = [], deps = [], **attributes):
         deps = deps + ([":%s_sources" % name] if srcs else []),
         strip_include_prefix = "/",
         include_prefix = "aleator",
+        # Nothing in the shared library refers to them.
+        alwayslink = True,
         **attributes
     )

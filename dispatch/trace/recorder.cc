@@ -38,10 +38,9 @@ c10::intrusive_ptr<Description> description_of(const at::Tensor& tensor) {
 // Undefined if its memory was freed. An expanded tensor stays as small as it is.
 at::Tensor kept_copy(const at::Tensor& tensor) {
   if (const Wrapper* wrapper = Wrapper::of(tensor)) return kept_copy(wrapper->values());
-  const at::Tensor& plain = innermost(tensor);
-  if (!is_ordinary(plain)) return plain.detach().clone();
-  return has_its_memory(plain) ? without_repeats(plain.detach()).clone().expand(plain.sizes())
-                               : at::Tensor();
+  if (!is_ordinary(tensor)) return tensor.detach().clone();
+  return has_its_memory(tensor) ? without_repeats(tensor.detach()).clone().expand(tensor.sizes())
+                                : at::Tensor();
 }
 
 bool matches_any(const std::vector<std::string>& patterns, const std::string& name) {

@@ -8,10 +8,11 @@ graph.add_cost("error", (decoder(z) - x).square().sum())
 loss = graph.backward()
 """
 
-# torch first: the extension needs its libraries and types.
-import torch as _torch  # noqa: F401
+from aleator import _torch_check  # noqa: F401
 
-from aleator import distributions, foreign
+# isort: split
+
+from aleator import distributed, distributions, foreign
 from aleator._C import (
     Arm,
     Baseline,
@@ -95,6 +96,7 @@ from aleator._program import (
 )
 from aleator._tensor import TrackedTensor
 from aleator._trace import NamedScope, Trace
+from aleator._versions import __version__ as __version__
 from aleator.foreign import ForeignModule, from_dlpack
 
 __all__ = [
@@ -154,6 +156,7 @@ __all__ = [
     "capture",
     "check_estimators",
     "deterministic",
+    "distributed",
     "distributions",
     "expand",
     "foreign",

@@ -74,17 +74,19 @@ at::Tensor Beams::log_chances(const at::Tensor& deadlines) const {
 
 // Beam i's baseline is an unbiased estimate of the cost, given that i was chosen: its own term
 // exactly, and the others' by their weights.
-at::Tensor Beams::weights_given(const at::Tensor& log_chances) const {
+at::Tensor Beams::weights_given(const at::Tensor& log_chances, const at::Tensor& density) const {
   const at::Tensor ratios = (log_p_.detach() - log_chances).exp();
+  const at::Tensor shares = density.unsqueeze(1) * ratios;
+  const at::Tensor weights = shares.sum(0);
   const at::Tensor change = gradient_only(log_p_).expm1();
-  if (size() == 1) return ratios * (1 + change);
-  const at::Tensor tilts = ratios * change;
-  const at::Tensor others = tilts.sum(1, /*keepdim=*/true) - tilts;
-  return ratios * (1 + change - log_p_.detach().exp() * change - others);
+  if (size() == 1) return weights * (1 + change);
+  const at::Tensor others =
+      ratios.matmul(change).matmul(shares) - (shares * ratios).sum(0) * change;
+  return weights * (1 + change - log_p_.detach().exp() * change) - others;
 }
 
 at::Tensor Beams::priority_weights() const {
-  return weights_given(log_chances(deadline_.unsqueeze(0))).squeeze(0);
+  return weights_given(log_chances(deadline_.unsqueeze(0)), deadline_.new_ones(1));
 }
 
 // The deadline is exponential with the rest's probability as its rate. In its logarithm the
@@ -99,7 +101,7 @@ at::Tensor Beams::unordered_weights() const {
       low;
   const at::Tensor chances = log_chances(grid - log_rest_);
   const at::Tensor density = (grid - grid.exp() + chances.sum(1)).softmax(0);
-  return (density.unsqueeze(1) * weights_given(chances)).sum(0);
+  return weights_given(chances, density);
 }
 
 Draw draw_distinct(const Site& site, std::string_view estimator, int64_t samples,

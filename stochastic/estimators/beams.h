@@ -32,7 +32,7 @@ class Beams {
 
  private:
   at::Tensor log_chances(const at::Tensor& deadlines) const;
-  at::Tensor weights_given(const at::Tensor& log_chances) const;
+  at::Tensor weights_given(const at::Tensor& log_chances, const at::Tensor& density) const;
 
   at::Tensor times_;
   // With a gradient; and with none, and finite.

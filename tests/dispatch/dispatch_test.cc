@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "aleator/dispatch/fast_kernel.h"
+#include "aleator/dispatch/hook.h"
 #include "tests/support/checks.h"
 
 namespace aleator::test {
@@ -248,6 +249,11 @@ TEST_F(Dispatch, AHandlersMistakeIsAnError) {
   };
   EXPECT_TRUE(fails([&] { run_under(forgetful); }, {"aten::neg", "0 results"}));
   EXPECT_TRUE(fails([&] { run_under(terse); }, {"aten::neg", "0 arguments"}));
+}
+
+TEST(Hook, RefusesAnotherVersionOfLibtorch) {
+  EXPECT_TRUE(fails([] { internal::check_torch_version({{"TORCH_VERSION", "1.0.0"}}); },
+                    {"built for libtorch", "1.0.0 is loaded"}));
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ aleator_test(
         "//examples:sequences",
         "//examples:three_coins",
         "//examples:trace",
+        "//examples:tutorial",
         "//examples:units",
         "//examples/vae:digits.idx.gz",
         "//examples/vae:train",

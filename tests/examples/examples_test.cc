@@ -85,6 +85,8 @@ TEST(Examples, ReplayBuffer) {
   EXPECT_NEAR(figure(output, "mean gradient:"), 0.2475, 5 * 0.0066);
 }
 
+TEST(Examples, Tutorial) { EXPECT_THAT(run("examples/tutorial").output, HasSubstr("learned")); }
+
 TEST(Examples, Sequences) {
   EXPECT_THAT(run("examples/sequences").output, HasSubstr("likeliest: cab."));
 }

@@ -24,7 +24,7 @@ def test_python_page():
     "page",
     [
         "distributions.md",
-        "estimators.md",
+        "estimators.md", "extending.md",
         "foreign.md",
         "operators.md",
         "packed.md",
@@ -35,3 +35,12 @@ def test_python_page():
 def test_pages_that_check_themselves(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "\nassert " in run(page)[0]
+
+
+@pytest.mark.parametrize("page", ["tutorial.md", "extending.md"])
+def test_cpp_snippets_come_from_examples_that_are_built(page):
+    sources = "".join(path.read_text() for path in (DOCS.parent / "examples").glob("*.cc"))
+    snippets = re.findall(r"```cpp\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    assert snippets
+    for snippet in snippets:
+        assert "".join(snippet.split()) in "".join(sources.split())

@@ -1,6 +1,7 @@
 // The per-sample law, for operators in each of the three tiers.
 #include <ATen/autocast_mode.h>
 #include <torch/library.h>
+#include <torch/nn/modules/transformerlayer.h>
 
 #include "tests/support/per_sample.h"
 
@@ -207,6 +208,16 @@ TEST(Operators, AUsersOwnTakesTheLoopAndSaysSo) {
   EXPECT_THAT(log.calls(), ElementsAre(std::pair("aleator_test::last_minus_first", 1)));
   const LoopLog strict({.forbid = true});
   EXPECT_TRUE(fails([&] { op.call(x); }, {"last_minus_first", "once for each sample"}));
+}
+
+TEST(Operators, LibtorchsTransformerLayers) {
+  torch::nn::TransformerDecoderLayer layer(
+      torch::nn::TransformerDecoderLayerOptions(4, 2).dim_feedforward(8).dropout(0));
+  layer->to(at::kDouble);
+  const Tensor targets = random({2, 3, 1, 4});
+  const Tensor memory = random({5, 1, 4});
+  const Tensor both = unwrap(layer->forward(independent(targets, 0, "data"), memory));
+  for (const int64_t i : {0, 1}) EXPECT_TRUE(close(both[i], layer->forward(targets[i], memory)));
 }
 
 }  // namespace

@@ -19,6 +19,14 @@ bool reads_no_value(const PlatedCall& call) {
   return kNames.contains(aten_name(call));
 }
 
+// libtorch's attention asks whether its query, key and value are equal, to choose a faster way.
+bool is_foregone_equal(const PlatedCall& call) {
+  if (call.name() != "aten::equal") return false;
+  const at::Tensor& stacked = stacked_of(call.tensor(0));
+  return call.tensor(0).sizes() != call.tensor(1).sizes() ||
+         (call.tensor(0).is_same(call.tensor(1)) && stacked.equal(stacked));
+}
+
 }  // namespace
 
 std::optional<Values> run_query(const PlatedCall& call) {
@@ -28,7 +36,7 @@ std::optional<Values> run_query(const PlatedCall& call) {
     return call.run(call.stacked_arguments());
   }
   if (returns_only_tensors(call)) return std::nullopt;
-  if (reads_no_value(call)) return call.run(call.sample_arguments());
+  if (reads_no_value(call) || is_foregone_equal(call)) return call.run(call.sample_arguments());
   if (!call.plates().empty()) {
     call.refuse(
         "there is one value for each sample, so no single one to read",

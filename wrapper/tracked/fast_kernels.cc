@@ -1,5 +1,7 @@
 #include "aleator/wrapper/tracked/fast_kernels.h"
 
+#include <c10/core/InferenceMode.h>
+
 #include <numeric>
 
 #include "aleator/dispatch/fast_kernel.h"
@@ -21,10 +23,36 @@ Tensor result_of(Tensor&& stacked, const PlateSet& plates, Dependence&& dependen
              : fresh_result(std::move(stacked), plates, std::move(dependence));
 }
 
+// Whether it is a plain tensor on the CPU, which autograd need not follow.
+bool is_bare(const Tensor& t) {
+  const c10::TensorImpl& impl = *t.unsafeGetTensorImpl();
+  static const c10::DispatchKeySet kUsual =
+      c10::DispatchKeySet(c10::DispatchKey::CPU) |
+      c10::getAutogradRelatedKeySetFromBackend(c10::BackendComponent::CPUBit) |
+      c10::getAutocastRelatedKeySetFromBackend(c10::BackendComponent::CPUBit);
+  return impl.key_set() == kUsual &&
+         (impl.autograd_meta() == nullptr || (!t.requires_grad() && !t._fw_grad(0).defined()));
+}
+
+// Goes straight to the CPU's kernel where the layers between would do nothing, which repays most of
+// the cost of wrapping.
+template <class Op, class... Arguments>
+Tensor call(const Op& op, bool bare, const Arguments&... arguments) {
+  if (bare) {
+    const c10::impl::LocalDispatchKeySet local = c10::impl::tls_local_dispatch_key_set();
+    if (local.included_ == c10::default_included_set &&
+        local.excluded_.has(c10::DispatchKey::AutocastCPU)) {
+      return op.redispatch(c10::DispatchKeySet(c10::DispatchKey::CPU), arguments...);
+    }
+  }
+  return op.call(arguments...);
+}
+
 template <class... Rest>
 Tensor unary(const Operator<const Tensor&, Rest...>& op, const Tensor& self, Rest... rest) {
   const Tracked& x = *tracked(self);
-  return result_of(op.call(x.inner(), rest...), x.plates(), Dependence(x.dependence()));
+  return result_of(call(op, is_bare(x.inner()), x.inner(), rest...), x.plates(),
+                   Dependence(x.dependence()));
 }
 
 // Only a 0-dim sample promotes differently from its stacked tensor.
@@ -40,8 +68,7 @@ Tensor lined_up(const Tensor& tensor, const PlateSet& plates, int64_t rank) {
   const Tensor& stacked = stacked_of(tensor);
   const PlateSet& own = plates_of(tensor);
   if (own.empty()) return stacked;
-  if (stacked.unsafeGetTensorImpl()->autograd_meta() != nullptr || !is_ordinary(stacked) ||
-      stacked.is_inference()) {
+  if (!is_bare(stacked) || c10::InferenceMode::is_enabled()) {
     return aligned(tensor, plates, rank);
   }
   c10::DimVector sizes;
@@ -71,7 +98,8 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
   const Tracked& last = y != nullptr ? *y : *x;
   const int64_t rank = std::max(a.dim(), b.dim());
   const auto finish = [&](const Tensor& left, const Tensor& right, const PlateSet& plates) {
-    Tensor result = unless_refused([&] { return op.call(left, right, rest...); });
+    Tensor result = unless_refused(
+        [&] { return call(op, is_bare(left) && is_bare(right), left, right, rest...); });
     if (!result.defined()) return result;
     Dependence dependence = first.dependence();
     dependence.add(last.dependence());

@@ -1,0 +1,8 @@
+cc_binary(
+    name = "tutorial",
+    srcs = ["tutorial.cc"],
+    deps = [
+        "@aleator",
+        "@sdk//:libtorch",
+    ],
+)

@@ -1,0 +1,11 @@
+"""Loads torch, whose libraries the extension needs, and refuses another version of it."""
+
+import torch
+
+from aleator._versions import TORCH
+
+if torch.__version__.partition("+")[0] != TORCH:
+    raise ImportError(
+        f"Aleator was built for torch {TORCH}, but this is torch {torch.__version__}, whose binary "
+        f"interface differs; install torch=={TORCH}"
+    )

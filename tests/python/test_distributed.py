@@ -1,0 +1,77 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+
+import aleator as al
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+BATCH = torch.arange(12.0).view(4, 3).sin()
+
+
+@pytest.fixture(autouse=True)
+def loopback(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.encoder, self.decoder = torch.nn.Linear(3, 4), torch.nn.Linear(4, 3)
+
+    def forward(self, batch, estimator):
+        graph = al.Graph()
+        x = al.independent(batch, 0, "data")
+        z = graph.sample("z", al.distributions.Bernoulli(logits=self.encoder(x)), estimator)
+        graph.add_cost("error", (self.decoder(z) - x).square().sum())
+        return graph.surrogate()
+
+
+def gradient(model, batch, estimator):
+    model.zero_grad()
+    model(batch, estimator).backward()
+    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+
+
+def worker(rank, folder):
+    dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    model, rebar = DistributedDataParallel(Model()), al.Rebar()
+    al.distributed.seed_ranks(7)
+    found = {"seed": torch.initial_seed(), "sampled": gradient(model, BATCH[rank::2], rebar)}
+    found["exact"] = gradient(model, BATCH[rank::2], al.Enumerate())
+    found["own"] = rebar.state_dict()
+    al.distributed.average_state(rebar)
+    torch.save(found | {"shared": rebar.state_dict()}, f"{folder}/{rank}")
+    dist.destroy_process_group()
+
+
+def test_two_processes_get_the_single_process_gradient(tmp_path):
+    torch.multiprocessing.spawn(worker, (tmp_path,), nprocs=2)
+    ranks = [torch.load(tmp_path / str(rank)) for rank in range(2)]
+    assert ranks[0]["seed"] != ranks[1]["seed"]
+    model, halves = Model(), []
+    for rank, found in enumerate(ranks):
+        torch.manual_seed(found["seed"])
+        halves.append(gradient(model, BATCH[rank::2], al.Rebar()))
+    first, second = (found["own"]["Rebar/0/z"] for found in ranks)
+    assert not first.equal(second)
+    for found in ranks:
+        torch.testing.assert_close(found["exact"], gradient(model, BATCH, al.Enumerate()))
+        torch.testing.assert_close(found["sampled"], sum(halves) / 2)
+        assert found["shared"]["Rebar/0/z"].equal((first + second) / 2)
+
+
+def test_the_example_under_torchrun():
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [*torchrun, *local, EXAMPLES / "distributed_vae.py", "4"]
+    output = subprocess.check_output(command, text=True, env=os.environ, timeout=200)
+    elbos = [float(elbo) for elbo in re.findall(r"ELBO (\S+)", output)]
+    assert len(elbos) == 4 and elbos[0] < elbos[-1] and elbos[-1] > -26
