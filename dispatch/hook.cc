@@ -43,7 +43,7 @@ Values run_wrapper_types(const Call& call, const Types& types) {
   // `a.set_data(b)` asks this, then copies b's fields over a's without another call.
   TORCH_CHECK(call.name() != "aten::_has_compatible_shallow_copy_type",
               "set_data: cannot swap the data of or for a ", types[0]->name(),
-              " tensor; use copy_, or unwrap it first");
+              " tensor; use copy_, or unwrap or unpack it first");
   std::string declined;
   for (const WrapperType* type : types) {
     if (std::optional<Values> results = type->handle(call)) return std::move(*results);

@@ -48,8 +48,8 @@ Appearance appearance_of(const at::Tensor& tensor) {
 
 WrapperType::WrapperType(std::string name, int priority)
     : name_(std::move(name)), priority_(priority) {
-  messages_.custom_data_ptr_error_msg_ = messages_.custom_storage_error_msg_ =
-      c10::str("data_ptr: a ", name_, " tensor has no memory of its own; unwrap it first");
+  messages_.custom_data_ptr_error_msg_ = messages_.custom_storage_error_msg_ = c10::str(
+      "data_ptr: a ", name_, " tensor has no memory of its own; unwrap or unpack it first");
 }
 
 Wrapper::Wrapper(const WrapperType& type, at::Tensor inner)

@@ -52,13 +52,15 @@ class ControlFlow final : public internal::Observer {
   bool open_ = true;
 };
 
-// The graph keeps dependence apart from values, so that its own arithmetic merges none. No user sees
-// these, so they also do without the mirror of Note [Wrappers and autograd].
+// The graph keeps dependence apart from values, so that its own arithmetic merges none. No user
+// sees these, so they also do without the mirror of Note [Wrappers and autograd].
 at::Tensor for_the_record(at::Tensor stacked, const internal::PlateSet& plates) {
   return at::Tensor(c10::make_intrusive<Tracked>(std::move(stacked), plates, Dependence()));
 }
 
-at::Tensor without_dependence(const at::Tensor& t) { return for_the_record(internal::stacked_of(t), plates_of(t)); }
+at::Tensor without_dependence(const at::Tensor& t) {
+  return for_the_record(internal::stacked_of(t), plates_of(t));
+}
 
 }  // namespace
 
@@ -208,8 +210,7 @@ void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
   at::Tensor value = cost.is_floating_point() ? internal::snapshot(stacked)
                                               : stacked.to(c10::get_default_dtype_as_scalartype());
   if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
-  value =
-      graph.account_for_weights(for_the_record(std::move(value), plates_of(cost)), dependence);
+  value = graph.account_for_weights(for_the_record(std::move(value), plates_of(cost)), dependence);
   // A mean would drop a bad value of weight 0, where the surrogate could no longer find it.
   const auto probes = [&](const Plate& plate) { return graph.conditions.probes(plate); };
   if (std::ranges::any_of(plates_of(value), probes))

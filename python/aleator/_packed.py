@@ -1,5 +1,6 @@
 """The Python class of packed tensors: the few Tensor methods that bypass the dispatcher."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ class PackedTensor(torch.Tensor):
         return "packed" + values.replace("dtype=torch.uint8", f"bits={_C.packed_bits(self)}")
 
     def __format__(self, format_spec: str) -> str:
-        return format(_C.unpack(self), format_spec) if format_spec else repr(self)
+        return format(_C.unpack(self), format_spec) if format_spec or not self.dim() else repr(self)
 
     # `torch.tensor([p, p])` calls these with Aleator's dispatch key switched off.
 
@@ -58,11 +59,32 @@ class PackedTensor(torch.Tensor):
         array.flags.writeable = False
         return array
 
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if isinstance(value, int | float):
+            # torch would wrap or round the number before any operator saw it.
+            self.new_empty_strided((), ()).fill_(value)
+        super().__setitem__(index, value)
+
+    # These pick a back end by the tensor's highest dispatch key, which here is Aleator's.
+
+    def new(self, *args: Any, **kwargs: Any) -> Any:
+        return _C.packed_bytes(self).new(*args, **kwargs)
+
+    def new_tensor(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+        return _C.packed_bytes(self).new_tensor(*args, **kwargs)
+
+    def _typed_storage(self) -> Any:
+        # For `share_memory_`, `is_shared` and DataLoader's workers.
+        return _C.packed_bytes(self)._typed_storage()  # type: ignore[no-untyped-call]
+
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
         raise BufferError("__dlpack__: a packed tensor has no uint8 memory; use aleator.unpack")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
-        return self.clone()
+        twin = self.clone()
+        # nn.Parameter marks a subclass with an attribute.
+        twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        return twin
 
     def __copy__(self) -> torch.Tensor:
         return self.detach()

@@ -24,7 +24,8 @@ def test_python_page():
     "page",
     [
         "distributions.md",
-        "estimators.md", "extending.md",
+        "estimators.md",
+        "extending.md",
         "foreign.md",
         "operators.md",
         "packed.md",

@@ -14,7 +14,8 @@ def test_it_reads_like_a_tensor():
     assert isinstance(packed, al.PackedTensor) and type(packed + 1) is torch.Tensor
     assert repr(packed) == "packed([[1, 2, 3],\n        [4, 5, 6]], bits=4)"
     assert packed.T.tolist() == packed.numpy().T.tolist() == [[1, 4], [2, 5], [3, 6]]
-    assert f"{packed[1, 2]:02d}" == "06"
+    assert f"{packed[1, 2]:02d}" == "06" and f"{packed[1, 2]}" == "6"
+    assert packed.new_tensor([200]).equal(torch.tensor([200], dtype=torch.uint8))
     assert torch.tensor([packed[0, 0], packed[1, 1]]).tolist() == [1, 5]
     assert "bits=4), plates=[Plate('rows', 2)]" in repr(al.independent(packed, 0, "rows"))
 
@@ -29,8 +30,9 @@ def test_python_indexing(bits):
         for value in (1, torch.randint_like(plain[index], 1 << bits)):
             packed[index] = plain[index] = value
             assert al.unpack(packed).equal(plain)
-        with pytest.raises(RuntimeError, match="does not fit"):
-            packed[index] = 1 << bits
+        for unfit in (1 << bits, -255, 0.5):
+            with pytest.raises(RuntimeError, match="does not fit"):
+                packed[index] = unfit
         assert al.unpack(packed).equal(plain)
     with pytest.raises(IndexError):
         packed[torch.tensor([70])]
@@ -68,3 +70,13 @@ def test_as_a_module_buffer():
     other.register_buffer("codes", al.packed_zeros((4, 4), 2))
     other.load_state_dict(layer.to("cpu", torch.float64).state_dict())
     assert al.packed_bytes(other.codes).equal(al.packed_bytes(layer.codes))
+    parameter = torch.nn.Parameter(layer.codes, requires_grad=False)
+    assert isinstance(copy.deepcopy(parameter), torch.nn.Parameter)
+
+
+def test_as_a_data_set():
+    packed = al.packed_random((6, 5), 3).share_memory_()
+    assert packed.is_shared()
+    rows = torch.utils.data.TensorDataset(packed)
+    batches = torch.utils.data.DataLoader(rows, batch_size=4, num_workers=1)
+    assert torch.cat([batch for (batch,) in batches]).equal(al.unpack(packed))

@@ -8,8 +8,7 @@
 template void std::string::_M_replace_cold(char*, size_t, const char*, size_t, size_t);
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" [[noreturn]] void __cxa_call_terminate(
-    void* exception) noexcept {
+extern "C" [[noreturn]] void __cxa_call_terminate(void* exception) noexcept {
   if (exception != nullptr) abi::__cxa_begin_catch(exception);
   std::terminate();
 }

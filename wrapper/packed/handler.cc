@@ -1,18 +1,14 @@
 // Where every call on a packed tensor arrives.
 #include <ATen/ExpandUtils.h>
-#include <ATen/MemoryOverlap.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/zeros.h>
-#include <absl/container/flat_hash_set.h>
 
 #include "aleator/wrapper/packed/packed_impl.h"
+#include "aleator/wrapper/packed/unpacked_call.h"
 
 namespace aleator::internal {
 namespace {
-
-using Names = absl::flat_hash_set<std::string_view>;
 
 at::Tensor unpacked(const at::Tensor& t) {
   return Packed::of(t) != nullptr ? Packed::of(t)->read() : t;
@@ -35,9 +31,8 @@ Values with_self(const Call& call, at::Tensor self) {
 
 // torch works the view out on a meta tensor. Nullopt if it needs a copy, or another dtype.
 std::optional<Values> run_view(const Call& call, const Packed& self) {
-  static const Names kMayMove = {"aten::to", "aten::pin_memory"};
-  if (call.schema().arguments()[0].alias_info() == nullptr || kMayMove.contains(call.name()))
-    return {};
+  const bool may_move = call.name() == "aten::to" || call.name() == "aten::pin_memory";
+  if (call.schema().arguments()[0].alias_info() == nullptr || may_move) return {};
   const at::Tensor layout = self.layout();
   const Values results = call.run(with_self(call, layout));
   bool views = true;
@@ -97,90 +92,6 @@ std::optional<Values> run_sparse_index(const Call& call, const Packed& self) {
   return Values{call.arguments()[0]};
 }
 
-// What is stored as it is must fit before uint8 has wrapped it around.
-void check_stored_values(const Call& call, int64_t bits) {
-  static const Names kStores = {"aten::copy_",       "aten::fill_",        "aten::full_like",
-                                "aten::index_fill_", "aten::masked_fill_", "aten::scatter_"};
-  if (!kStores.contains(call.name())) return;
-  for (const char* name : {"src", "value", "fill_value"}) {
-    const std::optional<int> index = call.schema().argumentIndexWithName(name);
-    if (!index) continue;
-    const c10::IValue& value = call.arguments()[*index];
-    const at::Tensor stored =
-        value.isTensor()
-            ? value.toTensor()
-            : at::scalar_tensor(value.toScalar(), at::device(at::kCPU).dtype(at::kDouble));
-    if (stored.scalar_type() != at::kByte) fitting(stored, bits, call.name());
-  }
-}
-
-// The width that the result keeps, or 0 if it is plain.
-int64_t kept_width(const Call& call) {
-  static const Names kJoins = {"aten::cat", "aten::concat", "aten::concatenate", "aten::stack"};
-  static const Names kKeeps = {"aten::clone",          "aten::contiguous",   "aten::empty_like",
-                               "aten::flatten",        "aten::full_like",    "aten::gather",
-                               "aten::index",          "aten::index_select", "aten::masked_select",
-                               "aten::ones_like",      "aten::randint_like", "aten::ravel",
-                               "aten::reshape",        "aten::reshape_as",   "aten::take",
-                               "aten::take_along_dim", "aten::zeros_like"};
-  if (!kJoins.contains(call.name()) && !kKeeps.contains(call.name())) return 0;
-  int64_t widest = 0;
-  bool all = true;
-  for_each_tensor(call.arguments()[0], [&](const at::Tensor& t) {
-    all &= Packed::of(t) != nullptr;
-    if (all) widest = std::max(widest, Packed::of(t)->bits());
-  });
-  return all ? widest : 0;
-}
-
-// Runs the operator on unpacked copies, and then writes back those that it changed.
-Values run_unpacked(const Call& call) {
-  struct Copy {
-    at::Tensor packed;
-    at::Tensor plain;
-    bool written;
-  };
-  std::vector<Copy> copies;
-  Values arguments;
-  for (size_t i = 0; i < call.arguments().size(); ++i) {
-    arguments.push_back(map_tensors(call.arguments()[i], [&](const at::Tensor& t) {
-      if (Packed::of(t) == nullptr) return t;
-      if (call.writes(i)) {
-        if (call.name() != "aten::fill_" && call.name() != "aten::zero_")
-          at::assert_no_internal_overlap(t);
-        check_stored_values(call, Packed::of(t)->bits());
-      }
-      return copies.emplace_back(t, unpacked(t), call.writes(i)).plain;
-    })[0]);
-  }
-  const Values results = call.run(std::move(arguments));
-  for (const Copy& copy : copies) {
-    if (!copy.written) continue;
-    TORCH_CHECK(copy.plain.sizes() == copy.packed.sizes(), call.name(),
-                ": a packed tensor cannot be resized from ", copy.packed.sizes(), " to ",
-                copy.plain.sizes(), "; make one of the result's shape");
-    fitting(copy.plain, Packed::of(copy.packed)->bits(), call.name());
-  }
-  for (const Copy& copy : copies) {
-    if (copy.written) Packed::of(copy.packed)->write(copy.plain);
-  }
-
-  const int64_t bits = call.schema().is_mutable() ? 0 : kept_width(call);
-  const std::optional<int> format = call.schema().argumentIndexWithName("memory_format");
-  const bool asks_for_layout = format && !call.arguments()[*format].isNone();
-  return map_tensors(results, [&](const at::Tensor& result) {
-    // As `to` does when it has nothing to do.
-    for (const Copy& copy : copies) {
-      if (!result.is_same(copy.plain)) continue;
-      if (copy.written || !asks_for_layout) return copy.packed;
-    }
-    if (bits == 0 || result.scalar_type() != at::kByte || !is_in_memory(result)) return result;
-    check_stored_values(call, bits);
-    return Packed::copy_of(call.name() == "aten::empty_like" ? result.zero_() : result, bits,
-                           call.name());
-  });
-}
-
 // The calls that are about the bytes, and not the values.
 std::optional<Values> run_special(const Call& call, Packed& self) {
   const std::string& name = call.name();
@@ -189,6 +100,15 @@ std::optional<Values> run_special(const Call& call, Packed& self) {
   if (name == "aten::random_" && call.schema().overload_name().empty()) {
     return Values{
         tensor.random_(1 << self.bits(), call.arguments()[1].toOptional<at::Generator>())};
+  }
+  if (name == "aten::new_empty_strided") {
+    // Other wrappers copy a tensor and its views with this.
+    const at::Tensor made =
+        call.run(with_self(call, at::zeros({0}, tensor.options())))[0].toTensor();
+    if (made.scalar_type() != at::kByte || !is_in_memory(made)) return Values{made};
+    const auto room = static_cast<int64_t>(made.storage().nbytes());
+    return Values{Packed::over(at::zeros(byte_count(room, self.bits(), name), made.options()),
+                               self.bits(), made.sizes(), made.strides())};
   }
   if (!call.op().hasTag(at::Tag::inplace_view)) return {};
   TORCH_CHECK(name != "aten::set_" && !name.starts_with("aten::resize"), name,
@@ -211,6 +131,8 @@ class PackedType final : public WrapperType {
         if (std::optional<Values> results = run_view(call, *self)) return results;
       }
     }
+    TORCH_CHECK(call.name() != "aten::set_", call.name(),
+                ": a plain tensor cannot share a packed one's bytes; use copy_, or unpack it");
     return run_unpacked(call);
   }
 };

@@ -69,7 +69,10 @@ std::optional<int64_t> packed_bits(const at::Tensor& t) {
 }
 
 at::Tensor packed_bytes(const at::Tensor& t) {
-  return expect_packed(t, "packed_bytes").inner().alias();
+  const Packed& packed = expect_packed(t, "packed_bytes");
+  TORCH_CHECK(Packed::of(t) != nullptr,
+              "packed_bytes: the bytes would lose the plates and tags of t; unwrap it first");
+  return packed.inner().alias();
 }
 
 at::Tensor from_packed_bytes(const at::Tensor& bytes, at::IntArrayRef shape, int64_t bits) {

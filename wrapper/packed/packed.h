@@ -22,7 +22,7 @@ at::Tensor pack(const at::Tensor& t, int64_t bits);
 // A uint8 copy.
 at::Tensor unpack(const at::Tensor& t);
 
-// Nullopt if `t` is not packed. This and `packed_bytes` look through other wrappers.
+// Nullopt if `t` is not packed. This looks through other wrappers.
 std::optional<int64_t> packed_bits(const at::Tensor& t);
 // The uint8 vector that `t` shares with its views. Element i of a contiguous tensor starts at bit
 // i * bits, where both bytes and values count from their least significant bit.

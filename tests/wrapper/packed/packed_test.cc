@@ -66,6 +66,41 @@ TEST(Packed, ViewsShareTheBytes) {
   EXPECT_TRUE(holds(rows.reshape(6), bytes({1, 4, 2, 5, 3, 6})));
 }
 
+TEST(Packed, UndeclaredViewsAndOverlappingWritesActAsInTorch) {
+  const Tensor index = at::tensor({1L});
+  const std::vector<std::function<void(const Tensor&)>> writes = {
+      [](const Tensor& x) { at::atleast_3d(x.slice(1, 1, 5, 2)).fill_(3); },
+      [](const Tensor& x) { at::atleast_1d(x[2][1]).fill_(3); },
+      [](const Tensor& x) { at::einsum("ii->i", {x.slice(1, 1, 5)}).fill_(3); },
+      [](const Tensor& x) { at::broadcast_tensors({x.select(1, 2), x.t()})[0][0].fill_(3); },
+      [](const Tensor& x) { at::meshgrid({x[0], x.select(1, 1)}, "ij")[1][0].fill_(3); },
+      [](const Tensor& x) { x.t().unsafe_chunk(2)[1].fill_(3); },
+      [](const Tensor& x) {
+        x.select(1, 1).to(at::kByte, false, false, at::MemoryFormat::Preserve).fill_(3);
+      },
+      [&](const Tensor& x) { x.unfold(1, 3, 1).index_fill_(1, index, 3); },
+      [](const Tensor& x) { at::_foreach_add_({x, x[1], x.select(1, 2)}, 1); },
+  };
+  for (size_t i = 0; i < writes.size(); ++i) {
+    const Tensor values = fits({4, 6}, 1);
+    const Tensor packed = pack(values, 3);
+    writes[i](values);
+    writes[i](packed);
+    EXPECT_TRUE(holds(packed, values)) << i;
+  }
+  const Tensor packed = packed_ones({4}, 1);
+  EXPECT_TRUE(fails([&] { packed.view(at::kBool); }, {"another type", "to(dtype)"}));
+  EXPECT_TRUE(fails([&] { bytes({1}).set_(packed); }, {"set_", "copy_"}));
+}
+
+TEST(Packed, StaysPackedWhenATaggedValueIsWrittenThroughAView) {
+  const Tensor tagged = tag(packed_zeros({4}, 2), "a");
+  const Tensor view = tagged.slice(0, 1, 3);
+  view.copy_(tag(bytes({2, 3}), "b"));
+  EXPECT_TRUE(holds(unwrap(tagged), bytes({0, 2, 3, 0})));
+  EXPECT_TRUE(fails([&] { view.copy_(tag(bytes({4, 0}), "c")); }, {"does not fit"}));
+}
+
 TEST(Packed, Factories) {
   for (int64_t bits = 1; bits <= 7; ++bits) {
     const int64_t most = (1 << bits) - 1;
@@ -92,6 +127,7 @@ TEST(Packed, AValueThatDoesNotFitWritesNothing) {
   const Tensor before = fits({40, 40}, 3).clamp_min(1);
   const Tensor packed = pack(before, 3);
   const Tensor index = at::tensor({0L, 1L});
+  Tensor out = packed;
   const std::vector<std::function<void()>> writes = {
       [&] { packed.fill_(8); },
       [&] { packed.fill_(-250); },
@@ -102,6 +138,9 @@ TEST(Packed, AValueThatDoesNotFitWritesNothing) {
       [&] { packed.masked_fill_(before > 0, -256); },
       [&] { packed.index_put_({index, index}, bytes({0, 8})); },
       [&] { at::_foreach_add_({packed_zeros({1}, 7), packed}, 7); },
+      [&] { at::_foreach_copy_({packed}, {at::full({40, 40}, 257)}); },
+      [&] { at::cat_outf({at::full({40, 40}, 257)}, 0, out); },
+      [&] { at::full_out(out, {40, 40}, -255); },
       [&] { at::full_like(packed, 9); },
       [&] { pack(packed, 2); },
       [&] {
@@ -143,7 +182,8 @@ TEST(Packed, WithPlatesTagsAndTraces) {
   trace.stop();
   EXPECT_THAT(trace.listing(), HasSubstr("aleator::pack"));
   EXPECT_THAT(trace.listing(), HasSubstr("bits: 1"));
-  EXPECT_EQ(packed_bytes(packed).numel(), 32 * 5 / 8);
+  EXPECT_EQ(packed_bytes(unwrap(packed)).numel(), 32 * 5 / 8);
+  EXPECT_TRUE(fails([&] { packed_bytes(packed); }, {"packed_bytes", "unwrap"}));
   EXPECT_THAT(tags(packed), ElementsAre("z"));
   EXPECT_TRUE(holds(unwrap(packed.slice(0, 1)), unwrap(z).slice(1, 1).to(at::kByte)));
   EXPECT_TRUE(fails([&] { packed_zeros({5}, 1).copy_(z); }, {"tracked value"}));
