@@ -126,7 +126,10 @@ TEST(Reading, APlatedValueIsRefused) {
   const Tensor x = wrap(values({1}), Plate("one", 1));
   EXPECT_TRUE(fails([&] { x.item<double>(); }, {"aten::item", "one (1)", "unwrap"}));
   EXPECT_TRUE(fails([&] { x.is_nonzero(); }, {"one (1)"}));
-  EXPECT_TRUE(fails([&] { x.equal(x); }, {"one (1)"}));
+  EXPECT_TRUE(fails([&] { x.equal(x.clone()); }, {"one (1)"}));
+  EXPECT_TRUE(x.equal(x));
+  const Tensor undefined = x * std::nan("");
+  EXPECT_TRUE(fails([&] { undefined.equal(undefined); }, {"one (1)"}));
   EXPECT_TRUE(fails([&] { x.data_ptr<double>(); }, {"data_ptr", "unwrap"}));
   EXPECT_TRUE(x.is_same_size(scalar(0)));
   EXPECT_EQ(tag(scalar(3), "x").item<double>(), 3);
