@@ -68,8 +68,7 @@ torch::autograd::variable_list MirrorNode::apply(torch::autograd::variable_list&
 
 void expect_gradient(torch::autograd::Node& node, const at::TensorOptions& options,
                      c10::SymIntArrayRef sizes) {
-  node.add_input_metadata(options, sizes, /*is_tensor_subclass=*/true, /*is_nested=*/false,
-                          options.dtype().toScalarType());
+  add_input(node, options, sizes);
 }
 
 void mirror(Wrapper& wrapper, const NodePtr& node) {

@@ -3,6 +3,18 @@
 
 #include <torch/csrc/autograd/function.h>
 
+#include <map>
+#include <string>
+
+#if __has_include(<caffe2/core/common.h>)
+#include <caffe2/core/common.h>
+#else
+// The library has it, though its header is not installed.
+namespace caffe2 {
+TORCH_API const std::map<std::string, std::string>& GetBuildOptions();
+}
+#endif
+
 namespace aleator::internal {
 
 using NodePtr = decltype(torch::autograd::Edge::function);
@@ -13,6 +25,17 @@ auto make_node(Arguments&&... arguments) {
     return c10::make_intrusive<Kind>(std::forward<Arguments>(arguments)...);
   } else {
     return std::make_shared<Kind>(std::forward<Arguments>(arguments)...);
+  }
+}
+
+// Declares that `node` takes the gradient of a wrapper with these options and sizes.
+template <class Node>
+void add_input(Node& node, const at::TensorOptions& options, c10::SymIntArrayRef sizes) {
+  if constexpr (requires { node.add_input_metadata(options, sizes, false, false); }) {
+    node.add_input_metadata(options, sizes, /*is_tensor_subclass=*/true, /*is_nested=*/false);
+  } else {
+    node.add_input_metadata(options, sizes, /*is_tensor_subclass=*/true, /*is_nested=*/false,
+                            options.dtype().toScalarType());
   }
 }
 

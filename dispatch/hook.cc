@@ -1,13 +1,13 @@
 #include "aleator/dispatch/hook.h"
 
 #include <c10/util/SmallVector.h>
-#include <caffe2/core/common.h>
 #include <torch/version.h>
 
 #include <algorithm>
 #include <mutex>
 #include <unordered_map>
 
+#include "aleator/dispatch/compatibility.h"
 #include "aleator/dispatch/mode.h"
 
 namespace aleator::internal {

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/checker.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/special_ndtri.h>

@@ -43,8 +43,10 @@ struct FirstOrderOnly : torch::autograd::Function<FirstOrderOnly> {
 
 void Conditions::add(const Site& site, const Draw& draw, size_t index) {
   differentiates_credits_ |= draw.differentiates_credits;
-  if (draw.first_order_only && !first_order_draw_ && site.differentiated()) {
+  const bool kinked = !draw.value.requires_grad() && site.distribution().has_kink();
+  if ((draw.first_order_only || kinked) && !first_order_draw_ && site.differentiated()) {
     first_order_draw_ = index;
+    kinked_ = kinked;
   }
   if (draw.exact) return;
   for (const Plate& plate : plates_of(draw.value)) {
@@ -95,7 +97,8 @@ at::Tensor Conditions::limit_derivatives(at::Tensor surrogate,
   const std::string message =
       c10::str("surrogate: ", draw.estimator, ", which drew '", draw.name,
                "', gives only first derivatives, in reverse mode; for others, draw with ",
-               "ScoreFunction, Enumerate or UnorderedSet");
+               kinked_ ? "Pathwise, as this density has a kink"
+                       : "ScoreFunction, Enumerate or UnorderedSet");
   TORCH_CHECK(!has_tangents(), message);
   return surrogate.requires_grad() ? FirstOrderOnly::apply(surrogate, message) : surrogate;
 }

@@ -28,6 +28,8 @@ class Conditions {
   // By id, the plates whose samples mean something only in their weighted sum.
   absl::flat_hash_map<uint64_t, Coupled> coupled_;
   std::optional<size_t> first_order_draw_;
+  // Whether that is because of its distribution.
+  bool kinked_ = false;
   bool differentiates_credits_ = false;
 };
 

@@ -25,10 +25,10 @@ std::vector<size_t> draws_in(const SourceList& sources) {
 std::vector<std::string> mixed_plates(const Dependence& dependence, size_t index,
                                       const DrawRecord& draw) {
   std::vector<std::string> names;
+  const auto all = dependence.mixed();
   for (const Plate& plate : draw.plates) {
-    const auto mixed = std::ranges::find(dependence.mixed(), plate.id(), &Dependence::Mixed::plate);
-    if (mixed != dependence.mixed().end() &&
-        std::ranges::count(draws_in(mixed->sources), index) > 0) {
+    const auto mixed = std::ranges::find(all, plate.id(), &Dependence::Mixed::plate);
+    if (mixed != all.end() && std::ranges::count(draws_in(mixed->sources), index) > 0) {
       names.push_back(plate.name());
     }
   }

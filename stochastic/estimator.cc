@@ -25,7 +25,7 @@ std::string Estimator::name() const {
 
 at::Tensor gradient_only(const at::Tensor& t) {
   const at::Tensor change = t.sub(t.detach());
-  return at::where(change.eq(0), change, 0);
+  return at::where(t.isinf(), 0, change);
 }
 
 double internal::scale_of(const Credit& credit) {

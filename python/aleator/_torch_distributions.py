@@ -6,9 +6,16 @@ from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import torch
-from torch.distributions import Dirichlet, Distribution, Transform
+from torch.distributions import (
+    ComposeTransform,
+    Dirichlet,
+    Distribution,
+    Independent,
+    Transform,
+    TransformedDistribution,
+)
 
-from aleator import _C, distributions
+from aleator import _C
 
 _HOLDERS = (Distribution, Transform, torch.nn.Module, torch.distributions.constraints.Constraint)
 
@@ -50,39 +57,62 @@ def has_rsample(distribution: Distribution) -> bool:
     return distribution.has_rsample and not getattr(_support(distribution), "is_discrete", False)
 
 
+def _is_real(constraint: object) -> bool:
+    while isinstance(constraint, torch.distributions.constraints.independent):
+        constraint = constraint.base_constraint
+    return constraint is torch.distributions.constraints.real
+
+
+def _is_learned(holder: object) -> bool:
+    return any(tensor.requires_grad for tensor in tensors_in(holder))
+
+
+def _states_its_support(distribution: Distribution) -> bool:
+    """False if it is taken from the last transform. Gumbel and its kind state theirs."""
+    return type(distribution).support is not TransformedDistribution.support
+
+
+def _keeps_the_line(part: Distribution | Transform) -> bool:
+    """Whether it covers all of the real line. torch says so of anything after an affine map."""
+    if isinstance(part, TransformedDistribution) and not _states_its_support(part):
+        return all(map(_keeps_the_line, (part.base_dist, *part.transforms)))
+    if isinstance(part, Independent):
+        return _keeps_the_line(part.base_dist)
+    if isinstance(part, ComposeTransform):
+        return all(map(_keeps_the_line, part.parts))
+    return _is_real(part.codomain if isinstance(part, Transform) else _support(part))
+
+
+def _moves_an_end(distribution: Distribution) -> bool:
+    if _states_its_support(distribution):
+        return _is_learned(_support(distribution))
+    transformed = cast(TransformedDistribution, distribution)
+    real = _keeps_the_line(transformed.base_dist)
+    steps = list(transformed.transforms)
+    while steps:
+        step = steps.pop(0)
+        if isinstance(step, ComposeTransform):
+            steps[:0] = step.parts
+            continue
+        real &= _keeps_the_line(step)
+        if not real and _is_learned(step):
+            return True
+    return False
+
+
 def has_moving_support(distribution: Distribution) -> bool:
-    supports = [_support(part) for part in _parts(distribution)]
-    return torch.is_grad_enabled() and any(end.requires_grad for end in tensors_in(supports))
+    return torch.is_grad_enabled() and any(map(_moves_an_end, _parts(distribution)))
+
+
+def has_kink(distribution: Distribution) -> bool:
+    return any(isinstance(part, torch.distributions.Laplace) for part in _parts(distribution))
 
 
 def support_kind(distribution: Distribution) -> str:
     support = _support(distribution)
     if distribution.has_enumerate_support or getattr(support, "is_discrete", False):
         return "discrete"
-    while isinstance(support, torch.distributions.constraints.independent):
-        support = support.base_constraint
-    return "real" if support is torch.distributions.constraints.real else "bounded"
-
-
-def equivalent(distribution: Any) -> Distribution | distributions.Distribution | None:
-    """Aleator's twin of it, which is exact where torch clamps a probability of 0; or its base."""
-
-    def is_a(name: str) -> bool:
-        family = getattr(torch.distributions, name)
-        return isinstance(distribution, family) and type(distribution).log_prob is family.log_prob
-
-    if is_a("Independent"):
-        return cast(Distribution, distribution.base_dist)
-    if is_a("Normal"):
-        return distributions.Normal(distribution.loc, distribution.scale, validate_args=False)
-    if is_a("Poisson"):
-        return distributions.Poisson(distribution.rate, validate_args=False)
-    for name in filter(is_a, ("Bernoulli", "Categorical", "OneHotCategorical")):
-        given = vars(getattr(distribution, "_categorical", distribution))
-        form = "probs" if given["_param"] is given.get("probs") else "logits"
-        twin = getattr(distributions, name)(**{form: given[form]})
-        return cast(distributions.Distribution, twin)
-    return None
+    return "real" if _keeps_the_line(distribution) else "bounded"
 
 
 def _for_each_sample(

@@ -7,6 +7,8 @@
 namespace aleator::python {
 namespace {
 
+py::module_ twins() { return py::module_::import("aleator._twins"); }
+
 class TorchDistribution final : public Distribution {
  public:
   explicit TorchDistribution(const py::object& object)
@@ -24,6 +26,7 @@ class TorchDistribution final : public Distribution {
   bool has_moving_support() const override {
     return py::bool_(helpers_.attr("has_moving_support")(object_));
   }
+  bool has_kink() const override { return py::bool_(helpers_.attr("has_kink")(object_)); }
   bool has_enumerate_support() const override {
     return py::bool_(object_.attr("has_enumerate_support"));
   }
@@ -34,7 +37,7 @@ class TorchDistribution final : public Distribution {
   }
   const Distribution* equivalent() const override {
     if (!equivalent_) {
-      const py::object plainer = helpers_.attr("equivalent")(object_);
+      const py::object plainer = twins().attr("equivalent")(object_);
       if (plainer.is_none()) return nullptr;
       equivalent_ = distribution_from(plainer, "base_dist").pointer();
     }
@@ -73,6 +76,8 @@ AnyDistribution distribution_from(const py::object& object, const std::string& r
       py::isinstance(object, py::module_::import("torch.distributions").attr("Distribution")), role,
       " must come from aleator.distributions or torch.distributions, but is a ",
       Py_TYPE(object.ptr())->tp_name);
+  const py::object twin = twins().attr("replacement")(object);
+  if (!twin.is_none()) return twin.cast<std::shared_ptr<Distribution>>();
   return std::make_shared<TorchDistribution>(object);
 }
 

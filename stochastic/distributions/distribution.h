@@ -78,6 +78,8 @@ class Distribution {
   }
   // Whether the ends of the support depend on a tensor that requires grad, as a Uniform's can.
   virtual bool has_moving_support() const { return false; }
+  // Whether the density has a corner, as a Laplace's does, which second derivatives would miss.
+  virtual bool has_kink() const { return false; }
 
   // A plainer distribution with the same draws and the same probability of a whole draw, for
   // estimators that need to know the family; or null. It lives as long as this one.

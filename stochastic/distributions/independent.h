@@ -19,6 +19,7 @@ class Independent final : public Distribution {
     return dims_ == 0 && base_->has_enumerate_support();
   }
   SupportKind support_kind() const override { return base_->support_kind(); }
+  bool has_kink() const override { return base_->has_kink(); }
   bool has_moving_support() const override { return base_->has_moving_support(); }
   const Distribution* equivalent() const override { return &*base_; }
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,

@@ -9,6 +9,8 @@ class Laplace : public internal::LocationScale {
  public:
   Laplace(const Parameter& loc, const Parameter& scale) : LocationScale("Laplace", loc, scale) {}
 
+  bool has_kink() const override { return true; }
+
  private:
   Standard standard() const override;
   at::Tensor standard_log_prob(const at::Tensor& z) const override;

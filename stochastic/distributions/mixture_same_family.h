@@ -16,6 +16,7 @@ class MixtureSameFamily final : public Distribution {
   std::string name() const override { return "MixtureSameFamily"; }
   std::vector<at::Tensor> parameters() const override;
   SupportKind support_kind() const override { return components_->support_kind(); }
+  bool has_kink() const override { return components_->has_kink(); }
   bool has_moving_support() const override { return components_->has_moving_support(); }
 
   at::Tensor log_prob(const at::Tensor& value) const override;

@@ -44,7 +44,8 @@ at::Tensor Multinomial::entropy() const {
   const NoValidation checked_already;
   const Binomial each = Binomial::from_probs(static_cast<double>(total_count_), p);
   const at::Tensor counts = each.enumerate_support();
-  const at::Tensor log_orders = (each.prob(counts) * (counts + 1).lgamma()).sum({0, -1});
+  const at::Tensor log_orders =
+      (each.prob(counts) * (counts + 1).lgamma()).sum(at::IntArrayRef{0, -1});
   return rounded(log_orders - total_count_ * weigh(p, log_of(p)).sum(-1) -
                  std::lgamma(total_count_ + 1));
 }

@@ -19,6 +19,7 @@ class TransformedDistribution : public Distribution {
   std::vector<at::Tensor> parameters() const override;
   bool has_rsample() const override { return base_->has_rsample(); }
   SupportKind support_kind() const override;
+  bool has_kink() const override { return base_->has_kink(); }
   bool has_moving_support() const override;
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
                          bool differentiable) const override;

@@ -27,6 +27,8 @@ void check_covers(const Site& site, const Distribution& proposal, int64_t sample
   } else if (target.support_kind() == SupportKind::kReal &&
              proposal.support_kind() != SupportKind::kReal) {
     problem = "its support is bounded";
+  } else if (proposal.has_enumerate_support() && !target.has_enumerate_support()) {
+    problem = "its support is finite";
   } else {
     try {
       const bool listed =

@@ -22,7 +22,8 @@ Draw Lax::draw(const Site& site) const {
               site.distribution().name(), " lacks; use Relax or ScoreFunction");
   internal::check_fixed_support(site, "Lax");
   const std::optional<Plate> samples = site.sample_plate(options_.samples);
-  if (!site.differentiated()) return {.value = site.sample(samples)};
+  // A distribution may also use tensors that it does not list.
+  if (!site.differentiated()) return ScoreFunction(options_.samples).draw(site);
 
   const auto [value, log_prob] = site.sample_with_log_prob(samples, /*pathwise=*/true);
   std::vector<at::Tensor> variables;

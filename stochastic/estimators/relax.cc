@@ -4,6 +4,7 @@
 #include <ATen/ops/cat.h>
 
 #include "aleator/stochastic/estimators/control_variate.h"
+#include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/wrapper/tracked/tracked_impl.h"
 
 namespace aleator {
@@ -17,7 +18,8 @@ Relax::Relax(Options options) : Estimator(EstimatorState("Relax")), options_(opt
 Draw Relax::draw(const Site& site) const {
   const internal::Choices choices(site, "Relax");
   const std::optional<Plate> samples = site.sample_plate(options_.samples);
-  if (!site.differentiated()) return {.value = site.sample(samples)};
+  // A distribution may also use tensors that it does not list.
+  if (!site.differentiated()) return ScoreFunction(options_.samples).draw(site);
 
   const internal::GumbelControl control(site, choices, samples);
   // The probabilities tell the network which datum it is, and centre the relaxed draw.

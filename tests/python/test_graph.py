@@ -190,9 +190,16 @@ def test_torchs_biased_gradients_are_not_taken():
     t = torch.tensor(0.3, requires_grad=True)
     graph = al.Graph()
     assert not graph.sample("z", FAMILIES["OneHotCategoricalStraightThrough"](t)).requires_grad
-    graph.add_cost("cost", graph.sample("beta", FAMILIES["Beta"](t)))
-    with pytest.raises(RuntimeError, match="second derivative"):
-        torch.autograd.grad(graph.surrogate(), t, create_graph=True)
+
+    class Mine(D.Beta):
+        pass
+
+    for family in (D.Beta, Mine):
+        graph = al.Graph()
+        graph.add_cost("cost", graph.sample("beta", family(t, 2.0)))
+        with pytest.raises(RuntimeError, match="second derivative"):
+            (slope,) = torch.autograd.grad(graph.surrogate(), t, create_graph=True)
+            slope.backward()
 
 
 def test_a_gradient_through_a_plate_mean_credits_every_datum():

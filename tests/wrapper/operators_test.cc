@@ -47,7 +47,7 @@ const std::vector<Case> kCases = {
     FAST(sum_all, (random({3, 2})), t[0].sum()),
     FAST(sum_first, (random({3})), t[0].sum(0)),
     FAST(sum_zero_dim, (zero_dim()), t[0].sum() + t[0].mean()),
-    FAST(mean_keepdim, (random({3, 2, 3})), t[0].mean({0, -1}, true)),
+    FAST(mean_keepdim, (random({3, 2, 3})), t[0].mean(at::IntArrayRef{0, -1}, true)),
     FAST(amax_all, (random({3, 2})), t[0].amax()),
     FAST(variance, (random({3, 2})), t[0].var() + t[0].std(0)),
     FAST(max_all, (random({3, 2})), t[0].max() + t[0].argmax()),

@@ -43,6 +43,17 @@ Geometry geometry_of(const DLTensor& tensor, int64_t element_size) {
   return geometry;
 }
 
+// Not every libtorch exports its table of devices, so it is asked through an empty tensor.
+at::Device device_of(const DLTensor& tensor) {
+  int64_t none = 0;
+  DLManagedTensor empty{.dl_tensor = {.data = tensor.data,
+                                      .device = tensor.device,
+                                      .ndim = 1,
+                                      .dtype = tensor.dtype,
+                                      .shape = &none}};
+  return at::fromDLPack(&empty).device();
+}
+
 }  // namespace
 
 Dlpack to_dlpack(const at::Tensor& t) {
@@ -66,8 +77,7 @@ at::Tensor from_dlpack(Dlpack source) {
   const DLTensor& given = source->dl_tensor;
   const at::ScalarType dtype = at::toScalarType(given.dtype);
   const auto element_size = static_cast<int64_t>(c10::elementSize(dtype));
-  const at::Device device = at::dlDeviceToTorchDevice(
-      given.device.device_type, static_cast<c10::DeviceIndex>(given.device.device_id), given.data);
+  const at::Device device = device_of(given);
   const at::TensorOptions options = at::device(device).dtype(dtype);
   const Geometry geometry = geometry_of(given, element_size);
   if (geometry.empty) return step.returns(at::empty(geometry.sizes, options));

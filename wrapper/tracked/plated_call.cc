@@ -6,16 +6,30 @@
 namespace aleator::internal {
 namespace {
 
-// Whether autograd gives it a derivative that is 0 everywhere. See Note [Paths].
-bool is_step(const Call& call) {
-  static const absl::flat_hash_set<std::string_view> kNames = {
-      "bernoulli", "binomial", "ceil",  "fix", "floor", "floor_divide", "heaviside",
-      "normal",    "poisson",  "round", "sgn", "sign",  "trunc"};
-  const c10::IValue* rounding = argument_named(call, "rounding_mode");
-  return kNames.contains(aten_name(call)) || (rounding != nullptr && !rounding->isNone());
+// Whether no derivative flows from the second argument: it lends its sign, or its shape or dtype.
+bool lends_sign(const Call& call) { return aten_name(call).starts_with("copysign"); }
+bool lends_form(const Call& call) {
+  const std::string_view name = aten_name(call);
+  return name.ends_with("_as") || name == "to" || name == "resize_as_";
 }
 
 }  // namespace
+
+bool PlatedCall::is_step() const {
+  // clang-format off
+  static const absl::flat_hash_set<std::string_view> kNames = {
+      "bernoulli", "binomial", "ceil", "eq", "fix", "floor", "floor_divide", "ge", "greater",
+      "greater_equal", "gt", "heaviside", "histc", "histogram", "le", "less", "less_equal",
+      "logical_and", "logical_not", "logical_or", "logical_xor", "lt", "ne", "normal", "not_equal",
+      "poisson", "round", "sgn", "sign", "special_round", "trunc"};
+  // clang-format on
+  if (!at::GradMode::is_enabled()) return false;
+  std::string_view name = aten_name(*this);
+  if (name.ends_with('_')) name.remove_suffix(1);
+  if (name == "angle") return !tensor(0).is_complex();
+  const c10::IValue* rounding = argument_named(*this, "rounding_mode");
+  return kNames.contains(name) || (rounding != nullptr && !rounding->isNone());
+}
 
 PlatedCall::PlatedCall(const Call& call) : Call(call) {
   for_each_tensor(arguments(), [&](const at::Tensor& tensor) {
@@ -27,7 +41,13 @@ PlatedCall::PlatedCall(const Call& call) : Call(call) {
   Paths& paths = dependence_.paths();
   if (!paths.attached && !paths.cut) return;
   if (aten_name(*this) == "detach") paths.detach_all();
-  if (is_step(*this) && at::GradMode::is_enabled()) paths.cut_all();
+  if (lends_sign(*this) || lends_form(*this)) {
+    Paths lent = lends_sign(*this) ? paths : Paths();
+    lent.cut_all();
+    paths = dependence_of(tensor(0)).paths();
+    paths.add(lent);
+  }
+  if (is_step()) paths.cut_all();
 }
 
 bool PlatedCall::has_tag(at::Tag tag) const { return op().hasTag(tag); }

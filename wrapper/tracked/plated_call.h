@@ -24,6 +24,8 @@ class PlatedCall : public Call {
     return argument_named(*this, argument);
   }
   bool has_tag(at::Tag tag) const;
+  // Whether autograd gives it a derivative that is 0 everywhere. See Note [Paths].
+  bool is_step() const;
   // Whether no other argument has a plate.
   bool only_plated(size_t argument) const;
 

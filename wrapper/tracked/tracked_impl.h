@@ -54,6 +54,8 @@ class Tracked final : public Wrapper {
   void leave_lender(std::string_view operation);
   // After an operator wrote a value with this dependence to the inner tensor.
   void record_write(const Dependence& written);
+  // After a step overwrote all of it. See Note [Paths].
+  void cut_paths() { dependence_.paths().cut_all(); }
   // For a tensor without aliases whose inner tensor was replaced by one with memory of its own.
   void forget_lender();
 

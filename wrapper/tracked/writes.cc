@@ -150,7 +150,10 @@ Values run_write(const PlatedCall& call, const Tensors& targets) {
     results = write_copies(call, targets);
   }
   for (const at::Tensor& target : targets) {
-    if (Tracked* tracked = Tracked::of(target)) tracked->record_write(call.dependence());
+    Tracked* tracked = Tracked::of(target);
+    if (tracked == nullptr) continue;
+    tracked->record_write(call.dependence());
+    if (tracked->dependence().paths().attached && call.is_step()) tracked->cut_paths();
   }
   return finish(call, std::move(results));
 }

@@ -46,7 +46,7 @@ const std::vector<std::pair<std::string, Operation>> kOperations = {
     OPERATION(at::linear(a, b, b.sum(-1))),
     OPERATION(a.sum()),
     OPERATION(a.sum(n, true)),
-    OPERATION(a.sum({0, -1})),
+    OPERATION(a.sum(at::IntArrayRef{0, -1})),
     OPERATION(a.mean(n)),
     OPERATION(a.t()),
     OPERATION(a.transpose(n, -1)),

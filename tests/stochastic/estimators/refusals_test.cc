@@ -93,12 +93,36 @@ TEST(Refusals, ReductionsOverCoupledSamples) {
   EXPECT_TRUE(fails([&] { sum(z, *graph.particles()); }, {"particles (2)"}));
 }
 
+TEST(Refusals, SecondDerivativesAcrossAKink) {
+  const auto second_derivative = [](const Estimator& estimator) {
+    Graph graph;
+    const Tensor loc = leaf(0);
+    graph.add_cost("cost", graph.sample("z", Laplace(loc, 1), estimator).square());
+    return derivative(derivative(graph.surrogate(), loc), loc);
+  };
+  EXPECT_TRUE(fails([&] { second_derivative(ScoreFunction(4)); }, {"'z'", "kink", "Pathwise"}));
+  EXPECT_TRUE(close(second_derivative(Pathwise(4)), scalar(2)));
+}
+
+TEST(Refusals, AFiniteProposalForAnInfiniteSupport) {
+  Graph graph;
+  const ImportanceSampling estimator(Binomial::from_probs(50, 0.1), 4);
+  EXPECT_TRUE(fails([&] { graph.sample("z", Poisson(leaf(2)), estimator); }, {"finite"}));
+}
+
 const std::map<std::string, Cost> kSteps = {
     {"comparison", [](const Tensor& z) { return (z > 0.5).sum() * leaf(2); }},
     {"where", [](const Tensor& z) { return at::where(z[0] > 0.5, leaf(1), leaf(2)); }},
     {"argmax", [](const Tensor& z) { return values({1, 2}).index({z.argmax()}); }},
     {"round", [](const Tensor& z) { return z.round().sum(); }},
     {"cast", [](const Tensor& z) { return z.to(at::kLong).sum(); }},
+    {"type_as", [](const Tensor& z) { return (z > 0.5).type_as(z).sum(); }},
+    {"to", [](const Tensor& z) { return (z > 0.5).to(z).sum(); }},
+    {"view_as", [](const Tensor& z) { return z.floor().view_as(z).sum(); }},
+    {"round_", [](const Tensor& z) { return z.clone().round_().sum(); }},
+    {"gt_", [](const Tensor& z) { return z.clone().gt_(0.5).sum(); }},
+    {"copysign", [](const Tensor& z) { return scalar(1).copysign(z - 0.5).sum(); }},
+    {"angle", [](const Tensor& z) { return (z - 0.5).angle().sum(); }},
     {"black box", deterministic([](const Tensor& z) { return z.detach().sum(-1); })},
 };
 
