@@ -1,6 +1,6 @@
-"""Times pack and unpack beside torch's shift and mask operators, a clone, and torchao if it is there.
+"""Times pack and unpack beside torch's shift and mask operators, a clone, and torchao.
 
-Usage: ./dev python benchmarks/packing.py
+Usage: ./dev python benchmarks/packing.py. torchao is left out without ALEATOR_PEERS=1.
 """
 
 import importlib

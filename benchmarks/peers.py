@@ -26,7 +26,7 @@ def by_hand() -> Step:
         b = coins.sample((SAMPLES,))
         cost = (b - TARGETS).square().sum(1)
         advantage = (cost - cost.mean()) / (SAMPLES - 1)
-        advantage.dot(coins.log_prob(b).sum(1)).backward()  # type: ignore[no-untyped-call]
+        advantage.dot(coins.log_prob(b).sum(1)).backward()
 
     return step
 
@@ -104,7 +104,8 @@ def main() -> None:
     took = {name: statistics.median(taken) for name, taken in times.items()}
     for name, seconds in took.items():
         print(
-            f"{name}: {seconds * 1e6:.0f} us, {seconds / took['by_hand']:.2f}x by hand, {took['storchastic'] / seconds:.1f}x as fast as Storchastic"
+            f"{name}: {seconds * 1e6:.0f} us, {seconds / took['by_hand']:.2f}x by hand, "
+            f"{took['storchastic'] / seconds:.1f}x as fast as Storchastic"
         )
 
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <torch/csrc/autograd/function.h>
+#include <torch/version.h>
 
 #include <map>
 #include <string>
@@ -16,6 +17,11 @@ TORCH_API const std::map<std::string, std::string>& GetBuildOptions();
 #endif
 
 namespace aleator::internal {
+
+// Whether `table.index({z})` leaves a batched 0-dim `z` to the operator, and does not read it.
+inline constexpr bool kIndexesByBatchedScalars = TORCH_VERSION_MINOR > 7;
+// Whether `clamp` can be differentiated where `max` is its largest argument.
+inline constexpr bool kClampBroadcastsMax = TORCH_VERSION_MINOR > 7;
 
 using NodePtr = decltype(torch::autograd::Edge::function);
 

@@ -1,6 +1,7 @@
 """Trains the VAE of binary_vae.py on several processes, with DistributedDataParallel and Gloo.
 
-Usage: ./dev python -m torch.distributed.run --standalone --nproc-per-node 2 examples/distributed_vae.py [EPOCHS]
+Usage: ./dev python -m torch.distributed.run --standalone --nproc-per-node 2
+    examples/distributed_vae.py [EPOCHS]
 
 That module is `torchrun`, whose flags for several machines work too.
 """

@@ -26,7 +26,7 @@ class SelfCritic final : public al::Estimator {
 
 }  // namespace
 
-int main() {
+int main() try {
   at::manual_seed(0);
   const at::Tensor logits = at::tensor({1.0, -0.5, 2.0}).requires_grad_();
   const auto model = [&](al::Graph& graph, const al::Estimator& estimator) {
@@ -36,4 +36,7 @@ int main() {
   std::cout << al::check_estimators(model, {logits},
                                     {SelfCritic(), al::DisArm(), al::StraightThrough()},
                                     {.runs = 500, .particles = 200});
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 1;
 }

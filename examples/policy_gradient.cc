@@ -33,7 +33,7 @@ class Corridor {
 
 }  // namespace
 
-int main() {
+int main() try {
   at::manual_seed(0);
   std::mt19937 wind(0);  // NOLINT(bugprone-random-generator-seed): the run is meant to repeat.
   const at::Tensor logits = at::zeros(Corridor::kRooms).requires_grad_();
@@ -57,4 +57,7 @@ int main() {
     absl::PrintF("episodes %d to %d: %.1f steps to the exit\n", episode - 99, episode,
                  std::exchange(total, 0) / 100);
   }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 1;
 }

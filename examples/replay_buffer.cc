@@ -8,7 +8,7 @@
 
 namespace al = aleator;
 
-int main() {
+int main() try {
   at::manual_seed(0);
   constexpr int64_t kRounds = 100;
   constexpr int64_t kBatch = 500;
@@ -35,4 +35,7 @@ int main() {
   // Exactly, 16 sigmoid(0.2) = 8.80, and its derivative by each logit is 0.25.
   std::cout << "switches on under the new policy: " << expected.item<double>() << "\n"
             << "mean gradient: " << logits.grad().mean().item<double>() << "\n";
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 1;
 }

@@ -38,7 +38,7 @@ struct Speller : torch::nn::Module {
 
 }  // namespace
 
-int main() {
+int main() try {
   at::manual_seed(0);
   Speller speller;
   torch::optim::Adam optimiser(speller.parameters(), 0.01);
@@ -64,4 +64,7 @@ int main() {
   for (const at::Tensor& token : al::unwrap(written)[best].unbind())
     text += kLetters[token.item<int64_t>()];
   absl::PrintF("likeliest: %s\n", text);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 1;
 }

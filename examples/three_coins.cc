@@ -51,7 +51,7 @@ void plot(const char* path) {
 
 int main(int argc, char** argv) try {
   plot(argc > 1 ? argv[1] : "three_coins.svg");
-} catch (const c10::Error& error) {
-  absl::FPrintF(stderr, "three_coins: %s\n", error.msg());
+} catch (const std::exception& error) {
+  absl::FPrintF(stderr, "three_coins: %s\n", error.what());
   return 1;
 }

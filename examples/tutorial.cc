@@ -8,7 +8,7 @@
 
 namespace al = aleator;
 
-int main() {
+int main() try {
   torch::manual_seed(0);
   // Each row holds the three bits of its number, twice.
   const at::Tensor bits = at::arange(8).unsqueeze(1).bitwise_right_shift(at::arange(3)) % 2;
@@ -38,4 +38,7 @@ int main() {
   }
   // Without the switches, the least error is 1.5.
   std::cout << (error < 0.75 ? "learned" : "failed") << ", with an error of " << error << "\n";
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 1;
 }

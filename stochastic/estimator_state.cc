@@ -31,7 +31,7 @@ struct EstimatorState::Numbers {
   StateDict vectors;
 };
 
-EstimatorState::EstimatorState(std::string kind) : numbers_(std::make_shared<Numbers>()) {
+EstimatorState::EstimatorState(const std::string& kind) : numbers_(std::make_shared<Numbers>()) {
   numbers_->kind = internal::printable(kind);
 }
 

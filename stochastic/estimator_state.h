@@ -39,7 +39,7 @@ class EstimatorState {
   // Of an estimator that keeps nothing.
   EstimatorState() = default;
   // State that was stored under another `kind` is refused.
-  explicit EstimatorState(std::string kind);
+  explicit EstimatorState(const std::string& kind);
 
   Slot slot(const Site& site, int64_t size) const;
 

@@ -32,9 +32,10 @@ class Encoder {
     const size_t size = key_.size();
     key_.resize_for_overwrite(size + sizeof...(words));
     int64_t* place = key_.data() + size;
-    ((hash_ =
-          (std::rotl(hash_, 26) ^ (*place++ = static_cast<int64_t>(words))) * 0x9e3779b97f4a7c15),
-     ...);
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): a device's index is a number.
+    for (const int64_t word : {static_cast<int64_t>(words)...}) {
+      hash_ = (std::rotl(hash_, 26) ^ (*place++ = word)) * 0x9e3779b97f4a7c15;
+    }
   }
 
   void add(const c10::IValue& value) {

@@ -59,10 +59,11 @@ double gradient_variance(Vae& model, const at::Tensor& images, const al::Candida
   return al::check_estimators(one_batch, parameters, {candidate}, options).checks[0].variance;
 }
 
-// Bazel puts a program's data files beside it.
+// Bazel puts a program's data files beside it, or beside the test that runs it.
 std::string bundled_digits() {
-  return std::filesystem::read_symlink("/proc/self/exe").string() +
-         ".runfiles/aleator/examples/vae/digits.idx.gz";
+  const char* tests = std::getenv("TEST_SRCDIR");
+  const std::string own = std::filesystem::read_symlink("/proc/self/exe").string() + ".runfiles";
+  return (tests != nullptr ? tests : own) + "/aleator/examples/vae/digits.idx.gz";
 }
 
 // The mean log-likelihood of `held_out` when each pixel is a coin of its own: the score to beat.

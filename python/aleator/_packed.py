@@ -75,7 +75,7 @@ class PackedTensor(torch.Tensor):
 
     def _typed_storage(self) -> Any:
         # For `share_memory_`, `is_shared` and DataLoader's workers.
-        return _C.packed_bytes(self)._typed_storage()  # type: ignore[no-untyped-call]
+        return _C.packed_bytes(self)._typed_storage()
 
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
         raise BufferError("__dlpack__: a packed tensor has no uint8 memory; use aleator.unpack")

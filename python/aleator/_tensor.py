@@ -106,7 +106,7 @@ class TrackedTensor(torch.Tensor):
             result = hook(gradient if gradient is None else _C.wrap(gradient, plates))  # type: ignore[arg-type]
             return None if result is None else _C.unwrap(result, plates)
 
-        handle: RemovableHandle = _C.unwrap(self).register_hook(for_all_samples)  # type: ignore[no-untyped-call]
+        handle: RemovableHandle = _C.unwrap(self).register_hook(for_all_samples)
         return handle
 
     def register_post_accumulate_grad_hook(self, hook: object) -> NoReturn:

@@ -69,13 +69,14 @@ def _is_learned(holder: object) -> bool:
 
 def _states_its_support(distribution: Distribution) -> bool:
     """False if it is taken from the last transform. Gumbel and its kind state theirs."""
-    return type(distribution).support is not TransformedDistribution.support
+    inherited: object = TransformedDistribution.support
+    return type(distribution).support is not inherited
 
 
 def _keeps_the_line(part: Distribution | Transform) -> bool:
     """Whether it covers all of the real line. torch says so of anything after an affine map."""
     if isinstance(part, TransformedDistribution) and not _states_its_support(part):
-        return all(map(_keeps_the_line, (part.base_dist, *part.transforms)))
+        return _keeps_the_line(part.base_dist) and all(map(_keeps_the_line, part.transforms))
     if isinstance(part, Independent):
         return _keeps_the_line(part.base_dist)
     if isinstance(part, ComposeTransform):
@@ -152,7 +153,7 @@ def _draw(distribution: Distribution, method: str, shape: list[int]) -> torch.Te
     value: torch.Tensor = getattr(distribution, method)(torch.Size(shape))
     # torch would leave the missing terms out without a word.
     if value.requires_grad and any(isinstance(part, Dirichlet) for part in _parts(distribution)):
-        _C.unwrap(value).register_hook(_refuse_second_derivatives)  # type: ignore[no-untyped-call]
+        _C.unwrap(value).register_hook(_refuse_second_derivatives)
     return value
 
 

@@ -30,7 +30,7 @@ Learned::Learned(Options options, const EstimatorState& state)
 
 Learned::Learned(Network network)
     : Learned(
-          [network](const Site& site, const at::Tensor& input) -> Estimate {
+          [network = std::move(network)](const Site& site, const at::Tensor& input) -> Estimate {
             const std::vector<at::Tensor> parameters = site.distribution().parameters();
             TORCH_CHECK(input.defined() || parameters.size() == 1, "sample '", site.name(),
                         "': this distribution has no single parameter to show to the Learned ",

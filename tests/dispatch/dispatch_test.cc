@@ -206,10 +206,10 @@ TEST_F(Dispatch, ModesUnwindOnExceptions) {
           x.neg();
         },
         {"on purpose"}));
-    EXPECT_THROW(x.view(3), c10::Error);
+    EXPECT_THROW(x.sum(3), c10::Error);
     (void)x.abs();
   }
-  EXPECT_THAT(events, ElementsAre("outer aten::view", "outer aten::abs"));
+  EXPECT_THAT(events, ElementsAre("outer aten::sum", "outer aten::abs"));
   EXPECT_FALSE(c10::impl::tls_is_dispatch_key_included(internal::kKey));
 }
 

@@ -59,7 +59,8 @@ TEST(Examples, Units) {
 // The number after `label`.
 double figure(const std::string& text, const std::string& label) {
   const size_t place = text.rfind(label);
-  return place == std::string::npos ? std::nan("") : std::atof(text.c_str() + place + label.size());
+  return place == std::string::npos ? std::nan("")
+                                    : std::strtod(text.c_str() + place + label.size(), nullptr);
 }
 
 TEST(Examples, ThreeCoins) {

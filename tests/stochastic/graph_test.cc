@@ -123,7 +123,7 @@ TEST(Enumerate, IgnoresTheCostOfAnImpossibleOutcome) {
   Graph graph;
   const Tensor k = graph.sample("k", Categorical::from_probs(values({1, 0})), Enumerate());
   const Tensor z = graph.sample("z", coin(theta), ScoreFunction(2));
-  graph.add_cost("cost", values({2, INFINITY}).index({k}) + 0 * z);
+  graph.add_cost("cost", values({2, INFINITY}).take(k) + 0 * z);
   EXPECT_TRUE(close(graph.backward(), scalar(2)));
   EXPECT_TRUE(close(theta.grad(), scalar(0)));
 }

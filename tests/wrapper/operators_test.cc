@@ -3,6 +3,7 @@
 #include <torch/library.h>
 #include <torch/nn/modules/transformerlayer.h>
 
+#include "aleator/dispatch/compatibility.h"
 #include "tests/support/per_sample.h"
 
 namespace aleator::test {
@@ -40,7 +41,8 @@ const std::vector<Case> kCases = {
     FAST(scalars, (random({3})), (2 - t[0] * 3).pow(2) / 4),
     FAST(compare, (random({3}), random({3})), t[0] > t[1]),
     FAST(where, (random({3}), zero_dim(), random({2, 3})), at::where(t[0] > 0, t[1], t[2])),
-    FAST(clamp, (random({3}), random({3}), random({2, 1})), at::clamp(t[0], t[1], t[2])),
+    FAST(clamp, (random({3}), random({3}), random({2, 1})),
+         at::clamp(internal::kClampBroadcastsMax ? t[0] : t[0] + 0 * t[2], t[1], t[2])),
     FAST(max_of_two, (random({3}), random({2, 3})), at::max(t[0], t[1])),
     FAST(double_scalar_times_floats, (zero_dim(), at::ones(2)), (t[0] * t[1]).to(at::kLong)),
     FAST(long_scalar_times_double_scalar, (indices({}, 5), zero_dim()), t[0] * t[1]),
@@ -124,6 +126,7 @@ TEST(Operators, APlatedScalarPromotesAsAScalar) {
 }
 
 TEST(Operators, APlatedIndexLooksUpOneValueForEachSample) {
+  if (!internal::kIndexesByBatchedScalars) GTEST_SKIP() << "this libtorch reads the index";
   const Tensor table = at::arange(1, 7, at::kDouble).view({2, 3});
   const Tensor i = tag(wrap(at::tensor({0L, 2L}), Plate("plate", 2)), "i");
   const Tensor columns = table.index({at::indexing::Slice(), i});

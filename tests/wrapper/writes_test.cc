@@ -1,4 +1,5 @@
 // Views, in-place operators and `out=`.
+#include "aleator/dispatch/compatibility.h"
 #include "tests/support/per_sample.h"
 
 namespace aleator::test {
@@ -108,6 +109,7 @@ TEST(Writes, GrowAPlateOnlyWhereNoAliasCouldNotice) {
 }
 
 TEST(Writes, ToAnIndexedRowReachItsTable) {
+  if (!internal::kIndexesByBatchedScalars) GTEST_SKIP() << "this libtorch reads the index";
   const Tensor z = tag(wrap(at::tensor({0L, 1L}), Plate("plate", 2)), "z");
   const Tensor plain = values({0, 0}).view({2, 1});
   const Tensor table = wrap(plain, {});

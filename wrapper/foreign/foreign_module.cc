@@ -22,6 +22,14 @@ bool overlap(const at::Tensor& a, const at::Tensor& b) {
   return range(a).first < range(b).second && range(b).first < range(a).second;
 }
 
+// Not every libtorch's own throws a c10::Error.
+struct NoGradient final : torch::autograd::Error {
+  using Error::Error;
+  torch::autograd::variable_list apply(torch::autograd::variable_list&& /*gradients*/) override {
+    TORCH_CHECK(false, msg);
+  }
+};
+
 }  // namespace
 
 void ForeignModule::register_parameter(std::string name, Dlpack parameter) {
@@ -113,8 +121,8 @@ void ForeignModule::block_gradients(Tensors sources, Tensors& results) const {
   // Integers alone would end the gradient without a word.
   const auto inexact = [](const at::Tensor& t) { return t.is_floating_point() || t.is_complex(); };
   TORCH_CHECK(results.empty() || std::ranges::any_of(results, inexact), message);
-  const auto node = internal::make_node<torch::autograd::Error>(
-      message, torch::autograd::collect_next_edges(sources));
+  const auto node =
+      internal::make_node<NoGradient>(message, torch::autograd::collect_next_edges(sources));
   for (at::Tensor& result : results) {
     if (!inexact(result)) continue;
     // Not a view, whose history autograd would rebuild from its base.

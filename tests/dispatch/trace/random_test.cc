@@ -110,7 +110,7 @@ Recipe random_recipe(uint64_t seed) {
     try {
       all.push_back(kOperations[line.operation].second(all[line.a], all[line.b], line.n));
       recipe.lines.push_back(line);
-    } catch (const c10::Error&) {
+    } catch (const std::exception&) {
       continue;  // The shapes do not fit.
     }
   }

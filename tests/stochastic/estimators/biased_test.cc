@@ -19,7 +19,8 @@ std::pair<Tensor, Tensor> relax(const Estimator& estimator, const Tensor& logits
 // max(x - threshold, 0)^power, adding up to 1, by bisection.
 Tensor by_bisection(const Tensor& x, double power) {
   Tensor low = x.amax(-1, true) - 1;
-  for (double step = 0.5; step > 1e-16; step /= 2) {
+  for (int halvings = 1; halvings <= 53; ++halvings) {
+    const double step = std::ldexp(1, -halvings);
     low = low + step * ((x - low - step).relu().pow(power).sum(-1, true) >= 1).to(at::kDouble);
   }
   return (x - low).relu().pow(power);

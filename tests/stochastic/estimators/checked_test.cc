@@ -142,7 +142,7 @@ TEST(CheckedFinite, IndicesAndCounts) {
   const auto indices = [&](Graph& graph, const Estimator& estimator) {
     const Tensor z = graph.sample(
         "z", Categorical::from_logits(logits(replicated(theta, kReplicas))), estimator);
-    graph.add_cost("cost", table.index({z}));
+    graph.add_cost("cost", table.take(z));
   };
   const Tensor expected = derivative(logits(theta).softmax(0).dot(table), theta).detach();
   const auto counts = [&](Graph& graph, const Estimator& estimator) {

@@ -113,7 +113,7 @@ TEST(Refusals, AFiniteProposalForAnInfiniteSupport) {
 const std::map<std::string, Cost> kSteps = {
     {"comparison", [](const Tensor& z) { return (z > 0.5).sum() * leaf(2); }},
     {"where", [](const Tensor& z) { return at::where(z[0] > 0.5, leaf(1), leaf(2)); }},
-    {"argmax", [](const Tensor& z) { return values({1, 2}).index({z.argmax()}); }},
+    {"argmax", [](const Tensor& z) { return values({1, 2}).take(z.argmax()); }},
     {"round", [](const Tensor& z) { return z.round().sum(); }},
     {"cast", [](const Tensor& z) { return z.to(at::kLong).sum(); }},
     {"type_as", [](const Tensor& z) { return (z > 0.5).type_as(z).sum(); }},

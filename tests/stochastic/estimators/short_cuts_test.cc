@@ -13,7 +13,7 @@ void add_random_model(Graph& graph, const Tensor& theta, const Tensor& critic, u
   Tensors known = {theta[0], theta[1], independent(random({3}), 0, "data"),
                    independent(random({2}), 0, "other")};
   const auto some_value = [&] {
-    const Tensor first = known[below(known.size())];
+    const Tensor& first = known[below(known.size())];
     Tensor value = (first + theta[0] * known[below(known.size())]).sin();
     const std::vector<Plate> all = plates(value);
     return all.empty() || below(4) > 0 ? value : logsumexp(value, all[below(all.size())]);
