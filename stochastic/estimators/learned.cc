@@ -6,6 +6,14 @@
 #include "aleator/wrapper/tracked/tracked_impl.h"
 
 namespace aleator {
+namespace {
+
+Learned::Network present(Learned::Network network) {
+  TORCH_CHECK(network != nullptr, "Learned: network is empty");
+  return network;
+}
+
+}  // namespace
 
 Learned::Learned(Options options) : Learned(options, EstimatorState("Learned")) {
   internal::at_least(1, "Learned", "hidden", options.hidden);
@@ -30,7 +38,8 @@ Learned::Learned(Options options, const EstimatorState& state)
 
 Learned::Learned(Network network)
     : Learned(
-          [network = std::move(network)](const Site& site, const at::Tensor& input) -> Estimate {
+          [network = present(std::move(network))](const Site& site,
+                                                  const at::Tensor& input) -> Estimate {
             const std::vector<at::Tensor> parameters = site.distribution().parameters();
             TORCH_CHECK(input.defined() || parameters.size() == 1, "sample '", site.name(),
                         "': this distribution has no single parameter to show to the Learned ",
@@ -41,9 +50,7 @@ Learned::Learned(Network network)
                         "': the Learned baseline's network must return one real number");
             return [guess = guess.sum()](c10::ArrayRef<Credit> /*credits*/) { return guess; };
           },
-          {}, {}) {
-  TORCH_CHECK(network != nullptr, "Learned: network is empty");
-}
+          {}, {}) {}
 
 Learned::Learned(Predict predict, const EstimatorState& state, const at::Tensor& input)
     : Baseline(

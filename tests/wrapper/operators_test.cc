@@ -42,7 +42,7 @@ const std::vector<Case> kCases = {
     FAST(compare, (random({3}), random({3})), t[0] > t[1]),
     FAST(where, (random({3}), zero_dim(), random({2, 3})), at::where(t[0] > 0, t[1], t[2])),
     FAST(clamp, (random({3}), random({3}), random({2, 1})),
-         at::clamp(internal::kClampBroadcastsMax ? t[0] : t[0] + 0 * t[2], t[1], t[2])),
+         at::clamp(internal::kClampBroadcastsBounds ? t[0] : t[0] + 0 * t[1] * t[2], t[1], t[2])),
     FAST(max_of_two, (random({3}), random({2, 3})), at::max(t[0], t[1])),
     FAST(double_scalar_times_floats, (zero_dim(), at::ones(2)), (t[0] * t[1]).to(at::kLong)),
     FAST(long_scalar_times_double_scalar, (indices({}, 5), zero_dim()), t[0] * t[1]),
