@@ -54,7 +54,7 @@ def medians(actions: dict[str, Callable[[], object]]) -> dict[str, float]:
 
 def main() -> None:
     try:
-        torchao = importlib.import_module("torchao.dtypes.uintx.bitpacking")
+        torchao = importlib.import_module("torchao.prototype.dtypes.uintx.bitpacking")
     except ImportError:
         torchao = None
     print(f"{ELEMENTS} elements, {torch.get_num_threads()} threads; each pair is pack, unpack")

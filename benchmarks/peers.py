@@ -101,6 +101,8 @@ def main() -> None:
         for name, pipe in pipes.items():
             pipe.send(100)
             times[name].append(pipe.recv())
+    for pipe in pipes.values():
+        pipe.send(0)
     took = {name: statistics.median(taken) for name, taken in times.items()}
     for name, seconds in took.items():
         print(

@@ -64,6 +64,13 @@ void growth(benchmark::State& state, bool dependent) {
       state, 1, [&] { return longer->with_aleator(); }, [&] { return shorter->with_aleator(); });
   state.counters["memory_ratio"] =
       peak_bytes([&] { longer->with_aleator(); }) / peak_bytes([&] { shorter->with_aleator(); });
+  // Hand-written code outgrows the caches too.
+  std::vector<double> ratios(10);
+  for (double& ratio : ratios) {
+    ratio = seconds_for_one(1, [&] { return longer->by_hand(); }) /
+            seconds_for_one(1, [&] { return shorter->by_hand(); });
+  }
+  state.counters["by_hand_ratio"] = median(ratios);
 }
 
 void memory_over_100000_steps(benchmark::State& state) {
