@@ -194,10 +194,13 @@ def test_torchs_biased_gradients_are_not_taken():
     class Mine(D.Beta):
         pass
 
-    for family in (D.Beta, Mine):
+    for family, message in (
+        (D.Beta, "derivative for '_standard_gamma_grad"),
+        (Mine, "second derivative"),
+    ):
         graph = al.Graph()
         graph.add_cost("cost", graph.sample("beta", family(t, 2.0)))
-        with pytest.raises(RuntimeError, match="second derivative"):
+        with pytest.raises(RuntimeError, match=message):
             (slope,) = torch.autograd.grad(graph.surrogate(), t, create_graph=True)
             slope.backward()
 
