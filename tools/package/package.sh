@@ -26,8 +26,9 @@ add_abseil() {
 stage_module() {
   ./dev bazel build //python:package
   mkdir -p "$1"
-  cp -rL --no-preserve=mode .build/bin/python/site/aleator "$1"
+  cp -r python/aleator "$1"
   rm -rf "$1/aleator/__pycache__"
+  install .build/bin/python/site/aleator/_C.so "$1/aleator"
   "$patchelf" --set-rpath "\$ORIGIN/abseil:\$ORIGIN/../torch/lib" "$1/aleator/_C.so"
   add_abseil "$1/aleator/_C.so" "$1/aleator/abseil"
 }
