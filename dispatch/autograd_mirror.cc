@@ -66,11 +66,6 @@ torch::autograd::variable_list MirrorNode::apply(torch::autograd::variable_list&
               " tensor itself; unwrap it first");
 }
 
-void expect_gradient(torch::autograd::Node& node, const at::TensorOptions& options,
-                     c10::SymIntArrayRef sizes) {
-  add_input(node, options, sizes);
-}
-
 void mirror(Wrapper& wrapper, const NodePtr& node) {
   if (wrapper.is_inference()) return;
   expect_gradient(*node, at::device(wrapper.device()).dtype(wrapper.dtype()), wrapper.sym_sizes());

@@ -27,10 +27,6 @@ class MirrorNode : public torch::autograd::Node {
   const WrapperType* type_;
 };
 
-// Declares the one gradient that the node takes, which may be wrapped.
-void expect_gradient(torch::autograd::Node& node, const at::TensorOptions& options,
-                     c10::SymIntArrayRef sizes);
-
 void mirror(Wrapper& wrapper, const NodePtr& node);
 
 enum class MirrorState : uint8_t { kInStep, kAskedToRequireGrad, kCustomFunction };

@@ -36,7 +36,7 @@ auto make_node(Arguments&&... arguments) {
 
 // Declares that `node` takes the gradient of a wrapper with these options and sizes.
 template <class Node>
-void add_input(Node& node, const at::TensorOptions& options, c10::SymIntArrayRef sizes) {
+void expect_gradient(Node& node, const at::TensorOptions& options, c10::SymIntArrayRef sizes) {
   if constexpr (requires { node.add_input_metadata(options, sizes, false, false); }) {
     node.add_input_metadata(options, sizes, /*is_tensor_subclass=*/true, /*is_nested=*/false);
   } else {

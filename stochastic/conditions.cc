@@ -43,10 +43,9 @@ struct FirstOrderOnly : torch::autograd::Function<FirstOrderOnly> {
 
 void Conditions::add(const Site& site, const Draw& draw, size_t index) {
   differentiates_credits_ |= draw.differentiates_credits;
-  const bool kinked = !draw.value.requires_grad() && site.distribution().has_kink();
-  if ((draw.first_order_only || kinked) && !first_order_draw_ && site.differentiated()) {
-    first_order_draw_ = index;
-    kinked_ = kinked;
+  if (!first_order_draw_) {
+    kinked_ = !draw.value.requires_grad() && site.distribution().has_kink();
+    if ((draw.first_order_only || kinked_) && site.differentiated()) first_order_draw_ = index;
   }
   if (draw.exact) return;
   for (const Plate& plate : plates_of(draw.value)) {

@@ -21,10 +21,10 @@ Draw Lax::draw(const Site& site) const {
               "': Lax needs draws that are differentiable in the parameters, which ",
               site.distribution().name(), " lacks; use Relax or ScoreFunction");
   internal::check_fixed_support(site, "Lax");
-  const std::optional<Plate> samples = site.sample_plate(options_.samples);
   // A distribution may also use tensors that it does not list.
   if (!site.differentiated()) return ScoreFunction(options_.samples).draw(site);
 
+  const std::optional<Plate> samples = site.sample_plate(options_.samples);
   const auto [value, log_prob] = site.sample_with_log_prob(samples, /*pathwise=*/true);
   std::vector<at::Tensor> variables;
   for (const at::Tensor& parameter : site.distribution().parameters()) {

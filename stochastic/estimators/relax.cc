@@ -17,10 +17,10 @@ Relax::Relax(Options options) : Estimator(EstimatorState("Relax")), options_(opt
 
 Draw Relax::draw(const Site& site) const {
   const internal::Choices choices(site, "Relax");
-  const std::optional<Plate> samples = site.sample_plate(options_.samples);
   // A distribution may also use tensors that it does not list.
   if (!site.differentiated()) return ScoreFunction(options_.samples).draw(site);
 
+  const std::optional<Plate> samples = site.sample_plate(options_.samples);
   const internal::GumbelControl control(site, choices, samples);
   // The probabilities tell the network which datum it is, and centre the relaxed draw.
   const at::Tensor p = choices.scores().exp();
