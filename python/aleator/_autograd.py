@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from aleator import _C
+from aleator import _C, _torch_internals
 
 
 def _as_tuple(values: Any, length: int = 0) -> tuple[Any, ...]:
@@ -47,7 +47,7 @@ def _grad(outputs: Any, inputs: Any, grad_outputs: Any = None, **options: Any) -
                 "between samples; give it them with aleator.expand before using it, or "
                 "differentiate aleator.unwrap(output).sum() for the sum over samples"
             )
-    if options["is_grads_batched"]:
+    if options.get("is_grads_batched"):
         raise RuntimeError("grad: is_grads_batched does not take tracked tensors; unwrap them")
     gradients = torch.autograd.grad(
         [_unwrapped(output) for output in outputs],
@@ -67,9 +67,8 @@ def _grad(outputs: Any, inputs: Any, grad_outputs: Any = None, **options: Any) -
 
 def _backward(tensors: Any, grad_tensors: Any = None, inputs: Any = None, **options: Any) -> None:
     tensors = _as_tuple(tensors)
-    node = torch._C._current_autograd_node()
     # A reentrant checkpoint continues a backward pass that was started properly.
-    resumed = node is not None and node.name() == "CheckpointFunctionBackward"
+    resumed = _torch_internals.in_reentrant_checkpoint()
     if not resumed and any(
         torch.is_tensor(t) and (_C.plates(t) or _C.depends_on_draw(t)) for t in tensors
     ):
@@ -101,22 +100,12 @@ def _torch_function(
     # Some other class brought the call here, and it is that class's to handle.
     if len(types) > 1:
         return NotImplemented
-    with torch._C.DisableTorchFunctionSubclass():
-        return func(*args, **(kwargs or {}))
+    # With no types, the base class runs the function as it would for plain tensors.
+    return torch.Tensor.__torch_function__(func, (), args, kwargs)  # type: ignore[no-untyped-call]
 
 
 # A `__torch_function__` that only these callers see. To all others it is torch's marker for "none",
 # so operators go straight to the dispatcher without a detour through Python.
 TORCH_FUNCTION = _C.by_caller(
-    [
-        function.__code__
-        for function in (
-            torch.autograd.grad,
-            torch.autograd.backward,
-            torch.overrides.handle_torch_function,
-            torch.overrides._get_overloaded_args,
-        )
-    ],
-    _torch_function,
-    torch._C._disabled_torch_function_impl,
+    _torch_internals.AUTOGRAD_OVERRIDE_READERS, _torch_function, _torch_internals.NO_TORCH_FUNCTION
 )

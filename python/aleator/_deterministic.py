@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from aleator import _C
+from aleator._torch_internals import tree_leaves, tree_map, tree_map_only
 
 
 def deterministic[**P, R](fn: Callable[P, R]) -> Callable[P, R]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from aleator import _C
+from aleator import _C, _torch_internals
 
 _PICKLE_VERSION = 1
 
@@ -30,7 +30,7 @@ class PackedTensor(torch.Tensor):
     """A uint8 tensor that holds 1 to 7 bits an element. Make one with `pack`."""
 
     __module__ = "aleator"
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = _torch_internals.NO_TORCH_FUNCTION
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         values = repr(_C.unpack(self)).removeprefix("tensor")
@@ -73,10 +73,6 @@ class PackedTensor(torch.Tensor):
     def new_tensor(self, *args: Any, **kwargs: Any) -> torch.Tensor:
         return _C.packed_bytes(self).new_tensor(*args, **kwargs)
 
-    def _typed_storage(self) -> Any:
-        # For `share_memory_`, `is_shared` and DataLoader's workers.
-        return _C.packed_bytes(self)._typed_storage()
-
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
         raise BufferError("__dlpack__: a packed tensor has no uint8 memory; use aleator.unpack")
 
@@ -94,4 +90,5 @@ class PackedTensor(torch.Tensor):
         return restore_packed, (_PICKLE_VERSION, data, tuple(self.shape), _C.packed_bits(self))
 
 
+_torch_internals.take_storage_from(PackedTensor, _C.packed_bytes)
 _C.set_packed_class(PackedTensor)

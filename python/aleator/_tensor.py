@@ -1,29 +1,14 @@
 """The Python class of tracked tensors: the few Tensor methods that bypass the dispatcher."""
 
 import copy
-import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 from torch.utils.hooks import RemovableHandle
 
-from aleator import _C
+from aleator import _C, _torch_internals
 from aleator._autograd import TORCH_FUNCTION
-
-# Argument checks in torch's Python code that test a tensor's truth, and whether each asks that all
-# elements hold or that any fails. Like `torch._is_all_true`, they are answered for all samples at
-# once, and add no dependence.
-_ARGUMENT_CHECKS: dict[tuple[str, str], Callable[[torch.Tensor], torch.Tensor]] = {
-    ("torch.distributions.constraints", "_PositiveDefinite.check"): torch.all,
-    ("torch.distributions.constraints", "_PositiveSemidefinite.check"): torch.all,
-    ("torch.distributions.continuous_bernoulli", "ContinuousBernoulli.__init__"): torch.all,
-    ("torch.distributions.geometric", "Geometric.__init__"): torch.all,
-    ("torch.distributions.kl", "_kl_binomial_binomial"): torch.any,
-    ("torch.distributions.wishart", "Wishart.__init__"): torch.any,
-    ("torch.distributions.wishart", "_mvdigamma"): torch.all,
-    ("torch.nn.functional", "gaussian_nll_loss"): torch.any,
-}
 
 
 class TrackedTensor(torch.Tensor):
@@ -43,11 +28,9 @@ class TrackedTensor(torch.Tensor):
         return format(_C.unwrap(self), format_spec)
 
     def __bool__(self) -> bool:
-        caller = sys._getframe().f_back
-        if caller is not None:
-            place = caller.f_globals.get("__name__", ""), caller.f_code.co_qualname
-            if over_samples := _ARGUMENT_CHECKS.get(place):
-                return bool(over_samples(_C.unwrap(self)))
+        # torch's argument checks are answered for all samples at once, and add no dependence.
+        if over_samples := _torch_internals.calling_argument_check():
+            return bool(over_samples(_C.unwrap(self)))
         return bool(_read(self, "bool"))
 
     # `torch.tensor([z, z])` calls these with Aleator's dispatch key switched off.

@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
 import torch
@@ -15,7 +15,7 @@ from torch.distributions import (
     TransformedDistribution,
 )
 
-from aleator import _C
+from aleator import _C, _torch_internals
 
 _HOLDERS = (Distribution, Transform, torch.nn.Module, torch.distributions.constraints.Constraint)
 
@@ -26,14 +26,15 @@ def _walk(value: object, seen: set[int]) -> Iterator[object]:
         return
     seen.add(id(value))
     yield value
+    parts: Iterable[object] = ()
     if isinstance(value, list | tuple):
-        for part in value:
-            yield from _walk(part, seen)
-    elif isinstance(value, (dict, *_HOLDERS)):
-        for name, part in (value if isinstance(value, dict) else vars(value)).items():
-            # A transform's last input and output belong to an earlier draw.
-            if name != "_cached_x_y":
-                yield from _walk(part, seen)
+        parts = value
+    elif isinstance(value, dict):
+        parts = value.values()
+    elif isinstance(value, _HOLDERS):
+        parts = _torch_internals.held_by(value)
+    for part in parts:
+        yield from _walk(part, seen)
 
 
 def tensors_in(holder: object) -> list[torch.Tensor]:
@@ -137,6 +138,7 @@ def _unless_it_branches(action: Callable[[], torch.Tensor]) -> torch.Tensor | No
     try:
         return action()
     except RuntimeError as error:
+        # Aleator's own words. Its other refusals must stand: the loop on plain copies evades them.
         if "for each sample" in str(error) or "between samples" in str(error):
             return None
         raise

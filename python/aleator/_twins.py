@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from aleator import distributions
+from aleator import _torch_internals, distributions
 
 _CHANCES = "probs or logits"
 # The families that torch scores wrongly at their extremes, and the parameters of each.
@@ -42,13 +42,9 @@ _KNOWN = {
 def _build(name: str, keywords: tuple[str, ...], original: Any) -> distributions.Distribution:
     arguments = {key: getattr(original, key) for key in keywords if key != _CHANCES}
     if _CHANCES in keywords:
-        holder = getattr(original, "base_dist", original)
-        held = vars(getattr(holder, "_categorical", holder))
-        # The other form, if it is there, was computed from this one and so stands later.
-        given = next(key for key in held if key in ("probs", "logits"))
-        arguments[given] = held[given]
+        arguments |= _torch_internals.given_chances(original)
     made: distributions.Distribution = getattr(distributions, name)(
-        **arguments, validate_args=original._validate_args
+        **arguments, validate_args=_torch_internals.validates_arguments(original)
     )
     return made
 

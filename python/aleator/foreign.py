@@ -12,7 +12,7 @@ from typing import Any, Literal, NoReturn, Self
 
 import torch
 
-from aleator import _C
+from aleator import _C, _torch_internals
 from aleator._arguments import as_list, as_result
 
 __all__ = ["ForeignModule", "NumpyModule", "PaddleModule", "from_dlpack"]
@@ -84,7 +84,7 @@ class ForeignModule(torch.nn.Module, abc.ABC):
             capsule = self.export(arrays[path], shared=True) if path in arrays else None
             theirs = None if capsule is None else _C.dlpack_address(capsule)
             moved = tensor.numel() > 0 and tensor.data_ptr() != theirs
-            if moved or holder._parameters.get(leaf) is not tensor:
+            if moved or _torch_internals.own_parameter(holder, leaf) is not tensor:
                 raise RuntimeError(
                     f"{self.name}: the parameter '{path}' was replaced, so it no longer shares the "
                     "foreign module's memory; write to it with copy_, or wrap the original again"
@@ -95,30 +95,26 @@ class ForeignModule(torch.nn.Module, abc.ABC):
 
     def _expose(self, path: str, array: Any) -> tuple[torch.nn.Module, str, torch.Tensor]:
         tensor = self._foreign.share(path, self.export(array, shared=True))
-        # Past torch's checks on names, so that a parameter may be called "name" or "training".
-        holder: torch.nn.Module = self
-        *folders, leaf = path.split(".")
-        for folder in folders:
-            holder = holder._modules.setdefault(folder, torch.nn.Module())  # type: ignore[assignment]
-        # The tensor itself, so that asking it for a gradient is noticed.
-        tensor.__class__ = torch.nn.Parameter
-        holder._parameters[leaf] = tensor  # type: ignore[assignment]
-        return holder, leaf, tensor
+        # A parameter may be called "name" or "training". It is the tensor itself, so that asking it
+        # for a gradient is noticed.
+        return *_torch_internals.place_parameter(self, path, tensor), tensor
 
-    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+    def _refuse_conversion(self, convert: Callable[[torch.Tensor], torch.Tensor]) -> None:
         for path, parameter in self.named_parameters():
-            if fn(parameter) is not parameter:
+            if convert(parameter) is not parameter:
                 raise RuntimeError(
                     f"{self.name}: converting '{path}' would part it from the foreign module's "
                     "memory; convert the original, and wrap it again"
                 )
-        return self
 
     def __reduce_ex__(self, protocol: object) -> NoReturn:
         raise RuntimeError(
             f"{self.name}: a ForeignModule cannot be copied or pickled; save its state_dict(), or "
             "copy the original and wrap it again"
         )
+
+
+_torch_internals.replace_conversions(ForeignModule, ForeignModule._refuse_conversion)
 
 
 def _listed(result: Any) -> list[Any]:
