@@ -1,14 +1,16 @@
 """Judges one of PyTorch's operator samples on tracked tensors, against a loop over plain ones."""
 
 import contextlib
+import copy
 import itertools
 import random
 import re
 import warnings
 from dataclasses import dataclass, field
+from unittest import mock
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from same_distribution import discrepancies
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 import aleator as al
@@ -18,29 +20,26 @@ FOREIGN_WORDS = re.compile("vmap|batching rule|batched ?tensor|functorch", re.IG
 UNINITIALISED = re.compile("empty|^resize")
 # Their kernels trust these integers, so shuffled ones could crash the oracle itself.
 TRUSTS_INTEGERS = re.compile("lu_|ldl_|embedding_bag|segment_reduce|ctc_loss|max_unpool")
+# Of a random case, on each side. With much fewer, noise shared by 0-dim samples would pass.
+DRAWS = 200
 
 
 @dataclass
 class Report:
+    # Whether the operator has samples, and none of them holds a tensor.
+    takes_no_tensor: bool = False
     checks: int = 0
+    # How many of the checks compared gradients, and how many compared distributions.
+    gradients: int = 0
+    distributions: int = 0
+    # Why torch itself refused a case, which is then no check.
+    no_oracle: list[str] = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)
     # Where the loop has an answer that one tensor could hold.
     refused: list[str] = field(default_factory=list)
     # Where it has none: the samples' results differ in shape, or are Python values.
     no_answer: int = 0
     looped: set[str] = field(default_factory=set)
-
-
-class RandomnessSpy(TorchDispatchMode):
-    drew = False
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        if torch.Tag.nondeterministic_seeded not in func.tags:
-            return func(*args, **(kwargs or {}))
-        before = torch.get_rng_state()
-        result = func(*args, **(kwargs or {}))
-        self.drew |= not torch.equal(before, torch.get_rng_state())
-        return result
 
 
 def is_dense(value):
@@ -81,14 +80,28 @@ class Case:
             )
             self.leaves[i] = torch.stack(samples).view((*sizes, *example.shape)).detach()
 
+    def alike(self):
+        """The case with the first sample's inputs for every sample."""
+        twin = copy.copy(self)
+        twin.leaves = list(self.leaves)
+        for i, own in self.layout.items():
+            twin.leaves[i] = self.leaves[i][(0,) * len(own)].expand_as(self.leaves[i])
+        return twin
+
+    def draws_along_all_plates(self):
+        """A Python function's inner operators draw only along the plates that reach them."""
+        if self.op.name == "nn.functional.multi_head_attention_forward":
+            # Its dropout sees the query, but not the values or the last projection.
+            return len(self.layout.get(0, ())) == len(self.plates)
+        return True
+
     def inputs(self, dtype):
         leaves = [
             x.to(dtype if x.dtype == torch.float32 else x.dtype, copy=True) if is_dense(x) else x
             for x in self.leaves
         ]
-        if self.form == "function":
-            for i in self.needs_grad:
-                leaves[i].requires_grad_()
+        for i in self.needs_grad:
+            leaves[i].requires_grad_()
         return leaves
 
     def call(self, leaves, prepare_out):
@@ -112,17 +125,25 @@ class Case:
     def loop(self, leaves):
         """For each output, its value for every sample."""
         indices = list(itertools.product(*(range(plate.size) for plate in self.plates)))
-        if self.form == "out":
+        if self.form == "out" and self.out is None:
             first, args, kwargs = tree_unflatten(self.one_sample(leaves, indices[0]), self.spec)
+            state = torch.get_rng_state()
             self.out = [result.dtype for result in tree_leaves(self.op(first, *args, **kwargs))]
+            torch.set_rng_state(state)
         return [self.call(self.one_sample(leaves, index), lambda out: out) for index in indices]
 
     def tracked(self, leaves):
+        if self.form == "in-place":
+            # Autograd lets nothing write to a leaf.
+            leaves = [leaves[0].clone(), *leaves[1:]]
         wrapped = [
             al.tag(al.wrap(x, self.layout[i]), str(i)) if i in self.layout else x
             for i, x in enumerate(leaves)
         ]
         return self.call(wrapped, al.wrap)
+
+    def unwrapped(self, results):
+        return [al.unwrap(x, self.plates) if torch.is_tensor(x) else x for x in results]
 
 
 def stacked(samples, plates):
@@ -162,7 +183,8 @@ def difference(actual, expected, compare_values):
                 return "a result is missing on one side"
         elif got.shape != wanted.shape or got.dtype != wanted.dtype:
             return f"{got.dtype} {list(got.shape)} for {wanted.dtype} {list(wanted.shape)}"
-        elif compare_values:
+        # `assert_close` is slow, and most results are identical.
+        elif compare_values and (got.dtype == torch.complex32 or not torch.equal(got, wanted)):
             precise = got.dtype in (torch.float64, torch.complex128)
             tolerance = {"rtol": 1e-6, "atol": 1e-8} if precise else {"rtol": 1e-4, "atol": 1e-5}
             try:
@@ -176,17 +198,53 @@ class NoOracleError(Exception):
     """torch itself refuses the case."""
 
 
-def judge(case, dtype, report):
-    """Returns a verdict and its reason."""
+def corner(samples):
+    """The same few hundred elements of each sample: ranking thousands takes seconds."""
+    while samples[0].numel() > 400:
+        dim = max(range(1, samples.dim()), key=samples.size)
+        samples = samples.narrow(dim, 0, (samples.size(dim) + 1) // 2)
+    return samples.clone()
+
+
+def draws(case, dtype, run, with_gradients):
+    """Many independent runs: each result and gradient by name, as [draw, sample, ...]."""
+    series = {}
+    for _ in range(DRAWS):
+        leaves = case.inputs(dtype)
+        outputs = run(leaves)
+        found = [(f"result {n}", x, case.plates) for n, x in enumerate(outputs) if x is not None]
+        if with_gradients:
+            each = gradients(outputs, leaves, case.needs_grad)
+            for i, gradient in zip(sorted(case.needs_grad), each, strict=True):
+                own = case.layout.get(i, ())
+                # A sum over samples is another thing where they rightly share noise.
+                if len(own) == len(case.plates) or case.draws_along_all_plates():
+                    found.append((f"gradient {i}", gradient, own))
+        for name, value, plates in found:
+            by_sample = value.detach().unsqueeze(0).flatten(0, len(plates))
+            series.setdefault(name, []).append(corner(by_sample))
+    return {name: torch.stack(values) for name, values in series.items()}
+
+
+def distribution_problems(case, dtype, with_gradients):
+    expected = draws(case, dtype, lambda x: stacked(case.loop(x), case.plates), with_gradients)
+    actual = draws(case, dtype, lambda x: case.unwrapped(case.tracked(x)), with_gradients)
+    return discrepancies(actual, expected, jointly=case.draws_along_all_plates())
+
+
+def judge(case, dtype, report, statistical):
+    """Returns a verdict and its reason. A random case's values count only if `statistical`."""
     plain = case.inputs(dtype)
+    start = torch.get_rng_state()
     try:
-        with RandomnessSpy() as spy, torch.no_grad():
-            case.loop(plain)
         samples = case.loop(plain)
     except Exception as error:
-        raise NoOracleError from error
+        raise NoOracleError(str(error)) from error
     expected = stacked(samples, case.plates)
-    exact = not spy.drew and not UNINITIALISED.search(case.op.name)
+    # With no plate there is one sample, which must draw the very noise that the plain call drew.
+    noisy = bool(case.plates) and not torch.equal(start, torch.get_rng_state())
+    exact = not noisy and not UNINITIALISED.search(case.op.name)
+    torch.set_rng_state(start)
 
     leaves = case.inputs(dtype)
     try:
@@ -205,21 +263,29 @@ def judge(case, dtype, report):
         same = not any(map(torch.is_tensor, results)) and all(s == results for s in samples)
         return ("right", "") if same else ("wrong", "gave one answer where samples differ")
 
-    actual = [al.unwrap(x, case.plates) if torch.is_tensor(x) else x for x in results]
+    actual = case.unwrapped(results)
     if problem := difference(actual, expected, exact):
         return "wrong", problem
-    if not exact or case.form != "function":
-        return "right", ""
-    try:
-        wanted = gradients(expected, plain, case.needs_grad)
-    except Exception:
-        return "right", ""
-    try:
-        got = gradients(actual, leaves, case.needs_grad)
-    except Exception as error:
-        return "refused", f"backward: {error}"
-    if problem := difference(got, wanted, compare_values=True):
-        return "wrong", f"gradient: {problem}"
+    wanted = []
+    if exact or noisy:
+        # Torch lacks some derivatives, above all of in-place forms.
+        with contextlib.suppress(RuntimeError):
+            wanted = gradients(expected, plain, case.needs_grad)
+    if wanted:
+        try:
+            got = gradients(actual, leaves, case.needs_grad)
+        except Exception as error:
+            return "refused", f"backward: {error}"
+        report.gradients += exact or statistical
+        if problem := difference(got, wanted, exact):
+            return "wrong", f"gradient: {problem}"
+    if noisy and statistical:
+        report.distributions += 1
+        problems = distribution_problems(case, dtype, with_gradients=bool(wanted))
+        # Unlike inputs show samples mixed up, but can turn shared noise into unrelated results.
+        problems = problems or distribution_problems(case.alike(), dtype, with_gradients=False)
+        if problems:
+            return "wrong", "; ".join(problems)
     return "right", ""
 
 
@@ -239,52 +305,104 @@ def layouts(tensors, first, second, form, rng):
     return [{tensors[0]: ()} | option for option in options] if form == "in-place" else options
 
 
-def check_case(op, sample, form, layout, report):
+def check_case(op, sample, form, layout, report, statistical):
     plates = list(dict.fromkeys(plate for own in layout.values() for plate in own))
     for shuffle in (True, False):
         case = Case(op, sample, form, layout, plates, shuffle)
         try:
-            verdict, reason = judge(case, torch.float32, report)
-        except NoOracleError:
+            verdict, reason = judge(case, torch.float32, report, statistical)
+        except NoOracleError as error:
+            if not shuffle:
+                report.no_oracle.append(str(error))
             continue
         # Float32 rounding can differ between one sample and many. A real fault survives float64.
         if verdict == "wrong" and "not close" in reason and torch.float64 in op.dtypes:
             with contextlib.suppress(NoOracleError):
-                verdict, reason = judge(case, torch.float64, report)
+                verdict, reason = judge(case, torch.float64, Report(), statistical)
         report.checks += 1
-        where = f"{form} {sample.summary()} {layout}: {reason}"
         if verdict == "no answer":
             report.no_answer += 1
         elif verdict != "right":
+            grad = "with" if case.needs_grad else "without"
+            where = f"{form}, {grad} grad: {reason}: {sample.summary()} {layout}"
             (report.wrong if verdict == "wrong" else report.refused).append(where)
         return
 
 
-def check_operator(op, most_samples, seed=0):
-    """Checks up to `most_samples` of the operator's samples, in every form that it has."""
+def leaves_of(sample):
+    return tree_leaves((sample.input, sample.args, sample.kwargs))
+
+
+def check_sample(op, sample, rng, report, most_distributions):
+    leaves = leaves_of(sample)
+    tensors = [i for i, leaf in enumerate(leaves) if is_dense(leaf)]
+    if not tensors:
+        return
+    # The size of a visible dimension, so that torch would not notice a mix-up.
+    size = next((n for n in leaves[tensors[0]].shape if 2 <= n <= 5), 3)
+    first, second = al.Plate("first", size), al.Plate("second", 2)
+    forms = ["function"]
+    if op.inplace_variant and is_dense(sample.input) and not sample.broadcasts_input:
+        forms.append("in-place")
+    # Torch refuses `out=` where a gradient is needed.
+    if op.supports_out and not any(leaves[i].requires_grad for i in tensors):
+        forms.append("out")
+    for form in forms:
+        options = layouts(tensors, first, second, form, rng)
+        limit = report.distributions + most_distributions
+        for layout in rng.sample(options, 2 if form == "out" else len(options)):
+            check_case(op, sample, form, layout, report, statistical=report.distributions < limit)
+
+
+def samples_of(op, requires_grad, rng):
+    from torch.testing._internal.common_utils import set_rng_seed
+
+    # `sample_inputs` inspects the stack and reseeds for each sample, which outlasts most checks.
+    set_rng_seed(rng.getrandbits(32))
+    return list(op.sample_inputs_func(op, "cpu", torch.float32, requires_grad))
+
+
+@contextlib.contextmanager
+def fresh_noise():
+    """OpInfo seeds each call of a random operator alike, which would give all samples one noise.
+
+    This stops it, and gives the set of the functions that it would have seeded.
+    """
+    functions = set()
+
+    def unseeded(function, /, *args, **kwargs):
+        functions.add(function)
+        return function(*args, **kwargs)
+
+    module = "torch.testing._internal.common_methods_invocations"
+    with mock.patch(f"{module}.wrapper_set_seed", unseeded):
+        yield functions
+
+
+def check_operator(op, most_samples, seed=0, most_distributions=1):
+    """Checks `most_samples` samples that need gradients and as many that do not, in every form.
+
+    Comparing distributions is slow, so each form of a sample gets `most_distributions` at most.
+    """
     rng = random.Random(f"{seed} {op.full_name}")
     report = Report()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), fresh_noise() as may_draw:
         warnings.simplefilter("ignore")
-        samples = list(op.sample_inputs("cpu", torch.float32, requires_grad=op.supports_autograd))
-        for sample in rng.sample(samples, min(most_samples, len(samples))):
-            torch.manual_seed(rng.getrandbits(32))
-            leaves = tree_leaves((sample.input, sample.args, sample.kwargs))
-            tensors = [i for i, leaf in enumerate(leaves) if is_dense(leaf)]
-            if not tensors:
-                continue
-            # The size of a visible dimension, so that torch would not notice a mix-up.
-            size = next((n for n in leaves[tensors[0]].shape if 2 <= n <= 5), 3)
-            first, second = al.Plate("first", size), al.Plate("second", 2)
-            forms = ["function"]
-            if op.inplace_variant and is_dense(sample.input) and not sample.broadcasts_input:
-                forms.append("in-place")
-            if op.supports_out:
-                forms.append("out")
-            for form in forms:
-                options = layouts(tensors, first, second, form, rng)
-                for layout in rng.sample(options, 2) if form == "out" else options:
-                    check_case(op, sample, form, layout, report)
+        for requires_grad in (True, False) if op.supports_autograd else (False,):
+            samples = samples_of(op, requires_grad, rng)
+            report.takes_no_tensor = bool(samples) and not any(
+                torch.is_tensor(leaf) for sample in samples for leaf in leaves_of(sample)
+            )
+            rng.shuffle(samples)
+            checked, distributions = 0, report.distributions
+            for sample in samples:
+                checks = report.checks
+                check_sample(op, sample, rng, report, most_distributions)
+                checked += report.checks > checks
+                # Many samples of a random operator draw nothing: go on to one that does.
+                awaits_noise = may_draw and report.distributions == distributions
+                if checked >= most_samples and not awaits_noise:
+                    break
     return report
 
 
