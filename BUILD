@@ -1,6 +1,6 @@
-load("//tools:library.bzl", "aleator_library")
+load("//tools:library.bzl", "aleator_headers")
 
-aleator_library(
+aleator_headers(
     name = "aleator",
     hdrs = ["aleator.h"],
     visibility = ["//visibility:public"],

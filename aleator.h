@@ -19,3 +19,5 @@
 #include "aleator/wrapper/tracked/print.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
+#include "aleator/stochastic/finite_support.h"
+#include "aleator/stochastic/learner.h"

@@ -1,22 +1,26 @@
-load("//tools:library.bzl", "aleator_library")
+load("//tools:library.bzl", "aleator_headers", "aleator_library")
 
 aleator_library(
     name = "dispatch",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(
-        ["*.h"],
-        exclude = ["see_through.h"],
-    ),
+    elsewhere = ["internal/fast_paths.h", "internal/see_through.h"],
+    exposed = ["internal/hook.h", "internal/key.h"],
+    internal_deps = [":fast_paths"],
+    internal_visibility = ["//dispatch:__subpackages__", "//python:__pkg__", "//stochastic:__pkg__", "//wrapper:__subpackages__"],
     visibility = ["//visibility:public"],
-    deps = [
-        ":see_through",
-        "@sdk//:libtorch",
-    ],
+    deps = [":see_through", "@sdk//:libtorch"],
 )
 
-aleator_library(
+# These two need no hook, so the distributions can use them.
+aleator_headers(
     name = "see_through",
-    hdrs = ["see_through.h"],
-    visibility = ["//stochastic/distributions:__pkg__"],
+    hdrs = ["internal/see_through.h"],
+    visibility = ["//stochastic:__subpackages__"],
+    deps = ["@sdk//:libtorch"],
+)
+
+aleator_headers(
+    name = "fast_paths",
+    hdrs = ["internal/fast_paths.h"],
+    visibility = ["//stochastic:__pkg__"],
     deps = ["@sdk//:libtorch"],
 )

@@ -14,7 +14,7 @@
 
 #include <string_view>
 
-#include "aleator/dispatch/hook.h"
+#include "aleator/dispatch/internal/hook.h"
 #include "aleator/dispatch/mode.h"
 
 namespace aleator {

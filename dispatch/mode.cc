@@ -2,7 +2,7 @@
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
-#include "aleator/dispatch/key.h"
+#include "aleator/dispatch/internal/key.h"
 
 namespace aleator {
 namespace {

@@ -1,6 +1,6 @@
 #include "aleator/dispatch/wrapper.h"
 
-#include "aleator/dispatch/autograd_mirror.h"
+#include "aleator/dispatch/internal/autograd_mirror.h"
 #include "aleator/dispatch/mode.h"
 
 namespace aleator {

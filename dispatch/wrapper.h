@@ -16,8 +16,8 @@
 
 #include "aleator/dispatch/call.h"
 #include "aleator/dispatch/description.h"
-#include "aleator/dispatch/key.h"
-#include "aleator/dispatch/see_through.h"
+#include "aleator/dispatch/internal/key.h"
+#include "aleator/dispatch/internal/see_through.h"
 
 namespace aleator {
 

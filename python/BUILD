@@ -10,6 +10,7 @@ cc_binary(
     srcs = bundled(
         name = "module",
         srcs = glob(["**/*.cc"]),
+        apart = ["distributions", "stochastic", "trace"],
     ) + glob(["**/*.h"]),
     copts = [
         # pybind11 requires this; and the bindings do too little to repay more optimisation.
@@ -21,6 +22,8 @@ cc_binary(
         ":module_sources",
         "//:aleator",
         "//tools/package:portable",
+        "//wrapper/packed:internal",
+        "//wrapper/tracked:internal",
         "@sdk//:torch_python",
     ],
 )

@@ -2,7 +2,7 @@
 
 #include <pybind11/stl/filesystem.h>
 
-#include "aleator/wrapper/packed/packed_impl.h"
+#include "aleator/wrapper/packed/internal/packed_impl.h"
 #include "python/tensor_class.h"
 
 namespace aleator::python {

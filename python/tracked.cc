@@ -1,10 +1,10 @@
 #include "aleator/wrapper/tracked/tracked.h"
 
-#include "aleator/dispatch/step.h"
+#include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/wrapper/tracked/deterministic.h"
 #include "aleator/wrapper/tracked/loop_log.h"
 #include "aleator/wrapper/tracked/reduce.h"
-#include "aleator/wrapper/tracked/stacking.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "python/tensor_class.h"
 
 namespace aleator::python {
@@ -44,15 +44,15 @@ struct ByCaller {
 
 at::Tensor wrap_depending(const at::Tensor& t, const std::vector<Plate>& plates,
                           const std::vector<at::Tensor>& sources, bool mixed) {
-  internal::Step step("aleator::wrap", t);
+  internal::FunctionScope scope("aleator::wrap", t);
   const at::Tensor hidden = wrap(t, plates);
   internal::Dependence dependence = internal::dependence_of(hidden);
   for (const at::Tensor& source : sources) dependence.add(internal::dependence_of(source));
   if (mixed) {
-    for (const Plate& plate : plates) dependence.mix(plate.id());
+    for (const Plate& plate : plates) dependence.mix(plate);
   }
-  return step.returns(internal::alias_result(
-      internal::stacked_of(hidden), internal::plates_of(hidden), std::move(dependence), hidden));
+  return scope.returns(internal::alias_result(
+      internal::physical_of(hidden), internal::plates_of(hidden), std::move(dependence), hidden));
 }
 
 struct PythonLoopLog {

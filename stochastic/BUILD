@@ -1,17 +1,18 @@
-load("//tools:library.bzl", "aleator_library")
+load("//tools:library.bzl", "aleator_headers", "aleator_library")
 
 aleator_library(
     name = "stochastic",
-    srcs = glob(["**/*.cc"]),
-    hdrs = glob(["**/*.h"]),
+    apart = ["estimators"],
+    elsewhere = ["internal/cpu/range_check.h"],
+    exposed = ["estimators/internal/relaxation.h"],
+    internal_deps = ["//dispatch/files:internal", "//dispatch/trace:internal", "//stochastic/distributions:internal", "//wrapper/tracked:internal"],
     visibility = ["//:__pkg__"],
-    deps = [
-        "//dispatch/files",
-        "//dispatch/trace",
-        "//stochastic/distributions",
-        "//wrapper/tracked",
-        "@sdk//:absl_containers",
-        "@sdk//:absl_strings",
-        "@sdk//:libtorch",
-    ],
+    deps = ["//dispatch/files", "//dispatch/trace", "//stochastic/distributions", "//wrapper/tracked", "@sdk//:absl_containers", "@sdk//:absl_strings", "@sdk//:libtorch"],
+)
+
+aleator_headers(
+    name = "range_check",
+    hdrs = ["internal/cpu/range_check.h"],
+    visibility = ["//stochastic/distributions:__pkg__"],
+    deps = ["//dispatch:fast_paths"],
 )

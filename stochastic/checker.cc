@@ -11,8 +11,8 @@
 
 #include <chrono>
 
-#include "aleator/dispatch/trace/text.h"
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/dispatch/trace/internal/text.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/estimators/enumerate.h"
 
 namespace aleator {

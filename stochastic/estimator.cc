@@ -8,7 +8,8 @@
 #include <cmath>
 #include <typeindex>
 
-#include "aleator/wrapper/tracked/tracked_impl.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/stochastic/internal/credit/plated_scalar.h"
 
 namespace aleator {
 
@@ -28,23 +29,25 @@ at::Tensor gradient_only(const at::Tensor& t) {
   return at::where(t.isinf(), 0, change);
 }
 
-double internal::scale_of(const Credit& credit) {
+double Credit::scale() const {
   double scale = 1;
-  for (const Plate& plate : credit.mixed) scale *= static_cast<double>(plate.size());
+  for (const Plate& plate : mixed) scale *= static_cast<double>(plate.size());
   return scale;
 }
 
-at::Tensor internal::total_cost(c10::ArrayRef<Credit> credits, const PlateSet& plates) {
+at::Tensor total_cost(c10::ArrayRef<Credit> credits, c10::ArrayRef<Plate> plates) {
   at::Tensor total = at::scalar_tensor(0, at::kDouble);
   for (const Credit& credit : credits) {
-    at::Tensor stacked = stacked_of(credit.cost);
-    PlateSet kept = plates_of(credit.cost);
-    for (const Plate& plate : plates_of(credit.cost)) {
-      if (plates.contains(plate)) continue;
-      stacked = stacked.mean(kept.position(plate));
-      kept = kept.without(plate);
+    TORCH_CHECK(credit.cost.defined() && credit.cost.dim() == 0,
+                "total_cost: each credit's cost must be one scalar for each sample");
+    internal::PlatedScalar cost(credit.cost);
+    double scale = credit.scale();
+    for (const Plate& plate : internal::plates_of(credit.cost)) {
+      if (std::ranges::count(plates, plate) > 0) continue;
+      cost = cost.sum_over(plate);
+      scale /= static_cast<double>(plate.size());
     }
-    total = total.add(Tracked::make(stacked, kept, {}), scale_of(credit));
+    total = total.add(cost.tensor(), scale);
   }
   return total;
 }

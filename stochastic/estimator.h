@@ -16,14 +16,21 @@
 
 namespace aleator {
 
-// Some of the costs that depend on a draw, added up.
+// Some of a draw's downstream costs, those that depend on it, added up.
 struct Credit {
   // One scalar for each index of the draw's plates but `mixed`; other plates are averaged out.
   at::Tensor cost;
   // The draw's plates that were reduced on the way to these costs, newest first. Along them the
   // costs depend on every index of the draw, so a term for them is summed, not averaged.
   std::vector<Plate> mixed;
+
+  // The product of the sizes of `mixed`: what turns an average over those plates into a sum.
+  double scale() const;
 };
+
+// What the score of one sample is multiplied by: the credits added up, and averaged over any plate
+// that is not among `plates`. Without any credit, 0.
+at::Tensor total_cost(c10::ArrayRef<Credit> credits, c10::ArrayRef<Plate> plates);
 
 struct Draw {
   // What `Graph::sample` returns, once expanded over any plate of the site that it lacks.
@@ -82,12 +89,6 @@ class Estimator {
 at::Tensor gradient_only(const at::Tensor& t);
 
 namespace internal {
-// A term is averaged over the draw's plates, but a score is summed over the mixed ones.
-double scale_of(const Credit& credit);
-// What the score of one sample is multiplied by: the credits added up, on no plates but `plates`.
-// Without any, 0.
-at::Tensor total_cost(c10::ArrayRef<Credit> credits, const PlateSet& plates);
-
 // These return their last argument, or throw.
 int64_t at_least(int64_t least, std::string_view estimator, std::string_view option, int64_t count);
 double positive(std::string_view estimator, std::string_view option, double number);

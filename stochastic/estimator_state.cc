@@ -6,8 +6,8 @@
 
 #include <mutex>
 
-#include "aleator/dispatch/files/archive.h"
-#include "aleator/dispatch/trace/text.h"
+#include "aleator/dispatch/files/internal/archive.h"
+#include "aleator/dispatch/trace/internal/text.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/site.h"
 

@@ -3,18 +3,19 @@
 #include <ATen/core/grad_mode.h>
 #include <absl/container/flat_hash_map.h>
 
-#include <mutex>
 
-#include "aleator/dispatch/step.h"
-#include "aleator/stochastic/conditions.h"
-#include "aleator/stochastic/diagram.h"
+#include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/stochastic/internal/credit/conditions.h"
+#include "aleator/stochastic/internal/diagram.h"
 #include "aleator/stochastic/estimators/pathwise.h"
 #include "aleator/stochastic/estimators/score_function.h"
-#include "aleator/stochastic/first_order.h"
-#include "aleator/stochastic/raw.h"
-#include "aleator/stochastic/surrogate.h"
+#include "aleator/stochastic/internal/cpu/buffers.h"
+#include "aleator/stochastic/internal/credit/gradient.h"
 #include "aleator/wrapper/tracked/reduce.h"
-#include "aleator/wrapper/tracked/stacking.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/stochastic/internal/graph_context.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator {
 namespace {
@@ -22,57 +23,38 @@ namespace {
 using internal::Dependence;
 using internal::dependence_of;
 using internal::plates_of;
-using internal::Step;
+using internal::FunctionScope;
 using internal::Tracked;
 
-// Everything the program has read, and so may have branched on. Tensors can outlive their graph and
-// be read on any thread, so they hold this rather than the graph.
-class ControlFlow final : public internal::Observer {
- public:
-  void on_read(const Dependence& dependence) override {
-    Dependence seen = dependence;
-    at::GradMode::is_enabled() ? seen.paths().cut_all() : seen.paths().detach_all();
-    const std::lock_guard lock(mutex_);
-    if (open_) read_.add(seen);
-  }
-  Dependence read() {
-    const std::lock_guard lock(mutex_);
-    return read_;
-  }
-  // Breaks the cycle from here through the sources that were read.
-  void close() {
-    const std::lock_guard lock(mutex_);
-    open_ = false;
-    read_ = {};
-  }
-
- private:
-  std::mutex mutex_;
-  Dependence read_;
-  bool open_ = true;
-};
+constexpr internal::CallStyle kDrawStyle{CallKind::kDraw, "draw",
+                                         R"(, style="filled,rounded", fillcolor="#d6e9f8")"};
+constexpr internal::CallStyle kCostStyle{CallKind::kCost, "cost",
+                                         R"(, style=filled, fillcolor="#fde3c8")"};
 
 // The graph keeps dependence apart from values, so that its own arithmetic merges none. No user
 // sees these, so they also do without the mirror of Note [Wrappers and autograd].
-at::Tensor for_the_record(at::Tensor stacked, const internal::PlateSet& plates) {
-  return at::Tensor(c10::make_intrusive<Tracked>(std::move(stacked), plates, Dependence()));
+at::Tensor for_the_record(at::Tensor physical, const internal::PlateSet& plates) {
+  return at::Tensor(c10::make_intrusive<Tracked>(std::move(physical), plates, Dependence()));
 }
 
 at::Tensor without_dependence(const at::Tensor& t) {
-  return for_the_record(internal::stacked_of(t), plates_of(t));
+  return for_the_record(internal::physical_of(t), plates_of(t));
 }
 
 }  // namespace
 
-struct Graph::State {
-  ~State() { control_flow->close(); }
+struct Graph::State : internal::GraphContext {
+  ~State() {
+    if (owner) owner->close();
+  }
 
   void check_own(const Dependence& dependence, const char* operation,
                  const std::string& name) const {
-    const internal::Source* foreign = dependence.foreign_source(control_flow.get());
-    TORCH_CHECK(foreign == nullptr, operation, " '", name, "': depends on the draw '",
-                foreign->label, "' of another graph, which this one cannot credit; make both in ",
-                "one graph, or use unwrap() to treat the earlier value as data");
+    internal::for_each_owner(dependence.sources(), [&](const internal::Source& source) {
+      TORCH_CHECK(source.owner == owner, operation, " '", name, "': depends on the draw '",
+                  source.label, "' of another graph, which this one cannot credit; make both in ",
+                  "one graph, or use unwrap() to treat the earlier value as data");
+    });
   }
 
   // Brings in what the weights of the cost's plates depend on, and clears non-finite values of
@@ -91,19 +73,22 @@ struct Graph::State {
     return cost;
   }
 
-  Step step_on_costs(std::string_view name) const {
+  FunctionScope announce_costs(std::string_view name) const {
     return {name, [&] {
               std::vector<at::Tensor> values;
               for (const internal::CostRecord& cost : costs) values.push_back(cost.value);
-              return Step::Arguments{{"costs", values}};
+              return FunctionScope::Arguments{{"costs", values}};
             }};
   }
 
-  Options options;
-  std::optional<Plate> particles;
-  std::shared_ptr<ControlFlow> control_flow = std::make_shared<ControlFlow>();
+  // A branch may rightly have no cost.
+  internal::Objective objective() const {
+    TORCH_CHECK(!costs.empty() || !owner->control_flow().empty(),
+                "surrogate: the graph has no cost; call add_cost first");
+    return {draws, costs};
+  }
+
   absl::flat_hash_map<std::string, int64_t> occurrences;
-  std::map<std::string, std::any> shared;
   internal::Conditions conditions;
   std::vector<internal::DrawRecord> draws;
   std::vector<internal::CostRecord> costs;
@@ -119,7 +104,8 @@ Graph::Graph(Options options) : state_(std::make_unique<State>()) {
   TORCH_CHECK(options.max_elements > 0, "Graph: max_elements must be at least 1, but is ",
               options.max_elements);
   if (options.particles > 1) state_->particles.emplace("particles", options.particles);
-  state_->options = std::move(options);
+  state_->generator = std::move(options.generator);
+  state_->owner = std::make_shared<internal::DrawOwner>(options.max_elements);
 }
 
 Graph::~Graph() = default;
@@ -143,22 +129,15 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
   State& graph = state();
   const std::vector<at::Tensor> parameters = distribution.parameters();
   const auto arguments = [&] {
-    return Step::Arguments{{"name", name},
+    return FunctionScope::Arguments{{"name", name},
                            {"distribution", distribution.name()},
                            {"parameters", parameters},
                            {"estimator", estimator.name()}};
   };
-  Step step("aleator::sample", arguments, CallKind::kDraw);
-  Site site;
-  site.name_ = name;
-  site.occurrence_ = graph.occurrences[name];
-  site.generator_ = graph.options.generator;
-  site.particles_ = graph.particles;
-  site.max_elements_ = graph.options.max_elements;
-  site.shared_ = &graph.shared;
-  if (graph.particles) site.plates_.add(*graph.particles, "sample");
-  site.set_distribution(distribution);
-  Dependence parents = graph.control_flow->read();
+  FunctionScope scope("aleator::sample", arguments, &kDrawStyle);
+  const Site site({.graph = &graph, .name = name, .occurrence = graph.occurrences[name]},
+                  distribution);
+  Dependence parents = graph.owner->control_flow();
   for (const at::Tensor& parameter : parameters) parents.add(dependence_of(parameter));
 
   Draw draw = estimator.draw(site);
@@ -166,21 +145,29 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
               "sample '", name, "': the estimator must give a value, and a log_prob that is one ",
               "scalar for each sample or undefined");
   at::Tensor value = draw.value;
-  for (const Plate& plate : site.plates_) value = expand(value, plate);
+  for (const Plate& plate : site.state().plates) value = expand(value, plate);
   parents.add(dependence_of(value).without_paths());
   if (draw.log_prob.defined()) parents.add(dependence_of(draw.log_prob).without_paths());
   graph.check_own(parents, "sample", name);
 
-  Dependence dependence(name, graph.control_flow, graph.draws.size());
-  dependence.add(parents);
-  value.requires_grad() && at::GradMode::is_enabled() ? dependence.attach_newest()
-                                                      : dependence.paths().end();
+  const internal::SourceSet source = internal::make_source(name, graph.owner, graph.draws.size());
+  Dependence dependence = parents;
+  dependence.add(Dependence(source));
+  internal::Paths& paths = dependence.paths();
+  if (!value.requires_grad() || !at::GradMode::is_enabled()) {
+    paths.end();
+  } else if (paths.attached == parents.sources()) {
+    paths.attached = dependence.sources();
+  } else {
+    paths.add({.attached = source});
+  }
   graph.conditions.add(site, draw, graph.draws.size());
   graph.draws.push_back({
       .name = name,
       .distribution = distribution.name(),
       .estimator = estimator.name(),
-      .parents = std::move(parents),
+      .parents = parents.sources(),
+      .sources = dependence.sources(),
       .plates = plates_of(value),
       .log_prob = draw.log_prob.defined() ? without_dependence(draw.log_prob) : at::Tensor(),
       .correction = std::move(draw.correction),
@@ -189,26 +176,26 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
   });
   ++graph.occurrences[name];
   // A copy, because the caller may write to it, and `log_prob` has saved the original.
-  return step.returns(internal::fresh_result(internal::snapshot(internal::stacked_of(value)),
+  return scope.returns(internal::fresh_result(internal::cpu::clone(internal::physical_of(value)),
                                              plates_of(value), std::move(dependence)));
 }
 
 void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
   State& graph = state();
-  const auto arguments = [&] { return Step::Arguments{{"name", name}, {"cost", cost}}; };
-  Step step("aleator::add_cost", arguments, CallKind::kCost);
+  const auto arguments = [&] { return FunctionScope::Arguments{{"name", name}, {"cost", cost}}; };
+  FunctionScope scope("aleator::add_cost", arguments, &kCostStyle);
   TORCH_CHECK(cost.defined(), "add_cost '", name, "': the cost is undefined");
   internal::check_readable(cost, "add_cost");
   TORCH_CHECK(cost.numel() == 1 && !cost.is_complex(), "add_cost '", name,
               "': the cost must be one real scalar for each sample, but is ", cost.scalar_type(),
               " of shape ", cost.sizes(), "; reduce it with sum() or mean(), or hide a batch ",
               "dimension with independent()");
-  Dependence dependence = graph.control_flow->read();
+  Dependence dependence = graph.owner->control_flow();
   dependence.add(dependence_of(cost));
   // A copy, because the caller may go on writing to a running total.
-  const at::Tensor& stacked = internal::stacked_of(cost);
-  at::Tensor value = cost.is_floating_point() ? internal::snapshot(stacked)
-                                              : stacked.to(c10::get_default_dtype_as_scalartype());
+  const at::Tensor& physical = internal::physical_of(cost);
+  at::Tensor value = cost.is_floating_point() ? internal::cpu::clone(physical)
+                                              : physical.to(c10::get_default_dtype_as_scalartype());
   if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
   value = graph.account_for_weights(for_the_record(std::move(value), plates_of(cost)), dependence);
   // A mean would drop a bad value of weight 0, where the surrogate could no longer find it.
@@ -217,28 +204,25 @@ void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
     internal::check_finite("add_cost", name, value);
   graph.check_own(dependence, "add_cost", name);
   graph.conditions.check_cost(name, dependence, graph.draws);
-  graph.costs.push_back({name, step.returns(std::move(value)), std::move(dependence)});
+  graph.costs.push_back({name, scope.returns(std::move(value)), std::move(dependence)});
 }
 
 at::Tensor Graph::surrogate() {
-  State& graph = state();
-  // A branch may rightly have no cost.
-  TORCH_CHECK(!graph.costs.empty() || !graph.control_flow->read().empty(),
-              "surrogate: the graph has no cost; call add_cost first");
-  Step step = graph.step_on_costs("aleator::surrogate");
-  return step.returns(graph.conditions.limit_derivatives(
-      internal::build_surrogate(graph.draws, graph.costs), graph.draws));
+  const State& graph = state();
+  FunctionScope scope = graph.announce_costs("aleator::surrogate");
+  return scope.returns(
+      graph.conditions.limit_derivatives(internal::build_surrogate(graph.objective()), graph.draws));
 }
 
 at::Tensor Graph::backward() {
   TORCH_CHECK(at::GradMode::is_enabled(),
               "backward: gradients are switched off; for the value alone, use surrogate()");
-  Step step = state().step_on_costs("aleator::backward");
-  at::Tensor total = internal::backward_first_order(state().draws, state().costs);
-  if (total.defined()) return step.returns(std::move(total));
-  total = surrogate();
+  FunctionScope scope = state().announce_costs("aleator::backward");
+  if (!internal::has_tangents()) return scope.returns(internal::back_propagate(state().objective()));
+  // The tangent of a gradient is a second derivative.
+  const at::Tensor total = surrogate();
   if (total.requires_grad()) total.backward();
-  return step.returns(total.detach());
+  return scope.returns(total.detach());
 }
 
 std::string Graph::dot() const { return internal::plate_diagram(state().draws, state().costs); }

@@ -20,7 +20,8 @@ class Graph {
   struct Options {
     // With several, every draw is made once for each, on one plate that all draws share.
     int64_t particles = 1;
-    // A draw throws if it would have more elements than this over all its plates.
+    // A draw throws if it would have more elements than this over all its plates. So does any
+    // result that depends on a draw, if the sizes of its plates alone multiply past it.
     int64_t max_elements = int64_t{1} << 26;
     OptionalGenerator generator;
   };
@@ -44,7 +45,7 @@ class Graph {
   // A plain scalar. Its value estimates the expected cost, and its derivatives estimate that
   // cost's.
   [[nodiscard]] at::Tensor surrogate();
-  // Back-propagates the surrogate, and returns its value, detached.
+  // Back-propagates the surrogate's gradient, and returns its value, detached.
   at::Tensor backward();
 
   // The draws, costs and plates so far, in plate notation, for Graphviz.

@@ -7,30 +7,46 @@
 #include <map>
 
 #include "aleator/stochastic/distributions/distribution.h"
-#include "aleator/wrapper/tracked/plate_set.h"
+#include "aleator/wrapper/tracked/plate.h"
+#include <memory>
+#include <typeindex>
 
 namespace aleator {
 
+namespace internal {
+struct SiteState;
+}
+
 class Site {
  public:
-  const std::string& name() const { return name_; }
+  const std::string& name() const;
   // How many earlier draws of this graph have the same name. With the name, a key for state.
-  int64_t occurrence() const { return occurrence_; }
-  const Distribution& distribution() const { return *distribution_; }
+  int64_t occurrence() const;
+  const Distribution& distribution() const;
   // The last of its chain of `equivalent` distributions.
   const Distribution& family() const;
   // Whether a derivative with respect to its parameters may be asked for.
   bool differentiated() const;
-  const OptionalGenerator& generator() const { return generator_; }
+  const OptionalGenerator& generator() const;
   // The graph's plate of particles, if it has several.
-  const std::optional<Plate>& particles() const { return particles_; }
+  const std::optional<Plate>& particles() const;
   // The draw is made once for each index of these: the parameters' plates and the particles.
-  std::vector<Plate> plates() const { return {plates_.begin(), plates_.end()}; }
+  std::vector<Plate> plates() const;
 
   // The same draw, from another distribution, which must outlive the result.
   Site with(const Distribution& distribution) const;
-  // A place that all draws of this graph share; at first, empty.
-  std::any& shared(const std::string& key) const { return (*shared_)[key]; }
+  // The graph's one `T`, which all its draws share. It is made on first use, so use a type of your
+  // own.
+  template <class T>
+  T& shared() const {
+    std::shared_ptr<void>& place = shared_place(typeid(T));
+    if (!place) place = std::make_shared<T>();
+    return *static_cast<T*>(place.get());
+  }
+  // The same without a type; at first, empty.
+  std::any& shared(const std::string& key) const {
+    return shared<std::map<std::string, std::any>>()[key];
+  }
 
   // Throws if this many samples for each index would pass the graph's `max_elements`.
   void check_size(double samples) const;
@@ -57,24 +73,19 @@ class Site {
   // Hides the first dimension of `values` as a plate with these weights, which may require grad.
   at::Tensor weighted(const at::Tensor& values, const at::Tensor& weights) const;
 
+  // For Aleator's own estimators.
+  const internal::SiteState& state() const { return *state_; }
+
  private:
   friend class Graph;
-  Site() = default;
-  void set_distribution(const Distribution& distribution);
+  Site(internal::SiteState state, const Distribution& distribution);
+  std::shared_ptr<void>& shared_place(std::type_index type) const;
   // The plates that the parameters lack.
   std::vector<Plate> added_plates(const std::optional<Plate>& samples) const;
   at::Tensor draw(const std::optional<Plate>& samples,
                   c10::function_ref<at::Tensor(at::IntArrayRef)> sampler) const;
 
-  std::string name_;
-  int64_t occurrence_ = 0;
-  const Distribution* distribution_ = nullptr;
-  OptionalGenerator generator_;
-  std::optional<Plate> particles_;
-  internal::PlateSet parameter_plates_;
-  internal::PlateSet plates_;
-  int64_t max_elements_ = 0;
-  std::map<std::string, std::any>* shared_ = nullptr;
+  std::shared_ptr<const internal::SiteState> state_;
 };
 
 }  // namespace aleator

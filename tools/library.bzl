@@ -1,23 +1,25 @@
 """The rules for Aleator's own libraries."""
 
-def bundled(name, srcs):
-    """Joins the source files of each folder into one, and returns what to compile.
+def bundled(name, srcs, apart = []):
+    """Joins source files into one, and returns what to compile.
 
     Nearly all of a file's compile time goes into torch's headers, so this is several times faster.
-    The price is that private names must be unique within a folder.
+    The price is that private names must be unique within a bundle.
 
     Args:
       name: a prefix for the targets that this makes.
       srcs: .cc files of this package.
+      apart: folders that each get a bundle of their own, to be compiled side by side.
 
     Returns:
       The `srcs` of a C++ rule, which must also depend on `:<name>_sources`.
     """
-    folders = {}
+    groups = {}
     for source in srcs:
-        folders.setdefault(source.rpartition("/")[0], []).append(source)
+        folders = [folder for folder in apart if source.startswith(folder + "/")]
+        groups.setdefault(folders[0] if folders else "", []).append(source)
     bundles = []
-    for folder, sources in folders.items():
+    for folder, sources in groups.items():
         bundle = "%s_%s_bundle.cc" % (name, folder.replace("/", "_"))
         lines = ["'#include \"%s/%s\"'" % (native.package_name(), source) for source in sources]
         native.genrule(
@@ -26,18 +28,52 @@ def bundled(name, srcs):
             cmd = "printf '%%s\\n' %s > $@" % " ".join(lines),
         )
         bundles.append(bundle)
-    native.cc_library(name = name + "_sources", textual_hdrs = srcs)
+    native.cc_library(
+        name = name + "_sources",
+        textual_hdrs = srcs,
+        visibility = ["//visibility:private"],
+    )
     return select({Label("//tools:unbundled"): srcs, "//conditions:default": bundles})
 
-def aleator_library(name, srcs = [], deps = [], **attributes):
+def aleator_headers(name, **attributes):
     """A cc_library whose headers are included as aleator/<package>/<file>."""
     native.cc_library(
         name = name,
-        srcs = bundled(name, srcs) if srcs else [],
-        deps = deps + ([":%s_sources" % name] if srcs else []),
         strip_include_prefix = "/",
         include_prefix = "aleator",
+        **attributes
+    )
+
+def aleator_library(name, visibility, deps, internal_visibility = [], internal_deps = [], exposed = [], elsewhere = [], apart = []):
+    """The library of a whole package, and `:internal` for the headers in its internal/ folders.
+
+    Depending on the library gives no way to include those.
+
+    Args:
+      name: of the library.
+      visibility: of the library.
+      deps: what the public headers need.
+      internal_visibility: who else may use the private headers, beside the tests.
+      internal_deps: the private headers of other packages.
+      exposed: patterns for the private headers that public ones include.
+      elsewhere: headers that belong to another target of the package.
+      apart: as for `bundled`.
+    """
+    private = native.glob(["**/internal/**/*.h"], exclude = exposed + elsewhere)
+    public = native.glob(["**/*.h"], exclude = private + elsewhere)
+    aleator_headers(name = name + "_headers", hdrs = public, deps = deps)
+    aleator_headers(
+        name = "internal",
+        hdrs = private,
+        deps = [":%s_headers" % name] + internal_deps,
+        visibility = ["//tests:__subpackages__"] + internal_visibility,
+    )
+    native.cc_library(
+        name = name,
+        srcs = bundled(name, native.glob(["**/*.cc"]), apart),
+        deps = [":%s_headers" % name],
+        implementation_deps = [":internal", ":%s_sources" % name],
         # Nothing in the shared library refers to them.
         alwayslink = True,
-        **attributes
+        visibility = visibility,
     )

@@ -2,12 +2,7 @@ load("//tools:library.bzl", "aleator_library")
 
 aleator_library(
     name = "files",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    internal_visibility = ["//dispatch/program:__pkg__", "//stochastic:__pkg__", "//wrapper/packed:__pkg__"],
     visibility = ["//:__subpackages__"],
-    deps = [
-        "@sdk//:absl_crc",
-        "@sdk//:absl_strings",
-        "@sdk//:libtorch",
-    ],
+    deps = ["@sdk//:absl_crc", "@sdk//:absl_strings", "@sdk//:libtorch"],
 )

@@ -2,10 +2,10 @@
 
 #include <ATen/core/grad_mode.h>
 
-#include "aleator/dispatch/effects.h"
-#include "aleator/dispatch/memory.h"
-#include "aleator/dispatch/program/float64/operators.h"
-#include "aleator/dispatch/step.h"
+#include "aleator/dispatch/internal/operators.h"
+#include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/program/internal/float64/operators.h"
+#include "aleator/dispatch/internal/function_scope.h"
 
 namespace aleator {
 
@@ -20,13 +20,13 @@ Values Float64Backend::run(const Call& call) const {
                 "Float64Backend: ", call.name(),
                 " would lose a gradient; detach the tensor, or switch gradients off");
   });
-  internal::Step step("aleator::Float64Backend", [&] {
-    return internal::Step::Arguments{{"operator", call.name()},
+  internal::FunctionScope scope("aleator::Float64Backend", [&] {
+    return internal::FunctionScope::Arguments{{"operator", call.name()},
                                      {"tensors", internal::tensors_in(call.arguments())}};
   });
   const internal::ModesVisible no_modes(nullptr);
   for (const auto serve : {float64::elementwise, float64::contraction, float64::view}) {
-    if (std::optional<c10::IValue> result = serve(call)) return {step.returns(*result)};
+    if (std::optional<c10::IValue> result = serve(call)) return {scope.returns(*result)};
   }
   TORCH_CHECK(false, "Float64Backend: it has no ", call.name(),
               call.schema().overload_name().empty() ? "" : ".", call.schema().overload_name(),

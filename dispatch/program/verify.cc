@@ -9,10 +9,10 @@
 
 #include <map>
 
-#include "aleator/dispatch/effects.h"
-#include "aleator/dispatch/memory.h"
+#include "aleator/dispatch/internal/operators.h"
+#include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/mode.h"
-#include "aleator/dispatch/trace/literal.h"
+#include "aleator/dispatch/trace/internal/literal.h"
 #include "aleator/dispatch/wrapper.h"
 
 namespace aleator {
@@ -77,8 +77,7 @@ class Watched final : public Backend {
     Values results = backend_->run(call);
     const internal::ModesVisible no_modes(nullptr);
     // Otherwise two runs would differ in memory that neither has written yet.
-    const std::string_view name = internal::aten_name(call);
-    if (name.starts_with("empty") || name.starts_with("new_empty")) results[0].toTensor().zero_();
+    if (internal::traits_of(call.op()).uninitialized) results[0].toTensor().zero_();
     Observed observed{call.name()};
     for (const c10::IValue& result : results) {
       if (!result.isScalar()) continue;

@@ -1,6 +1,6 @@
 #include "aleator/dispatch/trace/trace.h"
 
-#include "aleator/dispatch/trace/recorder.h"
+#include "aleator/dispatch/trace/internal/recorder.h"
 
 namespace aleator {
 

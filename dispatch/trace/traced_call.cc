@@ -5,9 +5,9 @@
 
 #include <span>
 
-#include "aleator/dispatch/trace/literal.h"
-#include "aleator/dispatch/trace/signature.h"
-#include "aleator/dispatch/trace/text.h"
+#include "aleator/dispatch/trace/internal/literal.h"
+#include "aleator/dispatch/trace/internal/signature.h"
+#include "aleator/dispatch/trace/internal/text.h"
 
 namespace aleator {
 namespace {
@@ -42,7 +42,7 @@ std::vector<TracedArgument> filled(const internal::Signature* signature,
   return all;
 }
 
-// A long chain of draws has as many tags.
+// A value may have thousands of tags.
 std::string abridged(const std::vector<std::string>& values) {
   constexpr size_t kMost = 8;
   const std::span<const std::string> shown(values.data(), std::min(values.size(), kMost));
@@ -92,6 +92,10 @@ std::vector<TracedArgument> TracedCall::results() const {
   return filled(results_.get(), outputs());
 }
 
+const internal::CallStyle* TracedCall::style() const {
+  return arguments_ ? arguments_->style : nullptr;
+}
+
 std::vector<std::string> TracedCall::scopes() const {
   std::vector<std::string> names;
   for (const internal::ScopeNode* node = scope_.get(); node != nullptr; node = node->outer.get()) {
@@ -114,8 +118,7 @@ std::ostream& operator<<(std::ostream& out, const TracedTensor& tensor) {
 }
 
 std::ostream& operator<<(std::ostream& out, const TracedCall& call) {
-  if (call.kind == CallKind::kDraw) out << "draw ";
-  if (call.kind == CallKind::kCost) out << "cost ";
+  if (call.style() != nullptr) out << call.style()->category << " ";
   out << internal::printable(call.name) << (call.overload.empty() ? "" : ".") << call.overload
       << "(";
   const char* separator = "";

@@ -5,11 +5,13 @@
 #include <deque>
 
 #include "aleator/dispatch/description.h"
+#include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/step.h"
 #include "aleator/dispatch/trace/named_scope.h"
 
 namespace aleator {
 namespace internal {
+struct CallStyle;
 struct Signature;
 class Recorder;
 }  // namespace internal
@@ -55,7 +57,7 @@ class TracedCall {
   TracedCall& operator=(TracedCall&& other) noexcept;
   ~TracedCall();
 
-  // "aten::add" and "Tensor"; or one of Aleator's functions, as "aleator::sample". The text lives
+  // "aten::add" and "Tensor"; or one of Aleator's functions, as "aleator::wrap". The text lives
   // as long as this call, or a copy of it.
   std::string_view name;
   std::string_view overload;
@@ -80,8 +82,9 @@ class TracedCall {
   // The named scopes around it, outermost first. In a backward pass, the last is autograd's node.
   std::vector<std::string> scopes() const;
 
-  // For views, which tell one entry into a scope from the next.
+  // For views: to tell one entry into a scope from the next; and null for a call that is not marked.
   const internal::ScopeNode* scope_node() const { return scope_.get(); }
+  const internal::CallStyle* style() const;
 
  private:
   friend class internal::Recorder;

@@ -77,10 +77,10 @@ class PackedTensor(torch.Tensor):
         raise BufferError("__dlpack__: a packed tensor has no uint8 memory; use aleator.unpack")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
-        twin = self.clone()
+        copied = self.clone()
         # nn.Parameter marks a subclass with an attribute.
-        twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
-        return twin
+        copied.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        return copied
 
     def __copy__(self) -> torch.Tensor:
         return self.detach()

@@ -43,15 +43,15 @@ class Binding {
   }
 
   // It takes probs or logits, after any Leading argument.
-  template <class Chance, class... Leading, class... Keywords>
+  template <class BinaryProbability, class... Leading, class... Keywords>
   Binding& chances(const Keywords&... leading) {
     const auto make = [name = name()](Leading... first, const py::object& probs,
                                       const py::object& logits) {
       TORCH_CHECK_VALUE(probs.is_none() != logits.is_none(), name, ": give either probs or logits");
-      py::detail::make_caster<Chance> given;
+      py::detail::make_caster<BinaryProbability> given;
       TORCH_CHECK_TYPE(given.load(probs.is_none() ? logits : probs, true), name,
                        ": probs or logits must be a tensor");
-      const Chance& chance = given;
+      const BinaryProbability& chance = given;
       return probs.is_none() ? Family::from_logits(first..., chance)
                              : Family::from_probs(first..., chance);
     };

@@ -1,25 +1,12 @@
 // The base class `Estimator`, and what a subclass written in Python needs.
-#include <c10/util/ScopeExit.h>
-#include <pybind11/functional.h>
 #include <pybind11/stl/filesystem.h>
 
-#include "aleator/stochastic/estimator.h"
-#include "python/stochastic/torch_distribution.h"
+#include "python/stochastic/site.h"
 
 namespace aleator::python {
 namespace {
 
 using namespace pybind11::literals;
-
-// Python may keep it for longer than the site lives.
-struct SiteHandle {
-  const Site* operator->() const {
-    TORCH_CHECK(site != nullptr, "Site: it is valid only during draw(); take what the correction ",
-                "needs from it beforehand");
-    return site;
-  }
-  const Site* site;
-};
 
 class PythonEstimator final : public Estimator {
  public:
@@ -27,11 +14,9 @@ class PythonEstimator final : public Estimator {
 
   Draw draw(const Site& site) const override {
     const py::gil_scoped_acquire lock;
-    const py::object handle = py::cast(SiteHandle{&site});
-    const auto expire = c10::make_scope_exit([&] { handle.cast<SiteHandle&>().site = nullptr; });
     const py::function method = py::get_override(static_cast<const Estimator*>(this), "draw");
     TORCH_CHECK_TYPE(method, "sample '", site.name(), "': ", name(), " must define draw(site)");
-    const py::object drawn = method(handle);
+    const py::object drawn = with_handle(site, method);
     TORCH_CHECK_TYPE(py::isinstance<Draw>(drawn), "sample '", site.name(), "': ", name(),
                      ".draw must return a Draw");
     return drawn.cast<Draw>();
@@ -49,64 +34,12 @@ class PythonEstimator final : public Estimator {
   py::type own_class() const { return py::type::of(py::cast(static_cast<const Estimator*>(this))); }
 };
 
-using Correction = std::function<std::optional<at::Tensor>(std::vector<Credit>)>;
-
 Draw make_draw(const at::Tensor& value, const std::optional<at::Tensor>& log_prob,
-               const Correction& correction, bool differentiates_credits, bool first_order_only,
-               bool exact, bool probes) {
-  Draw draw{value,
-            log_prob.value_or(at::Tensor()),
-            nullptr,
-            nullptr,
-            differentiates_credits,
-            first_order_only,
-            exact,
-            probes};
-  if (correction) {
-    draw.correction = [correction](c10::ArrayRef<Credit> credits) {
-      return correction(credits.vec()).value_or(at::Tensor());
-    };
-  }
-  return draw;
-}
-
-void bind_site(py::module_& module) {
-  using Handle = const SiteHandle&;
-  using Samples = const std::optional<Plate>&;
-  const py::arg_v samples = "samples"_a = py::none();
-  py::class_<SiteHandle>(module, "Site", "One call of Graph.sample, as its estimator sees it.")
-      .def_property_readonly("name", [](Handle site) { return site->name(); })
-      .def_property_readonly("distribution",
-                             [](Handle site) { return object_of(site->distribution()); })
-      .def_property_readonly("plates", [](Handle site) { return site->plates(); })
-      .def_property_readonly("particles", [](Handle site) { return site->particles(); })
-      .def(
-          "sample_plate", [](Handle site, int64_t count) { return site->sample_plate(count); },
-          "samples"_a, "A plate for this many samples; None for one.")
-      .def(
-          "sample", [](Handle site, Samples plate) { return site->sample(plate); }, samples,
-          "Independent draws for each index of its plates, and of this one.")
-      .def(
-          "rsample", [](Handle site, Samples plate) { return site->rsample(plate); }, samples,
-          "As sample, but differentiable.")
-      .def(
-          "sample_stack", [](Handle site, int64_t count) { return site->sample_stack(count); },
-          "samples"_a, "As sample, with the samples along a first dimension.")
-      .def(
-          "uniform",
-          [](Handle site, const std::vector<int64_t>& shape, Samples plate) {
-            return site->uniform(shape, plate);
-          },
-          "shape"_a, samples, "Independent float64 noise in [0, 1).")
-      .def(
-          "log_prob", [](Handle site, const at::Tensor& value) { return site->log_prob(value); },
-          "value"_a, "Of the whole draw: a scalar, or a vector for a stack.")
-      .def(
-          "weighted",
-          [](Handle site, const at::Tensor& values, const at::Tensor& weights) {
-            return site->weighted(values, weights);
-          },
-          "values"_a, "weights"_a, "Hides the first dimension as a plate with these weights.");
+               OfCredits correction, OfCredits baseline, bool differentiates_credits,
+               bool first_order_only, bool exact, bool probes) {
+  TORCH_CHECK(!baseline || log_prob, "Draw: a baseline needs a log_prob; give one, or use a correction");
+  return {value, log_prob.value_or(at::Tensor()), from_python(std::move(correction)),
+          from_python(std::move(baseline)), differentiates_credits, first_order_only, exact, probes};
 }
 
 }  // namespace
@@ -114,11 +47,13 @@ void bind_site(py::module_& module) {
 void bind_estimator_interface(py::module_& module) {
   bind_site(module);
   py::class_<Credit>(module, "Credit", "Some of the costs that depend on a draw, added up.")
+      .def(py::init<at::Tensor, std::vector<Plate>>(), "cost"_a, "mixed"_a = py::tuple())
+      .def_property_readonly("scale", &Credit::scale, "The product of the sizes of `mixed`.")
       .def_readonly("cost", &Credit::cost)
       .def_readonly("mixed", &Credit::mixed, "The draw's plates that were reduced on the way.");
   py::class_<Draw>(module, "Draw", "What an estimator makes of a site.")
       .def(py::init(&make_draw), "value"_a, "log_prob"_a = py::none(), "correction"_a = py::none(),
-           py::kw_only(), "differentiates_credits"_a = false, "first_order_only"_a = false,
+           py::kw_only(), "baseline"_a = py::none(), "differentiates_credits"_a = false, "first_order_only"_a = false,
            "exact"_a = false, "probes"_a = false);
 
   using Slot = EstimatorState::Slot;
@@ -135,7 +70,7 @@ void bind_estimator_interface(py::module_& module) {
       .def(
           "slot",
           [](const EstimatorState& self, const SiteHandle& site, int64_t size) {
-            return self.slot(*site.operator->(), size);
+            return self.slot(*site, size);
           },
           "site"_a, "size"_a);
 
@@ -149,6 +84,7 @@ void bind_estimator_interface(py::module_& module) {
            "Replaces what it has learned.")
       .def("save", &Estimator::save, "path"_a, "Writes what it has learned to a file.")
       .def("load", &Estimator::load, "path"_a, "Replaces what it has learned from a file.");
+  bind_estimator_tools(module);
   module.def("gradient_only", &gradient_only, "t"_a,
              "0 in value, even where `t` is infinite, with the derivatives of `t`.");
 }

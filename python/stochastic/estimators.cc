@@ -45,7 +45,6 @@ void bind_relaxation(py::module_& module, const char* name, const char* doc) {
 }
 
 void bind_baselines(py::module_& module) {
-  const py::class_<Baseline> baseline(module, "Baseline", "The base of ScoreFunction's baselines.");
   py::class_<NoBaseline, Baseline>(module, "NoBaseline", "Subtracts nothing.").def(py::init<>());
   py::class_<LeaveOneOut, Baseline>(module, "LeaveOneOut",
                                     "The mean cost of the other samples, or else particles.")

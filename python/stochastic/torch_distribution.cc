@@ -7,7 +7,7 @@
 namespace aleator::python {
 namespace {
 
-py::module_ twins() { return py::module_::import("aleator._twins"); }
+py::module_ replacements() { return py::module_::import("aleator._replacements"); }
 
 class TorchDistribution final : public Distribution {
  public:
@@ -37,7 +37,7 @@ class TorchDistribution final : public Distribution {
   }
   const Distribution* equivalent() const override {
     if (!equivalent_) {
-      const py::object plainer = twins().attr("equivalent")(object_);
+      const py::object plainer = replacements().attr("equivalent")(object_);
       if (plainer.is_none()) return nullptr;
       equivalent_ = distribution_from(plainer, "base_dist").pointer();
     }
@@ -76,8 +76,8 @@ AnyDistribution distribution_from(const py::object& object, const std::string& r
       py::isinstance(object, py::module_::import("torch.distributions").attr("Distribution")), role,
       " must come from aleator.distributions or torch.distributions, but is a ",
       Py_TYPE(object.ptr())->tp_name);
-  const py::object twin = twins().attr("replacement")(object);
-  if (!twin.is_none()) return twin.cast<std::shared_ptr<Distribution>>();
+  const py::object ours = replacements().attr("replacement")(object);
+  if (!ours.is_none()) return ours.cast<std::shared_ptr<Distribution>>();
   return std::make_shared<TorchDistribution>(object);
 }
 

@@ -3,11 +3,10 @@ load("//tools:library.bzl", "aleator_library")
 # Plain torch code, so it needs neither the hook nor a graph.
 aleator_library(
     name = "distributions",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    # Their base classes.
+    exposed = ["internal/family.h", "internal/gaussian.h", "internal/location_scale.h", "internal/matrices.h", "internal/probabilities.h"],
+    internal_deps = ["//stochastic:range_check"],
+    internal_visibility = ["//stochastic:__pkg__"],
     visibility = ["//visibility:public"],
-    deps = [
-        "//dispatch:see_through",
-        "@sdk//:libtorch",
-    ],
+    deps = ["//dispatch:see_through", "@sdk//:libtorch"],
 )

@@ -4,14 +4,14 @@
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
 #include <c10/util/accumulate.h>
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
 using namespace internal;
 
 Bernoulli::Bernoulli(const Parameter& chance, Given form)
-    : Family("Bernoulli", {Chance::argument(chance, form)}, {0, 1, true, true, true, "be 0 or 1"}),
+    : Family("Bernoulli", {BinaryProbability::argument(chance, form)}, {0, 1, true, true, true, "be 0 or 1"}),
       chance_(given(0), form) {}
 
 at::Tensor Bernoulli::log_prob(const at::Tensor& value) const {
@@ -50,21 +50,19 @@ at::Tensor Bernoulli::enumerate_support() const {
   return over_batch(at::arange(2, given(0).options().dtype(dtype())));
 }
 
-// Never from a float's uniform, whose 24 bits would draw every rare outcome 6 times in 100 million.
+// Draws the rarer outcome, whose chance lies near 0, where a float is precise. Never from a float's
+// uniform, whose 24 bits would draw every rare outcome 6 times in 100 million.
 at::Tensor Bernoulli::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
   const c10::DimVector shape = draw_shape(sample_shape);
-  const auto uniform = [&](at::IntArrayRef sizes, double end) {
-    return empty_noise(sizes, widest_dtype(given(0))).uniform_(0, end, generator);
-  };
-  if (c10::multiply_integers(shape) < 4096)
-    return rounded(uniform(shape, 1) < chance_.widened().p());
-
-  // Random bits and doubles are the cost of a large draw. So its elements have 31 bits of their own
-  // and share the rest, which two both need once in 2^62. And it draws the rarer outcome, whose
-  // chance lies near 0, where a float is precise.
+  // Random bits are the cost of a large draw. So its elements have 31 bits of their own and share
+  // the rest, which two both need once in 2^62.
+  const bool many = c10::multiply_integers(shape) >= kManyCoins;
   constexpr double kStep = 0x1p-31;
-  const at::Tensor shared = uniform({}, kStep).to(working_dtype());
-  const at::Tensor noise = shared.add(empty_noise(shape, at::kInt).random_(generator), kStep);
+  at::Tensor noise = empty_noise(many ? c10::DimVector() : shape, widest_dtype(given(0)))
+                         .uniform_(0, many ? kStep : 1, generator);
+  if (many) {
+    noise = noise.to(working_dtype()).add(empty_noise(shape, at::kInt).random_(generator), kStep);
+  }
   const at::Tensor rarer =
       chance_.is_logit() ? given(0).abs().neg_().sigmoid_() : chance_.p().minimum(chance_.q());
   return rounded((noise < rarer).logical_xor_(given(0) > (chance_.is_logit() ? 0 : 0.5)));

@@ -4,7 +4,7 @@
 #include <ATen/ops/stack.h>
 
 #include "aleator/stochastic/distributions/dirichlet.h"
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 

@@ -2,7 +2,7 @@
 
 #include <ATen/ops/arange.h>
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
@@ -19,7 +19,7 @@ at::Tensor whole_power(const at::Tensor& x, const at::Tensor& k) {
   return at::where(k == 0, 1, at::where(k == 1, x, x.pow(k.clamp_min(2))));
 }
 
-at::Tensor binomial_log_prob(const at::Tensor& n, const at::Tensor& k, const Chance& chance) {
+at::Tensor binomial_log_prob(const at::Tensor& n, const at::Tensor& k, const BinaryProbability& chance) {
   const at::Tensor failures = (n - k).clamp_min(0);
   return at::where(
       k <= n,
@@ -31,7 +31,7 @@ at::Tensor binomial_log_prob(const at::Tensor& n, const at::Tensor& k, const Cha
 
 Binomial::Binomial(const Parameter& total_count, const Parameter& chance, Given form)
     : Family("Binomial",
-             {Chance::argument(chance, form),
+             {BinaryProbability::argument(chance, form),
               {"total_count", total_count, kCount, 0, /*counts=*/true}},
              kCount),
       chance_(given(0), form) {}
@@ -48,7 +48,7 @@ at::Tensor Binomial::prob(const at::Tensor& value) const {
   if (chance_.is_logit()) return usual;
   const at::Tensor k = wide(value);
   const at::Tensor n = wide(given(1));
-  const Chance chance = chance_.widened();
+  const BinaryProbability chance = chance_.widened();
   const at::Tensor failures = (n - k).clamp_min(0);
   const auto power_form = [&](const at::Tensor& log_ways) {
     return log_ways.exp() * whole_power(chance.p(), k) * whole_power(chance.q(), failures);
@@ -91,7 +91,7 @@ at::Tensor Binomial::counts() const {
 
 at::Tensor Binomial::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
   check_countable(given(1));
-  const Chance chance = chance_.widened();
+  const BinaryProbability chance = chance_.widened();
   return rounded(binomial_draw(spread(wide(given(1)), draw_shape(sample_shape)), chance.p(),
                                chance.q(), generator));
 }

@@ -4,14 +4,14 @@
 #include <ATen/ops/searchsorted.h>
 #include <c10/util/accumulate.h>
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
 using namespace internal;
 
 Categorical::Categorical(const char* name, const at::Tensor& chances, Given form)
-    : Family(name, {Chances::argument(chances, form)}, kCount), chances_(name, given(0), form) {}
+    : Family(name, {ClassProbabilities::argument(chances, form)}, kCount), chances_(name, given(0), form) {}
 
 at::Tensor Categorical::log_prob(const at::Tensor& value) const {
   return pick(chances_.log_p(), value);
@@ -50,10 +50,14 @@ at::Tensor Categorical::pick(const at::Tensor& table, const at::Tensor& value) c
   const at::Tensor index = value.scalar_type() == at::kLong ? value : value.to(at::kLong);
   if (index.sizes() == batch_shape())
     return rounded(table.gather(-1, index.unsqueeze(-1)).squeeze(-1));
+  // The sample dimensions go last, so that the gradient needs no copy of the table for each sample.
+  // [samples..., batch...] -> [batch..., samples].
   const c10::DimVector shape = broadcast(index.sizes(), batch_shape()).value();
-  return rounded(table.expand(with_last(shape, classes()))
-                     .gather(-1, index.expand(shape).unsqueeze(-1))
-                     .squeeze(-1));
+  const auto sample_dims = std::ssize(shape) - std::ssize(batch_shape());
+  const at::Tensor rows = index.expand(shape).unsqueeze(0).flatten(0, sample_dims).movedim(0, -1);
+  const at::Tensor picked =
+      table.expand(with_last(at::IntArrayRef(shape).slice(sample_dims), classes())).gather(-1, rows);
+  return rounded(picked.movedim(-1, 0).reshape(shape).contiguous());
 }
 
 }  // namespace aleator

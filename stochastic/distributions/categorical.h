@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/chance.h"
+#include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 
@@ -20,7 +20,7 @@ class Categorical : public internal::Family {
   at::Tensor probs() const { return rounded(chances_.p()); }
   int64_t classes() const { return chances_.classes(); }
   // For formulas.
-  const internal::Chances& chances() const { return chances_; }
+  const internal::ClassProbabilities& chances() const { return chances_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor prob(const at::Tensor& value) const override;
@@ -36,7 +36,7 @@ class Categorical : public internal::Family {
   at::Tensor pick(const at::Tensor& table, const at::Tensor& value) const;
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
-  internal::Chances chances_;
+  internal::ClassProbabilities chances_;
 };
 
 }  // namespace aleator

@@ -1,6 +1,6 @@
 #include "aleator/stochastic/distributions/cauchy.h"
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/location_scale.h"
+#include "aleator/stochastic/distributions/internal/location_scale.h"
 
 namespace aleator {
 

@@ -1,6 +1,6 @@
 #include "aleator/stochastic/distributions/continuous_bernoulli.h"
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
@@ -10,7 +10,7 @@ namespace {
 
 // Seen from its heavier end, it is an exponential that is cut off at 1, and nothing overflows.
 struct Tilt {
-  explicit Tilt(const Chance& chance) {
+  explicit Tilt(const BinaryProbability& chance) {
     const at::Tensor logit = chance.widened().logit();
     rises = logit >= 0;
     finite = logit.isfinite();
@@ -56,7 +56,7 @@ struct Tilt {
 }  // namespace
 
 ContinuousBernoulli::ContinuousBernoulli(const Parameter& chance, Given form)
-    : Family("ContinuousBernoulli", {Chance::argument(chance, form)}, kUnit),
+    : Family("ContinuousBernoulli", {BinaryProbability::argument(chance, form)}, kUnit),
       chance_(given(0), form) {}
 
 at::Tensor ContinuousBernoulli::log_prob(const at::Tensor& value) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/chance.h"
+#include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 
@@ -20,7 +20,7 @@ class ContinuousBernoulli : public internal::Family {
   at::Tensor logits() const { return per_element(chance_.logit()); }
   at::Tensor probs() const { return per_element(chance_.p()); }
   // For formulas.
-  const internal::Chance& chance() const { return chance_; }
+  const internal::BinaryProbability& chance() const { return chance_; }
 
   bool has_rsample() const override { return true; }
   at::Tensor log_prob(const at::Tensor& value) const override;
@@ -35,7 +35,7 @@ class ContinuousBernoulli : public internal::Family {
   ContinuousBernoulli(const Parameter& chance, internal::Given form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
-  internal::Chance chance_;
+  internal::BinaryProbability chance_;
 };
 
 }  // namespace aleator

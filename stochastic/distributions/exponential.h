@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/family.h"
+#include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 

@@ -1,13 +1,13 @@
 #include "aleator/stochastic/distributions/geometric.h"
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
 using namespace internal;
 
 Geometric::Geometric(const Parameter& chance, Given form)
-    : Family("Geometric", {Chance::argument(chance, form)}, kCount), chance_(given(0), form) {
+    : Family("Geometric", {BinaryProbability::argument(chance, form)}, kCount), chance_(given(0), form) {
   const double never = chance_.is_logit() ? -kInf : 0;
   require(chance_.is_logit() ? "logits" : "probs", "give success a chance above 0",
           [&] { return given(0) > never; });
@@ -24,7 +24,7 @@ at::Tensor Geometric::variance() const { return rounded(chance_.q() / chance_.p(
 at::Tensor Geometric::mode() const { return per_element(0); }
 
 at::Tensor Geometric::entropy() const {
-  const Chance chance = chance_.widened();
+  const BinaryProbability chance = chance_.widened();
   return rounded(-weigh(chance.q(), chance.log_q()) / chance.p() - chance.log_p());
 }
 

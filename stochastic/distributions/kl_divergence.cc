@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "aleator/stochastic/distributions/chi2.h"
-#include "aleator/stochastic/distributions/kl_table.h"
+#include "aleator/stochastic/distributions/internal/kl_table.h"
 #include "aleator/stochastic/distributions/one_hot_categorical_straight_through.h"
 
 namespace aleator {

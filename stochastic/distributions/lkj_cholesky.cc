@@ -3,8 +3,8 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
 
-#include "aleator/stochastic/distributions/matrices.h"
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/matrices.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 

@@ -4,8 +4,8 @@
 #include <ATen/ops/linalg_cholesky_ex.h>
 #include <ATen/ops/linalg_solve_triangular.h>
 
-#include "aleator/stochastic/distributions/matrices.h"
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/matrices.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 

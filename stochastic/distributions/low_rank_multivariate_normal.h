@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/gaussian.h"
+#include "aleator/stochastic/distributions/internal/gaussian.h"
 
 namespace aleator {
 

@@ -6,14 +6,14 @@
 #include <bit>
 
 #include "aleator/stochastic/distributions/binomial.h"
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
 using namespace internal;
 
 Multinomial::Multinomial(int64_t total_count, const at::Tensor& chances, Given form)
-    : Family("Multinomial", {Chances::argument(chances, form)}, kCount),
+    : Family("Multinomial", {ClassProbabilities::argument(chances, form)}, kCount),
       chances_(name(), given(0), form),
       total_count_(total_count) {
   set_shapes(batch_shape(), chances_.classes());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/chance.h"
+#include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 
@@ -28,7 +28,7 @@ class Multinomial : public internal::Family {
   Multinomial(int64_t total_count, const at::Tensor& chances, internal::Given form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
-  internal::Chances chances_;
+  internal::ClassProbabilities chances_;
   int64_t total_count_;
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/gaussian.h"
-#include "aleator/stochastic/distributions/matrices.h"
+#include "aleator/stochastic/distributions/internal/gaussian.h"
+#include "aleator/stochastic/distributions/internal/matrices.h"
 
 namespace aleator {
 

@@ -1,6 +1,6 @@
 #include "aleator/stochastic/distributions/negative_binomial.h"
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
@@ -9,7 +9,7 @@ using namespace internal;
 NegativeBinomial::NegativeBinomial(const Parameter& total_count, const Parameter& chance,
                                    Given form)
     : Family("NegativeBinomial",
-             {Chance::argument(chance, form),
+             {BinaryProbability::argument(chance, form),
               {"total_count", total_count, kNotNegative, 0, /*counts=*/true}},
              kCount),
       chance_(given(0), form) {
@@ -21,7 +21,7 @@ NegativeBinomial::NegativeBinomial(const Parameter& total_count, const Parameter
 at::Tensor NegativeBinomial::log_prob(const at::Tensor& value) const {
   const at::Tensor k = wide(checked(value));
   const at::Tensor r = wide(given(1));
-  const Chance chance = chance_.widened();
+  const BinaryProbability chance = chance_.widened();
   // At k = 0 the coefficient is 1, even where r is 0.
   const auto ways = [&](const at::Tensor& y) {
     return (y + k).lgamma() - (y + 1).lgamma() + log_of(y) - (k + 1).lgamma();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/chance.h"
+#include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 
@@ -19,7 +19,7 @@ class NegativeBinomial : public internal::Family {
   at::Tensor logits() const { return per_element(chance_.logit()); }
   at::Tensor probs() const { return per_element(chance_.p()); }
   // For formulas.
-  const internal::Chance& chance() const { return chance_; }
+  const internal::BinaryProbability& chance() const { return chance_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
@@ -30,7 +30,7 @@ class NegativeBinomial : public internal::Family {
   NegativeBinomial(const Parameter& total_count, const Parameter& chance, internal::Given form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
-  internal::Chance chance_;
+  internal::BinaryProbability chance_;
 };
 
 }  // namespace aleator

@@ -2,7 +2,7 @@
 
 #include <ATen/ops/special_ndtri.h>
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 

@@ -1,6 +1,6 @@
 #include "aleator/stochastic/distributions/relaxed_bernoulli.h"
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
@@ -9,7 +9,7 @@ using namespace internal;
 RelaxedBernoulli::RelaxedBernoulli(const Parameter& temperature, const Parameter& chance,
                                    Given form)
     : LatentFamily("RelaxedBernoulli",
-                   {Chance::argument(chance, form), {"temperature", temperature, kPositive}},
+                   {BinaryProbability::argument(chance, form), {"temperature", temperature, kPositive}},
                    kUnit),
       chance_(given(0), form) {}
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/chance.h"
+#include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 
@@ -21,7 +21,7 @@ class RelaxedBernoulli final : public internal::LatentFamily {
   at::Tensor logits() const { return per_element(chance_.logit()); }
   at::Tensor probs() const { return per_element(chance_.p()); }
   // For formulas.
-  const internal::Chance& chance() const { return chance_; }
+  const internal::BinaryProbability& chance() const { return chance_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor cdf(const at::Tensor& value) const override;
@@ -35,7 +35,7 @@ class RelaxedBernoulli final : public internal::LatentFamily {
   at::Tensor value_at(const at::Tensor& latent) const override;
   at::Tensor log_prob_at(const at::Tensor& latent) const override;
 
-  internal::Chance chance_;
+  internal::BinaryProbability chance_;
 };
 
 }  // namespace aleator

@@ -1,7 +1,7 @@
 #include "aleator/stochastic/distributions/relaxed_one_hot_categorical.h"
 
 #include "aleator/stochastic/distributions/noise.h"
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
@@ -26,7 +26,7 @@ RelaxedOneHotCategorical::RelaxedOneHotCategorical(const Parameter& temperature,
                                                    const at::Tensor& chances, Given form)
     : LatentFamily(
           "RelaxedOneHotCategorical",
-          {Chances::argument(chances, form), {"temperature", for_each_row(temperature), kPositive}},
+          {ClassProbabilities::argument(chances, form), {"temperature", for_each_row(temperature), kPositive}},
           kUnit),
       chances_(name(), given(0), form) {
   set_shapes(batch_shape(), chances_.classes());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/chance.h"
+#include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 
@@ -35,7 +35,7 @@ class RelaxedOneHotCategorical final : public internal::LatentFamily {
   at::Tensor value_at(const at::Tensor& latent) const override;
   at::Tensor log_prob_at(const at::Tensor& latent) const override;
 
-  internal::Chances chances_;
+  internal::ClassProbabilities chances_;
 };
 
 }  // namespace aleator

@@ -3,7 +3,7 @@
 #include <ATen/ops/special_i0e.h>
 #include <ATen/ops/special_i1e.h>
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 

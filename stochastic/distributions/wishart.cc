@@ -4,7 +4,7 @@
 #include <ATen/ops/linalg_cholesky_ex.h>
 #include <ATen/ops/linalg_solve_triangular.h>
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 

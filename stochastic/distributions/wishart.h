@@ -1,6 +1,6 @@
 #pragma once
 
-#include "aleator/stochastic/distributions/matrices.h"
+#include "aleator/stochastic/distributions/internal/matrices.h"
 
 namespace aleator {
 

@@ -1,6 +1,6 @@
 #include "aleator/stochastic/estimators/arm.h"
 
-#include "aleator/stochastic/estimators/antithetic.h"
+#include "aleator/stochastic/estimators/internal/antithetic.h"
 
 namespace aleator {
 

@@ -2,38 +2,15 @@
 
 #include <ATen/ops/full.h>
 #include <ATen/ops/scalar_tensor.h>
+#include "aleator/stochastic/internal/credit/plated_scalar.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
-#include "aleator/stochastic/raw.h"
-#include "aleator/wrapper/tracked/reduce.h"
-#include "aleator/wrapper/tracked/stacking.h"
 
 namespace aleator {
 namespace {
 
-using internal::scale_of;
-
-at::Tensor mean_of_others(const Credit& credit, const Plate& plate) {
-  internal::PlateSet plates = internal::plates_of(credit.cost);
-  plates.add(plate, "LeaveOneOut");
-  const at::Tensor costs = internal::spread(credit.cost, plates);
-  const int64_t dim = plates.position(plate);
-  const double factor = scale_of(credit) / static_cast<double>(plate.size() - 1);
-  if (!internal::is_raw(costs) || !costs.is_contiguous() || !internal::can_take_short_cuts()) {
-    const at::Tensor fixed = costs.detach();
-    return internal::Tracked::make(fixed.sum(dim, /*keepdim=*/true).sub(fixed).mul_(factor), plates,
-                                   {});
-  }
-  // See Note [Short cuts].
-  at::Tensor others = internal::raw_empty(costs.sizes(), costs.scalar_type());
-  const internal::Rows rows = internal::rows_within(plates, plates.without(plate));
-  c10::SmallVector<double, 8> totals(costs.numel() / plate.size(), 0.0);
-  internal::with_numbers(costs, [&]<class Real>(const Real* cost) {
-    auto* other = others.mutable_data_ptr<Real>();
-    for (size_t i = 0; i < rows.size(); ++i) totals[rows[i]] += cost[i];
-    for (size_t i = 0; i < rows.size(); ++i) other[i] = (totals[rows[i]] - cost[i]) * factor;
-  });
-  return internal::Tracked::make(std::move(others), plates, {});
-}
+using internal::PlatedScalar;
 
 Baseline::Estimate leave_one_out(const Site& site, const std::optional<Plate>& samples,
                                  bool required) {
@@ -46,7 +23,7 @@ Baseline::Estimate leave_one_out(const Site& site, const std::optional<Plate>& s
   if (choices.empty()) return nullptr;
 
   return [choices, required, name = site.name()](c10::ArrayRef<Credit> credits) {
-    at::Tensor total;
+    PlatedScalar total;
     for (const Credit& credit : credits) {
       const auto plate = std::ranges::find_if(choices, [&](const Plate& choice) {
         return std::ranges::find(credit.mixed, choice) == credit.mixed.end();
@@ -55,10 +32,12 @@ Baseline::Estimate leave_one_out(const Site& site, const std::optional<Plate>& s
                   "': LeaveOneOut would be biased, because a cost mixes the samples of the plate ",
                   choices[0], "; leave that plate on the cost, or use MovingAverage or NoBaseline");
       if (plate == choices.end()) continue;
-      const at::Tensor baseline = mean_of_others(credit, *plate);
-      total = total.defined() ? total.add(baseline) : baseline;
+      const PlatedScalar cost = PlatedScalar::constant(credit.cost);
+      PlatedScalar others = cost.sum_over(*plate);
+      others.add(cost, -1);
+      total.add(others, credit.scale() / static_cast<double>(plate->size() - 1));
     }
-    return total;
+    return total.tensor();
   };
 }
 
@@ -74,7 +53,7 @@ Baseline::Prepare moving_average(double decay, const EstimatorState& state) {
         double cost = 0;
         for (const Credit& credit : credits) {
           const at::Tensor mean = internal::mean_except(credit.cost, {});
-          cost += scale_of(credit) * internal::stacked_of(mean).item<double>();
+          cost += credit.scale() * internal::physical_of(mean).item<double>();
         }
         const at::Tensor now = slot.get();
         if (now.defined()) cost = decay * now.item<double>() + (1 - decay) * cost;

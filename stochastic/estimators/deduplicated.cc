@@ -4,8 +4,7 @@
 #include <ATen/ops/unique_dim.h>
 #include <c10/util/accumulate.h>
 
-#include "aleator/stochastic/distributions/numerics.h"
-#include "aleator/stochastic/estimators/choices.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/wrapper/tracked/tracked.h"
 

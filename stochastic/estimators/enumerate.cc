@@ -5,25 +5,26 @@
 
 #include <cmath>
 
-#include "aleator/stochastic/estimators/choices.h"
+#include "aleator/stochastic/finite_support.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
 Draw Enumerate::draw(const Site& site) const {
   if (c10::multiply_integers(site.family().batch_shape()) == 0) return {.value = site.sample({})};
-  const internal::Choices choices(site, "Enumerate");
-  site.check_size(choices.support_size());
-  const at::Tensor p = choices.p();
+  const FiniteSupport support(site, "Enumerate");
+  site.check_size(support.size());
+  const at::Tensor p = support.p();
   // Counting as digits do.
-  const at::Tensor places = internal::counting(choices.variables(), p).flip(0);
-  const at::Tensor outcomes = internal::counting(std::llround(choices.support_size()), p)
+  const at::Tensor places = internal::counting(support.variables(), p).flip(0);
+  const at::Tensor outcomes = internal::counting(std::llround(support.size()), p)
                                   .unsqueeze(1)
-                                  .div(at::pow(choices.classes(), places), "floor")
-                                  .remainder(choices.classes());
+                                  .div(at::pow(support.classes(), places), "floor")
+                                  .remainder(support.classes());
   // A product of probabilities, not a sum of logarithms, keeps the derivative where one is 0.
-  const at::Tensor chances = internal::Choices::look_up(p, outcomes);
-  const at::Tensor weights = choices.variables() == 1 ? chances.squeeze(1) : chances.prod(1);
-  return {.value = site.weighted(choices.values(outcomes), weights), .exact = true};
+  const at::Tensor chances = FiniteSupport::look_up(p, outcomes);
+  const at::Tensor weights = support.variables() == 1 ? chances.squeeze(1) : chances.prod(1);
+  return {.value = site.weighted(support.values(outcomes), weights), .exact = true};
 }
 
 }  // namespace aleator

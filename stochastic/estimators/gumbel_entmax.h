@@ -3,7 +3,7 @@
 // Peters, Niculae and Martins, "Sparse Sequence-to-Sequence Models", 2019.
 #pragma once
 
-#include "aleator/stochastic/estimators/relaxation.h"
+#include "aleator/stochastic/estimators/internal/relaxation.h"
 
 namespace aleator {
 

@@ -4,7 +4,7 @@
 // and Teh, "The Concrete Distribution", 2017.
 #pragma once
 
-#include "aleator/stochastic/estimators/relaxation.h"
+#include "aleator/stochastic/estimators/internal/relaxation.h"
 
 namespace aleator {
 

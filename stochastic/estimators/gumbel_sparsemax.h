@@ -4,7 +4,7 @@
 // Martins and Astudillo, "From Softmax to Sparsemax", 2016.
 #pragma once
 
-#include "aleator/stochastic/estimators/relaxation.h"
+#include "aleator/stochastic/estimators/internal/relaxation.h"
 
 namespace aleator {
 

@@ -3,9 +3,9 @@
 #include <ATen/core/grad_mode.h>
 #include <c10/util/accumulate.h>
 
-#include "aleator/stochastic/distributions/numerics.h"
-#include "aleator/stochastic/estimators/choices.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/estimators/score_function.h"
+#include "aleator/stochastic/distributions/one_hot_categorical.h"
 
 namespace aleator {
 namespace {
@@ -33,9 +33,15 @@ void check_covers(const Site& site, const Distribution& proposal, int64_t sample
     try {
       const bool listed =
           target.has_enumerate_support() && target.event_shape() == proposal.event_shape();
-      const at::Tensor values = listed ? target.enumerate_support() : site.sample_stack(samples);
-      at::Tensor covered = proposal.log_prob(values) > -internal::kInf;
-      if (listed) covered = covered | (target.log_prob(values) == -internal::kInf);
+      // Listing one-hot vectors would take the square of their length, so list their classes.
+      const auto* hot_p = dynamic_cast<const OneHotCategorical*>(&target);
+      const auto* hot_q = dynamic_cast<const OneHotCategorical*>(&proposal);
+      const bool by_class = listed && hot_p != nullptr && hot_q != nullptr;
+      const Distribution& p = by_class ? hot_p->categorical() : target;
+      const Distribution& q = by_class ? hot_q->categorical() : proposal;
+      const at::Tensor values = listed ? p.enumerate_support() : site.sample_stack(samples);
+      at::Tensor covered = q.log_prob(values) > -internal::kInf;
+      if (listed) covered = covered | (p.log_prob(values) == -internal::kInf);
       if (!internal::always(covered)) problem = "it gives a possible value no probability";
     } catch (const c10::Error& error) {
       problem = error.msg();

@@ -3,17 +3,18 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 
-#include "aleator/stochastic/estimators/choices.h"
+#include "aleator/stochastic/finite_support.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
 Draw Indecater::draw(const Site& site) const {
-  const internal::Choices choices(site, "Indecater");
-  const int64_t variables = choices.variables();
-  const int64_t classes = choices.classes();
+  const FiniteSupport support(site, "Indecater");
+  const int64_t variables = support.variables();
+  const int64_t classes = support.classes();
   const auto count = static_cast<double>(samples_);
   site.check_size(count * static_cast<double>(1 + variables * (classes - 1)));
-  const at::Tensor drawn = choices.sample(samples_);
+  const at::Tensor drawn = support.sample(samples_);
 
   // A sample is followed by its neighbours: each variable in turn, moved on by 1, 2 and so on.
   const at::Tensor steps = internal::counting(classes, drawn);
@@ -25,13 +26,13 @@ Draw Indecater::draw(const Site& site) const {
 
   // Each variable's sum is an estimate of the cost, and gives the gradient of its own
   // probabilities.
-  const at::Tensor p = choices.p();
+  const at::Tensor p = support.p();
   const at::Tensor shares = (p.detach() / variables + gradient_only(p))
                                 .expand({samples_, variables, classes})
                                 .gather(2, (drawn.unsqueeze(2) + steps).remainder(classes));
   const at::Tensor weights =
       at::cat({shares.slice(2, 0, 1).sum(1), shares.slice(2, 1).flatten(1)}, 1);
-  return {.value = site.weighted(choices.values(outcomes), weights.flatten() / count),
+  return {.value = site.weighted(support.values(outcomes), weights.flatten() / count),
           .first_order_only = variables > 1};
 }
 

@@ -3,10 +3,11 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 
-#include "aleator/stochastic/estimators/control_variate.h"
+#include "aleator/stochastic/estimators/internal/control_variate.h"
 #include "aleator/stochastic/estimators/pathwise.h"
 #include "aleator/stochastic/estimators/score_function.h"
-#include "aleator/wrapper/tracked/tracked_impl.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator {
 
@@ -28,16 +29,16 @@ Draw Lax::draw(const Site& site) const {
   const auto [value, log_prob] = site.sample_with_log_prob(samples, /*pathwise=*/true);
   std::vector<at::Tensor> variables;
   for (const at::Tensor& parameter : site.distribution().parameters()) {
-    if (parameter.requires_grad()) variables.push_back(internal::stacked_of(parameter));
+    if (parameter.requires_grad()) variables.push_back(internal::physical_of(parameter));
   }
   const at::Tensor input = at::cat({value.to(at::kDouble).flatten().asinh(),
                                     internal::features_of(site.distribution().parameters())});
   const internal::SmallNetwork network(input.size(0), options_.hidden);
-  const internal::Learner learner = network.learner(state(), site, options_.learning_rate);
+  const Learner learner = network.learner(state(), site, options_.learning_rate);
   const auto correction = [=, variate = network(learner, input),
                            remainder =
                                internal::Remainder(site, samples)](c10::ArrayRef<Credit> credits) {
-    const at::Tensor cost = internal::total_cost(credits, internal::plates_of(variate));
+    const at::Tensor cost = total_cost(credits, plates(variate));
     const at::Tensor offset =
         variate + remainder.baseline(credits, cost - variate.detach(), learner.centre());
     at::Tensor variance = variate.new_zeros({});

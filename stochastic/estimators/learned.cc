@@ -2,8 +2,9 @@
 
 #include <ATen/TensorOperators.h>
 
-#include "aleator/stochastic/estimators/learner.h"
-#include "aleator/wrapper/tracked/tracked_impl.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/wrapper/tracked/tracked.h"
+#include "aleator/stochastic/estimators/internal/network.h"
 
 namespace aleator {
 namespace {
@@ -26,10 +27,10 @@ Learned::Learned(Options options, const EstimatorState& state)
             const at::Tensor features = internal::features_of(
                 input.defined() ? std::vector{input} : site.distribution().parameters());
             const internal::SmallNetwork network(features.size(0), options.hidden);
-            const internal::Learner learner = network.learner(state, site, options.learning_rate);
+            const Learner learner = network.learner(state, site, options.learning_rate);
             const at::Tensor guess = network(learner, features) + learner.centre();
             return [learner, guess](c10::ArrayRef<Credit> credits) {
-              const at::Tensor cost = internal::total_cost(credits, internal::plates_of(guess));
+              const at::Tensor cost = total_cost(credits, plates(guess));
               learner.learn((guess - cost).square(), cost);
               return guess.detach();
             };

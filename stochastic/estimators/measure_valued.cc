@@ -4,21 +4,21 @@
 #include <c10/util/accumulate.h>
 
 #include "aleator/stochastic/distributions/normal.h"
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/poisson.h"
-#include "aleator/stochastic/estimators/choices.h"
+#include "aleator/stochastic/finite_support.h"
 #include "aleator/stochastic/estimators/indecater.h"
 
 namespace aleator {
 namespace {
 
 // Samples, and copies of them in which one variable at a time has another value.
-class Probes {
+class Perturbations {
  public:
-  Probes(const Site& site, int64_t samples, int64_t most_probes) : site_(&site) {
+  Perturbations(const Site& site, int64_t samples, int64_t most_perturbations) : site_(&site) {
     const int64_t variables = c10::multiply_integers(site.family().batch_shape());
     site.check_size(static_cast<double>(samples) *
-                    static_cast<double>(1 + most_probes * variables));
+                    static_cast<double>(1 + most_perturbations * variables));
     drawn_ = site.sample_stack(samples).reshape({samples, variables});
     values_ = {drawn_.unsqueeze(1)};
     weights_ = {internal::wide(drawn_.new_ones(1))};
@@ -52,24 +52,24 @@ class Probes {
   std::vector<at::Tensor> weights_;
 };
 
-Draw probe_poisson(const Site& site, const Poisson& poisson, int64_t samples) {
-  Probes probes(site, samples, 1);
+Draw perturb_poisson(const Site& site, const Poisson& poisson, int64_t samples) {
+  Perturbations perturbations(site, samples, 1);
   const at::Tensor change = gradient_only(internal::wide(poisson.rate()).flatten());
-  probes.add(probes.drawn() + 1, change);
-  probes.weigh_samples(-change.sum());
-  return probes.finish();
+  perturbations.add(perturbations.drawn() + 1, change);
+  perturbations.weigh_samples(-change.sum());
+  return perturbations.finish();
 }
 
-Draw probe_normal(const Site& site, const Normal& normal, int64_t samples) {
-  Probes probes(site, samples, 4);
+Draw perturb_normal(const Site& site, const Normal& normal, int64_t samples) {
+  Perturbations perturbations(site, samples, 4);
   const at::Tensor loc = internal::wide(normal.loc()).flatten();
   const at::Tensor scale = internal::wide(normal.scale()).flatten();
-  const auto uniform = [&] { return site.uniform(probes.drawn().sizes()); };
+  const auto uniform = [&] { return site.uniform(perturbations.drawn().sizes()); };
   const auto chi_squared_2 = [&] { return -2 * uniform().neg().log1p(); };
   const auto add_pair = [&](const at::Tensor& up, const at::Tensor& down,
                             const at::Tensor& change) {
-    probes.add(loc.detach() + scale.detach() * up, change / scale.detach());
-    probes.add(loc.detach() + scale.detach() * down, -change / scale.detach());
+    perturbations.add(loc.detach() + scale.detach() * up, change / scale.detach());
+    perturbations.add(loc.detach() + scale.detach() * down, -change / scale.detach());
   };
   if (loc.requires_grad()) {
     const at::Tensor rayleigh = chi_squared_2().sqrt();
@@ -82,13 +82,13 @@ Draw probe_normal(const Site& site, const Normal& normal, int64_t samples) {
     const at::Tensor maxwell = (two + chi_squared_2() * cosine.square()).sqrt().copysign(cosine);
     add_pair(maxwell, maxwell * uniform(), gradient_only(scale));
   }
-  return probes.finish();
+  return perturbations.finish();
 }
 
 }  // namespace
 
 Draw MeasureValued::draw(const Site& site) const {
-  if (internal::Choices::fits(site)) return Indecater(samples_).draw(site);
+  if (FiniteSupport::fits(site)) return Indecater(samples_).draw(site);
   const Distribution& family = site.family();
   const auto* poisson = dynamic_cast<const Poisson*>(&family);
   const auto* normal = dynamic_cast<const Normal*>(&family);
@@ -96,8 +96,8 @@ Draw MeasureValued::draw(const Site& site) const {
               "': MeasureValued needs a finite support, a Poisson or a Normal, which this ",
               family.name(), " is not; use Pathwise or ScoreFunction");
   if (!site.differentiated()) return {.value = site.sample(site.sample_plate(samples_))};
-  return poisson != nullptr ? probe_poisson(site, *poisson, samples_)
-                            : probe_normal(site, *normal, samples_);
+  return poisson != nullptr ? perturb_poisson(site, *poisson, samples_)
+                            : perturb_normal(site, *normal, samples_);
 }
 
 }  // namespace aleator

@@ -4,9 +4,10 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
-#include "aleator/stochastic/estimators/control_variate.h"
-#include "aleator/wrapper/tracked/reduce.h"
-#include "aleator/wrapper/tracked/tracked_impl.h"
+#include "aleator/stochastic/estimators/internal/control_variate.h"
+#include "aleator/wrapper/tracked/tracked.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 
@@ -18,7 +19,7 @@ Rebar::Rebar(Options options) : Estimator(EstimatorState("Rebar")), options_(opt
 }
 
 Draw Rebar::draw(const Site& site) const {
-  const internal::Choices choices(site, "Rebar", internal::Choices::Need::kRelaxable);
+  const FiniteSupport support(site, "Rebar", FiniteSupport::Need::kRelaxable);
   site.check_size(2 * static_cast<double>(options_.samples));
   const std::optional<Plate> samples =
       options_.samples > 1 ? std::optional(Plate(site.name() + " samples", options_.samples))
@@ -28,18 +29,18 @@ Draw Rebar::draw(const Site& site) const {
   const auto initial = [&] {
     return at::tensor({std::log(options_.temperature), options_.scale}, at::kDouble);
   };
-  const internal::Learner learner(state(), site, 2, initial, options_.learning_rate);
-  const internal::GumbelControl control(site, choices, samples);
+  const Learner learner(state(), site, 2, initial, options_.learning_rate);
+  const internal::GumbelControl control(site, support, samples);
   // Kept from 0, where the relaxed gradient is almost always 0 and now and then huge.
   const at::Tensor temperature = learner.parameters()[0].clamp(-4, 4).exp();
-  const at::Tensor relaxed = choices.relaxed((control.perturbed() / temperature).softmax(-1));
-  const at::Tensor value = site.weighted(at::stack({choices.values(control.outcome()), relaxed}),
+  const at::Tensor relaxed = support.relaxed((control.perturbed() / temperature).softmax(-1));
+  const at::Tensor value = site.weighted(at::stack({support.values(control.outcome()), relaxed}),
                                          internal::counting(2, relaxed).eq(0));
   const auto correction = [learner, control,
-                           plates = internal::plates_of(value)](c10::ArrayRef<Credit> credits) {
+                           all = plates(value)](c10::ArrayRef<Credit> credits) {
     if (credits.empty()) return at::Tensor();
-    const at::Tensor both = internal::revealed(internal::total_cost(credits, plates),
-                                               plates[plates.size() - 1], "Rebar");
+    const at::Tensor both = internal::revealed(total_cost(credits, all),
+                                               all.back(), "Rebar");
     const at::Tensor cost = both[0].detach();
     const at::Tensor variate = learner.parameters()[1] * both[1];
     return control.correct(credits, cost, variate, learner, cost - variate.detach());

@@ -2,7 +2,7 @@
 
 #include <ATen/TensorOperators.h>
 
-#include "aleator/stochastic/estimators/choices.h"
+#include "aleator/stochastic/finite_support.h"
 
 namespace aleator {
 
@@ -12,18 +12,18 @@ ReinMax::ReinMax(Options options) : options_(options) {
 }
 
 Draw ReinMax::draw(const Site& site) const {
-  const internal::Choices choices(site, "ReinMax", internal::Choices::Need::kRelaxable);
-  const at::Tensor scores = choices.scores();
+  const FiniteSupport support(site, "ReinMax", FiniteSupport::Need::kRelaxable);
+  const at::Tensor scores = support.scores();
   const at::Tensor drawn =
-      choices.one_hot(choices.perturbed(site.sample_plate(options_.samples)).argmax(-1))
+      support.one_hot(support.perturbed(site.sample_plate(options_.samples)).argmax(-1))
           .to(scores.scalar_type());
-  const at::Tensor change = gradient_only(choices.log_p());
+  const at::Tensor change = gradient_only(support.log_p());
   // How a softmax that is now at `point` moves with the logits.
   const auto moves = [&](const at::Tensor& point) {
     return point * (change - (point * change).sum(-1, /*keepdim=*/true));
   };
   const at::Tensor midpoint = (drawn + (scores / options_.temperature).softmax(-1)) / 2;
-  return {.value = choices.relaxed(drawn + 2 * moves(midpoint) - moves(scores.exp()) / 2),
+  return {.value = support.relaxed(drawn + 2 * moves(midpoint) - moves(scores.exp()) / 2),
           .first_order_only = true};
 }
 

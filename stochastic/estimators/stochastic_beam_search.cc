@@ -1,16 +1,17 @@
 #include "aleator/stochastic/estimators/stochastic_beam_search.h"
 
-#include "aleator/stochastic/distributions/numerics.h"
-#include "aleator/stochastic/estimators/beams.h"
-#include "aleator/stochastic/estimators/choices.h"
-#include "aleator/wrapper/tracked/lines.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimators/internal/beams.h"
+#include "aleator/stochastic/finite_support.h"
+#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
 namespace aleator {
 namespace {
 
-// A graph's sequences so far.
+// One sequence of a graph, so far.
 struct Search {
   internal::Beams beams;
   Plate plate;
@@ -26,20 +27,21 @@ StochasticBeamSearch::StochasticBeamSearch(Options options) : options_(std::move
 }
 
 Draw StochasticBeamSearch::draw(const Site& site) const {
-  const internal::Choices choices(site, "StochasticBeamSearch");
+  const FiniteSupport support(site, "StochasticBeamSearch");
   const std::optional<int64_t> end = options_.end_token;
   TORCH_CHECK(
-      !end || (choices.variables() == 1 && *end < choices.classes()), "sample '", site.name(),
+      !end || (support.variables() == 1 && *end < support.classes()), "sample '", site.name(),
       "': an end_token must be a class of a single variable, but this draw has ",
-      choices.variables(), " of ", choices.classes(), " classes; hide a batch with independent()");
-  std::any& shared = site.shared("StochasticBeamSearch/" + options_.sequence);
-  const auto* search = std::any_cast<Search>(&shared);
+      support.variables(), " of ", support.classes(), " classes; hide a batch with independent()");
+  auto& searches = site.shared<std::map<std::string, Search>>();
+  const auto found = searches.find(options_.sequence);
+  const Search* search = found != searches.end() ? &found->second : nullptr;
 
   at::Tensor log_p =
-      internal::over_site(choices.log_p(), site, search != nullptr ? &search->plate : nullptr);
+      internal::over_site(support.log_p(), site, search != nullptr ? &search->plate : nullptr);
   const double before = search != nullptr ? static_cast<double>(search->plate.size()) : 1;
   const double after =
-      std::min(static_cast<double>(options_.samples), before * choices.support_size());
+      std::min(static_cast<double>(options_.samples), before * support.size());
   site.check_size(search != nullptr ? after / before : after);
   log_p = search == nullptr
               ? log_p.unsqueeze(0)
@@ -47,14 +49,14 @@ Draw StochasticBeamSearch::draw(const Site& site) const {
   const bool may_have_ended = end && search != nullptr && search->ended.defined();
   if (may_have_ended) {
     const at::Tensor only_end =
-        (internal::counting(choices.classes(), log_p) == *end).to(log_p.scalar_type()).log();
+        (internal::counting(support.classes(), log_p) == *end).to(log_p.scalar_type()).log();
     log_p = at::where(search->ended.view({-1, 1, 1}), only_end, log_p);
   }
 
   internal::Beams beams =
       search != nullptr ? search->beams : internal::Beams(log_p, site.generator());
   const auto [parents, outcomes] = beams.extend(log_p, options_.samples, site.generator());
-  const at::Tensor values = choices.values(outcomes);
+  const at::Tensor values = support.values(outcomes);
   const at::Tensor weights = site.in_dtype(beams.unordered_weights());
   const Plate plate = search != nullptr ? internal::successor(search->plate, parents, weights)
                                         : Plate(options_.sequence, beams.size(), weights);
@@ -62,7 +64,7 @@ Draw StochasticBeamSearch::draw(const Site& site) const {
   at::Tensor ended = search != nullptr && search->ended.defined() ? search->ended.gather(0, parents)
                                                                   : at::Tensor();
   if (end) ended = outcomes.squeeze(1) == *end;
-  shared = Search{std::move(beams), plate, std::move(ended)};
+  searches.insert_or_assign(options_.sequence, Search{std::move(beams), plate, std::move(ended)});
   return {.value = wrap(values, plate)};
 }
 

@@ -1,13 +1,13 @@
 #include "aleator/stochastic/estimators/straight_through.h"
 
-#include "aleator/stochastic/estimators/choices.h"
+#include "aleator/stochastic/finite_support.h"
 
 namespace aleator {
 
 Draw StraightThrough::draw(const Site& site) const {
-  const internal::Choices choices(site, "StraightThrough", internal::Choices::Need::kRelaxable);
+  const FiniteSupport support(site, "StraightThrough", FiniteSupport::Need::kRelaxable);
   const at::Tensor drawn = site.sample(site.sample_plate(samples_));
-  return {.value = drawn.add(choices.relaxed(gradient_only(choices.p()))),
+  return {.value = drawn.add(support.relaxed(gradient_only(support.p()))),
           .first_order_only = true};
 }
 

@@ -2,8 +2,8 @@
 
 #include <ATen/ops/cat.h>
 
-#include "aleator/stochastic/distributions/numerics.h"
-#include "aleator/stochastic/estimators/choices.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/finite_support.h"
 
 namespace aleator {
 namespace {
@@ -18,14 +18,14 @@ struct Split {
 // The variables are independent, so a beam search finds the likeliest outcomes exactly, and every
 // other outcome starts with one prefix that it dropped. A draw from the rest picks such a prefix by
 // the Gumbel-max trick, and keeps the end of an ordinary draw.
-Split split(const Site& site, const internal::Choices& choices, int64_t summed, int64_t samples) {
-  const int64_t classes = choices.classes();
-  const at::Tensor table = choices.scores();
+Split split(const Site& site, const FiniteSupport& support, int64_t summed, int64_t samples) {
+  const int64_t classes = support.classes();
+  const at::Tensor table = support.scores();
   at::Tensor scores = table.new_zeros(1);
   Split parts{.likeliest = internal::counting(0, table).view({1, 0}),
-              .others = choices.sample(samples)};
+              .others = support.sample(samples)};
   at::Tensor best = table.new_full({samples, 1}, -internal::kInf);
-  for (int64_t variable = 0; variable < choices.variables(); ++variable) {
+  for (int64_t variable = 0; variable < support.variables(); ++variable) {
     const at::Tensor candidates = (scores.unsqueeze(1) + table.select(0, variable)).flatten();
     const auto prefixes = [&](const at::Tensor& chosen) {
       return at::cat({parts.likeliest.index_select(0, chosen.div(classes, "floor")),
@@ -56,20 +56,20 @@ SumAndSample::SumAndSample(int64_t summed, int64_t samples)
       samples_(internal::at_least(1, "SumAndSample", "samples", samples)) {}
 
 Draw SumAndSample::draw(const Site& site) const {
-  const internal::Choices choices(site, "SumAndSample");
+  const FiniteSupport support(site, "SumAndSample");
   const auto count = static_cast<double>(samples_);
-  site.check_size(std::min(static_cast<double>(summed_) + count, choices.support_size()));
-  const Split parts = split(site, choices, summed_, samples_);
-  const at::Tensor log_p = choices.log_prob(parts.likeliest);
+  site.check_size(std::min(static_cast<double>(summed_) + count, support.size()));
+  const Split parts = split(site, support, summed_, samples_);
+  const at::Tensor log_p = support.log_prob(parts.likeliest);
   const at::Tensor p = log_p.exp();
   if (!parts.rest.defined()) {
-    return {.value = site.weighted(choices.values(parts.likeliest), p), .exact = true};
+    return {.value = site.weighted(support.values(parts.likeliest), p), .exact = true};
   }
 
   // The changes of all the weights have mean 0, so each may take a baseline that its own outcome
   // does not decide: the estimate from the other outcomes.
   const at::Tensor share = parts.rest / count;
-  const at::Tensor tilts = share * gradient_only(choices.log_prob(parts.others)).expm1();
+  const at::Tensor tilts = share * gradient_only(support.log_prob(parts.others)).expm1();
   const at::Tensor summed_tilt = gradient_only(p).sum();
   const at::Tensor tilt = summed_tilt + tilts.sum();
   at::Tensor sampled = share + tilts;
@@ -78,7 +78,7 @@ Draw SumAndSample::draw(const Site& site) const {
     lent = p.detach();
     sampled = sampled - summed_tilt * share - (tilts.sum() - tilts) * parts.rest / (count - 1);
   }
-  return {.value = site.weighted(choices.values(at::cat({parts.likeliest, parts.others})),
+  return {.value = site.weighted(support.values(at::cat({parts.likeliest, parts.others})),
                                  at::cat({p - lent * tilt, sampled}))};
 }
 

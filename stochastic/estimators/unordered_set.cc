@@ -1,6 +1,6 @@
 #include "aleator/stochastic/estimators/unordered_set.h"
 
-#include "aleator/stochastic/estimators/beams.h"
+#include "aleator/stochastic/estimators/internal/beams.h"
 
 namespace aleator {
 

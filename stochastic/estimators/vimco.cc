@@ -2,31 +2,29 @@
 
 #include <ATen/ops/cat.h>
 
-#include "aleator/stochastic/distributions/numerics.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/estimators/score_function.h"
-#include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
-#include "aleator/wrapper/tracked/tracked_impl.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/stochastic/internal/graph_context.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
 namespace aleator {
 namespace {
 
-// Watches a plate for the `logsumexp` that makes the bound.
+// The importance-weighted bound over a plate of samples.
 struct Bound {
-  explicit Bound(Plate samples) : plate(std::move(samples)) {}
-
-  void see(const at::Tensor& t) {
-    // One sample's log-weight must say nothing of another sample.
-    const auto mixed = internal::dependence_of(t).mixed();
-    if (log_weights.defined() ||
-        std::ranges::count(mixed, plate.id(), &internal::Dependence::Mixed::plate) > 0)
-      return;
-    log_weights = internal::wide(t.detach()).clone();
+  // Takes the first `logsumexp` in which one sample's log-weight says nothing of another sample.
+  void see(std::string_view operation, const at::Tensor& t) {
+    if (operation != "logsumexp" || log_weights.defined()) return;
+    bool mixed = false;
+    internal::for_each_source(internal::dependence_of(t).sources(),
+                              [&](const auto& source) { mixed |= is_mixed(source, plate); });
+    if (!mixed) log_weights = internal::wide(t.detach()).clone();
   }
 
   Plate plate;
   at::Tensor log_weights;
-  internal::LogsumexpWatcher watcher = [this](const at::Tensor& t) { see(t); };
 };
 
 // For each element, the scans of those before it and of those after it. Taking it out of the total
@@ -72,19 +70,16 @@ Baseline::Estimate vimco_estimate(const Site& site, const std::shared_ptr<Bound>
 }  // namespace
 
 Draw Vimco::draw(const Site& site) const {
-  const auto shared = [&](const Plate& plate) -> std::any& {
-    return site.shared(c10::str("Vimco/", plate.id()));
-  };
+  // By the ids of their plates.
+  auto& bounds = site.shared<std::map<uint64_t, std::shared_ptr<Bound>>>();
   std::shared_ptr<Bound> bound;
   for (const Plate& plate : site.plates()) {
-    if (!shared(plate).has_value() || plate.size() != samples_) continue;
-    bound = std::any_cast<std::shared_ptr<Bound>>(shared(plate));
+    if (bounds.contains(plate.id()) && plate.size() == samples_) bound = bounds[plate.id()];
   }
   const Baseline baseline([&](const Site& /*site*/, const std::optional<Plate>& samples) {
     if (samples) {
-      shared(*samples) = bound = std::make_shared<Bound>(*samples);
-      internal::state_of(*samples).watcher =
-          std::shared_ptr<internal::LogsumexpWatcher>(bound, &bound->watcher);
+      bounds[samples->id()] = bound = std::make_shared<Bound>(*samples);
+      site.state().graph->owner->listen(*samples, std::bind_front(&Bound::see, bound));
     }
     return vimco_estimate(site, bound);
   });

@@ -1,6 +1,6 @@
 #include "aleator/stochastic/estimators/without_replacement.h"
 
-#include "aleator/stochastic/estimators/beams.h"
+#include "aleator/stochastic/estimators/internal/beams.h"
 
 namespace aleator {
 

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "aleator/dispatch/fast_kernel.h"
-#include "aleator/dispatch/hook.h"
+#include "aleator/dispatch/internal/hook.h"
 #include "tests/support/checks.h"
 
 namespace aleator::test {

@@ -7,7 +7,7 @@ import torch
 from torch import distributions as td
 
 import aleator as al
-from aleator import _twins
+from aleator import _replacements
 
 
 def gradient(make, at, estimator, cost, particles=1):
@@ -30,18 +30,18 @@ CHANCES = torch.tensor([0.2, 0.3, 0.5])
 ARGUMENTS = {"total_count": 3, "temperature": torch.tensor(0.7)}
 
 
-@pytest.mark.parametrize("name", _twins._CLAMPED)
+@pytest.mark.parametrize("name", _replacements._CLAMPED)
 @pytest.mark.parametrize("form", ["probs", "logits"])
 def test_a_twin_is_the_same_distribution(name, form):
     torch.manual_seed(0)
-    keys = [form if " " in key else key for key in _twins._CLAMPED[name]]
+    keys = [form if " " in key else key for key in _replacements._CLAMPED[name]]
     original = getattr(td, name)(
         **{key: ARGUMENTS.get(key, CHANCES * (1 - 0.1 * i)) for i, key in enumerate(keys)}
     )
     value = original.sample()
     expected = original.log_prob(value)
     torch.testing.assert_close(
-        _twins.replacement(original).log_prob(value), expected, rtol=1e-3, atol=1e-3
+        _replacements.replacement(original).log_prob(value), expected, rtol=1e-3, atol=1e-3
     )
 
 

@@ -3,7 +3,7 @@
 #include <torch/library.h>
 #include <torch/nn/modules/transformerlayer.h>
 
-#include "aleator/dispatch/compatibility.h"
+#include "aleator/dispatch/internal/compatibility.h"
 #include "tests/support/per_sample.h"
 
 namespace aleator::test {

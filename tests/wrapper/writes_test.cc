@@ -1,5 +1,5 @@
 // Views, in-place operators and `out=`.
-#include "aleator/dispatch/compatibility.h"
+#include "aleator/dispatch/internal/compatibility.h"
 #include "tests/support/per_sample.h"
 
 namespace aleator::test {

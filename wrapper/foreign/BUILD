@@ -2,12 +2,7 @@ load("//tools:library.bzl", "aleator_library")
 
 aleator_library(
     name = "foreign",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    internal_deps = ["//wrapper/tracked:internal"],
     visibility = ["//:__pkg__"],
-    deps = [
-        "//dispatch",
-        "//wrapper/tracked",
-        "@sdk//:libtorch",
-    ],
+    deps = ["//dispatch", "//wrapper/tracked", "@sdk//:libtorch"],
 )

@@ -2,8 +2,8 @@
 
 #include <ATen/DLConvertor.h>
 
-#include "aleator/dispatch/memory.h"
-#include "aleator/dispatch/step.h"
+#include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/dispatch/wrapper.h"
 
 namespace aleator {
@@ -64,23 +64,23 @@ Dlpack to_dlpack(const at::Tensor& t) {
   TORCH_CHECK(internal::is_ordinary(t),
               "to_dlpack: a subclass, or a tensor inside a torch.func transform, has no ",
               "memory of its own; call this, or the foreign module, on an ordinary tensor");
-  internal::Step step("aleator::to_dlpack", t);
+  internal::FunctionScope scope("aleator::to_dlpack", t);
   // DLPack has no flag for a lazy conjugate or negation.
   Dlpack exported(at::toDLPack(t.detach().resolve_conj().resolve_neg()));
-  step.returns(c10::IValue());
+  scope.returns(c10::IValue());
   return exported;
 }
 
 at::Tensor from_dlpack(Dlpack source) {
   TORCH_CHECK(source != nullptr, "from_dlpack: the tensor is null");
-  internal::Step step("aleator::from_dlpack", [] { return internal::Step::Arguments(); });
+  internal::FunctionScope scope("aleator::from_dlpack", [] { return internal::FunctionScope::Arguments(); });
   const DLTensor& given = source->dl_tensor;
   const at::ScalarType dtype = at::toScalarType(given.dtype);
   const auto element_size = static_cast<int64_t>(c10::elementSize(dtype));
   const at::Device device = device_of(given);
   const at::TensorOptions options = at::device(device).dtype(dtype);
   const Geometry geometry = geometry_of(given, element_size);
-  if (geometry.empty) return step.returns(at::empty(geometry.sizes, options));
+  if (geometry.empty) return scope.returns(at::empty(geometry.sizes, options));
   TORCH_CHECK(given.data != nullptr,
               "from_dlpack: the tensor has elements but no memory; check its producer");
 
@@ -93,7 +93,7 @@ at::Tensor from_dlpack(Dlpack source) {
   const std::shared_ptr<DLManagedTensor> owner = std::move(source);
   const at::Tensor tensor = at::from_blob(
       first, geometry.sizes, geometry.strides, [owner](void* /*memory*/) {}, options, device);
-  return step.returns(geometry.flipped.empty() ? tensor : tensor.flip(geometry.flipped));
+  return scope.returns(geometry.flipped.empty() ? tensor : tensor.flip(geometry.flipped));
 }
 
 }  // namespace aleator

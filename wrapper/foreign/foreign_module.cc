@@ -4,9 +4,9 @@
 #include <torch/csrc/autograd/functions/basic_ops.h>
 #include <torch/csrc/autograd/functions/utils.h>
 
-#include "aleator/dispatch/compatibility.h"
-#include "aleator/dispatch/step.h"
-#include "aleator/wrapper/tracked/stacking.h"
+#include "aleator/dispatch/internal/compatibility.h"
+#include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
 namespace aleator {
 namespace {
@@ -65,7 +65,7 @@ Tensors ForeignModule::run_once(Tensors inputs) {
 }
 
 Tensors ForeignModule::run_each(const Tensors& samples, int64_t count) {
-  Tensors stacked;
+  Tensors physical;
   for (int64_t i = 0; i < count; ++i) {
     Tensors inputs;
     for (const at::Tensor& all : samples) inputs.push_back(all[i]);
@@ -74,16 +74,16 @@ Tensors ForeignModule::run_each(const Tensors& samples, int64_t count) {
       const at::Tensor first = results[k].unsqueeze(0);
       c10::DimVector sizes(first.sizes());
       sizes[0] = count;
-      stacked.push_back(count == 1 ? first : first.new_empty(sizes));
+      physical.push_back(count == 1 ? first : first.new_empty(sizes));
     }
     const auto alike = [](const at::Tensor& result, const at::Tensor& all) {
       return result.sizes() == all.sizes().slice(1) && result.dtype() == all.dtype();
     };
-    TORCH_CHECK(std::ranges::equal(results, stacked, alike), name_, ": its results differ between ",
+    TORCH_CHECK(std::ranges::equal(results, physical, alike), name_, ": its results differ between ",
                 "samples in number, shape or dtype; pad them to one shape");
-    for (size_t k = 0; count > 1 && k < results.size(); ++k) stacked[k][i].copy_(results[k]);
+    for (size_t k = 0; count > 1 && k < results.size(); ++k) physical[k][i].copy_(results[k]);
   }
-  return stacked;
+  return physical;
 }
 
 Tensors ForeignModule::run_together(Tensors samples, int64_t count) {
@@ -134,15 +134,16 @@ void ForeignModule::block_gradients(Tensors sources, Tensors& results) const {
 Tensors ForeignModule::operator()(const Tensors& inputs) {
   internal::PlateSet plates;
   internal::Dependence dependence;
-  Tensors stacked_inputs;
+  Tensors physical_inputs;
   for (const at::Tensor& input : inputs) {
     internal::check_readable(input, name_);
     plates.add(internal::plates_of(input), name_);
     dependence.add(internal::dependence_of(input));
-    stacked_inputs.push_back(internal::stacked_of(input));
+    physical_inputs.push_back(internal::physical_of(input));
   }
-  internal::Step step("aleator::foreign", [&] {
-    return internal::Step::Arguments{{"name", name_}, {"inputs", inputs}};
+  dependence.check_plates(plates, name_);
+  internal::FunctionScope scope("aleator::foreign", [&] {
+    return internal::FunctionScope::Arguments{{"name", name_}, {"inputs", inputs}};
   });
   const int64_t count = c10::multiply_integers(plates.sizes());
   Tensors samples;
@@ -153,11 +154,11 @@ Tensors ForeignModule::operator()(const Tensors& inputs) {
   Tensors results = batching_ == Batching::kLoop ? run_each(samples, count)
                                                  : run_together(std::move(samples), count);
   for (at::Tensor& result : results) result = result.view(plates.sizes(result.sizes().slice(1)));
-  block_gradients(std::move(stacked_inputs), results);
+  block_gradients(std::move(physical_inputs), results);
   if (std::ranges::any_of(inputs, &internal::Tracked::of)) {
     for (at::Tensor& result : results) result = internal::fresh_result(result, plates, dependence);
   }
-  return step.returns(std::move(results));
+  return scope.returns(std::move(results));
 }
 
 }  // namespace aleator

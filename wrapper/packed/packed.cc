@@ -6,7 +6,7 @@
 #include <c10/util/strides.h>
 #include <torch/library.h>
 
-#include "aleator/wrapper/packed/packed_impl.h"
+#include "aleator/wrapper/packed/internal/packed_impl.h"
 
 namespace aleator {
 namespace {

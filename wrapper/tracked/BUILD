@@ -2,18 +2,10 @@ load("//tools:library.bzl", "aleator_library")
 
 aleator_library(
     name = "tracked",
-    srcs = glob(["**/*.cc"]),
-    hdrs = glob(["**/*.h"]),
-    visibility = [
-        "//:__pkg__",
-        "//stochastic:__pkg__",
-        "//tests:__subpackages__",
-        "//wrapper:__subpackages__",
-    ],
-    deps = [
-        "//dispatch",
-        "@sdk//:absl_containers",
-        "@sdk//:absl_strings",
-        "@sdk//:libtorch",
-    ],
+    apart = ["internal/batching"],
+    exposed = ["internal/tensor/plate_state.h"],
+    internal_deps = ["//dispatch:internal"],
+    internal_visibility = ["//python:__pkg__", "//stochastic:__pkg__", "//wrapper/foreign:__pkg__"],
+    visibility = ["//:__pkg__", "//stochastic:__pkg__", "//tests:__subpackages__", "//wrapper:__subpackages__"],
+    deps = ["//dispatch", "@sdk//:absl_containers", "@sdk//:absl_strings", "@sdk//:libtorch"],
 )

@@ -2,8 +2,8 @@
 
 #include <ATen/core/grad_mode.h>
 
-#include "aleator/dispatch/step.h"
-#include "aleator/wrapper/tracked/stacking.h"
+#include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator::internal {
@@ -15,45 +15,56 @@ int64_t version_of(const at::Tensor& tensor) {
 
 }  // namespace
 
+struct BlackBox::State {
+  PlateSet plates;
+  Dependence dependence;
+  // Each plain argument, and its version when the function got it.
+  std::vector<std::pair<at::Tensor, int64_t>> revealed;
+  bool tracked = false;
+};
+
+BlackBox::BlackBox() : state_(std::make_shared<State>()) {}
+
 void BlackBox::see(const at::Tensor& argument) {
   if (!argument.defined()) return;
   check_readable(argument, "deterministic");
-  tracked_ |= Tracked::of(argument) != nullptr;
-  plates_.add(plates_of(argument), "deterministic");
-  dependence_.add(dependence_of(argument));
+  state_->tracked |= Tracked::of(argument) != nullptr;
+  state_->plates.add(plates_of(argument), "deterministic");
+  state_->dependence.add(dependence_of(argument));
+  state_->dependence.check_plates(state_->plates, "deterministic");
 }
 
 at::Tensor BlackBox::reveal(const at::Tensor& argument) {
   if (Tracked::of(argument) == nullptr) return argument;
-  Step step("aleator::unwrap", argument);
-  at::Tensor plain = spread(argument, plates_).contiguous();
-  revealed_.push_back({plain, version_of(plain)});
-  return step.returns(plain);
+  FunctionScope scope("aleator::unwrap", argument);
+  at::Tensor plain = spread(argument, state_->plates).contiguous();
+  state_->revealed.emplace_back(plain, version_of(plain));
+  return scope.returns(plain);
 }
 
 at::Tensor BlackBox::hide(const at::Tensor& result) const {
-  for (const Revealed& revealed : revealed_) {
-    TORCH_CHECK(version_of(revealed.plain) == revealed.version,
+  for (const auto& [plain, version] : state_->revealed) {
+    TORCH_CHECK(version_of(plain) == version,
                 "deterministic: the function wrote to a tracked argument; write to a clone of it");
   }
-  if (!tracked_ || !result.defined()) return result;
+  if (!state_->tracked || !result.defined()) return result;
   // With the arguments, since the function may have read them without an operator.
-  Step step("aleator::deterministic", [&] {
+  FunctionScope scope("aleator::deterministic", [&] {
     std::vector<at::Tensor> arguments;
-    for (const Revealed& revealed : revealed_) arguments.push_back(revealed.plain);
-    return Step::Arguments{{"result", result}, {"arguments", arguments}};
+    for (const auto& [plain, version] : state_->revealed) arguments.push_back(plain);
+    return FunctionScope::Arguments{{"result", result}, {"arguments", arguments}};
   });
-  const c10::DimVector leading = plates_.sizes();
-  TORCH_CHECK(result.dim() >= plates_.size() && result.sizes().slice(0, leading.size()) == leading,
+  const c10::DimVector leading = state_->plates.sizes();
+  TORCH_CHECK(result.dim() >= state_->plates.size() && result.sizes().slice(0, leading.size()) == leading,
               "deterministic: the function returned the shape ", result.sizes(),
-              ", which does not start with the plates ", plates_,
+              ", which does not start with the plates ", state_->plates,
               "; keep the leading dimensions of its arguments");
   // A result can share memory with an argument, or with a buffer that the function reuses.
-  const at::Tensor hidden = wrap(result.clone(), {plates_.begin(), plates_.end()});
-  Dependence dependence = dependence_;
+  const at::Tensor hidden = wrap(result.clone(), {state_->plates.begin(), state_->plates.end()});
+  Dependence dependence = state_->dependence;
   if (!hidden.requires_grad() && at::GradMode::is_enabled()) dependence.paths().cut_all();
   dependence.add(dependence_of(hidden));
-  return step.returns(fresh_result(stacked_of(hidden), plates_of(hidden), std::move(dependence)));
+  return scope.returns(fresh_result(physical_of(hidden), plates_of(hidden), std::move(dependence)));
 }
 
 }  // namespace aleator::internal

@@ -13,9 +13,8 @@
 #include <tuple>
 #include <type_traits>
 #include <vector>
+#include "aleator/wrapper/tracked/plate.h"
 
-#include "aleator/wrapper/tracked/dependence.h"
-#include "aleator/wrapper/tracked/plate_set.h"
 
 namespace aleator {
 namespace internal {
@@ -23,6 +22,8 @@ namespace internal {
 // The plates and dependence of one call. Show it every argument before revealing any.
 class BlackBox {
  public:
+  BlackBox();
+
   void see(const at::Tensor& argument);
   at::Tensor reveal(const at::Tensor& argument);
   at::Tensor hide(const at::Tensor& result) const;
@@ -45,14 +46,8 @@ class BlackBox {
   }
 
  private:
-  struct Revealed {
-    at::Tensor plain;
-    int64_t version;
-  };
-  PlateSet plates_;
-  Dependence dependence_;
-  std::vector<Revealed> revealed_;
-  bool tracked_ = false;
+  struct State;
+  std::shared_ptr<State> state_;
 };
 
 template <class Result>

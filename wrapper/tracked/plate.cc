@@ -10,19 +10,11 @@ uint64_t internal::next_id() {
   return clock.fetch_add(1, std::memory_order_relaxed);
 }
 
-internal::PlateState::~PlateState() {
-  // A loop, because recursion would overflow the stack on a long line.
-  while (previous && previous.use_count() == 1) {
-    c10::intrusive_ptr<PlateState> next = std::move(previous->previous);
-    previous = std::move(next);
-  }
-}
-
 Plate::Plate(std::string name, int64_t size) : state_(c10::make_intrusive<internal::PlateState>()) {
   TORCH_CHECK(size > 0, "Plate '", name, "': size must be at least 1, but is ", size);
   state_->name = std::move(name);
   state_->size = size;
-  state_->line = state_->id = internal::next_id();
+  state_->ancestry = state_->id = internal::next_id();
 }
 
 Plate::Plate(std::string name, int64_t size, at::Tensor weights) : Plate(std::move(name), size) {

@@ -7,43 +7,19 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
-#include <c10/util/intrusive_ptr.h>
 
-#include <functional>
 #include <iosfwd>
-#include <memory>
 #include <string>
+#include "aleator/wrapper/tracked/internal/tensor/plate_state.h"
 
 namespace aleator {
 
+class Plate;
 namespace internal {
 // Plates and sources share one clock, so a source can only have plates with smaller ids.
 uint64_t next_id();
-
-// Is shown each tensor that `logsumexp` reduces over a plate.
-using LogsumexpWatcher = std::function<void(const at::Tensor&)>;
-
-struct PlateState : c10::intrusive_ptr_target {
-  ~PlateState() override;
-
-  std::string name;
-  int64_t size = 0;
-  uint64_t id = 0;
-  at::Tensor weights;
-  // Made by `independent` from a name, so the user holds no Plate to tell it from a namesake.
-  bool anonymous = false;
-  // See Note [Lines of plates]. `line` is the id of its first plate.
-  uint64_t line = 0;
-  c10::intrusive_ptr<PlateState> previous;
-  at::Tensor parents;
-  std::weak_ptr<LogsumexpWatcher> watcher;
-};
-}  // namespace internal
-
-class Plate;
-namespace internal {
 PlateState& state_of(const Plate& plate);
-}
+}  // namespace internal
 
 class Plate {
  public:

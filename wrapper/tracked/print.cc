@@ -6,7 +6,7 @@
 
 #include "aleator/dispatch/mode.h"
 #include "aleator/wrapper/tracked/tracked.h"
-#include "aleator/wrapper/tracked/tracked_impl.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator {
 

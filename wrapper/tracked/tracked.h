@@ -31,7 +31,7 @@ at::Tensor independent(const at::Tensor& t, int64_t dim, const std::string& name
 // An alias of `t` that also depends on `label`.
 at::Tensor tag(const at::Tensor& t, std::string label);
 
-// The labels and the names of the draws that `t` depends on, sorted, each once.
+// The labels of the tags and other sources that `t` depends on, sorted, each once.
 std::vector<std::string> tags(const at::Tensor& t);
 
 // The plates of `t`, oldest first.

@@ -6,5 +6,5 @@ aleator_test(
     name = "trace_test",
     srcs = glob(["*_test.cc"]),
     data = glob(["*.safetensors"]),
-    deps = ["//dispatch/files"],
+    deps = ["//dispatch/program:internal"],
 )

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "aleator/dispatch/program/format.h"
+#include "aleator/dispatch/program/internal/format.h"
 #include "tests/support/checks.h"
 
 namespace aleator::test {

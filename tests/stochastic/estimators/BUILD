@@ -6,4 +6,5 @@ aleator_test(
     data = ["estimator_v1.safetensors"],
     headers = ["problems.h"],
     shard_count = 2,
+    deps = ["//dispatch:internal"],
 )

@@ -1,0 +1,89 @@
+#include "aleator/dispatch/internal/autograd_mirror.h"
+
+#include <torch/csrc/autograd/variable.h>
+
+namespace aleator::internal {
+namespace {
+
+using torch::autograd::AutogradMeta;
+using torch::autograd::Edge;
+
+class MirrorMeta final : public AutogradMeta {
+ public:
+  MirrorMeta(const Wrapper& wrapper, const NodePtr& node)
+      : AutogradMeta(nullptr, false, Edge(node, 0)), wrapper_(&wrapper), node_(node) {}
+
+  // Null once a custom Function has replaced it.
+  const MirrorNode* node() const {
+    return grad_fn_ == node_ ? static_cast<const MirrorNode*>(node_.get()) : nullptr;
+  }
+
+  const at::Tensor& grad() const override {
+    const Wrapper& wrapper = *wrapper_;
+    // `node()` first: after a custom Function, reading the inner tensor would destroy this object.
+    TORCH_CHECK(node() != nullptr && (wrapper.inner().is_leaf() || wrapper.inner().retains_grad()),
+                "grad: this ", wrapper.type().name(),
+                " tensor is not a leaf; read the gradient of the plain tensor that it came from");
+    const at::Tensor& gradient = wrapper.inner().grad();
+    wrapped_gradient_ = gradient.defined() ? wrapper.rewrap(gradient) : at::Tensor();
+    return wrapped_gradient_;
+  }
+
+  // A custom Function clears the gradient of an input that it wrote to, which is never a leaf.
+  at::Tensor& mutable_grad() override {
+    TORCH_CHECK(node() == nullptr || !wrapper_->inner().is_leaf(),
+                "grad: cannot set the gradient of a ", wrapper_->type().name(),
+                " tensor; set that of the plain tensor that it came from");
+    TORCH_CHECK(wrapper_->is_alone(), "a custom autograd Function wrote to a ",
+                wrapper_->type().name(),
+                " tensor that has aliases, which would lose its gradient; ",
+                "give it a clone, or call it through deterministic");
+    return wrapped_gradient_;
+  }
+
+ private:
+  const Wrapper* wrapper_;
+  NodePtr node_;
+  mutable at::Tensor wrapped_gradient_;
+};
+
+Edge edge_to(const at::Tensor& inner) {
+  try {
+    return torch::autograd::impl::gradient_edge(inner);
+  } catch (const c10::Error&) {
+    // A view that autograd can no longer follow. torch says so if the view is ever used.
+    return {};
+  }
+}
+
+}  // namespace
+
+MirrorNode::MirrorNode(const WrapperType& type, const at::Tensor& inner)
+    : Node(/*sequence_nr=*/at::sequence_number::peek(), {edge_to(inner)}), type_(&type) {}
+
+torch::autograd::variable_list MirrorNode::apply(torch::autograd::variable_list&& /*gradients*/) {
+  TORCH_CHECK(false, "backward: cannot differentiate a ", type_->name(),
+              " tensor itself; unwrap it first");
+}
+
+void mirror(Wrapper& wrapper, const NodePtr& node) {
+  if (wrapper.is_inference()) return;
+  expect_gradient(*node, at::device(wrapper.device()).dtype(wrapper.dtype()), wrapper.sym_sizes());
+  wrapper.set_autograd_meta(std::make_unique<MirrorMeta>(wrapper, node));
+}
+
+MirrorState mirror_state(const Wrapper& wrapper) {
+  const auto& meta = static_cast<const AutogradMeta&>(*wrapper.autograd_meta());
+  if (typeid(meta) == typeid(MirrorMeta)) {
+    if (const MirrorNode* node = static_cast<const MirrorMeta&>(meta).node()) {
+      TORCH_CHECK(!node->has_hooks(),
+                  "register_hook, retain_grad: gradients do not pass through a ",
+                  wrapper.type().name(), " tensor itself; call this on the unwrapped tensor");
+      return MirrorState::kInStep;
+    }
+  }
+  if (meta.grad_fn_) return MirrorState::kCustomFunction;
+  return meta.requires_grad_ ? MirrorState::kAskedToRequireGrad : MirrorState::kInStep;
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,55 @@
+// Note [Fast paths]
+// On small tensors an operator costs the same whatever it does, so some work on the CPU is done in
+// plain loops instead. A fast path decides nothing: it gives what the operators beside it would,
+// from the same random numbers, or declines. ALEATOR_FAST_PATHS=0 makes all of them decline.
+// Whether a mode is on never decides, because tracing must not change a result by a rounding.
+#pragma once
+
+#include <c10/util/Exception.h>
+
+#include <array>
+#include <cstdlib>
+#include <string_view>
+#include <utility>
+
+namespace aleator::internal {
+
+enum class FastPath : uint8_t {
+  kOperator, kRangeCheck, kCopy, kBernoulli, kCategorical, kArithmetic, kGradientOfMean, kCount
+};
+
+// Overrides the environment on this thread, and counts the fast paths that ran.
+class [[nodiscard]] FastPathScope {
+ public:
+  explicit FastPathScope(bool on) : on_(on), outer_(std::exchange(innermost_, this)) {}
+  ~FastPathScope() { innermost_ = outer_; }
+  FastPathScope(const FastPathScope&) = delete;
+  FastPathScope& operator=(const FastPathScope&) = delete;
+
+  int64_t runs(FastPath path) const { return runs_.at(static_cast<size_t>(path)); }
+
+  // A fast path asks this last, once nothing else can make it decline.
+  static bool take(FastPath path) {
+    static const bool on_by_default = environment_allows();
+    FastPathScope* scope = innermost_;
+    if (scope == nullptr) return on_by_default;
+    if (scope->on_) ++scope->runs_.at(static_cast<size_t>(path));
+    return scope->on_;
+  }
+
+ private:
+  static bool environment_allows() {
+    const char* text = std::getenv("ALEATOR_FAST_PATHS");
+    const std::string_view value = text != nullptr ? text : "";
+    TORCH_CHECK(value.empty() || value == "0" || value == "1", "ALEATOR_FAST_PATHS is '", value,
+                "'; set it to 0 or 1, or leave it unset");
+    return value != "0";
+  }
+
+  static inline thread_local FastPathScope* innermost_ = nullptr;
+  bool on_;
+  FastPathScope* outer_;
+  mutable std::array<int64_t, static_cast<size_t>(FastPath::kCount)> runs_{};
+};
+
+}  // namespace aleator::internal

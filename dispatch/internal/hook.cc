@@ -1,0 +1,128 @@
+#include "aleator/dispatch/internal/hook.h"
+
+#include <c10/util/SmallVector.h>
+#include <torch/version.h>
+
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+
+#include "aleator/dispatch/internal/compatibility.h"
+#include "aleator/dispatch/mode.h"
+
+namespace aleator::internal {
+namespace {
+
+using Types = c10::SmallVector<const WrapperType*, 2>;
+
+// The types to ask, in the order that WrapperType documents.
+Types types_in(const Call& call) {
+  Types types;
+  for_each_tensor(call.arguments(), [&](const at::Tensor& tensor) {
+    const Wrapper* wrapper = Wrapper::of(tensor);
+    if (wrapper != nullptr && std::ranges::find(types, &wrapper->type()) == types.end()) {
+      types.push_back(&wrapper->type());
+    }
+  });
+  if (types.size() < 2) return types;
+
+  for_each_tensor(call.arguments(), [&](const at::Tensor& tensor) {
+    const Wrapper* wrapper = Wrapper::of(tensor);
+    const auto waits = [&](const WrapperType* type) {
+      return wrapper != nullptr && type != &wrapper->type() && wrapper->hides(*type);
+    };
+    types.erase(std::remove_if(types.begin(), types.end(), waits), types.end());
+  });
+  TORCH_CHECK(!types.empty(), call.name(), ": the arguments nest the same wrapper types in ",
+              "different orders; wrap them all in one order");
+  std::ranges::stable_sort(types, std::greater(), &WrapperType::priority);
+  return types;
+}
+
+Values run_wrapper_types(const Call& call, const Types& types) {
+  // `a.set_data(b)` asks this, then copies b's fields over a's without another call.
+  TORCH_CHECK(call.name() != "aten::_has_compatible_shallow_copy_type",
+              "set_data: cannot swap the data of or for a ", types[0]->name(),
+              " tensor; use copy_, or unwrap or unpack it first");
+  std::string declined;
+  for (const WrapperType* type : types) {
+    if (std::optional<Values> results = type->handle(call)) return std::move(*results);
+    declined += (declined.empty() ? "" : ", ") + type->name();
+  }
+  TORCH_CHECK(false, call.name(), ": every wrapper type in the call declined it (", declined,
+              "); unwrap the arguments first");
+}
+
+// The dispatcher's callers trust the results, so a handler's slip must not reach them.
+void check_results(const Call& call, const Values& results) {
+  const std::vector<c10::Argument>& expected = call.schema().returns();
+  TORCH_CHECK(results.size() == expected.size(), call.name(), ": a handler returned ",
+              results.size(), " results; return the ", expected.size(), " of the schema");
+}
+
+}  // namespace
+
+void hook(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Values* stack) {
+  const size_t count = op.schema().arguments().size();
+  const Call call(op, torch::jit::last(*stack, count));
+  Values results;
+  if (any_mode_active()) {
+    results = ModesVisible::run_innermost(call);
+  } else if (const Types types = types_in(call); !types.empty()) {
+    results = run_wrapper_types(call, types);
+  } else {
+    // torch copied its thread-local keys to another thread, where our modes do not follow.
+    return op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey),
+                              stack);
+  }
+  check_results(call, results);
+  torch::jit::drop(*stack, count);
+  for (c10::IValue& result : results) stack->push_back(std::move(result));
+}
+
+void check_torch_version(const std::map<std::string, std::string>& build_options) {
+  const auto loaded = build_options.find("TORCH_VERSION");
+  const std::string built =
+      c10::str(TORCH_VERSION_MAJOR, ".", TORCH_VERSION_MINOR, ".", TORCH_VERSION_PATCH);
+  TORCH_CHECK(
+      loaded == build_options.end() ||
+          loaded->second.substr(0, loaded->second.find_first_not_of("0123456789.")) == built,
+      "Aleator was built for libtorch ", built, ", but libtorch ", loaded->second,
+      " is loaded, whose binary ", "interface differs; load that version, or build Aleator again");
+}
+
+void install_hook() {
+  // Never undone: wrappers in static storage may outlive any handle of ours.
+  [[maybe_unused]] static const auto* const registration = [] {
+    check_torch_version(caffe2::GetBuildOptions());
+    c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+    TORCH_CHECK(!dispatcher.hasBackendFallbackForDispatchKey(kKey),
+                "Aleator needs the dispatch key ", kKey, ", but another fallback is registered on ",
+                "it (torchdistx, or a second copy of Aleator); load only one of them");
+    return new c10::RegistrationHandleRAII(dispatcher.registerFallback(
+        kKey, c10::KernelFunction::makeFromBoxedFunction<&hook>(), "Aleator's hook"));
+  }();
+}
+
+void FastKernels::add(const c10::OperatorHandle& op, const WrapperType& type, Erased kernel,
+                      MakeEntry make_entry) {
+  install_hook();
+  struct Entry {
+    FastKernels kernels;
+    std::optional<c10::RegistrationHandleRAII> registration;
+  };
+  static std::mutex mutex;
+  static auto* const entries = new std::unordered_map<c10::OperatorName, Entry>();
+  const std::lock_guard lock(mutex);
+  Entry& entry = (*entries)[op.operator_name()];
+  TORCH_CHECK(entry.kernels.find(&type) == nullptr, "register_fast_kernel: ", type.name(),
+              " already has a kernel for ", op.operator_name(), "; register each only once");
+  entry.kernels.first_ = new Link{&type, kernel, entry.kernels.first_};
+  if (!entry.registration) {
+    entry.registration.emplace(c10::Dispatcher::singleton().registerImpl(
+        op.operator_name(), kKey, make_entry(op, entry.kernels), std::nullopt, nullptr,
+        "Aleator's fast kernels"));
+  }
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,56 @@
+// What is true of an operator: from torch's tags and schemas where they say it, and otherwise from
+// the one table in operators.cc. An in-place form has the traits of its functional form.
+#pragma once
+
+#include <string_view>
+
+#include "aleator/dispatch/call.h"
+
+namespace aleator::internal {
+
+struct OperatorTraits {
+  bool random;
+  // Treats each element on its own, and broadcasts.
+  bool pointwise;
+  // Some call of it writes to an argument; `changes` says which.
+  bool writes;
+  // Changes how its target sees its memory, as `squeeze_` does.
+  bool changes_view;
+  bool uninitialized;
+  bool returns_only_tensors;
+  // Its results other than tensors say nothing about the values, as `is_contiguous`.
+  bool reads_only_metadata;
+  // torch's argument checks call it, and only ever throw on the answer.
+  bool checks_argument;
+  // For some call of it, `shape_deciders` finds tensors.
+  bool shape_follows_data;
+  // Autograd gives it a derivative of 0 everywhere; or is told to stop there, as by `detach`.
+  bool piecewise_constant;
+  bool stops_gradient;
+  // No derivative flows from the second argument, which gives its sign, or its shape or dtype.
+  bool takes_sign;
+  bool takes_form;
+};
+
+OperatorTraits traits_of(const c10::OperatorHandle& op);
+
+// The rest depend on a call's arguments too.
+
+bool is_piecewise_constant(const Call& call);
+bool is_running_statistic(const c10::Argument& argument);
+// As `Call::writes`, but knows that normalisations update running statistics without declaring it.
+bool changes(const Call& call, size_t argument);
+// The tensors in the arguments that the call changes, in order.
+std::vector<at::Tensor> targets_of(const Call& call);
+// The tensors whose values decide the shape of the result.
+std::vector<at::Tensor> shape_deciders(const Call& call);
+
+// "add" for "aten::add"; empty for another library's operator.
+std::string_view aten_name(const Call& call);
+// Null if the schema has no such argument.
+const c10::IValue* argument_named(const Call& call, std::string_view name);
+std::vector<at::Tensor> tensors_in(c10::ArrayRef<c10::IValue> values);
+// `Tensor`, `Tensor?`, or a list of either.
+bool is_tensor_type(const c10::Type& type);
+
+}  // namespace aleator::internal

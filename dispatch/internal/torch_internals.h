@@ -1,0 +1,32 @@
+// What Aleator assumes of libtorch's behaviour, where libtorch promises nothing. Each has a test of
+// its own in tests/dispatch/torch_internals_test.cc, which names it if a new torch differs.
+#pragma once
+
+#include <c10/core/DispatchKeySet.h>
+#include <c10/util/Exception.h>
+
+namespace aleator::internal {
+
+// Indexing calls `item()` on a 0-dim integer before it dispatches anything, unless the integer has
+// a batching key. No call on a wrapper gets as far as this one.
+inline constexpr c10::DispatchKeySet kUnreadIndexKey(c10::DispatchKey::BatchedNestedTensor);
+
+// How `torch.tensor([x[0], x[1]])` reads values, with our key switched off.
+inline constexpr std::string_view kUnhookedRead = "aten::item";
+// `tolist` and `numpy` read the memory of this operator's result.
+inline constexpr std::string_view kLastCallBeforeExport = "aten::resolve_neg";
+// Autograd's node for a reentrant checkpoint, whose backward is a whole backward pass of its own.
+inline constexpr std::string_view kCheckpointNode = "CheckpointFunctionBackward";
+
+// The CPU's allocator throws a plain error.
+inline bool is_out_of_memory(const c10::Error& error) {
+  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+         error.msg().find("can't allocate memory") != std::string::npos;
+}
+
+// Whether vmap is saying that it has no rule for an operator, and loops over the batch.
+inline bool is_vmap_loop(const c10::Warning& warning) {
+  return warning.msg().find("batching rule") != std::string::npos;
+}
+
+}  // namespace aleator::internal

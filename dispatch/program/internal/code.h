@@ -1,0 +1,92 @@
+// What a Program consists of.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "aleator/dispatch/program/program.h"
+
+namespace aleator::internal {
+
+// A tensor, as it was when captured. Its number is its place in `Code::slots`.
+struct Slot {
+  c10::DimVector sizes;
+  c10::DimVector strides;
+  at::ScalarType dtype = at::kFloat;
+  // The number of the first slot with the same storage. Aliasing is observed rather than read from
+  // schemas, because many operators return their argument without declaring that they may.
+  int64_t memory = 0;
+};
+
+// A slot, a list of operands if some item is a tensor, or else a literal.
+struct Operand {
+  bool is_slot() const { return slot >= 0; }
+
+  int64_t slot = -1;
+  std::vector<Operand> items;
+  c10::IValue literal;
+};
+
+// Not an operator: refuses unless its two tensors have the same bytes.
+inline constexpr std::string_view kExpect = "aleator::expect";
+
+struct Instruction {
+  c10::OperatorName op;
+  std::vector<Operand> arguments;
+  // A literal is a guard: the function may have branched on it.
+  std::vector<Operand> results;
+  // Memories, as in `Slot`.
+  std::vector<int64_t> writes;
+  bool no_grad = false;
+  // It is random, or a guard, or may do what we cannot see: it is never removed or merged.
+  bool pinned = false;
+};
+
+struct Constant {
+  int64_t slot;
+  // Has the slot's strides, and storage of its own with zeros in any gaps.
+  at::Tensor value;
+};
+
+struct Code {
+  std::vector<Slot> slots;
+  std::vector<int64_t> inputs;
+  std::vector<Constant> constants;
+  std::vector<Instruction> instructions;
+  std::vector<int64_t> outputs;
+  // False if it was captured with gradients off, or has a hook or a custom autograd Function, which
+  // the instructions lack.
+  bool differentiable = true;
+
+  // For each memory: whether an instruction writes to it; whether an output lies in it.
+  std::vector<bool> written() const;
+  std::vector<bool> escaping() const;
+};
+
+// `Operands` is a vector of them; `visit` gets each slot's number by reference.
+template <class Operands, class Visit>
+void for_each_slot(Operands& operands, const Visit& visit) {
+  for (auto& operand : operands) {
+    if (operand.is_slot()) visit(operand.slot);
+    for_each_slot(operand.items, visit);
+  }
+}
+
+// Exact: the same kind of number, with the same bits.
+bool same_literal(const c10::IValue& a, const c10::IValue& b);
+
+// A copy as `Constant` describes, and all the bytes of one.
+at::Tensor constant_copy(const at::Tensor& tensor);
+at::Tensor constant_bytes(const at::Tensor& constant);
+
+// Throws, naming `operation`, if it is unknown or can touch files.
+c10::OperatorHandle find_operator(std::string_view operation, const c10::OperatorName& name);
+
+// The rest of Program, a file each.
+std::vector<at::Tensor> replay(const Code& code, const std::vector<at::Tensor>& inputs);
+Code remove_dead_code(Code code);
+Code merge_duplicates(Code code);
+Code record_code(const TensorFunction& function, const std::vector<at::Tensor>& inputs);
+void save_code(const Code& code, const std::filesystem::path& path);
+Code load_code(const std::filesystem::path& path, const Program::LoadOptions& options);
+
+}  // namespace aleator::internal

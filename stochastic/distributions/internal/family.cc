@@ -1,0 +1,178 @@
+#include "aleator/stochastic/distributions/internal/family.h"
+
+#include <ATen/OpMathType.h>
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/scalar_tensor.h>
+
+#include "aleator/stochastic/distributions/noise.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
+
+namespace aleator::internal {
+namespace {
+
+thread_local int mixture_depth = 0;
+
+at::Tensor in_dtype(const at::Tensor& t, at::ScalarType dtype) {
+  return t.scalar_type() == dtype ? t : t.to(dtype);
+}
+
+at::Tensor in_shape(const at::Tensor& t, at::IntArrayRef shape) {
+  return t.sizes() == shape ? t : t.expand(shape);
+}
+
+// By torch's rule: a tensor with dimensions outranks a 0-dim one.
+at::TensorOptions common_options(const char* family, std::initializer_list<Argument> arguments) {
+  std::array<std::optional<at::ScalarType>, 2> dtypes;
+  at::Device device = at::kCPU;
+  for (const Argument& argument : arguments) {
+    const at::Tensor* t = argument.value.tensor();
+    TORCH_CHECK(t == nullptr || (t->defined() &&
+                                 (t->is_floating_point() || (argument.counts && !t->is_complex()))),
+                family, ": ", argument.name, " must be a floating-point tensor");
+    TORCH_CHECK((t != nullptr ? t->dim() : 0) >= argument.event_dims, family, ": ", argument.name,
+                " must be a tensor with at least ", argument.event_dims, " dimension");
+    if (t == nullptr) continue;
+    if (!t->is_cpu()) device = t->device();
+    std::optional<at::ScalarType>& dtype = dtypes[t->dim() > 0 ? 0 : 1];
+    if (t->is_floating_point())
+      dtype = c10::promoteTypes(dtype.value_or(t->scalar_type()), t->scalar_type());
+  }
+  return at::device(device).dtype(
+      dtypes[0].value_or(dtypes[1].value_or(c10::get_default_dtype_as_scalartype())));
+}
+
+}  // namespace
+
+AsComponents::AsComponents() { ++mixture_depth; }
+
+AsComponents::~AsComponents() { --mixture_depth; }
+
+Family::Family(const char* name, std::initializer_list<Argument> arguments, const Range& support)
+    : Distribution({}), name_(name), support_(support) {
+  const at::TensorOptions common = common_options(name, arguments);
+  dtype_ = common.dtype().toScalarType();
+  const at::TensorOptions working = common.dtype(at::toOpMathType(dtype_));
+  c10::DimVector batch;
+  for (const Argument& argument : arguments) {
+    const at::Tensor* tensor = argument.value.tensor();
+    at::Tensor t =
+        tensor != nullptr ? *tensor : at::scalar_tensor(argument.value.number(), working);
+    TORCH_CHECK(t.dim() == 0 || t.device() == working.device(), name, ": ", argument.name,
+                " is on ", t.device(), ", but another parameter is on ", working.device(),
+                "; move them to one device");
+    // Through half precision, or a rounded draw could lie beyond an unrounded bound.
+    if (!argument.counts && common.dtype() != working.dtype()) t = in_dtype(t, dtype_);
+    if (t.dtype() != working.dtype() || t.device() != working.device()) t = t.to(working);
+    const std::optional<c10::DimVector> both =
+        broadcast(batch, t.sizes().slice(0, t.dim() - argument.event_dims));
+    TORCH_CHECK(both, name, ": ", argument.name, " has the shape ", t.sizes(),
+                ", which does not broadcast ", "against the batch shape ", at::IntArrayRef(batch),
+                " of the parameters before it");
+    batch = *both;
+    if (argument.range.constraint != nullptr) validate(name, argument.name, t, argument.range);
+    given_.push_back(std::move(t));
+  }
+  set_shapes(batch, {});
+}
+
+SupportKind Family::support_kind() const {
+  if (support_.whole) return SupportKind::kDiscrete;
+  return support_.low == -kInf && support_.high == kInf ? SupportKind::kReal
+                                                        : SupportKind::kBounded;
+}
+
+at::Tensor Family::shown(size_t argument, int64_t event_dims) const {
+  const at::Tensor& t = given_[argument];
+  c10::DimVector shape(batch_shape());
+  shape.append(t.sizes().end() - event_dims, t.sizes().end());
+  return in_shape(rounded(t), shape);
+}
+
+at::Tensor Family::checked(const at::Tensor& value, const Range& range) const {
+  check_shape(value);
+  if (validate_args()) validate(name_, "value", value, range);
+  return in_dtype(value, c10::promoteTypes(value.scalar_type(), working_dtype()));
+}
+
+void Family::require_value_within(const char* constraint, const at::Tensor& inside) const {
+  if (mixture_depth == 0) require("value", constraint, [&] { return inside; });
+}
+
+void Family::check_countable(const at::Tensor& most) const {
+  const double limit = 2 / epsilon_of(dtype_);
+  TORCH_CHECK(always_in(most, {-kInf, limit, true, false}), name_, ": total_count must be below ",
+              limit, " for ", dtype_, " to hold every count; give the parameter a wider dtype");
+}
+
+at::Tensor Family::rounded(const at::Tensor& t) const { return in_dtype(t, dtype_); }
+
+at::Tensor Family::result_for(const at::Tensor& value, const at::Tensor& t) const {
+  return in_dtype(t, c10::promoteTypes(value.scalar_type(), dtype_));
+}
+
+at::Tensor Family::per_batch(const at::Tensor& t) const {
+  return in_shape(rounded(t), batch_shape());
+}
+
+at::Tensor Family::per_element(const at::Tensor& t) const {
+  return in_shape(rounded(t), draw_shape({}));
+}
+
+at::Tensor Family::per_element(double number) const {
+  return per_element(given_[0].new_full({}, number));
+}
+
+at::Tensor Family::uniform(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
+  return open_uniform(empty_noise(draw_shape(sample_shape), widest_dtype(given_[0])), generator);
+}
+
+at::Tensor Family::normal(at::IntArrayRef shape, const OptionalGenerator& generator) const {
+  return empty_noise(shape, working_dtype()).normal_(0, 1, generator);
+}
+
+at::Tensor Family::spread(const at::Tensor& t, at::IntArrayRef shape) const {
+  const at::Tensor carrier = empty_noise({}, t.scalar_type());
+  return in_shape(is_plain(carrier) ? t : t + carrier.zero_(), shape);
+}
+
+Distribution::ScoredDraw LatentFamily::scored_draw(at::IntArrayRef sample_shape,
+                                                   const OptionalGenerator& generator,
+                                                   bool differentiable) const {
+  const at::AutoGradMode grad_mode(differentiable && at::GradMode::is_enabled());
+  at::Tensor latent = draw_latent(sample_shape, generator);
+  if (!differentiable) latent = latent.detach();
+  const at::Tensor value = value_at(latent);
+  return {differentiable ? value : value.detach(),
+          [this, latent] { return rounded(log_prob_at(latent)); }, latent};
+}
+
+at::Tensor PositiveFamily::log_prob(const at::Tensor& value) const {
+  const at::Tensor x = checked(value);
+  return result_for(value, log_density(x, log_of(x)));
+}
+
+at::Tensor PositiveFamily::cdf(const at::Tensor& value) const {
+  const at::Tensor x = checked(value, kAnyNumber);
+  const auto inside = [&](const at::Tensor& y) { return cumulative(y); };
+  return result_for(value, only_where((x > 0) & (x < kInf), x, 1, inside, x > 0));
+}
+
+at::Tensor PositiveFamily::value_at(const at::Tensor& latent) const {
+  return moved_into(rounded(exp_or_infinity(latent)), kPositive);
+}
+
+at::Tensor UnitFamily::log_prob(const at::Tensor& value) const {
+  const at::Tensor x = wide(checked(value));
+  return result_for(value, log_density(log_of(x), log_of_complement(x)));
+}
+
+at::Tensor UnitFamily::value_at(const at::Tensor& latent) const {
+  return moved_into(rounded(latent.sigmoid()), kOpenUnit);
+}
+
+at::Tensor UnitFamily::log_prob_at(const at::Tensor& latent) const {
+  const at::Tensor logit = wide(latent);
+  return log_density(at::log_sigmoid(logit), at::log_sigmoid(logit.neg()));
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,47 @@
+#include "aleator/stochastic/distributions/internal/samplers.h"
+
+#include <ATen/ops/_standard_gamma.h>
+#include <ATen/ops/binomial.h>
+#include <ATen/ops/poisson.h>
+
+#include "aleator/stochastic/distributions/noise.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
+
+namespace aleator::internal {
+
+// From here up, fewer than one draw in 10^18 underflows the widest dtype.
+bool gamma_is_safe(const at::Tensor& concentration) {
+  const double least = widest_dtype(concentration) == at::kDouble ? 0.06 : 0.5;
+  return always_in(concentration, {least, kInf, true, true});
+}
+
+at::Tensor gamma_draw(const at::Tensor& concentration, const OptionalGenerator& generator) {
+  return at::_standard_gamma(wide(concentration), generator);
+}
+
+// Gamma(a) is Gamma(a + 1) * U^(1 / a).
+at::Tensor log_gamma_draw(const at::Tensor& concentration, const OptionalGenerator& generator) {
+  if (gamma_is_safe(concentration)) return gamma_draw(concentration, generator).log();
+  const at::Tensor boosted = gamma_draw(wide(concentration) + 1, generator).log();
+  return moved_into(boosted + uniform_noise_like(boosted, generator).log() / concentration,
+                    kFinite);
+}
+
+// torch's acceptance test cancels at huge rates, and then its count overflows. By then the normal
+// limit is closer than a million draws could tell.
+at::Tensor poisson_draw(const at::Tensor& rate, const OptionalGenerator& generator) {
+  constexpr double kMost = 1e10;
+  if (always_in(rate, {-kInf, kMost, true, true})) return at::poisson(rate, generator);
+  const at::Tensor finite = moved_into(rate, kFinite);
+  const at::Tensor limit =
+      finite + finite.sqrt() * rate.new_empty(rate.sizes()).normal_(0, 1, generator);
+  return at::where(rate > kMost, limit.round(), at::poisson(rate.clamp_max(kMost), generator));
+}
+
+at::Tensor binomial_draw(const at::Tensor& trials, const at::Tensor& p, const at::Tensor& q,
+                         const OptionalGenerator& generator) {
+  const at::Tensor rarer = at::binomial(trials, p.minimum(q).expand(trials.sizes()), generator);
+  return at::where(p < q, rarer, trials - rarer);
+}
+
+}  // namespace aleator::internal

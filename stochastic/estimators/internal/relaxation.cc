@@ -1,0 +1,39 @@
+#include "aleator/stochastic/estimators/internal/relaxation.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/full.h>
+
+#include "aleator/stochastic/finite_support.h"
+
+namespace aleator::internal {
+
+Relaxation::Relaxation(const char* kind, Options options)
+    : Estimator(EstimatorState(kind)), options_(options) {
+  positive(kind, "temperature", options.temperature);
+  at_least(1, kind, "samples", options.samples);
+  not_negative(kind, "anneal_rate", options.anneal_rate);
+  positive(kind, "min_temperature", options.min_temperature);
+}
+
+double Relaxation::next_temperature(const Site& site) const {
+  if (options_.anneal_rate == 0) return options_.temperature;
+  const EstimatorState::Slot slot = state().slot(site, 1);
+  const at::Tensor known = slot.get();
+  const double steps = known.defined() ? known.item<double>() : 0;
+  if (site.differentiated()) slot.set(at::full(1, steps + 1, at::kDouble));
+  return std::max(std::min(options_.min_temperature, options_.temperature),
+                  options_.temperature * std::exp(-options_.anneal_rate * steps));
+}
+
+Draw Relaxation::draw(const Site& site) const {
+  const FiniteSupport support(site, name(), FiniteSupport::Need::kRelaxable);
+  const at::Tensor drawn = support.perturbed(site.sample_plate(options_.samples));
+  const at::Tensor scores =
+      drawn - drawn.amax(-1, /*keepdim=*/true) + gradient_only(support.log_p());
+  const at::Tensor point = to_simplex(scores / next_temperature(site));
+  if (!options_.hard) return {.value = support.relaxed(point)};
+  return {.value = support.relaxed(gradient_only(point) + support.one_hot(drawn.argmax(-1))),
+          .first_order_only = true};
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,140 @@
+#include "aleator/stochastic/finite_support.h"
+
+#include <ATen/ops/stack.h>
+#include <c10/util/accumulate.h>
+
+#include "aleator/stochastic/distributions/bernoulli.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/one_hot_categorical.h"
+
+namespace aleator {
+
+namespace {
+
+const Categorical* categorical_in(const Distribution& family) {
+  const auto* one_hot = dynamic_cast<const OneHotCategorical*>(&family);
+  return one_hot != nullptr ? &one_hot->categorical() : dynamic_cast<const Categorical*>(&family);
+}
+
+}  // namespace
+
+FiniteSupport::FiniteSupport(const Site& site, std::string_view estimator, Need need)
+    : site_(&site),
+      family_(&site.family()),
+      variables_(c10::multiply_integers(family_->batch_shape())) {
+  const auto require = [&](bool holds, const char* what, const char* instead) {
+    TORCH_CHECK(holds, "sample '", site.name(), "': ", estimator, " needs ", what, ", which this ",
+                family_->name(), " lacks; use ", instead);
+  };
+  require(fits(site), "a finite support", "Pathwise or ScoreFunction");
+  require(variables_ > 0, "at least one variable", "ScoreFunction");
+  if (const auto* coins = dynamic_cast<const Bernoulli*>(family_)) {
+    code_ = Code::kBit;
+    dtype_ = coins->dtype();
+  } else if (const Categorical* categorical = categorical_in(*family_)) {
+    code_ = categorical == family_ ? Code::kIndex : Code::kOneHot;
+    dtype_ = categorical == family_ ? at::kLong : categorical->dtype();
+    classes_ = categorical->classes();
+  } else {
+    support_ = family_->enumerate_support();
+    dtype_ = support_.scalar_type();
+    classes_ = support_.size(0);
+  }
+  require(need != Need::kBinary || classes_ == 2, "variables with two values",
+          "ScoreFunction, UnorderedSet or Indecater");
+  require(need != Need::kRelaxable || code_ == Code::kBit || code_ == Code::kOneHot,
+          "values that can be relaxed", "Bernoulli or OneHotCategorical, or else ScoreFunction");
+}
+
+double FiniteSupport::size() const { return std::pow(static_cast<double>(classes_), variables_); }
+
+const at::Tensor& FiniteSupport::log_p() const {
+  if (log_p_.defined()) return log_p_;
+  if (code_ == Code::kBit) {
+    const internal::BinaryProbability chance = static_cast<const Bernoulli*>(family_)->chance().widened();
+    return log_p_ = at::stack({chance.log_q(), chance.log_p()}, -1).reshape({variables_, 2});
+  }
+  const NoValidation own_support;
+  const at::Tensor table = code_ == Code::kOther
+                               ? family_->log_prob(support_).reshape({classes_, variables_}).t()
+                               : categorical_in(*family_)->chances().log_p();
+  // Normalised again, since sampling without replacement takes differences from 1.
+  return log_p_ = internal::wide(table).reshape({variables_, classes_}).log_softmax(-1);
+}
+
+at::Tensor FiniteSupport::p() const {
+  if (code_ == Code::kBit) {
+    const internal::BinaryProbability chance = static_cast<const Bernoulli*>(family_)->chance().widened();
+    return at::stack({chance.q(), chance.p()}, -1).reshape({variables_, 2});
+  }
+  const NoValidation own_support;
+  return code_ == Code::kOther
+             ? internal::wide(family_->prob(support_)).reshape({classes_, variables_}).t()
+             : categorical_in(*family_)->chances().wide_p().reshape({variables_, classes_});
+}
+
+at::Tensor FiniteSupport::scores() const { return log_p().detach().clamp_min(internal::kImpossible); }
+
+at::Tensor FiniteSupport::perturbed(const std::optional<Plate>& samples) const {
+  const at::Tensor uniform = site_->uniform({variables_, classes_}, samples);
+  return scores() - uniform.clamp_min(0x1p-55).log().neg().log();
+}
+
+at::Tensor FiniteSupport::shaped(const at::Tensor& t, at::IntArrayRef leading) const {
+  c10::DimVector shape(leading);
+  shape.append(family_->batch_shape().begin(), family_->batch_shape().end());
+  shape.append(family_->event_shape().begin(), family_->event_shape().end());
+  return t.reshape(shape).to(dtype_);
+}
+
+at::Tensor FiniteSupport::events() const {
+  return support_.reshape({classes_, variables_, -1}).select(1, 0);
+}
+
+void FiniteSupport::check_outcomes(const char* operation, const at::Tensor& outcomes) const {
+  TORCH_CHECK(outcomes.defined() && outcomes.scalar_type() == at::kLong && outcomes.dim() > 0 &&
+                  outcomes.size(-1) == variables_,
+              "FiniteSupport::", operation, ": outcomes must be int64, with a class for each of ",
+              variables_, " variables along its last dimension");
+}
+
+at::Tensor FiniteSupport::values(const at::Tensor& outcomes) const {
+  check_outcomes("values", outcomes);
+  const at::Tensor coded = code_ == Code::kOneHot  ? one_hot(outcomes)
+                           : code_ == Code::kOther ? events().index_select(0, outcomes.flatten())
+                                                   : outcomes;
+  return shaped(coded, outcomes.sizes().slice(0, outcomes.dim() - 1));
+}
+
+at::Tensor FiniteSupport::one_hot(const at::Tensor& outcomes) const {
+  check_outcomes("one_hot", outcomes);
+  return outcomes.unsqueeze(-1) == internal::counting(classes_, outcomes);
+}
+
+at::Tensor FiniteSupport::look_up(const at::Tensor& table, const at::Tensor& outcomes) {
+  const at::Tensor columns = outcomes.reshape({-1, table.size(0)}).t();
+  return table.gather(1, columns).t().reshape(outcomes.sizes());
+}
+
+at::Tensor FiniteSupport::log_prob(const at::Tensor& outcomes) const {
+  check_outcomes("log_prob", outcomes);
+  return look_up(log_p(), outcomes).sum(-1);
+}
+
+at::Tensor FiniteSupport::sample(int64_t samples) const {
+  internal::at_least(1, "FiniteSupport::sample", "samples", samples);
+  const at::Tensor drawn =
+      site_->with(*family_).sample_stack(samples).reshape({samples, variables_, -1});
+  if (code_ == Code::kOneHot) return drawn.argmax(-1);
+  if (code_ != Code::kOther) return drawn.squeeze(-1).to(at::kLong);
+  return (drawn.unsqueeze(-2) == events()).all(-1).to(at::kByte).argmax(-1);
+}
+
+at::Tensor FiniteSupport::relaxed(const at::Tensor& points) const {
+  TORCH_CHECK((code_ == Code::kBit || code_ == Code::kOneHot) && points.defined() && points.dim() >= 2,
+ "FiniteSupport::relaxed: needs a Bernoulli or OneHotCategorical, and points of the shape [..., ", variables_, ", ", classes_, "]");
+  return shaped(code_ == Code::kBit ? points.select(-1, 1) : points,
+                points.sizes().slice(0, points.dim() - 2));
+}
+
+}  // namespace aleator

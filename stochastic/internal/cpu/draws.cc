@@ -1,0 +1,207 @@
+#include "aleator/stochastic/internal/cpu/draws.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <torch/csrc/autograd/functions/utils.h>
+#include <torch/csrc/autograd/saved_variable.h>
+
+#include "aleator/dispatch/internal/compatibility.h"
+#include "aleator/stochastic/distributions/bernoulli.h"
+#include "aleator/stochastic/distributions/one_hot_categorical.h"
+#include "aleator/stochastic/internal/cpu/buffers.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include <ATen/core/DistributionsHelper.h>
+#include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
+
+namespace aleator::internal::cpu {
+namespace {
+
+// Past this many parameters, torch's vectorised and threaded operators are faster.
+constexpr int64_t kMostCoins = 1 << 12;
+constexpr int64_t kMostClasses = 1 << 16;
+
+// What `uniform_` would draw, when the plates that a parameter lacks are the sample shape.
+struct Noise {
+  Noise(const PlateSet& plates, const PlateSet& parameter_plates, int64_t variables,
+        const OptionalGenerator& generator)
+      : numbers(static_cast<size_t>(plates.count()) * variables) {
+    PlateSet added = plates;
+    for (const Plate& plate : parameter_plates) added = added.without(plate);
+    draws = static_cast<int64_t>(added.count());
+    draw = rows_within(plates, added);
+    auto* engine = at::get_generator_or_default<at::CPUGeneratorImpl>(
+        generator, at::detail::getDefaultCPUGenerator());
+    const std::lock_guard lock(engine->mutex_);
+    for (double& number : numbers) number = at::uniform_real_distribution<double>(0, 1)(engine);
+  }
+
+  c10::SmallVector<double, 16> numbers;
+  // The size of the sample shape, and for each index of the plates, its place in that.
+  int64_t draws;
+  Rows draw;
+};
+
+at::Tensor readable(const at::Tensor& t) { return t.is_contiguous() ? t : t.detach().contiguous(); }
+
+// The derivative of a log-probability by a logit is the coin less its probability.
+class BernoulliLogProbBackward final : public torch::autograd::Node {
+ public:
+  BernoulliLogProbBackward(const at::Tensor& logits, at::Tensor coins, c10::DimVector aligned, Rows rows,
+                std::vector<double> slopes)
+      : Node(torch::autograd::collect_next_edges(logits)),
+        logits_(logits, /*is_output=*/false),
+        coins_(std::move(coins)),
+        sizes_(logits.sizes()),
+        aligned_(std::move(aligned)),
+        rows_(std::move(rows)),
+        slopes_(std::move(slopes)) {}
+
+  std::string name() const override { return "BernoulliLogProbBackward"; }
+  void release_variables() override { logits_.reset_data(); }
+
+ private:
+  torch::autograd::variable_list apply(torch::autograd::variable_list&& gradients) override {
+    const at::Tensor& gradient = gradients[0];
+    if (!gradient.defined()) return {gradient};
+    if (at::GradMode::is_enabled() || !can_read(gradient) || has_tangents()) {
+      c10::DimVector column(gradient.sizes());
+      column.resize(aligned_.size(), 1);
+      const at::Tensor slopes = coins_.sub(logits_.unpack().reshape(aligned_).sigmoid());
+      return {slopes.mul(gradient.reshape(column)).sum_to_size(aligned_).reshape(sizes_)};
+    }
+    const size_t width = slopes_.size() / rows_.size();
+    c10::SmallVector<double, 16> sums(c10::multiply_integers(sizes_), 0.0);
+    with_numbers(readable(gradient), [&](const auto* weights) {
+      for (size_t i = 0; i < rows_.size(); ++i) {
+        for (size_t k = 0; k < width; ++k)
+          sums[rows_[i] * width + k] += weights[i] * slopes_[i * width + k];
+      }
+    });
+    at::Tensor result = empty(sizes_, gradient.scalar_type());
+    with_numbers(result, [&](auto* first) { std::ranges::copy(sums, first); });
+    return {std::move(result)};
+  }
+
+  torch::autograd::SavedVariable logits_;
+  at::Tensor coins_;
+  c10::DimVector sizes_;
+  c10::DimVector aligned_;
+  Rows rows_;
+  std::vector<double> slopes_;
+};
+
+Drawn flip_coins(const at::Tensor& logits, const PlateSet& plates,
+                 const OptionalGenerator& generator) {
+  const at::Tensor& physical = physical_of(logits);
+  const at::Tensor coins = empty(plates.sizes(logits.sizes()), logits.scalar_type());
+  at::Tensor log_prob = empty(plates.sizes(), logits.scalar_type());
+  Rows rows = rows_within(plates, plates_of(logits));
+  const int64_t width = logits.numel();
+  const Noise noise(plates, plates_of(logits), width, generator);
+  std::vector<double> slopes(coins.numel());
+  with_numbers(readable(physical), [&]<class Real>(const Real* x) {
+    // Of the rarer outcome, whose chance is precise however small; and the log of the other's.
+    c10::SmallVector<std::pair<double, double>, 16> odds;
+    for (int64_t i = 0; i < physical.numel(); ++i) {
+      const double ratio = std::exp(-std::abs(static_cast<double>(x[i])));
+      odds.emplace_back(ratio / (1 + ratio), -std::log1p(ratio));
+    }
+    auto* coin = coins.mutable_data_ptr<Real>();
+    auto* totals = log_prob.mutable_data_ptr<Real>();
+    double* slope = slopes.data();
+    for (size_t sample = 0; sample < rows.size(); ++sample) {
+      const int64_t row = rows[sample];
+      const double* uniform = &noise.numbers[(row * noise.draws + noise.draw[sample]) * width];
+      double total = 0;
+      for (int64_t i = row * width; i < (row + 1) * width; ++i) {
+        const auto [chance, log_other] = odds[i];
+        const bool rare = *uniform++ < chance;
+        const bool one = rare != (x[i] > 0);
+        *coin++ = one;
+        *slope++ = (one ? 1 : -1) * (rare ? 1 - chance : chance);
+        total += rare ? log_other - std::abs(x[i]) : log_other;
+      }
+      *totals++ = total;
+    }
+  });
+  if (physical.requires_grad() && at::GradMode::is_enabled()) {
+    c10::DimVector aligned(coins.sizes());
+    for (int64_t i = 0; i < plates.size(); ++i) {
+      if (!plates_of(logits).contains(plates[i])) aligned[i] = 1;
+    }
+    torch::autograd::set_history(
+        log_prob, make_node<BernoulliLogProbBackward>(physical, coins, std::move(aligned), std::move(rows),
+                                           std::move(slopes)));
+  }
+  return {coins, log_prob};
+}
+
+// By the inverse CDF.
+Drawn choose_classes(const at::Tensor& log_p, bool one_hot, const PlateSet& plates,
+                     const OptionalGenerator& generator) {
+  const at::Tensor& physical = physical_of(log_p);
+  const int64_t classes = log_p.size(-1);
+  const int64_t variables = log_p.numel() / classes;
+  const at::Tensor cdf = physical.detach().exp().cumsum(-1, at::kDouble).contiguous();
+  const at::Tensor places = empty(plates.sizes({variables}), at::kLong);
+  const at::Tensor value =
+      one_hot ? empty(plates.sizes(log_p.sizes()), log_p.scalar_type()).zero_()
+              : empty(plates.sizes(log_p.sizes().slice(0, log_p.dim() - 1)), at::kLong);
+  auto* place = places.mutable_data_ptr<int64_t>();
+  const auto* sums = cdf.const_data_ptr<double>();
+  const Noise noise(plates, plates_of(log_p), variables, generator);
+  const Rows rows = rows_within(plates, plates_of(log_p));
+  for (int64_t i = 0; i < places.numel(); ++i) {
+    const int64_t variable = rows[i / variables] * variables + i % variables;
+    const double uniform = noise.numbers[variable * noise.draws + noise.draw[i / variables]];
+    const double* first = sums + variable * classes;
+    const double* last = first + classes - 1;
+    place[i] = std::upper_bound(first, last, uniform * *last) - sums;
+  }
+  if (one_hot) {
+    with_numbers(value, [&](auto* ones) {
+      for (int64_t i = 0; i < places.numel(); ++i) ones[i * classes + place[i] % classes] = 1;
+    });
+  } else {
+    std::transform(place, place + places.numel(), value.mutable_data_ptr<int64_t>(),
+                   [&](int64_t at) { return at % classes; });
+  }
+  return {value, physical.take(places).sum(-1)};
+}
+
+bool suits(const at::Tensor& parameter, int64_t most) {
+  return can_read(physical_of(parameter)) && parameter.numel() > 0 &&
+         physical_of(parameter).numel() <= most && !has_tangents();
+}
+
+}  // namespace
+
+std::optional<Drawn> sample_with_log_prob(const Distribution& distribution, const PlateSet& plates,
+                                const OptionalGenerator& generator) {
+  // A subclass may draw in its own way.
+  const std::type_info& type = typeid(distribution);
+  if (type == typeid(Bernoulli)) {
+    const auto& coins = static_cast<const Bernoulli&>(distribution);
+    if (!coins.chance().is_logit()) return std::nullopt;
+    const at::Tensor logits = coins.logits();
+    const double each = plates.count() / plates_of(logits).count() * logits.numel();
+    if (!suits(logits, kMostCoins) || each >= kManyCoins ||
+        !FastPathScope::take(FastPath::kBernoulli)) {
+      return std::nullopt;
+    }
+    return flip_coins(logits, plates, generator);
+  }
+  const bool one_hot = type == typeid(OneHotCategorical);
+  if (!one_hot && type != typeid(Categorical)) return std::nullopt;
+  const Categorical& categorical =
+      one_hot ? static_cast<const OneHotCategorical&>(distribution).categorical()
+              : static_cast<const Categorical&>(distribution);
+  const at::Tensor& normalised = categorical.chances().normalised();
+  if (!suits(normalised, kMostClasses) || normalised.scalar_type() != categorical.dtype() ||
+      !FastPathScope::take(FastPath::kCategorical)) {
+    return std::nullopt;
+  }
+  return choose_classes(categorical.chances().log_p(), one_hot, plates, generator);
+}
+
+}  // namespace aleator::internal::cpu

@@ -1,0 +1,129 @@
+#include "aleator/stochastic/internal/credit/gradient.h"
+
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+
+namespace aleator::internal {
+namespace {
+
+at::Tensor plain_mean(const at::Tensor& t) { return physical_of(mean_except(t, {})); }
+
+at::Tensor add_up(const std::vector<at::Tensor>& terms) {
+  if (terms.empty()) return at::zeros({});
+  return terms.size() == 1 ? terms[0] : at::stack(terms).sum();
+}
+
+// 1 - p(z; new) / p(z; old) has mean 0 for all parameters, so every derivative of it has too.
+at::Tensor baseline_term(const Objective::Terms& terms) {
+  const at::Tensor& log_prob = terms.draw.log_prob;
+  return score_of(log_prob).expm1().mul(terms.baseline.tensor().to(log_prob.options()).neg());
+}
+
+// The tensors that a backward pass starts from. Each term is a mean over plates; where the plates
+// have equal weights, its gradient is known without computing it.
+class Roots {
+ public:
+  // Returns the mean's value.
+  PlatedScalar add_mean(const at::Tensor& t) {
+    if (!cpu::Field::fits(t) || !FastPathScope::take(FastPath::kGradientOfMean)) {
+      return PlatedScalar::constant(add(plain_mean(t)));
+    }
+    if (physical_of(t).requires_grad()) {
+      const cpu::Field share(plates_of(t), t.scalar_type(), 1 / plates_of(t).count());
+      add(physical_of(t), share.physical());
+    }
+    return PlatedScalar::constant(t);
+  }
+
+  void add_score(const Objective::Terms& terms) {
+    const at::Tensor& log_prob = terms.draw.log_prob;
+    const bool has_baseline = terms.baseline.defined();
+    const PlateSet& plates = plates_of(log_prob);
+    if (!cpu::Field::fits(log_prob) || plates != terms.draw.plates ||
+        !std::ranges::all_of(terms.downstream, &PlatedScalar::field) ||
+        (has_baseline && terms.baseline.field() == nullptr) ||
+        !FastPathScope::take(FastPath::kGradientOfMean)) {
+      for (size_t i = 0; i < terms.leaves.size(); ++i) {
+        add(plain_mean(score_of(log_prob, terms.leaves[i].mixed).mul(terms.downstream[i].tensor())));
+      }
+      if (has_baseline) add(plain_mean(baseline_term(terms)));
+      return;
+    }
+    PlatedScalar gradient(cpu::Field(plates, log_prob.scalar_type()));
+    for (size_t i = 0; i < terms.leaves.size(); ++i) {
+      const double scale = Credit{.mixed = terms.leaves[i].mixed}.scale();
+      gradient.add_mean(terms.downstream[i], plates, scale / plates.count());
+    }
+    if (has_baseline) gradient.add_mean(terms.baseline, plates, -1 / plates.count());
+    add(physical_of(log_prob), gradient.field()->physical(log_prob.scalar_type()));
+  }
+
+  void backward() const {
+    if (!tensors_.empty()) torch::autograd::backward(tensors_, gradients_);
+  }
+
+ private:
+  const at::Tensor& add(const at::Tensor& tensor, at::Tensor gradient = {}) {
+    if (tensor.requires_grad()) {
+      tensors_.push_back(tensor);
+      gradients_.push_back(std::move(gradient));
+    }
+    return tensor;
+  }
+
+  std::vector<at::Tensor> tensors_;
+  std::vector<at::Tensor> gradients_;
+};
+
+}  // namespace
+
+at::Tensor build_surrogate(const Objective& objective) {
+  std::vector<PlatedScalar> costs(objective.sums().sums().size());
+  for (const auto& [value, id] : objective.costs()) {
+    costs[id].add_mean(PlatedScalar(value), objective.sums().plates(id));
+  }
+  std::vector<at::Tensor> parts;
+  for (size_t id = 0; id < costs.size(); ++id) {
+    if (!costs[id].defined()) continue;
+    const at::Tensor& score = objective.scores()[id];
+    const at::Tensor cost = costs[id].tensor();
+    parts.push_back(plain_mean(score.defined() ? score.exp().mul(cost) : cost));
+  }
+  at::Tensor total = add_up(parts);
+  objective.check_total(total);
+  if (std::ranges::none_of(objective.draws(), &DrawRecord::wants_credits)) return total;
+
+  parts.clear();
+  objective.assign_credit([&](const Objective::Terms& terms) {
+    if (terms.baseline.defined()) parts.push_back(plain_mean(baseline_term(terms)));
+    for (const at::Tensor& correction : terms.corrections) parts.push_back(plain_mean(correction));
+  });
+  return parts.empty() ? total : total.add(add_up(parts).to(total.options()));
+}
+
+at::Tensor back_propagate(const Objective& objective) {
+  Roots roots;
+  PlatedScalar sum;
+  for (const Objective::Cost& cost : objective.costs()) sum.add_mean(roots.add_mean(cost.value), {});
+  for (size_t i = 0; i < objective.draws().size(); ++i) {
+    // As in the surrogate, a score adds 0 in its own dtype, or NaN if it is not finite.
+    const at::Tensor& log_prob = objective.draws()[i].log_prob;
+    if (!log_prob.defined() || objective.sums().leaves(i).empty()) continue;
+    sum.add_mean(PlatedScalar::constant(log_prob), {}, 0);
+  }
+  at::Tensor total = sum.defined() ? sum.physical() : at::zeros({});
+  objective.check_total(total);
+  objective.assign_credit([&](const Objective::Terms& terms) {
+    if (terms.draw.log_prob.defined()) roots.add_score(terms);
+    for (const at::Tensor& correction : terms.corrections) roots.add_mean(correction);
+  });
+  roots.backward();
+  return total;
+}
+
+}  // namespace aleator::internal

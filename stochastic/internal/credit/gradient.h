@@ -1,0 +1,16 @@
+// The two ways to differentiate Note [Objective].
+#pragma once
+
+#include "aleator/stochastic/internal/credit/objective.h"
+
+namespace aleator::internal {
+
+// The objective itself, as a plain scalar, whose derivatives of every order are right.
+at::Tensor build_surrogate(const Objective& objective);
+
+// Back-propagates the surrogate's first derivative without building it, and returns its value. To
+// first order, dice(draws) is 1 plus their scores, so each score just multiplies that draw's
+// downstream costs, less its baseline.
+at::Tensor back_propagate(const Objective& objective);
+
+}  // namespace aleator::internal

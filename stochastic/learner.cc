@@ -1,0 +1,65 @@
+#include "aleator/stochastic/learner.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/zeros.h>
+#include <torch/csrc/autograd/autograd.h>
+#include <ATen/ops/_fused_adam.h>
+#include <ATen/ops/scalar_tensor.h>
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+
+
+namespace aleator {
+namespace {
+
+// The state is these three, then the parameters, then Adam's two moments.
+enum LearnerField : uint8_t { kSteps, kCentre, kVariance, kFields };
+
+}  // namespace
+
+Learner::Learner(const EstimatorState& state, const Site& site, int64_t size,
+                 c10::function_ref<at::Tensor()> initial, double learning_rate)
+    : slot_(state.slot(site, kFields + 3 * internal::at_least(1, "Learner", "size", size))),
+      start_(slot_.get()),
+      learning_rate_(internal::not_negative("Learner", "learning_rate", learning_rate)) {
+  if (!start_.defined()) {
+    const at::Tensor first = initial();
+    TORCH_CHECK(first.defined() && Wrapper::of(first) == nullptr && first.sizes().equals(size),
+                "Learner: initial must give a plain vector of size ", size);
+    start_ = at::cat({at::zeros(kFields, at::kDouble), first.detach().to(at::kCPU, at::kDouble),
+                      at::zeros(2 * size, at::kDouble)});
+  }
+  parameters_ = start_.narrow(0, kFields, size).clone().requires_grad_();
+  centre_ = start_[kCentre].item<double>();
+  spread_ = std::sqrt(std::max(0.0, start_[kVariance].item<double>()));
+}
+
+void Learner::learn(const at::Tensor& loss, const at::Tensor& signal) const {
+  TORCH_CHECK(loss.defined() && signal.defined(), "Learner::learn: loss or signal is undefined");
+  if (std::exchange(*learned_, true) || !loss.requires_grad()) return;
+  const at::Tensor gradient =
+      torch::autograd::grad({internal::physical_of(loss).mean()}, {parameters_}, {}, /*retain_graph=*/true,
+                            /*create_graph=*/false, /*allow_unused=*/true)[0];
+  const at::NoGradGuard no_grad;
+  // Another graph may have taken a step since this one drew.
+  const at::Tensor stored = slot_.get();
+  const at::Tensor next = (stored.defined() ? stored : start_).clone();
+  auto fields = next.accessor<double, 1>();
+  const double steps = fields[kSteps] = std::max(0.0, fields[kSteps]) + 1;
+  const double share = std::max(0.05, 1 / steps);
+  const at::Tensor values = internal::physical_of(signal);
+  fields[kCentre] += share * (values.mean().item<double>() - fields[kCentre]);
+  fields[kVariance] +=
+      share * ((values - fields[kCentre]).square().mean().item<double>() - fields[kVariance]);
+
+  if (gradient.defined()) {
+    // The kernel of torch.optim.Adam, which works on the stored vector in place.
+    const std::vector<at::Tensor> parts = next.slice(0, kFields).chunk(3);
+    at::_fused_adam_(parts[0], gradient.contiguous(), parts[1], parts[2], {}, at::scalar_tensor(steps),
+                     learning_rate_, /*beta1=*/0.9, /*beta2=*/0.99, /*weight_decay=*/0,
+                     /*eps=*/1e-30, /*amsgrad=*/false, /*maximize=*/false);
+  }
+  slot_.set(next);
+}
+
+}  // namespace aleator

@@ -1,0 +1,51 @@
+// A call with tracked arguments, and what they have between them.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "aleator/dispatch/internal/operators.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+
+namespace aleator::internal {
+
+class PlatedCall : public Call {
+ public:
+  explicit PlatedCall(const Call& call);
+
+  const PlateSet& plates() const { return plates_; }
+  const Dependence& dependence() const { return dependence_; }
+
+  const at::Tensor& tensor(size_t argument) const { return arguments()[argument].toTensor(); }
+  // Null if the schema has no such argument.
+  const c10::IValue* named(std::string_view argument) const {
+    return argument_named(*this, argument);
+  }
+  const OperatorTraits& traits() const { return traits_; }
+  // Whether it is piecewise constant, with gradients on. See Note [Paths].
+  bool cuts_paths() const;
+  // Whether no other argument has a plate.
+  bool only_plated(size_t argument) const;
+
+  Values physical_arguments() const { return map_tensors(arguments(), physical_of); }
+  // Those of `some_sample`.
+  Values sample_arguments() const;
+
+  // Runs the operator without changing `arguments`: it writes to clones, which follow its results.
+  Values evaluate(Values arguments) const;
+
+  // Makes tracked tensors of physical results that have all the call's plates.
+  Values wrap_results(c10::ArrayRef<c10::IValue> physical) const;
+
+  // Throws an error that names the operator and the plates.
+  [[noreturn]] void refuse(std::string_view problem, std::string_view way_out) const;
+
+ private:
+  at::Tensor wrap_result(const at::Tensor& physical) const;
+
+  OperatorTraits traits_;
+  PlateSet plates_;
+  Dependence dependence_;
+};
+
+}  // namespace aleator::internal

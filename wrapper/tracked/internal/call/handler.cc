@@ -1,0 +1,75 @@
+// Where every boxed call on a tracked tensor arrives.
+#include <ATen/ExpandUtils.h>
+
+#include "aleator/wrapper/tracked/internal/call/control_flow.h"
+#include "aleator/wrapper/tracked/internal/call/indexing.h"
+#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/batching/tiers.h"
+#include "aleator/wrapper/tracked/internal/call/writes.h"
+
+namespace aleator::internal {
+namespace {
+
+// Ahead of other wrapper types, so that a result's plates and tags stay on the outside.
+constexpr int kPriority = 1000;
+
+Values run_physical(const PlatedCall& call) {
+  if (call.plates().empty()) return call.run(call.physical_arguments());
+  std::optional<Values> results = run_direct(call);
+  return results ? std::move(*results) : run_batched_or_loop(call);
+}
+
+// The second result of these is made from the lengths alone, and others read it with `item()`.
+void keep_lengths_plain(const PlatedCall& call, Values& results) {
+  const std::string_view name = aten_name(call);
+  if (name != "_pack_padded_sequence" && name != "_pad_packed_sequence") return;
+  if (Tracked::of(call.tensor(1)) != nullptr) return;
+  results[1] =
+      some_sample(spread(results[1].toTensor(), call.plates()), call.plates(), call.plates());
+}
+
+// Each result is a view of one argument, and takes only that one's plates and tags.
+Values broadcast_tensors(const Call& call) {
+  c10::DimVector sizes;
+  for_each_tensor(call.arguments(),
+                  [&](const at::Tensor& t) { sizes = at::infer_size_dimvector(sizes, t.sizes()); });
+  return map_tensors(call.arguments(), [&](const at::Tensor& t) {
+    return t.sizes() == at::IntArrayRef(sizes) ? t : t.expand(sizes);
+  });
+}
+
+class TrackedType final : public WrapperType {
+ public:
+  TrackedType() : WrapperType("tracked", kPriority) {}
+
+  std::optional<Values> handle(const Call& boxed) const override {
+    if (std::optional<Values> followed = with_ancestry_followed(boxed)) {
+      return handle(Call(boxed.op(), *followed));
+    }
+    if (boxed.name() == "aten::broadcast_tensors") return broadcast_tensors(boxed);
+    const std::optional<Values> copied = with_scalars_copied(boxed);
+    const PlatedCall call(copied ? Call(boxed.op(), *copied) : boxed);
+    if (std::optional<Values> answer = run_query(call)) return answer;
+    if (std::optional<Values> selected = run_as_select(call)) return selected;
+    const std::vector<at::Tensor> targets =
+        call.traits().writes ? targets_of(call) : std::vector<at::Tensor>();
+    Values results =
+        targets.empty() ? call.wrap_results(run_physical(call)) : run_write(call, targets);
+    report_shape_read(call);
+    keep_lengths_plain(call, results);
+    if (selects_view(call)) {
+      Tracked::of(results[0].toTensor())->stand_for(call.tensor(0), call.arguments()[1]);
+    }
+    return results;
+  }
+};
+
+}  // namespace
+
+const WrapperType& tracked_type() {
+  // Never destroyed: tensors in static storage may outlive it.
+  static const auto* const type = new TrackedType();
+  return *type;
+}
+
+}  // namespace aleator::internal

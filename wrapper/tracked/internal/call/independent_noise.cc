@@ -1,0 +1,49 @@
+#include "aleator/wrapper/tracked/internal/call/independent_noise.h"
+
+
+#include "aleator/wrapper/tracked/internal/batching/plated_call.h"
+
+namespace aleator::internal {
+
+at::Tensor IndependentNoise::with_plates(const at::Tensor& tensor, const Call& call) const {
+  PlateSet all = plates_of(tensor);
+  all.add(plates_, call.name());
+  if (all == plates_of(tensor)) return tensor;
+  return Tracked::make(spread(tensor, all).clone(at::MemoryFormat::Contiguous), all,
+                       dependence_of(tensor));
+}
+
+Values IndependentNoise::run_factory(const Call& call) const {
+  const std::optional<int> size = call.schema().argumentIndexWithName("size");
+  TORCH_CHECK(size && !call.schema().is_mutable(), call.name(),
+              ": cannot draw this for each index ", "of the plates ", plates_,
+              "; draw with rand or randn instead");
+  Values arguments = call.arguments().vec();
+  arguments[*size] = at::IntArrayRef(plates_.sizes(arguments[*size].toDimVector()));
+  return {Tracked::make(call.run(std::move(arguments))[0].toTensor(), plates_, {})};
+}
+
+Values IndependentNoise::handle(const Call& call) {
+  const OperatorTraits traits = traits_of(call.op());
+  // An empty tensor is about to be filled, and then it is too late to give it plates. One with
+  // strides of its own choosing could not keep them.
+  if (traits.uninitialized && !argument_named(call, "stride") &&
+      !argument_named(call, "physical_layout")) {
+    return {with_plates(call.run()[0].toTensor(), call)};
+  }
+  if (!traits.random) return call.run();
+
+  const std::vector<at::Tensor> inputs = tensors_in(call.arguments());
+  if (inputs.empty()) return run_factory(call);
+  const at::Tensor first = with_plates(inputs[0], call);
+  if (!call.schema().is_mutable()) {
+    return call.run(map_tensors(call.arguments(), [&](const at::Tensor& tensor) {
+      return tensor.is_same(inputs[0]) ? first : tensor;
+    }));
+  }
+  // Grows the target, or throws if it cannot.
+  if (!first.is_same(inputs[0])) inputs[0].copy_(first);
+  return call.run();
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,98 @@
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include <numeric>
+
+
+namespace aleator::internal {
+namespace {
+
+bool samples_lie_apart(const at::Tensor& physical, int64_t plates) {
+  const int64_t extent = extent_of(physical.sizes().slice(plates), physical.strides().slice(plates));
+  for (int64_t dim = 0; dim < plates; ++dim) {
+    if (physical.size(dim) > 1 && physical.stride(dim) < extent) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+at::Tensor aligned(const at::Tensor& tensor, const PlateSet& plates, int64_t rank) {
+  const at::Tensor& physical = physical_of(tensor);
+  const PlateSet& own = plates_of(tensor);
+  if (own.empty()) return physical;
+  // Broadcasting supplies the plates before the first of its own.
+  c10::DimVector sizes;
+  for (int64_t i = plates.position(own[0]); i < plates.size(); ++i) {
+    sizes.push_back(own.contains(plates[i]) ? plates[i].size() : 1);
+  }
+  sizes.append(rank - tensor.dim(), 1);
+  sizes.append(tensor.sizes().begin(), tensor.sizes().end());
+  return static_cast<int64_t>(sizes.size()) == physical.dim() ? physical : physical.view(sizes);
+}
+
+at::Tensor spread(const at::Tensor& tensor, const PlateSet& plates) {
+  if (plates_of(tensor).size() == plates.size()) return physical_of(tensor);
+  return aligned(tensor, plates, tensor.dim()).expand(plates.sizes(tensor.sizes()));
+}
+
+at::Tensor fold(const at::Tensor& tensor, const PlateSet& plates, int64_t dim) {
+  const at::Tensor samples = spread(tensor, plates).flatten(0, plates.size() - 1);
+  return (dim == 0 ? samples : samples.movedim(0, dim)).flatten(dim, dim + 1);
+}
+
+at::Tensor unfold(const at::Tensor& folded, const PlateSet& plates, int64_t dim) {
+  const int64_t count = static_cast<int64_t>(plates.count());
+  const at::Tensor split = folded.unflatten(dim, {count, folded.size(dim) / count});
+  return (dim == 0 ? split : split.movedim(dim, 0)).unflatten(0, plates.sizes());
+}
+
+c10::DimVector order_of(c10::ArrayRef<Plate> wanted, const PlateSet& set, int64_t dims) {
+  c10::DimVector order(dims);
+  std::iota(order.begin(), order.end(), 0);
+  for (size_t i = 0; i < wanted.size(); ++i) order[i] = set.position(wanted[i]);
+  return order;
+}
+
+at::Tensor hide_dims(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::string_view operation) {
+  for (size_t i = 0; i < plates.size(); ++i) {
+    const auto dim = static_cast<int64_t>(i);
+    TORCH_CHECK(dim < t.dim() && t.size(dim) == plates[i].size(), operation, ": the plate ",
+                plates[i], " does not fit a tensor whose dimensions to hide start with ", t.sizes(),
+                "; make the plate with that dimension's size");
+  }
+  const PlateSet& own = plates_of(t);
+  PlateSet all = own.with_new(plates, operation);
+  std::vector<Plate> present(own.begin(), own.end());
+  present.insert(present.end(), plates.begin(), plates.end());
+  const at::Tensor& physical = physical_of(t);
+  at::Tensor sorted = unpermute(physical, order_of(present, all, physical.dim()));
+  at::Tensor hidden = alias_result(std::move(sorted), all, dependence_of(t), t);
+  if (Tracked::of(t) != nullptr) {
+    for (const Plate& plate : plates) Tracked::of(hidden)->note_hidden(plate);
+  }
+  return hidden;
+}
+
+at::Tensor some_sample(at::Tensor physical, const PlateSet& own, const PlateSet& plates) {
+  for (const Plate& plate : own) {
+    physical = physical.select(0, (plates.position(plate) + 1) % plate.size());
+  }
+  return physical;
+}
+
+at::Tensor fresh_result(at::Tensor physical, const PlateSet& plates, Dependence dependence) {
+  if (!plates.empty() && physical.layout() == at::kStrided && !physical.is_contiguous() &&
+      !samples_lie_apart(physical, plates.size())) {
+    const c10::DimVector order = memory_order(physical.strides(), plates.size());
+    physical = unpermute(physical.permute(order).contiguous(), order);
+  }
+  return Wrapper::make<Tracked>(std::move(physical), plates, std::move(dependence));
+}
+
+at::Tensor alias_result(at::Tensor physical, const PlateSet& plates, Dependence dependence,
+                        const at::Tensor& base) {
+  at::Tensor result = Tracked::make(std::move(physical), plates, std::move(dependence));
+  Tracked::of(result)->share_memory_with(base);
+  return result;
+}
+
+}  // namespace aleator::internal

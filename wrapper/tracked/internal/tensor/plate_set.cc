@@ -1,0 +1,57 @@
+#include "aleator/wrapper/tracked/internal/tensor/plate_set.h"
+
+#include <ostream>
+
+namespace aleator::internal {
+
+void PlateSet::add(const Plate& plate, std::string_view operation) {
+  if (contains(plate)) return;
+  for (const Plate& other : plates_) {
+    if (other.name() != plate.name()) continue;
+    TORCH_CHECK(state_of(other).ancestry != state_of(plate).ancestry, operation, ": values from two steps ",
+                "of the beam search '", plate.name(), "' meet where the older cannot follow its ",
+                "beams; write `total = total + x` rather than in place, or move it first with ",
+                "expand(value, the newer plate); and carry no other scored draw across a step");
+    TORCH_CHECK(other.size() == plate.size(), operation, ": two plates are named '", plate.name(),
+                "', of sizes ", other.size(), " and ", plate.size(),
+                "; give them different names, or use one Plate for both values");
+    TORCH_CHECK(
+        !state_of(other).anonymous && !state_of(plate).anonymous, operation,
+        ": two plates are named '", plate.name(), "', which would pair every index of one ",
+        "with every index of the other; to pair like with like, make one Plate and pass it ",
+        "to each call of independent(); otherwise give them different names");
+  }
+  plates_.insert(std::ranges::upper_bound(plates_, plate.id(), std::less(), &Plate::id), plate);
+}
+
+PlateSet PlateSet::with_new(c10::ArrayRef<Plate> plates, std::string_view operation) const {
+  PlateSet all = *this;
+  for (const Plate& plate : plates) {
+    TORCH_CHECK(!all.contains(plate), operation, ": the plate ", plate,
+                " would be there twice; use another plate for the second dimension");
+    all.add(plate, operation);
+  }
+  return all;
+}
+
+PlateSet PlateSet::without(const Plate& plate) const {
+  PlateSet rest;
+  for (const Plate& other : plates_) {
+    if (other != plate) rest.plates_.push_back(other);
+  }
+  return rest;
+}
+
+c10::DimVector PlateSet::sizes(at::IntArrayRef sample_sizes) const {
+  c10::DimVector sizes;
+  for (const Plate& plate : plates_) sizes.push_back(plate.size());
+  sizes.append(sample_sizes.begin(), sample_sizes.end());
+  return sizes;
+}
+
+std::ostream& operator<<(std::ostream& out, const PlateSet& plates) {
+  for (int64_t i = 0; i < plates.size(); ++i) out << (i > 0 ? ", " : "") << plates[i];
+  return out;
+}
+
+}  // namespace aleator::internal

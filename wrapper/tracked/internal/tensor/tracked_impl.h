@@ -1,0 +1,107 @@
+// The state behind a tracked tensor.
+//
+// Note [Logical and physical]
+// The wrapper is the *logical* tensor: it reports the sizes and strides of one sample. Its inner
+// tensor is the *physical* one, with a leading dimension for each plate, oldest first.
+// Plates (a, b) over logical [3]: physical [A, B, 3].
+#pragma once
+
+#include <memory>
+
+#include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/wrapper.h"
+#include "aleator/wrapper/tracked/internal/tensor/dependence.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_set.h"
+
+namespace aleator::internal {
+
+// The handler defines these two. The second installs the hook, so it waits for the first tensor.
+const WrapperType& tracked_type();
+void register_tracked_kernels();
+
+class Tracked final : public Wrapper {
+ public:
+  Tracked(at::Tensor&& physical, const PlateSet& plates, Dependence&& dependence);
+
+  static at::Tensor make(at::Tensor physical, const PlateSet& plates, Dependence dependence) {
+    return Wrapper::make<Tracked>(std::move(physical), plates, std::move(dependence));
+  }
+  // Null unless the outermost wrapper of `tensor` is a tracked one.
+  static Tracked* of(const at::TensorBase& tensor) {
+    Wrapper* wrapper = Wrapper::of(tensor);
+    return wrapper != nullptr && &wrapper->type() == &tracked_type()
+               ? static_cast<Tracked*>(wrapper)
+               : nullptr;
+  }
+
+  const PlateSet& plates() const { return plates_; }
+  const Dependence& dependence() const {
+    if (C10_UNLIKELY(missed_writes_.load(std::memory_order_acquire))) catch_up();
+    return dependence_;
+  }
+
+  const at::Tensor* all_values() const override { return &inner(); }
+  at::Tensor rewrap(at::Tensor other) const override;
+  c10::intrusive_ptr<Description> describe() const override;
+  // Makes this tensor stand for another physical one.
+  void become(at::Tensor physical, PlateSet plates);
+
+  // The rest are Note [Aliases].
+
+  // Records that this new tensor shares memory with `other`, which may be plain.
+  void share_memory_with(const at::Tensor& other);
+  // Records that this new tensor is a copy of `base[indices]`, where one sample would be a view.
+  void stand_for(const at::Tensor& base, const c10::IValue& indices);
+  // Records that this new alias of a tracked tensor hides one of its dimensions as `plate`.
+  void note_hidden(const Plate& plate);
+  bool has_aliases() const;
+  bool is_alone() const override;
+  // Throws if a write could not reach all the memory that this tensor stands for.
+  void check_writable(std::string_view operation) const;
+  // Moves this tensor and its aliases to a copy, if they share memory with a plain tensor.
+  void leave_plain_base(std::string_view operation);
+  // After an operator wrote a value with this dependence to the inner tensor.
+  void record_write(const Dependence& written);
+  // After a piecewise constant operator overwrote all of the tensor. See Note [Paths].
+  void cut_paths() { dependence_.paths().cut_all(); }
+  // For a tensor without aliases whose inner tensor was replaced by one with memory of its own.
+  void forget_plain_base();
+
+  void release_resources() override;
+
+ private:
+  struct Aliases;
+
+  void mirror_autograd() override;
+  void adopt_custom_function() override;
+  void mark_if_index();
+  void settle_paths();
+
+  void join(const Tracked& member);
+  void tell_aliases(const Dependence& written);
+  void catch_up() const;
+  void follow_origin();
+  std::shared_ptr<Aliases> aliases() const;
+  // This tensor and its living aliases.
+  std::vector<c10::intrusive_ptr<Tracked>> with_aliases();
+
+  PlateSet plates_;
+  mutable Dependence dependence_;
+  mutable std::atomic<bool> missed_writes_ = false;
+  // Made when the first alias is.
+  mutable std::shared_ptr<Aliases> aliases_;
+};
+
+// These take plain tensors too, as having no plate and no dependence.
+const PlateSet& plates_of(const at::Tensor& tensor);
+const Dependence& dependence_of(const at::Tensor& tensor);
+// Like the two above, a reference that lives only as long as `tensor`.
+inline const at::Tensor& physical_of(const at::Tensor& tensor) {
+  const Tracked* tracked = Tracked::of(tensor);
+  return tracked != nullptr ? tracked->inner() : tensor;
+}
+
+// Throws, naming `operation`, unless the three functions above tell the truth about `tensor`.
+void check_readable(const at::Tensor& tensor, std::string_view operation);
+
+}  // namespace aleator::internal
