@@ -2,12 +2,26 @@ load("//tools:library.bzl", "aleator_headers", "aleator_library")
 
 aleator_library(
     name = "dispatch",
-    elsewhere = ["internal/fast_paths.h", "internal/see_through.h"],
-    exposed = ["internal/hook.h", "internal/key.h"],
+    elsewhere = [
+        "internal/fast_paths.h",
+        "internal/see_through.h",
+    ],
+    exposed = [
+        "internal/hook.h",
+        "internal/key.h",
+    ],
     internal_deps = [":fast_paths"],
-    internal_visibility = ["//dispatch:__subpackages__", "//python:__pkg__", "//stochastic:__pkg__", "//wrapper:__subpackages__"],
+    internal_visibility = [
+        "//dispatch:__subpackages__",
+        "//python:__pkg__",
+        "//stochastic:__pkg__",
+        "//wrapper:__subpackages__",
+    ],
     visibility = ["//visibility:public"],
-    deps = [":see_through", "@sdk//:libtorch"],
+    deps = [
+        ":see_through",
+        "@sdk//:libtorch",
+    ],
 )
 
 # These two need no hook, so the distributions can use them.

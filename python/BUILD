@@ -10,7 +10,11 @@ cc_binary(
     srcs = bundled(
         name = "module",
         srcs = glob(["**/*.cc"]),
-        apart = ["distributions", "stochastic", "trace"],
+        apart = [
+            "distributions",
+            "stochastic",
+            "trace",
+        ],
     ) + glob(["**/*.h"]),
     copts = [
         # pybind11 requires this; and the bindings do too little to repay more optimisation.

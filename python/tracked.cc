@@ -2,9 +2,9 @@
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/wrapper/tracked/deterministic.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/loop_log.h"
 #include "aleator/wrapper/tracked/reduce.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "python/tensor_class.h"
 
 namespace aleator::python {

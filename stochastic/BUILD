@@ -5,9 +5,22 @@ aleator_library(
     apart = ["estimators"],
     elsewhere = ["internal/cpu/range_check.h"],
     exposed = ["estimators/internal/relaxation.h"],
-    internal_deps = ["//dispatch/files:internal", "//dispatch/trace:internal", "//stochastic/distributions:internal", "//wrapper/tracked:internal"],
+    internal_deps = [
+        "//dispatch/files:internal",
+        "//dispatch/trace:internal",
+        "//stochastic/distributions:internal",
+        "//wrapper/tracked:internal",
+    ],
     visibility = ["//:__pkg__"],
-    deps = ["//dispatch/files", "//dispatch/trace", "//stochastic/distributions", "//wrapper/tracked", "@sdk//:absl_containers", "@sdk//:absl_strings", "@sdk//:libtorch"],
+    deps = [
+        "//dispatch/files",
+        "//dispatch/trace",
+        "//stochastic/distributions",
+        "//wrapper/tracked",
+        "@sdk//:absl_containers",
+        "@sdk//:absl_strings",
+        "@sdk//:libtorch",
+    ],
 )
 
 aleator_headers(

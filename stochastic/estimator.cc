@@ -8,8 +8,8 @@
 #include <cmath>
 #include <typeindex>
 
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/stochastic/internal/credit/plated_scalar.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator {
 

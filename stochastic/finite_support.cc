@@ -51,7 +51,8 @@ double FiniteSupport::size() const { return std::pow(static_cast<double>(classes
 const at::Tensor& FiniteSupport::log_p() const {
   if (log_p_.defined()) return log_p_;
   if (code_ == Code::kBit) {
-    const internal::BinaryProbability chance = static_cast<const Bernoulli*>(family_)->chance().widened();
+    const internal::BinaryProbability chance =
+        static_cast<const Bernoulli*>(family_)->chance().widened();
     return log_p_ = at::stack({chance.log_q(), chance.log_p()}, -1).reshape({variables_, 2});
   }
   const NoValidation own_support;
@@ -64,7 +65,8 @@ const at::Tensor& FiniteSupport::log_p() const {
 
 at::Tensor FiniteSupport::p() const {
   if (code_ == Code::kBit) {
-    const internal::BinaryProbability chance = static_cast<const Bernoulli*>(family_)->chance().widened();
+    const internal::BinaryProbability chance =
+        static_cast<const Bernoulli*>(family_)->chance().widened();
     return at::stack({chance.q(), chance.p()}, -1).reshape({variables_, 2});
   }
   const NoValidation own_support;
@@ -73,7 +75,9 @@ at::Tensor FiniteSupport::p() const {
              : categorical_in(*family_)->chances().wide_p().reshape({variables_, classes_});
 }
 
-at::Tensor FiniteSupport::scores() const { return log_p().detach().clamp_min(internal::kImpossible); }
+at::Tensor FiniteSupport::scores() const {
+  return log_p().detach().clamp_min(internal::kImpossible);
+}
 
 at::Tensor FiniteSupport::perturbed(const std::optional<Plate>& samples) const {
   const at::Tensor uniform = site_->uniform({variables_, classes_}, samples);
@@ -131,8 +135,11 @@ at::Tensor FiniteSupport::sample(int64_t samples) const {
 }
 
 at::Tensor FiniteSupport::relaxed(const at::Tensor& points) const {
-  TORCH_CHECK((code_ == Code::kBit || code_ == Code::kOneHot) && points.defined() && points.dim() >= 2,
- "FiniteSupport::relaxed: needs a Bernoulli or OneHotCategorical, and points of the shape [..., ", variables_, ", ", classes_, "]");
+  TORCH_CHECK(
+      (code_ == Code::kBit || code_ == Code::kOneHot) && points.defined() && points.dim() >= 2,
+      "FiniteSupport::relaxed: needs a Bernoulli or OneHotCategorical, and points of the shape "
+      "[..., ",
+      variables_, ", ", classes_, "]");
   return shaped(code_ == Code::kBit ? points.select(-1, 1) : points,
                 points.sizes().slice(0, points.dim() - 2));
 }

@@ -3,27 +3,26 @@
 #include <ATen/core/grad_mode.h>
 #include <absl/container/flat_hash_map.h>
 
-
 #include "aleator/dispatch/internal/function_scope.h"
-#include "aleator/stochastic/internal/credit/conditions.h"
-#include "aleator/stochastic/internal/diagram.h"
+#include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/estimators/pathwise.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
+#include "aleator/stochastic/internal/credit/conditions.h"
 #include "aleator/stochastic/internal/credit/gradient.h"
-#include "aleator/wrapper/tracked/reduce.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/stochastic/internal/diagram.h"
 #include "aleator/stochastic/internal/graph_context.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
-#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/wrapper/tracked/reduce.h"
 
 namespace aleator {
 namespace {
 
 using internal::Dependence;
 using internal::dependence_of;
-using internal::plates_of;
 using internal::FunctionScope;
+using internal::plates_of;
 using internal::Tracked;
 
 constexpr internal::CallStyle kDrawStyle{CallKind::kDraw, "draw",
@@ -130,9 +129,9 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
   const std::vector<at::Tensor> parameters = distribution.parameters();
   const auto arguments = [&] {
     return FunctionScope::Arguments{{"name", name},
-                           {"distribution", distribution.name()},
-                           {"parameters", parameters},
-                           {"estimator", estimator.name()}};
+                                    {"distribution", distribution.name()},
+                                    {"parameters", parameters},
+                                    {"estimator", estimator.name()}};
   };
   FunctionScope scope("aleator::sample", arguments, &kDrawStyle);
   const Site site({.graph = &graph, .name = name, .occurrence = graph.occurrences[name]},
@@ -177,7 +176,7 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
   ++graph.occurrences[name];
   // A copy, because the caller may write to it, and `log_prob` has saved the original.
   return scope.returns(internal::fresh_result(internal::cpu::clone(internal::physical_of(value)),
-                                             plates_of(value), std::move(dependence)));
+                                              plates_of(value), std::move(dependence)));
 }
 
 void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
@@ -210,15 +209,16 @@ void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
 at::Tensor Graph::surrogate() {
   const State& graph = state();
   FunctionScope scope = graph.announce_costs("aleator::surrogate");
-  return scope.returns(
-      graph.conditions.limit_derivatives(internal::build_surrogate(graph.objective()), graph.draws));
+  return scope.returns(graph.conditions.limit_derivatives(
+      internal::build_surrogate(graph.objective()), graph.draws));
 }
 
 at::Tensor Graph::backward() {
   TORCH_CHECK(at::GradMode::is_enabled(),
               "backward: gradients are switched off; for the value alone, use surrogate()");
   FunctionScope scope = state().announce_costs("aleator::backward");
-  if (!internal::has_tangents()) return scope.returns(internal::back_propagate(state().objective()));
+  if (!internal::has_tangents())
+    return scope.returns(internal::back_propagate(state().objective()));
   // The tangent of a gradient is a second derivative.
   const at::Tensor total = surrogate();
   if (total.requires_grad()) total.backward();

@@ -1,13 +1,13 @@
 #include "aleator/stochastic/learner.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/_fused_adam.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/zeros.h>
 #include <torch/csrc/autograd/autograd.h>
-#include <ATen/ops/_fused_adam.h>
-#include <ATen/ops/scalar_tensor.h>
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator {
 namespace {
@@ -37,9 +37,9 @@ Learner::Learner(const EstimatorState& state, const Site& site, int64_t size,
 void Learner::learn(const at::Tensor& loss, const at::Tensor& signal) const {
   TORCH_CHECK(loss.defined() && signal.defined(), "Learner::learn: loss or signal is undefined");
   if (std::exchange(*learned_, true) || !loss.requires_grad()) return;
-  const at::Tensor gradient =
-      torch::autograd::grad({internal::physical_of(loss).mean()}, {parameters_}, {}, /*retain_graph=*/true,
-                            /*create_graph=*/false, /*allow_unused=*/true)[0];
+  const at::Tensor gradient = torch::autograd::grad(
+      {internal::physical_of(loss).mean()}, {parameters_}, {}, /*retain_graph=*/true,
+      /*create_graph=*/false, /*allow_unused=*/true)[0];
   const at::NoGradGuard no_grad;
   // Another graph may have taken a step since this one drew.
   const at::Tensor stored = slot_.get();
@@ -55,8 +55,9 @@ void Learner::learn(const at::Tensor& loss, const at::Tensor& signal) const {
   if (gradient.defined()) {
     // The kernel of torch.optim.Adam, which works on the stored vector in place.
     const std::vector<at::Tensor> parts = next.slice(0, kFields).chunk(3);
-    at::_fused_adam_(parts[0], gradient.contiguous(), parts[1], parts[2], {}, at::scalar_tensor(steps),
-                     learning_rate_, /*beta1=*/0.9, /*beta2=*/0.99, /*weight_decay=*/0,
+    at::_fused_adam_(parts[0], gradient.contiguous(), parts[1], parts[2], {},
+                     at::scalar_tensor(steps), learning_rate_, /*beta1=*/0.9, /*beta2=*/0.99,
+                     /*weight_decay=*/0,
                      /*eps=*/1e-30, /*amsgrad=*/false, /*maximize=*/false);
   }
   slot_.set(next);

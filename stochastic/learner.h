@@ -24,7 +24,8 @@ class Learner {
   double centre() const { return centre_; }
   double spread() const { return spread_; }
 
-  // Takes a step down the mean of `loss`, and notes `signal`, which is usually the cost. Only the first call does anything.
+  // Takes a step down the mean of `loss`, and notes `signal`, which is usually the cost. Only the
+  // first call does anything.
   void learn(const at::Tensor& loss, const at::Tensor& signal) const;
 
  private:

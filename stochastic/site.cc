@@ -6,11 +6,11 @@
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/internal/cpu/draws.h"
+#include "aleator/stochastic/internal/graph_context.h"
 #include "aleator/wrapper/tracked/internal/call/independent_noise.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
-#include "aleator/stochastic/internal/graph_context.h"
 
 namespace aleator {
 namespace {
@@ -95,8 +95,9 @@ at::Tensor Site::draw(const std::optional<Plate>& samples,
     value = sampler(shape);
   }
   for (const Plate& plate : internal::plates_of(value)) {
-    TORCH_CHECK(state_->parameter_plates.contains(plate), "sample '", name(), "': the draw has the plate ",
-                plate, ", which no parameter of ", distribution().name(), " has, so its noise may ",
+    TORCH_CHECK(state_->parameter_plates.contains(plate), "sample '", name(),
+                "': the draw has the plate ", plate, ", which no parameter of ",
+                distribution().name(), " has, so its noise may ",
                 "be shared along it; keep every tensor that it uses among its parameters");
   }
   return wrap(value, added);
@@ -116,8 +117,9 @@ std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(const std::optional
                                                              bool pathwise) const {
   internal::PlateSet all = state_->plates;
   if (samples) all.add(*samples, "sample");
-  if (auto fast =
-          pathwise ? std::nullopt : internal::cpu::sample_with_log_prob(distribution(), all, generator())) {
+  if (auto fast = pathwise
+                      ? std::nullopt
+                      : internal::cpu::sample_with_log_prob(distribution(), all, generator())) {
     return {internal::Tracked::make(std::move(fast->first), all, {}),
             internal::Tracked::make(std::move(fast->second), all, {})};
   }

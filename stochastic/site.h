@@ -5,11 +5,11 @@
 
 #include <any>
 #include <map>
+#include <memory>
+#include <typeindex>
 
 #include "aleator/stochastic/distributions/distribution.h"
 #include "aleator/wrapper/tracked/plate.h"
-#include <memory>
-#include <typeindex>
 
 namespace aleator {
 

@@ -15,7 +15,14 @@
 namespace aleator::internal {
 
 enum class FastPath : uint8_t {
-  kOperator, kRangeCheck, kCopy, kBernoulli, kCategorical, kArithmetic, kGradientOfMean, kCount
+  kOperator,
+  kRangeCheck,
+  kCopy,
+  kBernoulli,
+  kCategorical,
+  kArithmetic,
+  kGradientOfMean,
+  kCount
 };
 
 // Overrides the environment on this thread, and counts the fast paths that ran.

@@ -57,14 +57,14 @@ std::string_view without_aten(std::string_view name) {
 OperatorTraits look_up_traits(const c10::OperatorHandle& op) {
   const c10::FunctionSchema& schema = op.schema();
   const auto is_tensor = [](const c10::Argument& result) { return is_tensor_type(*result.type()); };
-  OperatorTraits traits{
-      .random = op.hasTag(at::Tag::nondeterministic_seeded) ||
-                schema.argumentIndexWithName("generator").has_value(),
-      .pointwise = op.hasTag(at::Tag::pointwise),
-      .writes = schema.is_mutable() || std::ranges::any_of(schema.arguments(), is_running_statistic),
-      .changes_view = op.hasTag(at::Tag::inplace_view),
-      .returns_only_tensors = std::ranges::all_of(schema.returns(), is_tensor),
-      .shape_follows_data = op.hasTag(at::Tag::dynamic_output_shape)};
+  OperatorTraits traits{.random = op.hasTag(at::Tag::nondeterministic_seeded) ||
+                                  schema.argumentIndexWithName("generator").has_value(),
+                        .pointwise = op.hasTag(at::Tag::pointwise),
+                        .writes = schema.is_mutable() ||
+                                  std::ranges::any_of(schema.arguments(), is_running_statistic),
+                        .changes_view = op.hasTag(at::Tag::inplace_view),
+                        .returns_only_tensors = std::ranges::all_of(schema.returns(), is_tensor),
+                        .shape_follows_data = op.hasTag(at::Tag::dynamic_output_shape)};
   std::string_view name = without_aten(schema.name());
   if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
   const std::string word = c10::str(" ", name, " ");

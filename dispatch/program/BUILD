@@ -3,7 +3,18 @@ load("//tools:library.bzl", "aleator_library")
 aleator_library(
     name = "program",
     apart = ["internal/float64"],
-    internal_deps = ["//dispatch:internal", "//dispatch/files:internal", "//dispatch/trace:internal"],
+    internal_deps = [
+        "//dispatch:internal",
+        "//dispatch/files:internal",
+        "//dispatch/trace:internal",
+    ],
     visibility = ["//visibility:public"],
-    deps = ["//dispatch", "//dispatch/files", "//dispatch/trace", "@sdk//:absl_containers", "@sdk//:absl_strings", "@sdk//:libtorch"],
+    deps = [
+        "//dispatch",
+        "//dispatch/files",
+        "//dispatch/trace",
+        "@sdk//:absl_containers",
+        "@sdk//:absl_strings",
+        "@sdk//:libtorch",
+    ],
 )

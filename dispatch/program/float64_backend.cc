@@ -2,10 +2,10 @@
 
 #include <ATen/core/grad_mode.h>
 
-#include "aleator/dispatch/internal/operators.h"
-#include "aleator/dispatch/internal/memory.h"
-#include "aleator/dispatch/program/internal/float64/operators.h"
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/internal/operators.h"
+#include "aleator/dispatch/program/internal/float64/operators.h"
 
 namespace aleator {
 
@@ -22,7 +22,7 @@ Values Float64Backend::run(const Call& call) const {
   });
   internal::FunctionScope scope("aleator::Float64Backend", [&] {
     return internal::FunctionScope::Arguments{{"operator", call.name()},
-                                     {"tensors", internal::tensors_in(call.arguments())}};
+                                              {"tensors", internal::tensors_in(call.arguments())}};
   });
   const internal::ModesVisible no_modes(nullptr);
   for (const auto serve : {float64::elementwise, float64::contraction, float64::view}) {

@@ -82,7 +82,8 @@ class TracedCall {
   // The named scopes around it, outermost first. In a backward pass, the last is autograd's node.
   std::vector<std::string> scopes() const;
 
-  // For views: to tell one entry into a scope from the next; and null for a call that is not marked.
+  // For views: to tell one entry into a scope from the next; and null for a call that is not
+  // marked.
   const internal::ScopeNode* scope_node() const { return scope_.get(); }
   const internal::CallStyle* style() const;
 

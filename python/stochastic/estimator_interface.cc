@@ -37,9 +37,16 @@ class PythonEstimator final : public Estimator {
 Draw make_draw(const at::Tensor& value, const std::optional<at::Tensor>& log_prob,
                OfCredits correction, OfCredits baseline, bool differentiates_credits,
                bool first_order_only, bool exact, bool probes) {
-  TORCH_CHECK(!baseline || log_prob, "Draw: a baseline needs a log_prob; give one, or use a correction");
-  return {value, log_prob.value_or(at::Tensor()), from_python(std::move(correction)),
-          from_python(std::move(baseline)), differentiates_credits, first_order_only, exact, probes};
+  TORCH_CHECK(!baseline || log_prob,
+              "Draw: a baseline needs a log_prob; give one, or use a correction");
+  return {value,
+          log_prob.value_or(at::Tensor()),
+          from_python(std::move(correction)),
+          from_python(std::move(baseline)),
+          differentiates_credits,
+          first_order_only,
+          exact,
+          probes};
 }
 
 }  // namespace
@@ -53,8 +60,8 @@ void bind_estimator_interface(py::module_& module) {
       .def_readonly("mixed", &Credit::mixed, "The draw's plates that were reduced on the way.");
   py::class_<Draw>(module, "Draw", "What an estimator makes of a site.")
       .def(py::init(&make_draw), "value"_a, "log_prob"_a = py::none(), "correction"_a = py::none(),
-           py::kw_only(), "baseline"_a = py::none(), "differentiates_credits"_a = false, "first_order_only"_a = false,
-           "exact"_a = false, "probes"_a = false);
+           py::kw_only(), "baseline"_a = py::none(), "differentiates_credits"_a = false,
+           "first_order_only"_a = false, "exact"_a = false, "probes"_a = false);
 
   using Slot = EstimatorState::Slot;
   py::class_<EstimatorState> state(module, "EstimatorState",

@@ -36,18 +36,26 @@ void bind_site(py::module_& module) {
       .def_property_readonly("name", [](Handle site) { return site->name(); })
       .def_property_readonly("distribution",
                              [](Handle site) { return object_of(site->distribution()); })
-      .def_property_readonly("occurrence", [](Handle site) { return site->occurrence(); },
-                             "How many earlier draws of this graph have the same name.")
-      .def_property_readonly("differentiated", [](Handle site) { return site->differentiated(); },
-                             "Whether a derivative by its parameters may be asked for.")
+      .def_property_readonly(
+          "occurrence", [](Handle site) { return site->occurrence(); },
+          "How many earlier draws of this graph have the same name.")
+      .def_property_readonly(
+          "differentiated", [](Handle site) { return site->differentiated(); },
+          "Whether a derivative by its parameters may be asked for.")
       .def_property_readonly("generator", [](Handle site) { return site->generator(); })
-      .def_property_readonly("shared", [](Handle site) { return site->shared<SharedDict>().dict; },
-                             "A dict that all draws of this graph share.")
-      .def("check_size", [](Handle site, double count) { site->check_size(count); }, "samples"_a,
-           "Raises if this many samples would pass the graph's max_elements.")
-      .def("sample_with_log_prob",
-           [](Handle site, Samples plate, bool pathwise) { return site->sample_with_log_prob(plate, pathwise); },
-           samples, "pathwise"_a = false, "As sample or rsample, with the log-probability of the whole draw.")
+      .def_property_readonly(
+          "shared", [](Handle site) { return site->shared<SharedDict>().dict; },
+          "A dict that all draws of this graph share.")
+      .def(
+          "check_size", [](Handle site, double count) { site->check_size(count); }, "samples"_a,
+          "Raises if this many samples would pass the graph's max_elements.")
+      .def(
+          "sample_with_log_prob",
+          [](Handle site, Samples plate, bool pathwise) {
+            return site->sample_with_log_prob(plate, pathwise);
+          },
+          samples, "pathwise"_a = false,
+          "As sample or rsample, with the log-probability of the whole draw.")
       .def_property_readonly("plates", [](Handle site) { return site->plates(); })
       .def_property_readonly("particles", [](Handle site) { return site->particles(); })
       .def(

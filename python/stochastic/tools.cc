@@ -42,7 +42,8 @@ void bind_finite_support(py::module_& module) {
       "vector with a class for each variable. Like the site, it is valid only during draw().")
       .def(py::init<const SiteHandle&, const std::string&, const std::string&>(), "site"_a,
            "estimator"_a = "the estimator", "need"_a = "finite", py::keep_alive<1, 2>())
-      .def_static("fits", [](const SiteHandle& site) { return Support::fits(*site); }, "site"_a)
+      .def_static(
+          "fits", [](const SiteHandle& site) { return Support::fits(*site); }, "site"_a)
       .def_property_readonly("variables", while_valid(&Support::variables))
       .def_property_readonly("classes", while_valid(&Support::classes))
       .def_property_readonly("size", while_valid(&Support::size), "The number of joint outcomes.")
@@ -89,16 +90,18 @@ py::object prepare_baseline(const Baseline& baseline, const SiteHandle& site,
 
 void bind_estimator_tools(py::module_& module) {
   bind_finite_support(module);
-  py::class_<Baseline>(module, "Baseline",
-                       "The base of the baselines.\n\nFor one of your own, `prepare(site, samples)` "
-                       "returns a function from a list of Credit to a guess at each sample's cost, "
-                       "which must not depend on that sample; or None.")
+  py::class_<Baseline>(
+      module, "Baseline",
+      "The base of the baselines.\n\nFor one of your own, `prepare(site, samples)` "
+      "returns a function from a list of Credit to a guess at each sample's cost, "
+      "which must not depend on that sample; or None.")
       .def(py::init(&make_baseline), "prepare"_a, "state"_a = py::none())
       .def("prepare", &prepare_baseline, "site"_a, "samples"_a = py::none(),
            "The `baseline` for a Draw at this site, with this plate of samples; or None.")
       .def_property_readonly("state", [](const Baseline& self) { return self.state(); });
-  py::class_<Learner>(module, "Learner",
-                      "One step's view of parameters that an estimator trains by itself, with Adam.")
+  py::class_<Learner>(
+      module, "Learner",
+      "One step's view of parameters that an estimator trains by itself, with Adam.")
       .def(py::init([](const EstimatorState& state, const SiteHandle& site,
                        const at::Tensor& initial, double rate) {
              return Learner(state, *site, initial.numel(), [&] { return initial; }, rate);

@@ -4,9 +4,18 @@ load("//tools:library.bzl", "aleator_library")
 aleator_library(
     name = "distributions",
     # Their base classes.
-    exposed = ["internal/family.h", "internal/gaussian.h", "internal/location_scale.h", "internal/matrices.h", "internal/probabilities.h"],
+    exposed = [
+        "internal/family.h",
+        "internal/gaussian.h",
+        "internal/location_scale.h",
+        "internal/matrices.h",
+        "internal/probabilities.h",
+    ],
     internal_deps = ["//stochastic:range_check"],
     internal_visibility = ["//stochastic:__pkg__"],
     visibility = ["//visibility:public"],
-    deps = ["//dispatch:see_through", "@sdk//:libtorch"],
+    deps = [
+        "//dispatch:see_through",
+        "@sdk//:libtorch",
+    ],
 )

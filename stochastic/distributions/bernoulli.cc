@@ -11,7 +11,8 @@ namespace aleator {
 using namespace internal;
 
 Bernoulli::Bernoulli(const Parameter& chance, Given form)
-    : Family("Bernoulli", {BinaryProbability::argument(chance, form)}, {0, 1, true, true, true, "be 0 or 1"}),
+    : Family("Bernoulli", {BinaryProbability::argument(chance, form)},
+             {0, 1, true, true, true, "be 0 or 1"}),
       chance_(given(0), form) {}
 
 at::Tensor Bernoulli::log_prob(const at::Tensor& value) const {

@@ -19,7 +19,8 @@ at::Tensor whole_power(const at::Tensor& x, const at::Tensor& k) {
   return at::where(k == 0, 1, at::where(k == 1, x, x.pow(k.clamp_min(2))));
 }
 
-at::Tensor binomial_log_prob(const at::Tensor& n, const at::Tensor& k, const BinaryProbability& chance) {
+at::Tensor binomial_log_prob(const at::Tensor& n, const at::Tensor& k,
+                             const BinaryProbability& chance) {
   const at::Tensor failures = (n - k).clamp_min(0);
   return at::where(
       k <= n,

@@ -11,7 +11,8 @@ namespace aleator {
 using namespace internal;
 
 Categorical::Categorical(const char* name, const at::Tensor& chances, Given form)
-    : Family(name, {ClassProbabilities::argument(chances, form)}, kCount), chances_(name, given(0), form) {}
+    : Family(name, {ClassProbabilities::argument(chances, form)}, kCount),
+      chances_(name, given(0), form) {}
 
 at::Tensor Categorical::log_prob(const at::Tensor& value) const {
   return pick(chances_.log_p(), value);
@@ -56,7 +57,8 @@ at::Tensor Categorical::pick(const at::Tensor& table, const at::Tensor& value) c
   const auto sample_dims = std::ssize(shape) - std::ssize(batch_shape());
   const at::Tensor rows = index.expand(shape).unsqueeze(0).flatten(0, sample_dims).movedim(0, -1);
   const at::Tensor picked =
-      table.expand(with_last(at::IntArrayRef(shape).slice(sample_dims), classes())).gather(-1, rows);
+      table.expand(with_last(at::IntArrayRef(shape).slice(sample_dims), classes()))
+          .gather(-1, rows);
   return rounded(picked.movedim(-1, 0).reshape(shape).contiguous());
 }
 

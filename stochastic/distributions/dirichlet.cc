@@ -1,7 +1,7 @@
 #include "aleator/stochastic/distributions/dirichlet.h"
 
-#include "aleator/stochastic/distributions/internal/probabilities.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 

@@ -7,7 +7,8 @@ namespace aleator {
 using namespace internal;
 
 Geometric::Geometric(const Parameter& chance, Given form)
-    : Family("Geometric", {BinaryProbability::argument(chance, form)}, kCount), chance_(given(0), form) {
+    : Family("Geometric", {BinaryProbability::argument(chance, form)}, kCount),
+      chance_(given(0), form) {
   const double never = chance_.is_logit() ? -kInf : 0;
   require(chance_.is_logit() ? "logits" : "probs", "give success a chance above 0",
           [&] { return given(0) > never; });

@@ -8,9 +8,10 @@ using namespace internal;
 
 RelaxedBernoulli::RelaxedBernoulli(const Parameter& temperature, const Parameter& chance,
                                    Given form)
-    : LatentFamily("RelaxedBernoulli",
-                   {BinaryProbability::argument(chance, form), {"temperature", temperature, kPositive}},
-                   kUnit),
+    : LatentFamily(
+          "RelaxedBernoulli",
+          {BinaryProbability::argument(chance, form), {"temperature", temperature, kPositive}},
+          kUnit),
       chance_(given(0), form) {}
 
 at::Tensor RelaxedBernoulli::log_prob(const at::Tensor& value) const {

@@ -1,7 +1,7 @@
 #include "aleator/stochastic/distributions/relaxed_one_hot_categorical.h"
 
-#include "aleator/stochastic/distributions/noise.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/noise.h"
 
 namespace aleator {
 
@@ -24,10 +24,10 @@ Parameter for_each_row(const Parameter& temperature) {
 
 RelaxedOneHotCategorical::RelaxedOneHotCategorical(const Parameter& temperature,
                                                    const at::Tensor& chances, Given form)
-    : LatentFamily(
-          "RelaxedOneHotCategorical",
-          {ClassProbabilities::argument(chances, form), {"temperature", for_each_row(temperature), kPositive}},
-          kUnit),
+    : LatentFamily("RelaxedOneHotCategorical",
+                   {ClassProbabilities::argument(chances, form),
+                    {"temperature", for_each_row(temperature), kPositive}},
+                   kUnit),
       chances_(name(), given(0), form) {
   set_shapes(batch_shape(), chances_.classes());
 }

@@ -4,8 +4,8 @@
 #include <torch/csrc/autograd/forward_grad.h>
 
 #include <utility>
-#include "aleator/stochastic/internal/cpu/range_check.h"
 
+#include "aleator/stochastic/internal/cpu/range_check.h"
 
 namespace aleator {
 namespace {

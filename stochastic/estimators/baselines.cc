@@ -2,10 +2,10 @@
 
 #include <ATen/ops/full.h>
 #include <ATen/ops/scalar_tensor.h>
+
 #include "aleator/stochastic/internal/credit/plated_scalar.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
-
 
 namespace aleator {
 namespace {

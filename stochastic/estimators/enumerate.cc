@@ -5,8 +5,8 @@
 
 #include <cmath>
 
-#include "aleator/stochastic/finite_support.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/finite_support.h"
 
 namespace aleator {
 

@@ -1,8 +1,8 @@
 #include "aleator/stochastic/estimators/gumbel_sparsemax.h"
 
 #include <ATen/TensorOperators.h>
-#include "aleator/stochastic/distributions/internal/numerics.h"
 
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
 

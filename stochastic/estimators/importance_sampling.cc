@@ -4,8 +4,8 @@
 #include <c10/util/accumulate.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/distributions/one_hot_categorical.h"
+#include "aleator/stochastic/estimators/score_function.h"
 
 namespace aleator {
 namespace {

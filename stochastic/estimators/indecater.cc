@@ -3,8 +3,8 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 
-#include "aleator/stochastic/finite_support.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/finite_support.h"
 
 namespace aleator {
 

@@ -2,9 +2,9 @@
 
 #include <ATen/TensorOperators.h>
 
+#include "aleator/stochastic/estimators/internal/network.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/tracked.h"
-#include "aleator/stochastic/estimators/internal/network.h"
 
 namespace aleator {
 namespace {

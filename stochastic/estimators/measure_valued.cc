@@ -3,11 +3,11 @@
 #include <ATen/ops/cat.h>
 #include <c10/util/accumulate.h>
 
-#include "aleator/stochastic/distributions/normal.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/normal.h"
 #include "aleator/stochastic/distributions/poisson.h"
-#include "aleator/stochastic/finite_support.h"
 #include "aleator/stochastic/estimators/indecater.h"
+#include "aleator/stochastic/finite_support.h"
 
 namespace aleator {
 namespace {

@@ -4,10 +4,10 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
-#include "aleator/stochastic/estimators/internal/control_variate.h"
-#include "aleator/wrapper/tracked/tracked.h"
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimators/internal/control_variate.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator {
 
@@ -36,11 +36,9 @@ Draw Rebar::draw(const Site& site) const {
   const at::Tensor relaxed = support.relaxed((control.perturbed() / temperature).softmax(-1));
   const at::Tensor value = site.weighted(at::stack({support.values(control.outcome()), relaxed}),
                                          internal::counting(2, relaxed).eq(0));
-  const auto correction = [learner, control,
-                           all = plates(value)](c10::ArrayRef<Credit> credits) {
+  const auto correction = [learner, control, all = plates(value)](c10::ArrayRef<Credit> credits) {
     if (credits.empty()) return at::Tensor();
-    const at::Tensor both = internal::revealed(total_cost(credits, all),
-                                               all.back(), "Rebar");
+    const at::Tensor both = internal::revealed(total_cost(credits, all), all.back(), "Rebar");
     const at::Tensor cost = both[0].detach();
     const at::Tensor variate = learner.parameters()[1] * both[1];
     return control.correct(credits, cost, variate, learner, cost - variate.detach());

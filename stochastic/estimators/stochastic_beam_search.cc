@@ -4,9 +4,9 @@
 #include "aleator/stochastic/estimators/internal/beams.h"
 #include "aleator/stochastic/finite_support.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
 namespace aleator {
 namespace {
@@ -40,8 +40,7 @@ Draw StochasticBeamSearch::draw(const Site& site) const {
   at::Tensor log_p =
       internal::over_site(support.log_p(), site, search != nullptr ? &search->plate : nullptr);
   const double before = search != nullptr ? static_cast<double>(search->plate.size()) : 1;
-  const double after =
-      std::min(static_cast<double>(options_.samples), before * support.size());
+  const double after = std::min(static_cast<double>(options_.samples), before * support.size());
   site.check_size(search != nullptr ? after / before : after);
   log_p = search == nullptr
               ? log_p.unsqueeze(0)

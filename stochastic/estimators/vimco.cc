@@ -4,10 +4,10 @@
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/estimators/score_function.h"
-#include "aleator/wrapper/tracked/tracked.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/stochastic/internal/graph_context.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator {
 namespace {

@@ -9,8 +9,8 @@ import torch
 from torch import distributions as td
 from torch.utils.checkpoint import checkpoint
 
-from aleator import _torch_internals as internals
 from aleator import _replacements
+from aleator import _torch_internals as internals
 
 
 def test_pytree_walks_nested_containers():
@@ -148,7 +148,8 @@ def test_parameter_marks_a_subclass_in_its_dict():
 
 @pytest.mark.parametrize("form", ["probs", "logits"])
 @pytest.mark.parametrize(
-    "name", [name for name, keys in _replacements._CLAMPED.items() if _replacements._CHANCES in keys]
+    "name",
+    [name for name, keys in _replacements._CLAMPED.items() if _replacements._CHANCES in keys],
 )
 def test_given_chances_stand_first_in_the_dict(name, form):
     family = getattr(td, name)

@@ -4,5 +4,9 @@ aleator_library(
     name = "foreign",
     internal_deps = ["//wrapper/tracked:internal"],
     visibility = ["//:__pkg__"],
-    deps = ["//dispatch", "//wrapper/tracked", "@sdk//:libtorch"],
+    deps = [
+        "//dispatch",
+        "//wrapper/tracked",
+        "@sdk//:libtorch",
+    ],
 )

@@ -2,8 +2,8 @@
 
 #include <ATen/DLConvertor.h>
 
-#include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/wrapper.h"
 
 namespace aleator {
@@ -73,7 +73,8 @@ Dlpack to_dlpack(const at::Tensor& t) {
 
 at::Tensor from_dlpack(Dlpack source) {
   TORCH_CHECK(source != nullptr, "from_dlpack: the tensor is null");
-  internal::FunctionScope scope("aleator::from_dlpack", [] { return internal::FunctionScope::Arguments(); });
+  internal::FunctionScope scope("aleator::from_dlpack",
+                                [] { return internal::FunctionScope::Arguments(); });
   const DLTensor& given = source->dl_tensor;
   const at::ScalarType dtype = at::toScalarType(given.dtype);
   const auto element_size = static_cast<int64_t>(c10::elementSize(dtype));

@@ -79,7 +79,8 @@ Tensors ForeignModule::run_each(const Tensors& samples, int64_t count) {
     const auto alike = [](const at::Tensor& result, const at::Tensor& all) {
       return result.sizes() == all.sizes().slice(1) && result.dtype() == all.dtype();
     };
-    TORCH_CHECK(std::ranges::equal(results, physical, alike), name_, ": its results differ between ",
+    TORCH_CHECK(std::ranges::equal(results, physical, alike), name_,
+                ": its results differ between ",
                 "samples in number, shape or dtype; pad them to one shape");
     for (size_t k = 0; count > 1 && k < results.size(); ++k) physical[k][i].copy_(results[k]);
   }

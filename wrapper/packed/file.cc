@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "aleator/dispatch/files/internal/archive.h"
-#include "aleator/wrapper/packed/packed.h"
 #include "aleator/wrapper/packed/internal/packed_impl.h"
+#include "aleator/wrapper/packed/packed.h"
 
 namespace aleator {
 namespace {

@@ -5,7 +5,21 @@ aleator_library(
     apart = ["internal/batching"],
     exposed = ["internal/tensor/plate_state.h"],
     internal_deps = ["//dispatch:internal"],
-    internal_visibility = ["//python:__pkg__", "//stochastic:__pkg__", "//wrapper/foreign:__pkg__"],
-    visibility = ["//:__pkg__", "//stochastic:__pkg__", "//tests:__subpackages__", "//wrapper:__subpackages__"],
-    deps = ["//dispatch", "@sdk//:absl_containers", "@sdk//:absl_strings", "@sdk//:libtorch"],
+    internal_visibility = [
+        "//python:__pkg__",
+        "//stochastic:__pkg__",
+        "//wrapper/foreign:__pkg__",
+    ],
+    visibility = [
+        "//:__pkg__",
+        "//stochastic:__pkg__",
+        "//tests:__subpackages__",
+        "//wrapper:__subpackages__",
+    ],
+    deps = [
+        "//dispatch",
+        "@sdk//:absl_containers",
+        "@sdk//:absl_strings",
+        "@sdk//:libtorch",
+    ],
 )

@@ -55,10 +55,11 @@ at::Tensor BlackBox::hide(const at::Tensor& result) const {
     return FunctionScope::Arguments{{"result", result}, {"arguments", arguments}};
   });
   const c10::DimVector leading = state_->plates.sizes();
-  TORCH_CHECK(result.dim() >= state_->plates.size() && result.sizes().slice(0, leading.size()) == leading,
-              "deterministic: the function returned the shape ", result.sizes(),
-              ", which does not start with the plates ", state_->plates,
-              "; keep the leading dimensions of its arguments");
+  TORCH_CHECK(
+      result.dim() >= state_->plates.size() && result.sizes().slice(0, leading.size()) == leading,
+      "deterministic: the function returned the shape ", result.sizes(),
+      ", which does not start with the plates ", state_->plates,
+      "; keep the leading dimensions of its arguments");
   // A result can share memory with an argument, or with a buffer that the function reuses.
   const at::Tensor hidden = wrap(result.clone(), {state_->plates.begin(), state_->plates.end()});
   Dependence dependence = state_->dependence;

@@ -13,8 +13,8 @@
 #include <tuple>
 #include <type_traits>
 #include <vector>
-#include "aleator/wrapper/tracked/plate.h"
 
+#include "aleator/wrapper/tracked/plate.h"
 
 namespace aleator {
 namespace internal {

@@ -10,6 +10,7 @@
 
 #include <iosfwd>
 #include <string>
+
 #include "aleator/wrapper/tracked/internal/tensor/plate_state.h"
 
 namespace aleator {

@@ -5,8 +5,8 @@
 #include <sstream>
 
 #include "aleator/dispatch/mode.h"
-#include "aleator/wrapper/tracked/tracked.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator {
 

@@ -10,9 +10,9 @@
 namespace aleator {
 namespace {
 
+using internal::FunctionScope;
 using internal::reduce;
 using internal::weighted_mean;
-using internal::FunctionScope;
 
 FunctionScope announce(std::string_view name, const at::Tensor& t, const Plate& plate) {
   return {name, [&] { return FunctionScope::Arguments{{"t", t}, {"plate", plate.name()}}; }};
@@ -55,7 +55,7 @@ at::Tensor variance(const at::Tensor& t, const Plate& plate) {
   const at::Tensor centre = weighted_mean(t, plate, "variance");
   const at::Tensor distance = t.to(centre.scalar_type()) - centre;
   return scope.returns(weighted_mean((distance.is_complex() ? distance.abs() : distance).square(),
-                                    plate, "variance"));
+                                     plate, "variance"));
 }
 
 }  // namespace aleator

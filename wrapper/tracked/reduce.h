@@ -4,7 +4,6 @@
 // the tensor has another plate whose weights vary over it: reduce that one first.
 #pragma once
 
-
 #include "aleator/wrapper/tracked/plate.h"
 
 namespace aleator {

@@ -2,7 +2,6 @@
 
 #include <c10/core/WrapDimMinimal.h>
 
-
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
@@ -10,8 +9,8 @@
 namespace aleator {
 namespace {
 
-using internal::PlateSet;
 using internal::FunctionScope;
+using internal::PlateSet;
 
 int64_t checked_dim(const at::Tensor& t, int64_t dim) {
   internal::check_readable(t, "independent");
@@ -49,7 +48,8 @@ at::Tensor unwrap(const at::Tensor& t) {
 
 at::Tensor independent(const at::Tensor& t, int64_t dim, const Plate& plate) {
   dim = checked_dim(t, dim);
-  FunctionScope scope("aleator::independent", [&] { return FunctionScope::Arguments{{"t", t}, {"dim", dim}}; });
+  FunctionScope scope("aleator::independent",
+                      [&] { return FunctionScope::Arguments{{"t", t}, {"dim", dim}}; });
   return scope.returns(internal::hide_dims(dim == 0 ? t : t.movedim(dim, 0), plate, "independent"));
 }
 
@@ -61,11 +61,12 @@ at::Tensor independent(const at::Tensor& t, int64_t dim, const std::string& name
 
 at::Tensor tag(const at::Tensor& t, std::string label) {
   internal::check_readable(t, "tag");
-  FunctionScope scope("aleator::tag", [&] { return FunctionScope::Arguments{{"t", t}, {"label", label}}; });
+  FunctionScope scope("aleator::tag",
+                      [&] { return FunctionScope::Arguments{{"t", t}, {"label", label}}; });
   internal::Dependence dependence(internal::make_source(std::move(label)));
   dependence.add(internal::dependence_of(t));
   return scope.returns(internal::alias_result(internal::physical_of(t), internal::plates_of(t),
-                                             std::move(dependence), t));
+                                              std::move(dependence), t));
 }
 
 std::vector<std::string> tags(const at::Tensor& t) {

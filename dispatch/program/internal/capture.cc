@@ -6,15 +6,15 @@
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/graph_task.h>
 
-#include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/files/internal/archive.h"
-#include "aleator/dispatch/internal/memory.h"
-#include "aleator/dispatch/program/internal/code.h"
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/internal/operators.h"
+#include "aleator/dispatch/internal/torch_internals.h"
+#include "aleator/dispatch/program/internal/code.h"
 #include "aleator/dispatch/trace/internal/literal.h"
 #include "aleator/dispatch/trace/internal/weak_map.h"
 #include "aleator/dispatch/wrapper.h"
-#include "aleator/dispatch/internal/torch_internals.h"
 
 namespace aleator::internal {
 namespace {
@@ -67,7 +67,8 @@ class Capturer final : public FunctionObserver {
 
   void begin(const FunctionCall& function) override {
     interrupted_ = function.name;
-    TORCH_CHECK(false, "capture: ", function.name, " is not a torch operator, so a program could not ",
+    TORCH_CHECK(false, "capture: ", function.name,
+                " is not a torch operator, so a program could not ",
                 "replay it; call it outside the function, and pass its result as an input");
   }
   void end(c10::ArrayRef<c10::IValue> /*results*/, bool /*failed*/) override {}

@@ -5,8 +5,8 @@
 #include <bit>
 #include <charconv>
 
-#include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/program/internal/code.h"
 #include "aleator/dispatch/program/internal/format.h"

@@ -1,9 +1,9 @@
 // Runs Code, and refuses wherever the function that it came from might have done something else.
 #include <ATen/ScalarOps.h>
 
-#include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/files/internal/archive.h"
 #include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/program/internal/code.h"
 #include "aleator/dispatch/trace/internal/literal.h"
@@ -92,7 +92,8 @@ class Replay {
     return !code_->escaping()[input.memory] &&
            std::ranges::none_of(code_->instructions, [](const Instruction& call) {
              return !call.writes.empty() || call.op.name.find("strided") != std::string::npos ||
-                    (call.op.name != kExpect && traits_of(find_operator("Program", call.op)).random);
+                    (call.op.name != kExpect &&
+                     traits_of(find_operator("Program", call.op)).random);
            });
   }
 

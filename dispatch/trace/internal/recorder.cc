@@ -5,8 +5,8 @@
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/graph_task.h>
 
-#include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/wrapper.h"
 
 namespace aleator::internal {
@@ -218,8 +218,10 @@ void ThreadRecorder::begin(const FunctionCall& function) {
     TracedCall traced;
     traced.thread = thread_;
     traced.kind = function.style != nullptr ? function.style->kind : CallKind::kFunction;
-    recorder_->open(traced, {function.name, {}, function.arguments, {}, function.argument_names, function.style},
-                    innermost_named_scope());
+    recorder_->open(
+        traced,
+        {function.name, {}, function.arguments, {}, function.argument_names, function.style},
+        innermost_named_scope());
     function_ = std::move(traced);
   }
   ++open_functions_;

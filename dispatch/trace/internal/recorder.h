@@ -7,11 +7,11 @@
 #include <memory_resource>
 #include <mutex>
 
+#include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/dispatch/trace/internal/signature.h"
-#include "aleator/dispatch/trace/trace.h"
 #include "aleator/dispatch/trace/internal/views.h"
 #include "aleator/dispatch/trace/internal/weak_map.h"
-#include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/dispatch/trace/trace.h"
 
 namespace aleator::internal {
 

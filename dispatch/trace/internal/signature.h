@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "aleator/dispatch/trace/traced_call.h"
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/dispatch/trace/traced_call.h"
 
 namespace aleator::internal {
 

@@ -9,8 +9,8 @@
 #include <map>
 #include <sstream>
 
-#include "aleator/dispatch/trace/internal/text.h"
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/dispatch/trace/internal/text.h"
 
 namespace aleator::internal {
 namespace {

@@ -13,9 +13,13 @@ BinaryProbability BinaryProbability::widened() const { return {wide(value_), giv
 
 at::Tensor BinaryProbability::p() const { return is_logit() ? value_.sigmoid() : value_; }
 
-at::Tensor BinaryProbability::q() const { return is_logit() ? value_.neg().sigmoid() : at::rsub(value_, 1); }
+at::Tensor BinaryProbability::q() const {
+  return is_logit() ? value_.neg().sigmoid() : at::rsub(value_, 1);
+}
 
-at::Tensor BinaryProbability::log_p() const { return is_logit() ? at::log_sigmoid(value_) : log_of(value_); }
+at::Tensor BinaryProbability::log_p() const {
+  return is_logit() ? at::log_sigmoid(value_) : log_of(value_);
+}
 
 at::Tensor BinaryProbability::log_q() const {
   return is_logit() ? at::log_sigmoid(value_.neg()) : log_of_complement(value_);
@@ -28,7 +32,9 @@ Argument ClassProbabilities::argument(const at::Tensor& value, Given given) {
   return {given == Given::kLogits ? "logits" : "probs", value, {}, 1};
 }
 
-ClassProbabilities::ClassProbabilities(std::string_view family, const at::Tensor& value, Given given) : given_(given) {
+ClassProbabilities::ClassProbabilities(std::string_view family, const at::Tensor& value,
+                                       Given given)
+    : given_(given) {
   const bool logits = given == Given::kLogits;
   TORCH_CHECK(value.size(-1) > 0, family, ": ", logits ? "logits" : "probs",
               " must have at least one class, but has the shape ", value.sizes());
@@ -41,13 +47,17 @@ ClassProbabilities::ClassProbabilities(std::string_view family, const at::Tensor
   validate(family, logits ? "logits" : "probs", value_, range);
 }
 
-at::Tensor ClassProbabilities::p() const { return given_ == Given::kLogits ? value_.exp() : value_; }
+at::Tensor ClassProbabilities::p() const {
+  return given_ == Given::kLogits ? value_.exp() : value_;
+}
 
 at::Tensor ClassProbabilities::wide_p() const {
   return given_ == Given::kLogits ? wide(value_).exp() : wide(value_);
 }
 
-at::Tensor ClassProbabilities::log_p() const { return given_ == Given::kLogits ? value_ : log_of(value_); }
+at::Tensor ClassProbabilities::log_p() const {
+  return given_ == Given::kLogits ? value_ : log_of(value_);
+}
 
 at::Tensor ClassProbabilities::entropy() const { return weigh(p(), log_p()).sum(-1).neg(); }
 

@@ -4,8 +4,8 @@
 #include <ATen/ops/binomial.h>
 #include <ATen/ops/poisson.h>
 
-#include "aleator/stochastic/distributions/noise.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/noise.h"
 
 namespace aleator::internal {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "aleator/stochastic/estimators/baselines.h"
-#include "aleator/stochastic/finite_support.h"
 #include "aleator/stochastic/estimators/internal/network.h"
+#include "aleator/stochastic/finite_support.h"
 
 namespace aleator::internal {
 
@@ -28,7 +28,8 @@ class Remainder {
 // z[i] by log_p[i] then differ by exp(z[i] - max z).
 class GumbelControl {
  public:
-  GumbelControl(const Site& site, const FiniteSupport& support, const std::optional<Plate>& samples);
+  GumbelControl(const Site& site, const FiniteSupport& support,
+                const std::optional<Plate>& samples);
 
   // [variables, classes]. Its gradient goes no further.
   const at::Tensor& perturbed() const { return perturbed_; }

@@ -4,8 +4,8 @@
 #include <ATen/core/grad_mode.h>
 #include <torch/csrc/autograd/variable.h>
 
-#include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/dispatch/internal/memory.h"
 
 namespace aleator::internal::cpu {
 

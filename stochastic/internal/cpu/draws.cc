@@ -1,17 +1,17 @@
 #include "aleator/stochastic/internal/cpu/draws.h"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/core/DistributionsHelper.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
 
 #include "aleator/dispatch/internal/compatibility.h"
+#include "aleator/dispatch/internal/fast_paths.h"
 #include "aleator/stochastic/distributions/bernoulli.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 #include "aleator/stochastic/distributions/one_hot_categorical.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
-#include <ATen/core/DistributionsHelper.h>
-#include "aleator/dispatch/internal/fast_paths.h"
-#include "aleator/stochastic/distributions/internal/samplers.h"
 
 namespace aleator::internal::cpu {
 namespace {
@@ -46,8 +46,8 @@ at::Tensor readable(const at::Tensor& t) { return t.is_contiguous() ? t : t.deta
 // The derivative of a log-probability by a logit is the coin less its probability.
 class BernoulliLogProbBackward final : public torch::autograd::Node {
  public:
-  BernoulliLogProbBackward(const at::Tensor& logits, at::Tensor coins, c10::DimVector aligned, Rows rows,
-                std::vector<double> slopes)
+  BernoulliLogProbBackward(const at::Tensor& logits, at::Tensor coins, c10::DimVector aligned,
+                           Rows rows, std::vector<double> slopes)
       : Node(torch::autograd::collect_next_edges(logits)),
         logits_(logits, /*is_output=*/false),
         coins_(std::move(coins)),
@@ -130,8 +130,8 @@ Drawn flip_coins(const at::Tensor& logits, const PlateSet& plates,
       if (!plates_of(logits).contains(plates[i])) aligned[i] = 1;
     }
     torch::autograd::set_history(
-        log_prob, make_node<BernoulliLogProbBackward>(physical, coins, std::move(aligned), std::move(rows),
-                                           std::move(slopes)));
+        log_prob, make_node<BernoulliLogProbBackward>(physical, coins, std::move(aligned),
+                                                      std::move(rows), std::move(slopes)));
   }
   return {coins, log_prob};
 }
@@ -177,7 +177,7 @@ bool suits(const at::Tensor& parameter, int64_t most) {
 }  // namespace
 
 std::optional<Drawn> sample_with_log_prob(const Distribution& distribution, const PlateSet& plates,
-                                const OptionalGenerator& generator) {
+                                          const OptionalGenerator& generator) {
   // A subclass may draw in its own way.
   const std::type_info& type = typeid(distribution);
   if (type == typeid(Bernoulli)) {

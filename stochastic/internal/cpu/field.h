@@ -12,7 +12,9 @@ class Field {
   static std::optional<Field> read(const at::Tensor& t);
   static bool fits(const at::Tensor& t);
   Field(PlateSet plates, at::ScalarType dtype, double value = 0)
-      : plates_(std::move(plates)), numbers_(static_cast<size_t>(plates_.count()), value), dtype_(dtype) {}
+      : plates_(std::move(plates)),
+        numbers_(static_cast<size_t>(plates_.count()), value),
+        dtype_(dtype) {}
 
   const PlateSet& plates() const { return plates_; }
 

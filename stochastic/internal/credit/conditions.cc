@@ -63,15 +63,17 @@ bool Conditions::probes(const Plate& plate) const {
 void Conditions::check_cost(const std::string& name, const Dependence& dependence,
                             const std::vector<DrawRecord>& draws) {
   const auto check_mixing = [&](const Source& source) {
-   for (const uint64_t ancestry : source.mixed) {
-    const auto found = coupled_.find(ancestry);
-    if (found == coupled_.end()) continue;
-    const DrawRecord& draw = draws[found->second.draw];
-    TORCH_CHECK(false, "add_cost '", name, "': ", draw.estimator, " would be biased, because the ",
-                "cost depends on a reduction over the samples of '", draw.name, "', which are not ",
-                "independent draws of equal weight; leave their plate on the cost, and log with ",
-                "unwrap(), or draw with ScoreFunction");
-  }};
+    for (const uint64_t ancestry : source.mixed) {
+      const auto found = coupled_.find(ancestry);
+      if (found == coupled_.end()) continue;
+      const DrawRecord& draw = draws[found->second.draw];
+      TORCH_CHECK(
+          false, "add_cost '", name, "': ", draw.estimator, " would be biased, because the ",
+          "cost depends on a reduction over the samples of '", draw.name, "', which are not ",
+          "independent draws of equal weight; leave their plate on the cost, and log with ",
+          "unwrap(), or draw with ScoreFunction");
+    }
+  };
   if (!coupled_.empty()) for_each_source(dependence.sources(), check_mixing, &checked_sources_);
   if (const SourceSet lost = dependence.paths().lost()) {
     const DrawRecord& draw = draws[newest_source(lost).index];

@@ -49,7 +49,8 @@ class Roots {
         (has_baseline && terms.baseline.field() == nullptr) ||
         !FastPathScope::take(FastPath::kGradientOfMean)) {
       for (size_t i = 0; i < terms.leaves.size(); ++i) {
-        add(plain_mean(score_of(log_prob, terms.leaves[i].mixed).mul(terms.downstream[i].tensor())));
+        add(plain_mean(
+            score_of(log_prob, terms.leaves[i].mixed).mul(terms.downstream[i].tensor())));
       }
       if (has_baseline) add(plain_mean(baseline_term(terms)));
       return;
@@ -109,7 +110,8 @@ at::Tensor build_surrogate(const Objective& objective) {
 at::Tensor back_propagate(const Objective& objective) {
   Roots roots;
   PlatedScalar sum;
-  for (const Objective::Cost& cost : objective.costs()) sum.add_mean(roots.add_mean(cost.value), {});
+  for (const Objective::Cost& cost : objective.costs())
+    sum.add_mean(roots.add_mean(cost.value), {});
   for (size_t i = 0; i < objective.draws().size(); ++i) {
     // As in the surrogate, a score adds 0 in its own dtype, or NaN if it is not finite.
     const at::Tensor& log_prob = objective.draws()[i].log_prob;

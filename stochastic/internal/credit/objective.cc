@@ -78,7 +78,8 @@ const std::vector<at::Tensor>& Objective::scores() const {
   for (size_t id = 0; const ScoreSums::Sum& sum : sums_.sums()) {
     const at::Tensor& older = scores_[sum.older];
     const at::Tensor& newer = scores_[sum.newer];
-    if (sum.older != 0) scores_[id] = !older.defined() ? newer : newer.defined() ? older.add(newer) : older;
+    if (sum.older != 0)
+      scores_[id] = !older.defined() ? newer : newer.defined() ? older.add(newer) : older;
     ++id;
   }
   return scores_;

@@ -25,7 +25,8 @@ void PlatedScalar::add(const PlatedScalar& other, double scale) {
     if (!field_) field_.emplace(other.field_->plates(), at::kFloat);
     field_->add(*other.field_, scale);
   } else {
-    *this = PlatedScalar(defined() ? tensor().add(other.tensor(), scale) : other.tensor_.mul(scale));
+    *this =
+        PlatedScalar(defined() ? tensor().add(other.tensor(), scale) : other.tensor_.mul(scale));
   }
 }
 

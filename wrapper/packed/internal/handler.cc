@@ -4,9 +4,9 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/zeros.h>
 
+#include "aleator/dispatch/internal/operators.h"
 #include "aleator/wrapper/packed/internal/packed_impl.h"
 #include "aleator/wrapper/packed/internal/unpacked_call.h"
-#include "aleator/dispatch/internal/operators.h"
 
 namespace aleator::internal {
 namespace {

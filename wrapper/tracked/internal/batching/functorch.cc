@@ -7,16 +7,17 @@
 
 #include <numeric>
 
-#include "aleator/wrapper/tracked/loop_log.h"
 #include "aleator/wrapper/tracked/internal/batching/rules/pointwise.h"
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
+#include "aleator/wrapper/tracked/loop_log.h"
 
 namespace aleator::internal {
 namespace {
 
 namespace functorch = at::functorch;
 
-// One vmap level for each plate, and silence: the trial run has already given the operator's warnings.
+// One vmap level for each plate, and silence: the trial run has already given the operator's
+// warnings.
 class Levels : private c10::WarningHandler {
  public:
   explicit Levels(const PlateSet& plates) : plates_(&plates), quiet_(this) {}
@@ -44,9 +45,7 @@ class Levels : private c10::WarningHandler {
   bool looped() const { return looped_; }
 
  private:
-  void process(const c10::Warning& warning) override {
-    looped_ |= is_vmap_loop(warning);
-  }
+  void process(const c10::Warning& warning) override { looped_ |= is_vmap_loop(warning); }
 
   const PlateSet* plates_;
   c10::WarningUtils::WarningHandlerGuard quiet_;

@@ -1,8 +1,8 @@
 // The third tier: the operator, once for each sample.
 #include <ATen/ops/stack.h>
 
-#include "aleator/wrapper/tracked/loop_log.h"
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
+#include "aleator/wrapper/tracked/loop_log.h"
 
 namespace aleator::internal {
 namespace {

@@ -1,6 +1,6 @@
 #include "aleator/wrapper/tracked/internal/batching/plated_call.h"
-#include <ATen/core/grad_mode.h>
 
+#include <ATen/core/grad_mode.h>
 
 namespace aleator::internal {
 

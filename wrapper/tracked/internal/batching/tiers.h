@@ -5,8 +5,8 @@
 // single sample raises. Each returns physical results that have all the call's plates.
 #pragma once
 
-#include "aleator/wrapper/tracked/internal/batching/plated_call.h"
 #include "aleator/dispatch/internal/torch_internals.h"
+#include "aleator/wrapper/tracked/internal/batching/plated_call.h"
 
 namespace aleator::internal {
 

@@ -9,8 +9,8 @@
 #include <torch/csrc/autograd/variable.h>
 
 #include "aleator/dispatch/internal/autograd_mirror.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/dispatch/internal/torch_internals.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
 namespace aleator::internal {
 namespace {

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "aleator/dispatch/fast_kernel.h"
-#include "aleator/wrapper/tracked/internal/batching/tiers.h"
 #include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/wrapper/tracked/internal/batching/tiers.h"
 
 namespace aleator::internal {
 namespace {
@@ -81,8 +81,9 @@ Tensor lined_up(const Tensor& tensor, const PlateSet& plates, int64_t rank) {
     strides.push_back(has ? physical.stride(dim++) : 1);
   }
   if (std::ssize(sizes) == physical.dim()) return physical;
-  auto view = c10::make_intrusive<c10::TensorImpl>(
-      c10::TensorImpl::VIEW, c10::Storage(physical.storage()), physical.key_set(), physical.dtype());
+  auto view =
+      c10::make_intrusive<c10::TensorImpl>(c10::TensorImpl::VIEW, c10::Storage(physical.storage()),
+                                           physical.key_set(), physical.dtype());
   view->set_sizes_and_strides(sizes, strides, physical.storage_offset());
   // So that autograd notices a write, if it saves this for the other operand's gradient.
   view->set_version_counter(physical.unsafeGetTensorImpl()->version_counter());
@@ -133,23 +134,21 @@ Tensor sum_all(const Operator<const Tensor&, std::optional<at::ScalarType>>& op,
 
 template <class Kernel>
 void serve(Kernel kernel, std::initializer_list<const char*> names) {
-  for (const char* name : names) register_fast_kernel(tracked_type(), c10::str("aten::", name), kernel);
+  for (const char* name : names)
+    register_fast_kernel(tracked_type(), c10::str("aten::", name), kernel);
 }
 
 }  // namespace
 
 void register_tracked_kernels() {
-  serve(&unary<>,
-        {"abs", "cos", "exp", "expm1", "log", "log1p", "log_sigmoid", "neg", "reciprocal", "relu",
-         "rsqrt", "sigmoid", "silu", "sin", "sqrt", "square", "tanh"});
-  serve(&unary<const Scalar&>,
-        {"mul.Scalar", "div.Scalar", "pow.Tensor_Scalar", "eq.Scalar", "ne.Scalar", "lt.Scalar",
-         "le.Scalar", "gt.Scalar", "ge.Scalar"});
+  serve(&unary<>, {"abs", "cos", "exp", "expm1", "log", "log1p", "log_sigmoid", "neg", "reciprocal",
+                   "relu", "rsqrt", "sigmoid", "silu", "sin", "sqrt", "square", "tanh"});
+  serve(&unary<const Scalar&>, {"mul.Scalar", "div.Scalar", "pow.Tensor_Scalar", "eq.Scalar",
+                                "ne.Scalar", "lt.Scalar", "le.Scalar", "gt.Scalar", "ge.Scalar"});
   serve(&unary<const Scalar&, const Scalar&>,
         {"add.Scalar", "sub.Scalar", "rsub.Scalar", "softplus"});
-  serve(&binary<>,
-        {"mul.Tensor", "div.Tensor", "maximum", "minimum", "eq.Tensor", "ne.Tensor", "lt.Tensor",
-         "le.Tensor", "gt.Tensor", "ge.Tensor"});
+  serve(&binary<>, {"mul.Tensor", "div.Tensor", "maximum", "minimum", "eq.Tensor", "ne.Tensor",
+                    "lt.Tensor", "le.Tensor", "gt.Tensor", "ge.Tensor"});
   serve(&sum_all, {"sum"});
   serve(&binary<const Scalar&>, {"add.Tensor", "sub.Tensor"});
 }

@@ -1,11 +1,11 @@
 // Where every boxed call on a tracked tensor arrives.
 #include <ATen/ExpandUtils.h>
 
+#include "aleator/wrapper/tracked/internal/batching/tiers.h"
 #include "aleator/wrapper/tracked/internal/call/control_flow.h"
 #include "aleator/wrapper/tracked/internal/call/indexing.h"
-#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
-#include "aleator/wrapper/tracked/internal/batching/tiers.h"
 #include "aleator/wrapper/tracked/internal/call/writes.h"
+#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 
 namespace aleator::internal {
 namespace {

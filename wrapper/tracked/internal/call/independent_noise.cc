@@ -1,6 +1,5 @@
 #include "aleator/wrapper/tracked/internal/call/independent_noise.h"
 
-
 #include "aleator/wrapper/tracked/internal/batching/plated_call.h"
 
 namespace aleator::internal {

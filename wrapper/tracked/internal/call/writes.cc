@@ -122,8 +122,8 @@ Values finish(const PlatedCall& call, Values physical) {
     };
     const auto source = std::ranges::find_if(schema.arguments(), is_source);
     physical[i] = source != schema.arguments().end()
-                     ? call.arguments()[source - schema.arguments().begin()]
-                     : call.wrap_results(physical[i])[0];
+                      ? call.arguments()[source - schema.arguments().begin()]
+                      : call.wrap_results(physical[i])[0];
   }
   return physical;
 }

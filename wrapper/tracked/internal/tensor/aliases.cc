@@ -70,7 +70,8 @@ struct Tracked::Aliases {
   Roll up_to_date;
   // The tensors whose origin is one of the members.
   Roll followers;
-  // The ancestries of plates that some members show as a dimension, or hide another dimension under.
+  // The ancestries of plates that some members show as a dimension, or hide another dimension
+  // under.
   c10::SmallVector<uint64_t, 1> hidden;
   at::Tensor plain_base;
   std::optional<Origin> origin;
@@ -161,7 +162,8 @@ void Tracked::leave_plain_base(std::string_view operation) {
         plain_base.new_empty_strided(plain_base.sizes(), plain_base.strides()).copy_(plain_base);
     for (const auto& member : members) {
       const at::Tensor& view = member->inner();
-      TORCH_CHECK(view.dtype() == plain_base.dtype() && !view.is_conj() && !view.is_neg(), operation,
+      TORCH_CHECK(view.dtype() == plain_base.dtype() && !view.is_conj() && !view.is_neg(),
+                  operation,
                   ": the target shares memory with a plain tensor and with a reinterpreted view; ",
                   "wrap a clone of the plain tensor");
       moved.push_back(same_view(view, plain_base, copy));

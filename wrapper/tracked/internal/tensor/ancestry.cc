@@ -1,10 +1,12 @@
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 
+#include <c10/core/InferenceMode.h>
+
+#include <mutex>
+
 #include "aleator/dispatch/internal/operators.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
-#include <c10/core/InferenceMode.h>
-#include <mutex>
 
 namespace aleator::internal {
 namespace {

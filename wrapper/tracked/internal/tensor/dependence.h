@@ -23,7 +23,8 @@ class SourceOwner : public SourceFamily {
  public:
   // The program read the value, and may branch on it.
   virtual void on_read(const Dependence& dependence) = 0;
-  virtual void on_reduction(std::string_view operation, const at::Tensor& t, const Plate& plate) = 0;
+  virtual void on_reduction(std::string_view operation, const at::Tensor& t,
+                            const Plate& plate) = 0;
   // Throws if a result may not have these plates.
   virtual void check_plates(const PlateSet& plates, std::string_view operation) const = 0;
 };

@@ -1,12 +1,13 @@
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
-#include <numeric>
 
+#include <numeric>
 
 namespace aleator::internal {
 namespace {
 
 bool samples_lie_apart(const at::Tensor& physical, int64_t plates) {
-  const int64_t extent = extent_of(physical.sizes().slice(plates), physical.strides().slice(plates));
+  const int64_t extent =
+      extent_of(physical.sizes().slice(plates), physical.strides().slice(plates));
   for (int64_t dim = 0; dim < plates; ++dim) {
     if (physical.size(dim) > 1 && physical.stride(dim) < extent) return false;
   }

@@ -8,8 +8,9 @@ void PlateSet::add(const Plate& plate, std::string_view operation) {
   if (contains(plate)) return;
   for (const Plate& other : plates_) {
     if (other.name() != plate.name()) continue;
-    TORCH_CHECK(state_of(other).ancestry != state_of(plate).ancestry, operation, ": values from two steps ",
-                "of the beam search '", plate.name(), "' meet where the older cannot follow its ",
+    TORCH_CHECK(state_of(other).ancestry != state_of(plate).ancestry, operation,
+                ": values from two steps ", "of the beam search '", plate.name(),
+                "' meet where the older cannot follow its ",
                 "beams; write `total = total + x` rather than in place, or move it first with ",
                 "expand(value, the newer plate); and carry no other scored draw across a step");
     TORCH_CHECK(other.size() == plate.size(), operation, ": two plates are named '", plate.name(),

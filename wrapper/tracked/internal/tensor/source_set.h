@@ -74,7 +74,8 @@ struct Source : SourceNode {
 };
 
 // `index` must be new for this owner.
-SourceSet make_source(std::string label, std::shared_ptr<SourceFamily> owner = {}, size_t index = 0);
+SourceSet make_source(std::string label, std::shared_ptr<SourceFamily> owner = {},
+                      size_t index = 0);
 
 SourceSet unite(const SourceSet& a, const SourceSet& b);
 SourceSet subtract(const SourceSet& a, const SourceSet& b);

@@ -1,8 +1,8 @@
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 #include <ATen/core/grad_mode.h>
-#include "aleator/dispatch/internal/torch_internals.h"
 
+#include "aleator/dispatch/internal/torch_internals.h"
 
 namespace aleator::internal {
 namespace {
@@ -10,8 +10,8 @@ namespace {
 Appearance one_sample(const at::Tensor& physical, int64_t plates) {
   TORCH_CHECK(physical.layout() == at::kStrided && !physical.is_nested(),
               "tracked: cannot wrap a sparse, nested or mkldnn tensor; make it a dense one first");
-  return {physical.sizes().slice(plates), physical.strides().slice(plates), physical.storage_offset(),
-          physical.dtype()};
+  return {physical.sizes().slice(plates), physical.strides().slice(plates),
+          physical.storage_offset(), physical.dtype()};
 }
 
 }  // namespace
@@ -41,7 +41,8 @@ void Tracked::settle_paths() {
 // So that `table[z]` reaches the handler, rather than reading `z`.
 void Tracked::mark_if_index() {
   const at::ScalarType dtype = data_type_.toScalarType();
-  if (dim() == 0 && (dtype == at::kLong || dtype == at::kInt)) key_set_ = key_set_ | kUnreadIndexKey;
+  if (dim() == 0 && (dtype == at::kLong || dtype == at::kInt))
+    key_set_ = key_set_ | kUnreadIndexKey;
 }
 
 void Tracked::release_resources() {

@@ -44,8 +44,7 @@ std::optional<at::ScalarType> corrected_dtype(const PlatedCall& call) {
 }  // namespace
 
 bool is_pointwise(const PlatedCall& call) {
-  return call.traits().pointwise &&
-         !has_odd_argument(call) && !asks_for_channels_last(call);
+  return call.traits().pointwise && !has_odd_argument(call) && !asks_for_channels_last(call);
 }
 
 std::optional<Values> pointwise_arguments(const PlatedCall& call) {
