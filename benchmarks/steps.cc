@@ -31,7 +31,7 @@ at::Tensor advantage(const at::Tensor& costs) {
   return (fixed - fixed.mean(-1, /*keepdim=*/true)).mul_(samples / (samples - 1));
 }
 
-class ThreeCoins final : public Step {
+class ThreeCoins final : public TrainingStep {
  public:
   ThreeCoins() { parameters_ = {at::full({}, 0.3).requires_grad_()}; }
 
@@ -58,7 +58,7 @@ class ThreeCoins final : public Step {
   at::Tensor targets_ = at::tensor({0.6F, 0.51F, 0.48F});
 };
 
-class Vae final : public Step {
+class Vae final : public TrainingStep {
  public:
   Vae() {
     const std::vector<int64_t> widths = {784, 512, 256, kLatents * kClasses, 256, 512, 784};
@@ -124,41 +124,40 @@ class Vae final : public Step {
   at::Tensor images_ = at::rand({kBatch, 784}).lt(0.2).to(at::kFloat);
 };
 
-class Sequence final : public Step {
+class Sequence final : public TrainingStep {
  public:
-  Sequence(int64_t length, bool chain) : length_(length), chain_(chain) {
+  Sequence(int64_t draws, Shape shape) : draws_(draws), shape_(shape) {
     parameters_ = {at::full({}, 0.5).requires_grad_(), at::full({}, -0.2).requires_grad_()};
   }
 
   at::Tensor with_aleator() override {
     clear_gradients();
     al::Graph graph(kParticles);
-    at::Tensor state = at::full({}, 1.0);
-    for (int64_t step = 0; step < length_; ++step) {
-      const at::Tensor z = note(graph.sample("z", al::Bernoulli::from_logits(logit(state))));
-      const at::Tensor next = moved(state, z);
-      graph.add_cost("cost", next.square());
-      if (chain_) state = next;
-    }
+    run(
+        at::full({}, 1.0),
+        [&](const at::Tensor& logit) {
+          return note(graph.sample("z", al::Bernoulli::from_logits(logit)));
+        },
+        [&](const at::Tensor& cost) { graph.add_cost("cost", cost); });
     return graph.backward();
   }
 
   // All the scores and costs to go are computed at once, after the loop.
   at::Tensor by_hand() override {
     clear_gradients();
-    at::Tensor state = at::full(kParticles, 1.0);
     std::vector<at::Tensor> logits;
     std::vector<at::Tensor> coins;
     std::vector<at::Tensor> costs;
-    for (int64_t step = 0; step < length_; ++step) {
-      logits.push_back(logit(state));
-      coins.push_back(or_noted(logits.back().detach().sigmoid().bernoulli()));
-      const at::Tensor next = moved(state, coins.back());
-      costs.push_back(next.square());
-      if (chain_) state = next;
-    }
+    run(
+        at::full(kParticles, 1.0),
+        [&](const at::Tensor& logit) {
+          logits.push_back(logit);
+          return coins.emplace_back(or_noted(logit.detach().sigmoid().bernoulli()));
+        },
+        [&](const at::Tensor& cost) { costs.push_back(cost); });
     const at::Tensor all = at::stack(costs);
-    const at::Tensor to_go = chain_ ? all.detach().flip(0).cumsum(0).flip(0) : all;
+    at::Tensor to_go = is_chain() ? all.detach().flip(0).cumsum(0).flip(0) : all;
+    if (shape_ == Shape::kTwoChains) to_go = to_go.repeat_interleave(2, 0);
     const at::Tensor loss = all.sum() / kParticles;
     (loss - (advantage(to_go) * surprise(at::stack(logits), at::stack(coins))).sum() / kParticles)
         .backward();
@@ -168,36 +167,59 @@ class Sequence final : public Step {
  private:
   static constexpr int64_t kParticles = 4;
 
-  at::Tensor logit(const at::Tensor& state) const {
-    return state * parameters_[0] + parameters_[1];
-  }
-  static at::Tensor moved(const at::Tensor& state, const at::Tensor& z) {
-    return (z - state).tanh();
+  bool is_chain() const { return shape_ == Shape::kChain || shape_ == Shape::kTwoChains; }
+
+  template <class Flip, class Pay>
+  void run(const at::Tensor& start, const Flip& flip, const Pay& pay) const {
+    const auto move = [&](const at::Tensor& state) {
+      return (flip(state * parameters_[0] + parameters_[1]) - state).tanh();
+    };
+    at::Tensor state = start;
+    if (shape_ == Shape::kTwoChains) {
+      at::Tensor other = start;
+      for (int64_t step = 0; step < draws_ / 2; ++step) {
+        state = move(state);
+        other = move(other);
+        pay((state - other).square());
+      }
+    } else if (shape_ == Shape::kFanIn || shape_ == Shape::kReversedSum) {
+      std::vector<at::Tensor> terms(draws_);
+      for (at::Tensor& term : terms) term = move(start);
+      if (shape_ == Shape::kReversedSum) std::ranges::reverse(terms);
+      for (const at::Tensor& term : terms) state = term + state;
+      pay(state);
+    } else {
+      for (int64_t step = 0; step < draws_; ++step) {
+        const at::Tensor next = move(state);
+        pay(next.square());
+        if (is_chain()) state = next;
+      }
+    }
   }
 
-  int64_t length_;
-  bool chain_;
+  int64_t draws_;
+  Shape shape_;
 };
 
 }  // namespace
 
-void Step::clear_gradients() {
+void TrainingStep::clear_gradients() {
   for (const at::Tensor& parameter : parameters_) parameter.mutable_grad().reset();
 }
 
-const at::Tensor& Step::note(const at::Tensor& draw) {
+const at::Tensor& TrainingStep::note(const at::Tensor& draw) {
   if (comparing_) noted_.push_back(al::unwrap(draw));
   return draw;
 }
 
-at::Tensor Step::or_noted(const at::Tensor& draw) {
+at::Tensor TrainingStep::or_noted(const at::Tensor& draw) {
   if (!comparing_) return draw;
   at::Tensor noted = std::move(noted_.back());
   noted_.pop_back();
   return noted;
 }
 
-double Step::gradient_mismatch() {
+double TrainingStep::gradient_mismatch() {
   comparing_ = true;
   with_aleator();
   std::vector<at::Tensor> ours;
@@ -213,10 +235,10 @@ double Step::gradient_mismatch() {
   return worst.item<double>();
 }
 
-std::unique_ptr<Step> three_coins_step() { return std::make_unique<ThreeCoins>(); }
-std::unique_ptr<Step> vae_step() { return std::make_unique<Vae>(); }
-std::unique_ptr<Step> sequence_step(int64_t length, bool chain) {
-  return std::make_unique<Sequence>(length, chain);
+std::unique_ptr<TrainingStep> three_coins_step() { return std::make_unique<ThreeCoins>(); }
+std::unique_ptr<TrainingStep> vae_step() { return std::make_unique<Vae>(); }
+std::unique_ptr<TrainingStep> sequence_step(int64_t draws, Shape shape) {
+  return std::make_unique<Sequence>(draws, shape);
 }
 
 }  // namespace benchmarks

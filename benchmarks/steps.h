@@ -8,9 +8,9 @@
 
 namespace benchmarks {
 
-class Step {
+class TrainingStep {
  public:
-  virtual ~Step() = default;
+  virtual ~TrainingStep() = default;
 
   // Each replaces the gradients and returns the loss.
   virtual at::Tensor with_aleator() = 0;
@@ -34,11 +34,22 @@ class Step {
 };
 
 // Three Bernoullis that share a logit, with 4 samples.
-std::unique_ptr<Step> three_coins_step();
+std::unique_ptr<TrainingStep> three_coins_step();
 // 784-512-256, 20 latents of 10 classes, a batch of 100, and 5 samples.
-std::unique_ptr<Step> vae_step();
-// Bernoulli draws for 4 particles, with a cost at each. In a chain, each moves the next one's
-// logit.
-std::unique_ptr<Step> sequence_step(int64_t length, bool chain);
+std::unique_ptr<TrainingStep> vae_step();
+
+enum class Shape : uint8_t {
+  // A cost at each draw.
+  kIndependent,
+  // The same, and each draw moves the next one's logit.
+  kChain,
+  // Two such chains, drawn in turn, with a cost on both at each step.
+  kTwoChains,
+  // Independent draws, added up into one cost: from the first on, and from the last back.
+  kFanIn,
+  kReversedSum,
+};
+// This many Bernoulli draws, for 4 particles.
+std::unique_ptr<TrainingStep> sequence_step(int64_t draws, Shape shape);
 
 }  // namespace benchmarks

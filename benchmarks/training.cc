@@ -37,7 +37,7 @@ double peak_bytes(const Work& work) {
   return watcher.peak - before;
 }
 
-void compare_steps(benchmark::State& state, int block, Step& step) {
+void compare_steps(benchmark::State& state, int block, TrainingStep& step) {
   const double mismatch = step.gradient_mismatch();
   if (!(mismatch < 1e-3)) return state.SkipWithError("the two steps give different gradients");
   compare(state, block, [&] { return step.with_aleator(); }, [&] { return step.by_hand(); });
@@ -46,7 +46,7 @@ void compare_steps(benchmark::State& state, int block, Step& step) {
 void three_coins(benchmark::State& state) { compare_steps(state, 50, *three_coins_step()); }
 
 void vae(benchmark::State& state) {
-  const std::unique_ptr<Step> step = vae_step();
+  const std::unique_ptr<TrainingStep> step = vae_step();
   compare_steps(state, 1, *step);
   step->clear_gradients();
   const double ours = peak_bytes([&] { step->with_aleator(); });
@@ -54,12 +54,14 @@ void vae(benchmark::State& state) {
   state.counters["memory_ratio"] = ours / peak_bytes([&] { step->by_hand(); });
 }
 
-void chain(benchmark::State& state) { compare_steps(state, 1, *sequence_step(1000, true)); }
+void sequence(benchmark::State& state, Shape shape) {
+  compare_steps(state, 1, *sequence_step(1000, shape));
+}
 
 // Here both sides are Aleator's: 10,000 draws, and as the baseline 1,000.
-void growth(benchmark::State& state, bool dependent) {
-  const std::unique_ptr<Step> longer = sequence_step(10'000, dependent);
-  const std::unique_ptr<Step> shorter = sequence_step(1000, dependent);
+void growth(benchmark::State& state, Shape shape) {
+  const std::unique_ptr<TrainingStep> longer = sequence_step(10'000, shape);
+  const std::unique_ptr<TrainingStep> shorter = sequence_step(1000, shape);
   compare(
       state, 1, [&] { return longer->with_aleator(); }, [&] { return shorter->with_aleator(); });
   state.counters["memory_ratio"] =
@@ -74,7 +76,7 @@ void growth(benchmark::State& state, bool dependent) {
 }
 
 void memory_over_100000_steps(benchmark::State& state) {
-  const std::unique_ptr<Step> step = three_coins_step();
+  const std::unique_ptr<TrainingStep> step = three_coins_step();
   const auto work = [&] { return step->with_aleator(); };
   for ([[maybe_unused]] auto iteration : state) {
     seconds_for_one(1000, work);
@@ -87,7 +89,7 @@ void memory_over_100000_steps(benchmark::State& state) {
 // Two threads that each train their own graph, and as the baseline one of them alone.
 void two_threads(benchmark::State& state) {
   const auto train = [] {
-    const std::unique_ptr<Step> step = three_coins_step();
+    const std::unique_ptr<TrainingStep> step = three_coins_step();
     return seconds_for_one(1000, [&] { return step->with_aleator(); });
   };
   const auto both = [&] {
@@ -99,9 +101,16 @@ void two_threads(benchmark::State& state) {
 
 BENCHMARK(three_coins)->Iterations(500);
 BENCHMARK(vae)->Iterations(300);
-BENCHMARK(chain)->Iterations(50);
-BENCHMARK_CAPTURE(growth, chain, true)->Iterations(10);
-BENCHMARK_CAPTURE(growth, independent, false)->Iterations(10);
+BENCHMARK_CAPTURE(sequence, chain, Shape::kChain)->Iterations(50);
+BENCHMARK_CAPTURE(sequence, two_chains, Shape::kTwoChains)->Iterations(50);
+BENCHMARK_CAPTURE(sequence, fan_in, Shape::kFanIn)->Iterations(50);
+BENCHMARK_CAPTURE(sequence, reversed_sum, Shape::kReversedSum)->Iterations(50);
+BENCHMARK_CAPTURE(sequence, independent, Shape::kIndependent)->Iterations(50);
+BENCHMARK_CAPTURE(growth, chain, Shape::kChain)->Iterations(10);
+BENCHMARK_CAPTURE(growth, two_chains, Shape::kTwoChains)->Iterations(10);
+BENCHMARK_CAPTURE(growth, fan_in, Shape::kFanIn)->Iterations(10);
+BENCHMARK_CAPTURE(growth, reversed_sum, Shape::kReversedSum)->Iterations(10);
+BENCHMARK_CAPTURE(growth, independent, Shape::kIndependent)->Iterations(10);
 BENCHMARK(memory_over_100000_steps)->Iterations(1);
 BENCHMARK(two_threads)->Iterations(20);
 

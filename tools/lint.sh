@@ -35,7 +35,7 @@ check() {
 }
 commands=$(mktemp -d)
 trap 'rm -r "$commands"' EXIT
-tidy() { ./dev compile_commands "$commands" && "$bin/python" tools/tidy.py "$bin/clang-tidy" "$cache/tidy" "$commands"; }
+slow() { ./dev compile_commands "$commands" && "$bin/python" tools/slow_lint.py "$bin/clang-tidy" "$cache/tidy" "$commands"; }
 
 check clang-format "$bin/clang-format" --dry-run --Werror "${cpp[@]}"
 # The warnings left out ask for rules_cc and rules_shell, which would need the network.
@@ -47,5 +47,6 @@ check "ruff format" "$bin/ruff" format --check --quiet .
 check mypy "$bin/mypy" --python-executable "$(environment sdk)/bin/python" --cache-dir "$cache/mypy" \
   "${python_source[@]}"
 check shellcheck "$bin/shellcheck" --external-sources "${shell[@]}"
-check clang-tidy tidy
+check "include cycles" "$bin/python" tools/includes.py
+check "clang-tidy, and each file alone" slow
 [[ ${#failed[@]} == 0 ]] || fail "lint failed: ${failed[*]}"

@@ -2,7 +2,11 @@ load("//tests:test.bzl", "aleator_test")
 
 aleator_test(
     name = "dispatch_test",
-    srcs = ["dispatch_test.cc"],
+    srcs = [
+        "dispatch_test.cc",
+        "torch_internals_test.cc",
+    ],
+    deps = ["//dispatch:internal"],
 )
 
 # On its own, because it needs a process in which the hook was never installed.

@@ -93,7 +93,10 @@ class Case:
         if self.op.name == "nn.functional.multi_head_attention_forward":
             # Its dropout sees the query, but not the values or the last projection.
             return len(self.layout.get(0, ())) == len(self.plates)
-        return True
+        # These take their noise from a factory, as docs/tracked.md says.
+        return not self.op.name.endswith(
+            ("_lowrank", "fractional_max_pool2d", "fractional_max_pool3d")
+        )
 
     def inputs(self, dtype):
         leaves = [

@@ -140,7 +140,7 @@ TEST(Variance, AMovingAverageNeverIncludesTheCurrentCost) {
 }
 
 TEST(Variance, LeaveOneOutTakesTheMeanOfTheOthers) {
-  at::manual_seed(1);
+  at::manual_seed(0);
   const Tensor eta = leaf(0);
   Graph graph;
   const Tensor z = graph.sample("z", Bernoulli::from_logits(eta), ScoreFunction(3));

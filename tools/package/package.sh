@@ -40,7 +40,9 @@ stage_library() {
   "$patchelf" --set-rpath "\$ORIGIN/aleator:\$ORIGIN" "$1/lib/libaleator.so"
   add_abseil "$1/lib/libaleator.so" "$1/lib/aleator"
   mkdir -p "$1/include/aleator" "$1/lib/cmake/aleator"
-  find aleator.h dispatch wrapper stochastic -name '*.h' -exec cp --parents -t "$1/include/aleator" {} +
+  # The public headers, and the private ones that they include.
+  PYTHONPATH=tools "$sdk/bin/python" -B -c 'import includes; print(*includes.public_headers(), sep="\n")' |
+    xargs cp --parents -t "$1/include/aleator"
   local file
   for file in tools/package/*.cmake; do
     sed "s/@VERSION@/$version/; s/@TORCH_VERSION@/$torch_version/" "$file" >"$1/lib/cmake/aleator/${file##*/}"

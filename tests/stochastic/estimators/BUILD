@@ -5,6 +5,6 @@ aleator_test(
     srcs = glob(["*.cc"]),
     data = ["estimator_v1.safetensors"],
     headers = ["problems.h"],
-    shard_count = 2,
+    shard_count = 6,
     deps = ["//dispatch:internal"],
 )

@@ -1,4 +1,6 @@
-// The plain loops of Note [Short cuts], against the general path and against formulas.
+// The kernels of Note [Fast paths], against the operators beside them and against formulas.
+#include "aleator/dispatch/internal/fast_paths.h"
+
 #include <random>
 
 #include "tests/stochastic/estimators/problems.h"
@@ -36,21 +38,69 @@ void add_random_model(Graph& graph, const Tensor& theta, const Tensor& critic, u
   }
 }
 
-TEST(ShortCuts, BackwardAgreesWithTheSurrogate) {
+using internal::FastPath;
+using internal::FastPathScope;
+
+TEST(FastPaths, OnAgreesWithOffAndBackwardWithTheSurrogate) {
+  std::map<FastPath, int64_t> runs;
   for (uint64_t seed = 0; seed < 300; ++seed) {
-    const auto run = [&](bool general) {
+    const auto run = [&](bool fast, bool by_surrogate) {
+      const FastPathScope scope(fast);
       at::manual_seed(seed);
       const Tensor theta = start();
       const Tensor critic = leaf(0.7);
       Graph graph(1 + static_cast<int64_t>(seed % 2));
       add_random_model(graph, theta, critic, seed);
-      const Tensor loss = general ? graph.surrogate() : graph.backward();
-      if (general) loss.backward();
+      const Tensor loss = by_surrogate ? graph.surrogate() : graph.backward();
+      if (by_surrogate) loss.backward();
+      for (FastPath path{}; path != FastPath::kCount; path = FastPath(static_cast<int>(path) + 1)) {
+        runs[path] += scope.runs(path);
+      }
       return at::cat(
           {theta.grad(),
            at::stack({loss.detach(), critic.grad().defined() ? critic.grad() : scalar(0)})});
     };
-    ASSERT_TRUE(close(run(false), run(true))) << "seed " << seed;
+    const Tensor expected = run(false, true);
+    ASSERT_TRUE(close(run(false, false), expected)) << "seed " << seed;
+    ASSERT_TRUE(close(run(true, true), expected)) << "seed " << seed;
+    ASSERT_TRUE(close(run(true, false), expected)) << "seed " << seed;
+  }
+  for (const auto& [path, count] : runs) EXPECT_GT(count, 300) << static_cast<int>(path);
+}
+
+TEST(FastPaths, NoEstimatorNotices) {
+  const auto estimators = [] {
+    return std::vector<Candidate>{ScoreFunction(3),
+                                  ScoreFunction(1, MovingAverage()),
+                                  ScoreFunction(2, Learned()),
+                                  Enumerate(),
+                                  DisArm(),
+                                  Rebar(),
+                                  Relax(),
+                                  UnorderedSet(2),
+                                  SumAndSample(),
+                                  Indecater(),
+                                  Deduplicated(3),
+                                  GumbelSoftmax(),
+                                  ReinMax(),
+                                  StraightThrough()};
+  };
+  for (size_t i = 0; i < estimators().size(); ++i) {
+    const auto run = [&](bool fast) {
+      const FastPathScope scope(fast);
+      at::manual_seed(i);
+      const Tensor theta = start();
+      const Candidate candidate = estimators()[i];
+      for (int step = 0; step < 3; ++step) {
+        Graph graph(2);
+        problems().at("chain")(theta, moves_in(graph, [&](size_t) -> const Estimator& {
+                                 return *candidate.estimator;
+                               }));
+        graph.backward();
+      }
+      return theta.grad();
+    };
+    EXPECT_TRUE(close(run(true), run(false), 1e-8)) << estimators()[i].name;
   }
 }
 
@@ -67,7 +117,7 @@ struct Witness : Estimator {
   mutable Tensor general;
 };
 
-TEST(ShortCuts, FusedLogProbabilitiesAndTheirDerivatives) {
+TEST(FastPaths, FusedLogProbabilitiesAndTheirDerivatives) {
   const double infinity = std::numeric_limits<double>::infinity();
   for (const at::ScalarType dtype : {at::kFloat, at::kDouble}) {
     const Tensor table = (3 * random({5, 4, 2})).to(dtype);
@@ -77,10 +127,12 @@ TEST(ShortCuts, FusedLogProbabilitiesAndTheirDerivatives) {
       Graph graph(2);
       const Tensor logits = independent(table, 1, "data");
       const Witness witness;
+      const FastPathScope scope(true);
       if (kind == 0) graph.sample("z", Bernoulli::from_logits(logits), witness);
       if (kind == 1) graph.sample("z", Categorical::from_logits(logits), witness);
       if (kind == 2) graph.sample("z", OneHotCategorical::from_logits(logits), witness);
       if (kind == 3) graph.sample("z", OneHotCategorical::from_probs(logits.sigmoid()), witness);
+      ASSERT_EQ(scope.runs(kind == 0 ? FastPath::kBernoulli : FastPath::kCategorical), 1);
       const double tolerance = dtype == at::kFloat ? 1e-4 : 1e-10;
       EXPECT_TRUE(close(witness.fused, witness.general, tolerance));
       const Tensor weights = random({2, 4, 3}).to(dtype);
@@ -96,13 +148,21 @@ TEST(ShortCuts, FusedLogProbabilitiesAndTheirDerivatives) {
   }
 }
 
-TEST(ShortCuts, FusedDrawsHaveTheirDistribution) {
+TEST(FastPaths, FusedDrawsHaveTheirDistribution) {
   at::manual_seed(0);
+  const FastPathScope scope(true);
   Graph graph;
   const ScoreFunction many(100'000);
   const Tensor p = values({0.5, 0.02, 0, 0.48});
-  const Tensor coins = unwrap(graph.sample("b", Bernoulli::from_logits((1 - p).logit()), many));
+  // The kernel takes only so many coins at once.
+  Tensors parts(2000);
+  for (Tensor& part : parts) {
+    part = unwrap(graph.sample("b", Bernoulli::from_logits((1 - p).logit()), ScoreFunction(50)));
+  }
+  const Tensor coins = at::cat(parts);
+  ASSERT_EQ(scope.runs(FastPath::kBernoulli), 2000);
   const Tensor classes = unwrap(graph.sample("c", OneHotCategorical::from_logits(p.log()), many));
+  ASSERT_EQ(scope.runs(FastPath::kCategorical), 1);
   for (int64_t i = 0; i < 4; ++i) {
     EXPECT_TRUE(has_mean(1 - coins.select(1, i), p[i].item<double>()));
     EXPECT_TRUE(has_mean(classes.select(1, i), p[i].item<double>()));
@@ -111,7 +171,7 @@ TEST(ShortCuts, FusedDrawsHaveTheirDistribution) {
   EXPECT_FALSE(has_mean(classes.select(1, 0), 0.5 * 1.05));
 }
 
-TEST(ShortCuts, LaterWritesChangeNothingAndAreNoticed) {
+TEST(FastPaths, LaterWritesChangeNothingAndAreNoticed) {
   const Tensor theta = leaf(2);
   Graph graph;
   Tensor total = wrap(theta * theta, {});

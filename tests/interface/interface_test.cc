@@ -1,0 +1,130 @@
+// What a program that depends on the public Bazel targets can include: every header that a release
+// has offered, and nothing private. Add to this list; never take from it.
+#include <gtest/gtest.h>
+
+#include "aleator/aleator.h"
+#include "aleator/dispatch/call.h"
+#include "aleator/dispatch/description.h"
+#include "aleator/dispatch/fast_kernel.h"
+#include "aleator/dispatch/mode.h"
+#include "aleator/dispatch/program/backend.h"
+#include "aleator/dispatch/program/float64_backend.h"
+#include "aleator/dispatch/program/program.h"
+#include "aleator/dispatch/program/verify.h"
+#include "aleator/dispatch/step.h"
+#include "aleator/dispatch/trace/named_scope.h"
+#include "aleator/dispatch/trace/trace.h"
+#include "aleator/dispatch/trace/traced_call.h"
+#include "aleator/dispatch/wrapper.h"
+#include "aleator/stochastic/checker.h"
+#include "aleator/stochastic/distributions/bernoulli.h"
+#include "aleator/stochastic/distributions/beta.h"
+#include "aleator/stochastic/distributions/binomial.h"
+#include "aleator/stochastic/distributions/categorical.h"
+#include "aleator/stochastic/distributions/cauchy.h"
+#include "aleator/stochastic/distributions/chi2.h"
+#include "aleator/stochastic/distributions/continuous_bernoulli.h"
+#include "aleator/stochastic/distributions/dirichlet.h"
+#include "aleator/stochastic/distributions/distribution.h"
+#include "aleator/stochastic/distributions/distributions.h"
+#include "aleator/stochastic/distributions/exponential.h"
+#include "aleator/stochastic/distributions/fisher_snedecor.h"
+#include "aleator/stochastic/distributions/gamma.h"
+#include "aleator/stochastic/distributions/generalized_pareto.h"
+#include "aleator/stochastic/distributions/geometric.h"
+#include "aleator/stochastic/distributions/gumbel.h"
+#include "aleator/stochastic/distributions/half_cauchy.h"
+#include "aleator/stochastic/distributions/half_normal.h"
+#include "aleator/stochastic/distributions/independent.h"
+#include "aleator/stochastic/distributions/inverse_gamma.h"
+#include "aleator/stochastic/distributions/kl_divergence.h"
+#include "aleator/stochastic/distributions/kumaraswamy.h"
+#include "aleator/stochastic/distributions/laplace.h"
+#include "aleator/stochastic/distributions/lkj_cholesky.h"
+#include "aleator/stochastic/distributions/log_normal.h"
+#include "aleator/stochastic/distributions/logistic.h"
+#include "aleator/stochastic/distributions/logistic_normal.h"
+#include "aleator/stochastic/distributions/low_rank_multivariate_normal.h"
+#include "aleator/stochastic/distributions/mixture_same_family.h"
+#include "aleator/stochastic/distributions/multinomial.h"
+#include "aleator/stochastic/distributions/multivariate_normal.h"
+#include "aleator/stochastic/distributions/negative_binomial.h"
+#include "aleator/stochastic/distributions/noise.h"
+#include "aleator/stochastic/distributions/normal.h"
+#include "aleator/stochastic/distributions/one_hot_categorical.h"
+#include "aleator/stochastic/distributions/one_hot_categorical_straight_through.h"
+#include "aleator/stochastic/distributions/parameter.h"
+#include "aleator/stochastic/distributions/pareto.h"
+#include "aleator/stochastic/distributions/poisson.h"
+#include "aleator/stochastic/distributions/relaxed_bernoulli.h"
+#include "aleator/stochastic/distributions/relaxed_one_hot_categorical.h"
+#include "aleator/stochastic/distributions/student_t.h"
+#include "aleator/stochastic/distributions/transformed_distribution.h"
+#include "aleator/stochastic/distributions/transforms.h"
+#include "aleator/stochastic/distributions/uniform.h"
+#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/distributions/von_mises.h"
+#include "aleator/stochastic/distributions/weibull.h"
+#include "aleator/stochastic/distributions/wishart.h"
+#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimator_state.h"
+#include "aleator/stochastic/estimators/arm.h"
+#include "aleator/stochastic/estimators/baselines.h"
+#include "aleator/stochastic/estimators/deduplicated.h"
+#include "aleator/stochastic/estimators/disarm.h"
+#include "aleator/stochastic/estimators/enumerate.h"
+#include "aleator/stochastic/estimators/estimators.h"
+#include "aleator/stochastic/estimators/gumbel_entmax.h"
+#include "aleator/stochastic/estimators/gumbel_softmax.h"
+#include "aleator/stochastic/estimators/gumbel_sparsemax.h"
+#include "aleator/stochastic/estimators/importance_sampling.h"
+#include "aleator/stochastic/estimators/indecater.h"
+#include "aleator/stochastic/estimators/lax.h"
+#include "aleator/stochastic/estimators/learned.h"
+#include "aleator/stochastic/estimators/measure_valued.h"
+#include "aleator/stochastic/estimators/pathwise.h"
+#include "aleator/stochastic/estimators/rebar.h"
+#include "aleator/stochastic/estimators/reinmax.h"
+#include "aleator/stochastic/estimators/relax.h"
+#include "aleator/stochastic/estimators/score_function.h"
+#include "aleator/stochastic/estimators/stochastic_beam_search.h"
+#include "aleator/stochastic/estimators/straight_through.h"
+#include "aleator/stochastic/estimators/sum_and_sample.h"
+#include "aleator/stochastic/estimators/unordered_set.h"
+#include "aleator/stochastic/estimators/vimco.h"
+#include "aleator/stochastic/estimators/without_replacement.h"
+#include "aleator/stochastic/finite_support.h"
+#include "aleator/stochastic/graph.h"
+#include "aleator/stochastic/learner.h"
+#include "aleator/stochastic/site.h"
+#include "aleator/wrapper/foreign/dlpack.h"
+#include "aleator/wrapper/foreign/foreign_module.h"
+#include "aleator/wrapper/packed/packed.h"
+#include "aleator/wrapper/tracked/deterministic.h"
+#include "aleator/wrapper/tracked/loop_log.h"
+#include "aleator/wrapper/tracked/plate.h"
+#include "aleator/wrapper/tracked/print.h"
+#include "aleator/wrapper/tracked/reduce.h"
+#include "aleator/wrapper/tracked/tracked.h"
+
+#if __has_include("aleator/dispatch/internal/operators.h") ||                     \
+                  __has_include(                                                  \
+                      "aleator/dispatch/trace/internal/text.h") ||                \
+                      __has_include(                                              \
+                          "aleator/stochastic/internal/credit/objective.h") ||    \
+                          __has_include(                                          \
+                              "aleator/wrapper/packed/internal/packed_impl.h") || \
+                              __has_include(                                      \
+                                  "aleator/wrapper/tracked/internal/tensor/tracked_impl.h")
+#error "a private header can be included from outside"
+#endif
+
+namespace {
+
+TEST(Interface, ThePublicTargetsAreEnoughToLink) {
+  aleator::Graph graph;
+  graph.add_cost("cost", graph.sample("z", aleator::Bernoulli::from_probs(1.0)));
+  EXPECT_EQ(graph.backward().item<double>(), 1);
+}
+
+}  // namespace
