@@ -13,6 +13,7 @@
 #include "aleator/stochastic/estimators/estimators.h"
 #include "aleator/stochastic/finite_support.h"
 #include "aleator/stochastic/graph.h"
+#include "aleator/stochastic/graph_scope.h"
 #include "aleator/stochastic/learner.h"
 #include "aleator/wrapper/foreign/foreign_module.h"
 #include "aleator/wrapper/packed/packed.h"

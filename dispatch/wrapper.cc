@@ -1,6 +1,7 @@
 #include "aleator/dispatch/wrapper.h"
 
 #include "aleator/dispatch/internal/autograd_mirror.h"
+#include "aleator/dispatch/internal/transforms.h"
 #include "aleator/dispatch/mode.h"
 
 namespace aleator {
@@ -26,7 +27,10 @@ c10::DispatchKeySet keys_around(const at::Tensor& inner) {
       c10::autograd_dispatch_keyset_with_ADInplaceOrView |
       c10::DispatchKeySet(
           {c10::DispatchKey::Dense, c10::DispatchKey::Conjugate, c10::DispatchKey::Negative});
-  return (inner.key_set() & kProperties).add(internal::kKey);
+  const c10::DispatchKeySet keys = (inner.key_set() & kProperties).add(internal::kKey);
+  if (C10_LIKELY(!internal::belongs_to_transform(inner))) return keys;
+  internal::install_hook_above_transforms();
+  return keys.add(internal::kKeyAboveTransforms);
 }
 
 // TensorImpl's usual constructors allocate a version counter that we would drop at once, a sixth of
@@ -48,8 +52,10 @@ Appearance appearance_of(const at::Tensor& tensor) {
 
 WrapperType::WrapperType(std::string name, int priority)
     : name_(std::move(name)), priority_(priority) {
-  messages_.custom_data_ptr_error_msg_ = messages_.custom_storage_error_msg_ = c10::str(
-      "data_ptr: a ", name_, " tensor has no memory of its own; unwrap or unpack it first");
+  messages_.custom_data_ptr_error_msg_ = messages_.custom_storage_error_msg_ =
+      c10::str("data_ptr: a ", name_,
+               " tensor has no memory of its own; unwrap or unpack it to look at it, or compute "
+               "with it under deterministic()");
 }
 
 Wrapper::Wrapper(const WrapperType& type, at::Tensor inner)

@@ -26,7 +26,7 @@ int main() try {
 
   std::cout << al::check_estimators(model, {encoder->weight},
                                     {al::ScoreFunction(4), al::DisArm(2), al::StraightThrough(4)},
-                                    {.runs = 200, .particles = 50});
+                                    {.particles = 50});
 
   double error = 0;
   for (int step = 0; step < 500; ++step) {

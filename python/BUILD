@@ -25,6 +25,7 @@ cc_binary(
     deps = [
         ":module_sources",
         "//:aleator",
+        "//stochastic:internal",
         "//tools/package:portable",
         "//wrapper/packed:internal",
         "//wrapper/tracked:internal",

@@ -10,6 +10,9 @@
 
 namespace aleator::python {
 
+void bind_host(py::module_& module);
+// Call it last, on a module.
+void guard_classes(py::handle scope);
 void bind_modes(py::module_& module);
 void bind_tracked(py::module_& module);
 void bind_packed(py::module_& module);

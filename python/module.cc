@@ -14,6 +14,7 @@ PYBIND11_MODULE(_C, module) {
       torch::translate_exception_to_python(std::current_exception());
     }
   });
+  python::bind_host(module);
   python::bind_modes(module);
   python::bind_tracked(module);
   python::bind_packed(module);
@@ -26,4 +27,6 @@ PYBIND11_MODULE(_C, module) {
   python::bind_trace(module);
   python::bind_program(module);
   python::bind_foreign(module);
+  python::guard_classes(module);
+  python::guard_classes(distributions);
 }

@@ -44,8 +44,12 @@ struct ByCaller {
 
 at::Tensor wrap_depending(const at::Tensor& t, const std::vector<Plate>& plates,
                           const std::vector<at::Tensor>& sources, bool mixed) {
+  std::vector<at::Tensor> all = sources;
+  all.push_back(t);
+  const internal::TensorLock lock(all);
+  internal::check_readable(t, "wrap");
   internal::FunctionScope scope("aleator::wrap", t);
-  const at::Tensor hidden = wrap(t, plates);
+  const at::Tensor hidden = internal::hide_dims(t, plates, "wrap");
   internal::Dependence dependence = internal::dependence_of(hidden);
   for (const at::Tensor& source : sources) dependence.add(internal::dependence_of(source));
   if (mixed) {
@@ -122,7 +126,8 @@ void bind_tracked(py::module_& module) {
       },
       "t"_a, "plates"_a = py::none(),
       "A plain tensor with these plates leading, by default `plates(t)`, expanded over any that "
-      "`t` lacks.\n\nAutograd goes through it; dependence does not.");
+      "`t` lacks.\n\nAutograd goes through it; dependence does not, so bring what you compute from "
+      "it back with depends_on.");
   module.def(
       "independent",
       [](const at::Tensor& t, int64_t dim, const std::variant<std::string, Plate>& name) {
@@ -140,19 +145,38 @@ void bind_tracked(py::module_& module) {
   over_plate("expand", &expand, "A copy of `t` for each index of the plate.");
   over_plate("sum", &sum, "The sum over the plate, without its weights.");
   over_plate("logsumexp", &logsumexp, "The log-sum-exp over the plate, without its weights.");
+  over_plate("log_mean_exp", &log_mean_exp,
+             "The log of the mean of exp(t), by the plate's weights.");
+  module.def("average", &average, "t"_a,
+             "For logging: the mean over all its plates, by their weights, as a plain tensor.");
+  module.def("depends_on", [](const at::Tensor& t, const std::vector<at::Tensor>& values) {
+    return depends_on(t, c10::ArrayRef(values));
+  });
   over_plate("mean", &mean, "The mean over the plate, by its weights.");
   over_plate("variance", &variance, "The mean, by the plate's weights, of the squared deviation.");
 
   // For the package's own Python code.
   py::class_<internal::BlackBox>(module, "BlackBox")
       .def(py::init<>())
+      .def("next_call", &internal::BlackBox::next_call)
       .def("see", &internal::BlackBox::see)
       .def("reveal", &internal::BlackBox::reveal)
       .def("hide", &internal::BlackBox::hide);
   module.def("wrap_depending", &wrap_depending, "t"_a, "plates"_a, "sources"_a, "mixed"_a = false);
-  module.def("depends_on_draw",
-             [](const at::Tensor& t) { return internal::dependence_of(t).has_owner(); });
-  module.def("report_read", [](const at::Tensor& t) { internal::dependence_of(t).report_read(); });
+  module.def(
+      "peek",
+      [](const at::Tensor& t, const std::optional<Plates>& plates) {
+        return plates ? internal::peek(t, listed(*plates)) : internal::peek(t);
+      },
+      "t"_a, "plates"_a = py::none());
+  const auto on_dependence = [&](const char* name, auto method) {
+    module.def(name, [method](const at::Tensor& t) {
+      const internal::TensorLock lock(t);
+      return (internal::dependence_of(t).*method)();
+    });
+  };
+  on_dependence("depends_on_draw", &internal::Dependence::has_owner);
+  on_dependence("report_read", &internal::Dependence::report_read);
   module.def("by_caller", &ByCaller::make);
   module.def("set_tracked_class", &TensorClass<&internal::tracked_type>::set);
 }

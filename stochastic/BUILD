@@ -2,7 +2,11 @@ load("//tools:library.bzl", "aleator_headers", "aleator_library")
 
 aleator_library(
     name = "stochastic",
-    apart = ["estimators"],
+    apart = [
+        "estimators",
+        "internal/checker",
+        "internal/scope",
+    ],
     elsewhere = ["internal/cpu/range_check.h"],
     exposed = ["estimators/internal/relaxation.h"],
     internal_deps = [
@@ -11,6 +15,7 @@ aleator_library(
         "//stochastic/distributions:internal",
         "//wrapper/tracked:internal",
     ],
+    internal_visibility = ["//python:__pkg__"],
     visibility = ["//:__pkg__"],
     deps = [
         "//dispatch/files",

@@ -1,210 +1,257 @@
 #include "aleator/stochastic/checker.h"
 
-#include <ATen/TensorOperators.h>
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/special_ndtri.h>
-#include <ATen/ops/zeros_like.h>
 #include <absl/strings/str_format.h>
-#include <torch/csrc/autograd/autograd.h>
+#include <unistd.h>
 
 #include <chrono>
+#include <iostream>
 
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/trace/internal/text.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/estimators/enumerate.h"
+#include "aleator/stochastic/internal/checker/reference.h"
 
 namespace aleator {
 namespace {
 
+using internal::Measurement;
 using Model = std::function<void(Graph&, const Estimator&)>;
 
-at::Tensor joined(const std::vector<at::Tensor>& parts) {
-  std::vector<at::Tensor> flat;
-  for (const at::Tensor& part : parts)
-    flat.push_back(part.detach().to(at::kCPU, at::kDouble).flatten());
-  return at::cat(flat);
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// Running sums of the first four powers of each element's distance from its first value.
-class Moments {
- public:
-  void add(const at::Tensor& x) {
-    if (count_++ == 0) {
-      origin_ = x;
-      for (at::Tensor& sum : sums_) sum = at::zeros_like(x);
-    }
-    const at::Tensor distance = x - origin_;
-    at::Tensor power = distance;
-    for (at::Tensor& sum : sums_) {
-      sum.add_(power);
-      power = power * distance;
-    }
+// The message of whatever `action` throws, but for an interrupt; or nullopt.
+std::optional<std::string> error_of(c10::function_ref<void()> action) {
+  try {
+    action();
+  } catch (const c10::Error& error) {
+    return error.msg();
+  } catch (const std::exception& error) {
+    if (internal::host.is_interrupt(error)) throw;
+    const std::string_view message = error.what();
+    // Python's traceback follows a blank line.
+    return std::string(message.substr(0, message.find("\n\nAt:")));
   }
+  return std::nullopt;
+}
 
-  double count() const { return static_cast<double>(count_); }
-  at::Tensor mean() const { return origin_ + raw(1); }
-  at::Tensor variance() const { return central_second() * (count() / std::max(1.0, count() - 1)); }
-  at::Tensor standard_error() const { return (variance() / count()).sqrt(); }
-  // How many runs the variance rests on, in effect.
-  at::Tensor informative_runs() const {
-    const at::Tensor m = raw(1);
-    const at::Tensor fourth = raw(4) - 4 * m * raw(3) + 6 * m.square() * raw(2) - 3 * m.pow(4);
-    return (count() * central_second().square() / fourth).nan_to_num(0, 0, 0);
+struct Reference {
+  at::Tensor mean() const { return measured ? measured->gradient.mean() : given; }
+  at::Tensor error() const {
+    return measured ? measured->gradient.standard_error() : at::zeros_like(given);
+  }
+  bool is_sampled() const {
+    return measured && measured->gradient.variance().max().item<double>() > 0;
+  }
+  double cost() const { return measured ? measured->cost.mean().item<double>() : internal::kNan; }
+
+  at::Tensor given;
+  std::optional<Measurement> measured;
+};
+
+// Compares one estimator's measurement with its reference.
+class Judge {
+ public:
+  Judge(const Measurement& measured, const Reference& reference, const CheckOptions& options,
+        double epsilon)
+      : measured_(&measured),
+        reference_(reference.mean()),
+        reference_error_(reference.error()),
+        exact_cost_(reference.cost()),
+        options_(&options),
+        epsilon_(epsilon) {}
+
+  void fill(EstimatorCheck& result, double false_alarms) const {
+    result.reference = reference_;
+    result.reference_error = reference_error_;
+    result.mean = measured_->gradient.mean();
+    result.standard_error = measured_->gradient.standard_error();
+    const double limit = threshold(false_alarms);
+    const double size = reference_.norm().item<double>();
+    const at::Tensor distance = result.mean - reference_;
+    const at::Tensor error = result.standard_error.hypot(reference_error_);
+    // No mean is known better than rounding, or than one more run could move it.
+    const double floor = std::max(rounding() + size / measured_->gradient.count(),
+                                  options_->absolute_tolerance / limit) +
+                         std::numeric_limits<double>::min();
+    result.z = distance / error.clamp_min(floor);
+    result.worst_z = result.z.abs().max().item<double>();
+    const at::Tensor suspects = result.z.abs() > limit;
+    if (suspects.any().item<bool>()) {
+      result.finding = can_convict(suspects) ? Finding::kBiased : Finding::kInconclusive;
+      return;
+    }
+    const double most = (distance.abs() + limit * error).norm().item<double>();
+    const bool ruled_out = most <= options_->tolerance * size + options_->absolute_tolerance;
+    result.finding = ruled_out ? Finding::kUnbiased : Finding::kInconclusive;
   }
 
  private:
-  at::Tensor raw(size_t power) const { return sums_.at(power - 1) / count(); }
-  at::Tensor central_second() const { return (raw(2) - raw(1).square()).clamp_min(0); }
+  // The |z| that all the elements stay under but for a false alarm, widened as Student's t is.
+  double threshold(double false_alarms) const {
+    const double tail = false_alarms / 2 / static_cast<double>(reference_.numel());
+    const double z = at::special_ndtri(at::scalar_tensor(tail, at::kDouble)).item<double>();
+    const double freedom = measured_->gradient.count() - 1;
+    return std::sqrt(freedom * std::expm1(z * z / (freedom - 0.5)));
+  }
 
-  int64_t count_ = 0;
-  at::Tensor origin_;
-  std::array<at::Tensor, 4> sums_;
-};
+  // A rare outcome that was never drawn also looks like a precise, wrong mean.
+  bool can_convict(const at::Tensor& suspects) const {
+    constexpr double kEnough = 10;
+    if ((suspects & (measured_->gradient.informative_runs() >= kEnough)).any().item<bool>())
+      return true;
+    if (!(suspects & (measured_->gradient.standard_error() <= rounding())).any().item<bool>())
+      return false;
+    // The gradient never changed. That is telling if the draws did, or if they are all there.
+    return measured_->cost.informative_runs().item<double>() >= kEnough ||
+           std::abs(measured_->cost.mean().item<double>() - exact_cost_) <=
+               epsilon_ * std::abs(exact_cost_);
+  }
 
-struct Measurement {
-  Moments gradient;
-  Moments cost;
-  std::vector<double> seconds;
+  double rounding() const { return 64 * epsilon_ * reference_.abs().max().item<double>(); }
+
+  const Measurement* measured_;
+  at::Tensor reference_;
+  at::Tensor reference_error_;
+  double exact_cost_;
+  const CheckOptions* options_;
+  double epsilon_;
 };
 
 class Checker {
  public:
   Checker(const Model& model, const std::vector<at::Tensor>& parameters,
           const CheckOptions& options)
-      : model_(&model), parameters_(parameters), options_(options) {
+      : experiment_{&model, parameters, options.particles}, options_(options) {
     for (const at::Tensor& parameter : parameters) {
       epsilon_ = std::max(epsilon_, internal::epsilon_of(parameter.scalar_type()));
     }
-    find_reference();
   }
 
-  const at::Tensor& reference() const { return reference_; }
-  const at::Tensor& reference_error() const { return reference_error_; }
-
-  EstimatorCheck check(const Candidate& candidate) const {
-    EstimatorCheck result{.name = candidate.name,
-                          .biased_by_design = candidate.estimator->biased()};
-    Measurement measured;
-    try {
-      run(*candidate.estimator, options_.warmup, measured);
-      run(*candidate.estimator, options_.runs, measured = {});
-    } catch (const c10::Error& error) {
-      result.error = error.msg();
-      return result;
+  CheckReport check_all(const std::vector<Candidate>& candidates) {
+    CheckReport report;
+    const double end = now() + options_.seconds;
+    for (const Candidate& candidate : candidates) {
+      start_ = now();
+      deadline_ =
+          start_ + (end - start_) / static_cast<double>(candidates.size() - report.checks.size());
+      label_ = absl::StrFormat("%d/%d %s", report.checks.size() + 1, candidates.size(),
+                               internal::printable(candidate.name));
+      report.checks.push_back(check(candidate));
     }
-    result.mean = measured.gradient.mean();
-    result.standard_error = measured.gradient.standard_error();
-    result.variance = measured.gradient.variance().sum().item<double>();
-    const auto middle = measured.seconds.begin() + options_.runs / 2;
-    std::ranges::nth_element(measured.seconds, middle);
-    result.seconds = *middle;
-    result.variance_times_seconds = result.variance * result.seconds;
-    judge(measured, result);
-    return result;
+    if (options_.progress && last_shown_ > 0) options_.progress("");
+    const auto judged = std::ranges::find_if(
+        report.checks, [](const EstimatorCheck& c) { return c.reference.defined(); });
+    if (judged != report.checks.end())
+      return {judged->reference, judged->reference_error, report.checks};
+    const Reference& reference = reference_for({}, Enumerate());
+    return {reference.mean(), reference.error(), report.checks};
   }
 
  private:
-  void run(const Estimator& estimator, int64_t runs, Measurement& measured) const {
-    for (int64_t i = 0; i < runs; ++i) {
-      const auto start = std::chrono::steady_clock::now();
-      Graph graph(options_.particles);
-      (*model_)(graph, estimator);
-      const at::Tensor surrogate = graph.surrogate();
-      std::vector<at::Tensor> gradients(parameters_.size());
-      if (surrogate.requires_grad()) {
-        // The model may reuse values that it computed beforehand.
-        gradients = torch::autograd::grad({surrogate}, parameters_, {}, /*retain_graph=*/true,
-                                          /*create_graph=*/false, /*allow_unused=*/true);
-      }
-      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-      for (size_t k = 0; k < gradients.size(); ++k) {
-        if (!gradients[k].defined()) gradients[k] = at::zeros_like(parameters_[k]);
-      }
-      const at::Tensor gradient = joined(gradients);
-      TORCH_CHECK(internal::always_in(gradient, internal::kFinite),
-                  "check_estimators: ", estimator.name(),
-                  " gave a gradient that is NaN or infinite");
-      measured.gradient.add(gradient);
-      measured.cost.add(joined({surrogate}));
-      measured.seconds.push_back(taken.count());
+  static constexpr int64_t kFirstLook = 500;
+  // Sampled draws may agree a few times by chance.
+  static constexpr int64_t kTrialRuns = 100;
+  static constexpr int64_t kFewestRuns = 20;
+
+  bool is_fixed() const { return options_.runs != CheckOptions::kUntilDecided; }
+  bool is_late() const { return !is_fixed() && now() > deadline_; }
+
+  void show_progress(double runs) {
+    constexpr double kPause = 0.2;
+    constexpr int kWidth = 20;
+    if (!options_.progress || now() < std::max(last_shown_, start_) + kPause) return;
+    last_shown_ = now();
+    const double share = is_fixed() ? runs / static_cast<double>(options_.runs)
+                                    : (now() - start_) / (deadline_ - start_);
+    const int done = static_cast<int>(std::clamp(share, 0.0, 1.0) * kWidth);
+    options_.progress(absl::StrFormat("[%s%s] %s: %.0f runs", std::string(done, '#'),
+                                      std::string(kWidth - done, '.'), label_, runs));
+  }
+
+  void run_to(int64_t runs, Measurement& measured) {
+    while (measured.gradient.count() < runs &&
+           !(is_late() && measured.gradient.count() >= kFewestRuns)) {
+      measured.run(experiment_);
+      show_progress(measured.gradient.count());
     }
   }
 
-  void find_reference() {
-    if (!options_.reference.empty()) {
-      reference_ = joined(options_.reference);
-      reference_error_ = at::zeros_like(reference_);
-      return;
+  Reference& reference_for(const internal::Usage& usage, const Estimator& candidate) {
+    const bool is_own =
+        options_.reference.empty() && !options_.reference_estimator && !usage.reduced.empty();
+    const auto [place, is_new] = references_.try_emplace(is_own ? &candidate : nullptr);
+    Reference& reference = place->second;
+    if (!is_new) return reference;
+    if (!options_.reference.empty()) return reference = {internal::joined(options_.reference)};
+    const Estimator* given =
+        options_.reference_estimator ? options_.reference_estimator->estimator.get() : nullptr;
+    std::optional<std::string> error;
+    for (Measurement& way : internal::ways_to_reference(usage, candidate, given)) {
+      error = error_of([&] { run_to(std::min(kTrialRuns, options_.runs), way); });
+      if (!error) return reference = {.measured = std::move(way)};
     }
-    Measurement exact;
-    try {
-      // Other draws of the model may be sampled, and may agree a few times by chance.
-      constexpr int64_t kTrial = 100;
-      run(Enumerate(), std::min(kTrial, options_.runs), exact);
-      if (exact.gradient.variance().max().item<double>() > 0) {
-        run(Enumerate(), options_.runs - kTrial, exact);
-      }
-    } catch (const c10::Error& error) {
-      TORCH_CHECK(false, "check_estimators: the model fails under Enumerate (", error.msg(),
-                  "); if it cannot be enumerated, give a reference");
+    TORCH_CHECK(false, "check_estimators: the model fails under ",
+                given != nullptr ? given->name()
+                : is_own         ? "the score function"
+                                 : "Enumerate",
+                " (", *error,
+                "); if it cannot be enumerated, give a reference: the gradients, or an estimator "
+                "such as ScoreFunction");
+  }
+
+  EstimatorCheck check(const Candidate& candidate) {
+    const Estimator& estimator = *candidate.estimator;
+    EstimatorCheck result{.name = candidate.name, .biased_by_design = estimator.biased()};
+    const auto refused = [&](const std::string& error) {
+      return EstimatorCheck{
+          .name = result.name, .error = error, .biased_by_design = result.biased_by_design};
+    };
+    internal::Usage usage;
+    Measurement measured{&estimator};
+    if (const auto error = error_of([&] {
+          usage = internal::Usage::of(experiment_, estimator);
+          for (Measurement warmup{&estimator}; warmup.gradient.count() + 1 < options_.warmup;)
+            warmup.run(experiment_);
+        })) {
+      return refused(*error);
     }
-    reference_ = exact.gradient.mean();
-    reference_error_ = exact.gradient.standard_error();
-    exact_cost_ = exact.cost.mean().item<double>();
-  }
-
-  // The |z| that all the elements stay under but for a false alarm, widened as Student's t is.
-  double threshold() const {
-    const double tail = options_.false_alarms / 2 / static_cast<double>(reference_.numel());
-    const double z = at::special_ndtri(at::scalar_tensor(tail, at::kDouble)).item<double>();
-    const auto freedom = static_cast<double>(options_.runs - 1);
-    return std::sqrt(freedom * std::expm1(z * z / (freedom - 0.5)));
-  }
-
-  // A rare outcome that was never drawn also looks like a precise, wrong mean.
-  bool can_convict(const Measurement& measured, const at::Tensor& suspects) const {
-    constexpr double kEnough = 10;
-    if ((suspects & (measured.gradient.informative_runs() >= kEnough)).any().item<bool>())
-      return true;
-    if (!(suspects & (measured.gradient.standard_error() <= rounding())).any().item<bool>())
-      return false;
-    // The gradient never changed. That is telling if the draws did, or if they are all there.
-    return measured.cost.informative_runs().item<double>() >= kEnough ||
-           std::abs(measured.cost.mean().item<double>() - exact_cost_) <=
-               epsilon_ * std::abs(exact_cost_);
-  }
-
-  double rounding() const { return 64 * epsilon_ * reference_.abs().max().item<double>(); }
-
-  void judge(const Measurement& measured, EstimatorCheck& result) const {
-    const double size = reference_.norm().item<double>();
-    const at::Tensor distance = result.mean - reference_;
-    const at::Tensor error = result.standard_error.hypot(reference_error_);
-    // No mean is known better than rounding, or than one more run could move it.
-    const double floor = std::max(rounding() + size / measured.gradient.count(),
-                                  options_.absolute_tolerance / threshold()) +
-                         std::numeric_limits<double>::min();
-    result.z = distance / error.clamp_min(floor);
-    result.worst_z = result.z.abs().max().item<double>();
-    const at::Tensor suspects = result.z.abs() > threshold();
-    if (suspects.any().item<bool>()) {
-      result.finding = can_convict(measured, suspects) ? Finding::kBiased : Finding::kInconclusive;
-      return;
+    Reference& reference = reference_for(usage, estimator);
+    // The looks share the false alarms: 1/2, 1/6, 1/12 and so on.
+    for (int64_t look = 1, runs = is_fixed() ? options_.runs : kFirstLook;; ++look, runs *= 2) {
+      if (const auto error = error_of([&] { run_to(runs, measured); })) return refused(*error);
+      if (reference.is_sampled()) run_to(runs, *reference.measured);
+      const double share = is_fixed() ? 1 : 1 / static_cast<double>(look * (look + 1));
+      Judge(measured, reference, options_, epsilon_).fill(result, share * options_.false_alarms);
+      if (is_fixed() || result.finding != Finding::kInconclusive || is_late()) break;
     }
-    const double most = (distance.abs() + threshold() * error).norm().item<double>();
-    const bool ruled_out = most <= options_.tolerance * size + options_.absolute_tolerance;
-    result.finding = ruled_out ? Finding::kUnbiased : Finding::kInconclusive;
+    result.runs = static_cast<int64_t>(measured.gradient.count());
+    result.variance = measured.gradient.variance().sum().item<double>();
+    const auto middle = measured.seconds.begin() + result.runs / 2;
+    std::ranges::nth_element(measured.seconds, middle);
+    result.seconds = *middle;
+    result.variance_times_seconds = result.variance * result.seconds;
+    // The reference may have lost the same gradient.
+    result.note = measured.warning.empty() ? usage.other_bias : measured.warning;
+    if (!measured.warning.empty() && result.finding == Finding::kUnbiased)
+      result.finding = Finding::kInconclusive;
+    return result;
   }
 
-  const Model* model_;
-  std::vector<at::Tensor> parameters_;
+  internal::Experiment experiment_;
   CheckOptions options_;
   double epsilon_ = 0;
-  at::Tensor reference_;
-  at::Tensor reference_error_;
-  double exact_cost_ = internal::kNan;
+  // By the estimator whose number of samples makes the objective its own; null for all others.
+  std::map<const Estimator*, Reference> references_;
+  std::string label_;
+  double start_ = 0;
+  double deadline_ = std::numeric_limits<double>::infinity();
+  double last_shown_ = 0;
 };
 
 void check_arguments(const std::vector<at::Tensor>& parameters, const CheckOptions& options) {
@@ -225,6 +272,12 @@ void check_arguments(const std::vector<at::Tensor>& parameters, const CheckOptio
   TORCH_CHECK(
       options.reference.empty() || std::ranges::equal(options.reference, parameters, matches),
       kName, ": reference must hold one finite gradient for each parameter, of its shape");
+  TORCH_CHECK(options.reference.empty() || !options.reference_estimator, kName,
+              ": reference and reference_estimator are both given; give one");
+  TORCH_CHECK(
+      !options.reference_estimator || !options.reference_estimator->estimator->biased(), kName,
+      ": the reference estimator is biased by design; give an unbiased one, such as ScoreFunction");
+  internal::positive(kName, "seconds", options.seconds);
   internal::at_least(2, kName, "runs", options.runs);
   internal::at_least(0, kName, "warmup", options.warmup);
   internal::at_least(1, kName, "particles", options.particles);
@@ -248,10 +301,11 @@ CheckReport check_estimators(const Model& model, const std::vector<at::Tensor>& 
   TORCH_CHECK(model != nullptr, "check_estimators: model is empty");
   check_arguments(parameters, options);
   const at::AutoGradMode gradients(true);
-  const Checker checker(model, parameters, options);
-  CheckReport report{checker.reference(), checker.reference_error()};
-  for (const Candidate& candidate : candidates) report.checks.push_back(checker.check(candidate));
-  return report;
+  return Checker(model, parameters, options).check_all(candidates);
+}
+
+void show_on_terminal(const std::string& line) {
+  if (isatty(STDERR_FILENO) != 0) std::cerr << "\r\x1b[K" << line << std::flush;
 }
 
 std::string CheckReport::table() const {
@@ -270,13 +324,14 @@ std::string CheckReport::table() const {
       errors += name + ": " + internal::printable(check.error) + "\n";
       continue;
     }
+    if (!check.note.empty()) errors += name + ": " + internal::printable(check.note) + "\n";
     const auto worst = check.z.abs().argmax().item<int64_t>();
     const auto at_worst = [&](const at::Tensor& t) { return t[worst].item<double>(); };
-    row.insert(row.end(),
-               {std::to_string(worst), figure(at_worst(reference)), figure(at_worst(check.mean)),
-                figure(at_worst(check.standard_error)), absl::StrFormat("%.1f", at_worst(check.z)),
-                figure(check.variance), absl::StrFormat("%.0f", check.seconds * 1e6),
-                figure(check.variance_times_seconds * 1e6)});
+    row.insert(row.end(), {std::to_string(worst), figure(at_worst(check.reference)),
+                           figure(at_worst(check.mean)), figure(at_worst(check.standard_error)),
+                           absl::StrFormat("%.1f", at_worst(check.z)), figure(check.variance),
+                           absl::StrFormat("%.0f", check.seconds * 1e6),
+                           figure(check.variance_times_seconds * 1e6)});
   }
   return internal::format_table(rows, 2) + errors;
 }

@@ -24,13 +24,19 @@ struct Candidate {
   std::string name;
 };
 
+// Rewrites the last line of standard error, if that is a terminal.
+void show_on_terminal(const std::string& line);
+
 struct CheckOptions {
+  static constexpr int64_t kUntilDecided = std::numeric_limits<int64_t>::max();
+
   // Graphs to measure, and graphs to run before that, for estimators that learn.
-  int64_t runs = 2000;
+  int64_t runs = kUntilDecided;
   int64_t warmup = 10;
   // Of each graph. They make a run more precise at little cost, and variance is then that of a run.
   int64_t particles = 1;
-  // The true gradient of each parameter. By default, the model's under `Enumerate`.
+  // The true gradient of each parameter. By default, the model's under `Enumerate`; or where a cost
+  // reduces an estimator's samples, that of the same number of independent ones.
   std::vector<at::Tensor> reference;
   // A bias is ruled out if its norm is shown to be under tolerance * |reference| +
   // absolute_tolerance.
@@ -38,6 +44,12 @@ struct CheckOptions {
   double absolute_tolerance = 1e-9;
   // The chance of calling an unbiased estimator biased, and at most that of the opposite mistake.
   double false_alarms = 1e-4;
+  // Without a number of `runs`, the time that the estimators share.
+  double seconds = 60;
+  // An unbiased estimator to use in place of `Enumerate`, where there are too many outcomes.
+  std::optional<Candidate> reference_estimator;
+  // Is given a line with a progress bar now and then, and at the end an empty one. May be null.
+  std::function<void(const std::string&)> progress = &show_on_terminal;
 };
 
 enum class Finding : uint8_t { kUnbiased, kBiased, kInconclusive, kRefused };
@@ -59,9 +71,16 @@ struct EstimatorCheck {
   // The median for one graph and its backward pass.
   double seconds = 0;
   double variance_times_seconds = 0;
+  int64_t runs = 0;
+  // What it was judged against. See `CheckOptions::reference`.
+  at::Tensor reference;
+  at::Tensor reference_error;
+  // A warning that the model gave, or another of its draws that is biased; or empty.
+  std::string note;
 };
 
 struct CheckReport {
+  // That of the first estimator that was not refused.
   at::Tensor reference;
   // Not 0 if the model has randomness that `Enumerate` did not remove.
   at::Tensor reference_error;

@@ -45,7 +45,7 @@ at::Tensor total_cost(c10::ArrayRef<Credit> credits, c10::ArrayRef<Plate> plates
     for (const Plate& plate : internal::plates_of(credit.cost)) {
       if (std::ranges::count(plates, plate) > 0) continue;
       cost = cost.sum_over(plate);
-      scale /= static_cast<double>(plate.size());
+      scale /= static_cast<double>(std::max<int64_t>(1, plate.size()));
     }
     total = total.add(cost.tensor(), scale);
   }

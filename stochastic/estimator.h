@@ -78,7 +78,6 @@ class Estimator {
   void save(const std::filesystem::path& path) const { state_.save(path); }
   void load(const std::filesystem::path& path) const { state_.load(path); }
 
- protected:
   const EstimatorState& state() const { return state_; }
 
  private:

@@ -65,6 +65,8 @@ void EstimatorState::Slot::set(const at::Tensor& numbers) const {
   std::swap(numbers_->vectors[key_], copy);
 }
 
+std::string EstimatorState::kind() const { return numbers_ ? numbers_->kind : ""; }
+
 StateDict EstimatorState::state_dict() const {
   StateDict state;
   if (numbers_) {

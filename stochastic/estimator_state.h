@@ -43,6 +43,8 @@ class EstimatorState {
 
   Slot slot(const Site& site, int64_t size) const;
 
+  // Empty if it keeps nothing.
+  std::string kind() const;
   StateDict state_dict() const;
   void load_state_dict(const StateDict& state) const;
   void save(const std::filesystem::path& path) const;

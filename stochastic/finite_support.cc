@@ -4,6 +4,7 @@
 #include <c10/util/accumulate.h>
 
 #include "aleator/stochastic/distributions/bernoulli.h"
+#include "aleator/stochastic/distributions/binomial.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/one_hot_categorical.h"
 
@@ -36,7 +37,9 @@ FiniteSupport::FiniteSupport(const Site& site, std::string_view estimator, Need 
     dtype_ = categorical == family_ ? at::kLong : categorical->dtype();
     classes_ = categorical->classes();
   } else {
-    support_ = family_->enumerate_support();
+    // The counts past a variable's own total are outcomes of probability 0.
+    const auto* binomial = dynamic_cast<const Binomial*>(family_);
+    support_ = binomial != nullptr ? binomial->all_counts() : family_->enumerate_support();
     dtype_ = support_.scalar_type();
     classes_ = support_.size(0);
   }
@@ -56,6 +59,7 @@ const at::Tensor& FiniteSupport::log_p() const {
     return log_p_ = at::stack({chance.log_q(), chance.log_p()}, -1).reshape({variables_, 2});
   }
   const NoValidation own_support;
+  const internal::Unrounded precise;
   const at::Tensor table = code_ == Code::kOther
                                ? family_->log_prob(support_).reshape({classes_, variables_}).t()
                                : categorical_in(*family_)->chances().log_p();
@@ -70,6 +74,7 @@ at::Tensor FiniteSupport::p() const {
     return at::stack({chance.q(), chance.p()}, -1).reshape({variables_, 2});
   }
   const NoValidation own_support;
+  const internal::Unrounded precise;
   return code_ == Code::kOther
              ? internal::wide(family_->prob(support_)).reshape({classes_, variables_}).t()
              : categorical_in(*family_)->chances().wide_p().reshape({variables_, classes_});
@@ -102,11 +107,31 @@ void FiniteSupport::check_outcomes(const char* operation, const at::Tensor& outc
               variables_, " variables along its last dimension");
 }
 
+at::Tensor FiniteSupport::impossible() const {
+  if (const auto* binomial = dynamic_cast<const Binomial*>(family_)) {
+    return internal::counting(classes_, support_) > binomial->total_count().reshape({-1, 1});
+  }
+  // A probability of 0 may have a derivative, for which its outcome's cost counts. A logit has
+  // none.
+  const bool from_logits =
+      code_ == Code::kBit ? static_cast<const Bernoulli*>(family_)->chance().is_logit()
+                          : code_ != Code::kOther && categorical_in(*family_)->chances().is_logit();
+  if (from_logits ? internal::always_in(family_->parameters()[0], internal::kFinite)
+                  : site_->differentiated()) {
+    return {};
+  }
+  return log_p().detach().isneginf();
+}
+
 at::Tensor FiniteSupport::values(const at::Tensor& outcomes) const {
   check_outcomes("values", outcomes);
-  const at::Tensor coded = code_ == Code::kOneHot  ? one_hot(outcomes)
-                           : code_ == Code::kOther ? events().index_select(0, outcomes.flatten())
-                                                   : outcomes;
+  at::Tensor possible = outcomes;
+  if (const at::Tensor never = impossible(); never.defined()) {
+    possible = never.to(at::kByte).argmin(-1).where(look_up(never, outcomes), outcomes);
+  }
+  const at::Tensor coded = code_ == Code::kOneHot  ? one_hot(possible)
+                           : code_ == Code::kOther ? events().index_select(0, possible.flatten())
+                                                   : possible;
   return shaped(coded, outcomes.sizes().slice(0, outcomes.dim() - 1));
 }
 

@@ -31,7 +31,8 @@ class FiniteSupport {
   at::Tensor scores() const;
   at::Tensor perturbed(const std::optional<Plate>& samples) const;
 
-  // These take outcomes with any leading dimensions.
+  // These take outcomes with any leading dimensions. In `values`, a class whose probability and its
+  // derivative are both 0 shows as a possible one, so that the model never meets it.
   at::Tensor values(const at::Tensor& outcomes) const;
   at::Tensor one_hot(const at::Tensor& outcomes) const;
   at::Tensor log_prob(const at::Tensor& outcomes) const;
@@ -48,6 +49,8 @@ class FiniteSupport {
 
   void check_outcomes(const char* operation, const at::Tensor& outcomes) const;
   at::Tensor shaped(const at::Tensor& t, at::IntArrayRef leading) const;
+  // Which those classes are, as [variables, classes]; undefined if it is known that there is none.
+  at::Tensor impossible() const;
   // Each class as one event, flattened.
   at::Tensor events() const;
 

@@ -5,8 +5,8 @@
 //   graph.add_cost("error", (decoder(z) - x).square().sum());
 //   at::Tensor loss = graph.backward();
 //
-// Make a new graph for each step. A graph is for one thread at a time, and shares nothing with
-// other graphs. It is not a record of the computation: autograd keeps that.
+// Make a new graph for each step. A graph is for one thread at a time, or it throws, and shares
+// nothing with other graphs. It is not a record of the computation: autograd keeps that.
 #pragma once
 
 #include <memory>
@@ -14,6 +14,11 @@
 #include "aleator/stochastic/estimator.h"
 
 namespace aleator {
+
+class Graph;
+namespace internal {
+const std::shared_ptr<GraphState>& state_of(const Graph& graph);
+}
 
 class Graph {
  public:
@@ -24,6 +29,8 @@ class Graph {
     // result that depends on a draw, if the sizes of its plates alone multiply past it.
     int64_t max_elements = int64_t{1} << 26;
     OptionalGenerator generator;
+    // Throw where a gradient may be wrong, instead of telling torch's warning handler.
+    bool strict = false;
   };
 
   Graph();
@@ -41,6 +48,13 @@ class Graph {
 
   // `cost` is one scalar for each sample. Costs add up, each averaged over its plates.
   void add_cost(const std::string& name, const at::Tensor& cost);
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  void add_cost(const std::string& name, Number cost) {
+    add_number(name, static_cast<double>(cost));
+  }
+  // For logging: the estimate of each cost, as a plain scalar with no gradient. Namesakes add up.
+  std::map<std::string, at::Tensor> costs() const;
 
   // A plain scalar. Its value estimates the expected cost, and its derivatives estimate that
   // cost's.
@@ -57,9 +71,13 @@ class Graph {
   const std::optional<Plate>& particles() const;
 
  private:
-  struct State;
-  State& state() const;
-  std::unique_ptr<State> state_;
+  friend const std::shared_ptr<internal::GraphState>& internal::state_of(const Graph& graph);
+  internal::GraphState& state() const;
+  void add_number(const std::string& name, double cost);
+  std::shared_ptr<internal::GraphState> state_;
 };
+
+// One line, with the names of its draws and costs.
+std::ostream& operator<<(std::ostream& out, const Graph& graph);
 
 }  // namespace aleator

@@ -4,6 +4,7 @@
 #include <ATen/ops/rand.h>
 #include <c10/util/accumulate.h>
 
+#include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/internal/cpu/draws.h"
 #include "aleator/stochastic/internal/graph_context.h"
@@ -23,6 +24,7 @@ Site::Site(internal::SiteState state, const Distribution& distribution) {
   state.distribution = &distribution;
   state.parameter_plates = {};
   for (const at::Tensor& parameter : distribution.parameters()) {
+    const internal::TensorLock lock(parameter);
     internal::check_readable(parameter, "sample");
     state.parameter_plates.add(internal::plates_of(parameter), "sample");
   }
@@ -100,7 +102,10 @@ at::Tensor Site::draw(const std::optional<Plate>& samples,
                 distribution().name(), " has, so its noise may ",
                 "be shared along it; keep every tensor that it uses among its parameters");
   }
-  return wrap(value, added);
+  const auto hide = [&](const at::Tensor& t) { return wrap(t, added); };
+  at::Tensor hidden = hide(value);
+  distribution().follow_draw(value, hidden, hide);
+  return hidden;
 }
 
 at::Tensor Site::sample(const std::optional<Plate>& samples) const {
@@ -129,6 +134,7 @@ std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(const std::optional
     return drawn.value;
   });
   const NoValidation own_draw;
+  const internal::Unrounded precise;
   const at::Tensor terms =
       pathwise ? distribution().log_prob_at(drawn.latent.detach()) : drawn.log_prob();
   return {std::move(value), total_of(wrap(terms, added_plates(samples)))};
@@ -152,6 +158,7 @@ at::Tensor Site::uniform(at::IntArrayRef shape, const std::optional<Plate>& samp
 
 at::Tensor Site::log_prob(const at::Tensor& value) const {
   const NoValidation own_draw;
+  const internal::Unrounded precise;
   return internal::sum_last(distribution().log_prob(value),
                             std::ssize(distribution().batch_shape()));
 }

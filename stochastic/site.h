@@ -14,8 +14,9 @@
 namespace aleator {
 
 namespace internal {
+class GraphState;
 struct SiteState;
-}
+}  // namespace internal
 
 class Site {
  public:
@@ -77,7 +78,7 @@ class Site {
   const internal::SiteState& state() const { return *state_; }
 
  private:
-  friend class Graph;
+  friend class internal::GraphState;
   Site(internal::SiteState state, const Distribution& distribution);
   std::shared_ptr<void>& shared_place(std::type_index type) const;
   // The plates that the parameters lack.

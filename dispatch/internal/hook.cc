@@ -60,6 +60,20 @@ void check_results(const Call& call, const Values& results) {
               results.size(), " results; return the ", expected.size(), " of the schema");
 }
 
+void register_hook(c10::DispatchKey key) {
+  check_torch_version(caffe2::GetBuildOptions());
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  TORCH_CHECK(!dispatcher.hasBackendFallbackForDispatchKey(key), "Aleator needs the dispatch key ",
+              key, ", but another fallback is registered on ",
+              "it (torchdistx, or a second copy of Aleator); load only one of them");
+  // Never undone: wrappers in static storage may outlive any handle of ours.
+  static auto* const registrations =
+      new std::array<std::optional<c10::RegistrationHandleRAII>, 2>();
+  registrations->at(key == kKey ? 0 : 1)
+      .emplace(dispatcher.registerFallback(key, c10::KernelFunction::makeFromBoxedFunction<&hook>(),
+                                           "Aleator's hook"));
+}
+
 }  // namespace
 
 void hook(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Values* stack) {
@@ -91,17 +105,10 @@ void check_torch_version(const std::map<std::string, std::string>& build_options
       " is loaded, whose binary ", "interface differs; load that version, or build Aleator again");
 }
 
-void install_hook() {
-  // Never undone: wrappers in static storage may outlive any handle of ours.
-  [[maybe_unused]] static const auto* const registration = [] {
-    check_torch_version(caffe2::GetBuildOptions());
-    c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-    TORCH_CHECK(!dispatcher.hasBackendFallbackForDispatchKey(kKey),
-                "Aleator needs the dispatch key ", kKey, ", but another fallback is registered on ",
-                "it (torchdistx, or a second copy of Aleator); load only one of them");
-    return new c10::RegistrationHandleRAII(dispatcher.registerFallback(
-        kKey, c10::KernelFunction::makeFromBoxedFunction<&hook>(), "Aleator's hook"));
-  }();
+void install_hook() { [[maybe_unused]] static const bool installed = (register_hook(kKey), true); }
+
+void install_hook_above_transforms() {
+  [[maybe_unused]] static const bool installed = (register_hook(kKeyAboveTransforms), true);
 }
 
 void FastKernels::add(const c10::OperatorHandle& op, const WrapperType& type, Erased kernel,

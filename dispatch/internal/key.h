@@ -1,4 +1,4 @@
-// The dispatch key that Aleator hooks, named here and nowhere else.
+// The dispatch keys that Aleator hooks, named here and nowhere else.
 #pragma once
 
 #include <c10/core/DispatchKeySet.h>
@@ -10,7 +10,13 @@ namespace aleator::internal {
 // fallback there sees `aten::linear` before it decomposes.
 inline constexpr c10::DispatchKey kKey = c10::DispatchKey::DeferredInit;
 
+// torch.func's transforms sit above that key, and take a tensor that is not theirs for a constant.
+// So a wrapper around one of their tensors also has this key, which sits above them.
+inline constexpr c10::DispatchKey kKeyAboveTransforms =
+    c10::DispatchKey::TESTING_ONLY_GenericWrapper;
+
 // Registers the fallback, once. Throws if another library holds the key.
 void install_hook();
+void install_hook_above_transforms();
 
 }  // namespace aleator::internal

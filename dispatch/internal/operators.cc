@@ -28,6 +28,14 @@ constexpr TraitRow kTraitTable[] = {
      // Activations.
      " celu elu gelu hardsigmoid hardswish hardtanh leaky_relu log_sigmoid mish relu6 selu softplus"
      " special_expit special_gammaln special_xlog1py special_xlogy threshold "},
+    {&OperatorTraits::sampler,
+     " _sample_dirichlet _standard_gamma bernoulli binomial cauchy exponential geometric log_normal"
+     " multinomial normal normal_functional poisson rand rand_like randint randint_like randn"
+     " randn_like random randperm uniform "},
+    {&OperatorTraits::takes_parameters,
+     " _sample_dirichlet _standard_gamma bernoulli binomial multinomial normal poisson "},
+    {&OperatorTraits::draws_integers,
+     " bernoulli binomial geometric multinomial poisson randint randint_like random randperm "},
     {&OperatorTraits::uninitialized,
      " empty empty_like empty_permuted empty_strided new_empty new_empty_strided "},
     {&OperatorTraits::reads_only_metadata,
@@ -67,6 +75,11 @@ OperatorTraits look_up_traits(const c10::OperatorHandle& op) {
                         .shape_follows_data = op.hasTag(at::Tag::dynamic_output_shape)};
   std::string_view name = without_aten(schema.name());
   if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
+  traits.is_factory = schema.argumentIndexWithName("pin_memory").has_value();
+  traits.copies_form = name.ends_with("_like") || name.starts_with("new_");
+  const c10::AliasInfo* alias =
+      schema.returns().empty() ? nullptr : schema.returns()[0].alias_info();
+  traits.views = alias != nullptr && !alias->isWrite();
   const std::string word = c10::str(" ", name, " ");
   for (const TraitRow& row : kTraitTable) {
     traits.*row.trait |= row.names.find(word) != std::string_view::npos;
@@ -128,6 +141,19 @@ std::vector<at::Tensor> targets_of(const Call& call) {
     for_each_tensor(call.arguments()[i], [&](const at::Tensor& t) { targets.push_back(t); });
   }
   return targets;
+}
+
+c10::SmallVector<size_t, 2> sampler_parameters(const Call& call) {
+  if (!traits_of(call.op()).takes_parameters) return {};
+  // Beside a `p` or a `mean`, `self` gives only the shape.
+  const bool has_others =
+      argument_named(call, "p") != nullptr || argument_named(call, "mean") != nullptr;
+  c10::SmallVector<size_t, 2> places;
+  for (size_t i = 0; i < call.arguments().size(); ++i) {
+    const bool is_shape = has_others && call.schema().arguments()[i].name() == "self";
+    if (call.arguments()[i].isTensor() && !call.writes(i) && !is_shape) places.push_back(i);
+  }
+  return places;
 }
 
 std::vector<at::Tensor> shape_deciders(const Call& call) {

@@ -10,6 +10,12 @@ namespace aleator::internal {
 
 struct OperatorTraits {
   bool random;
+  // Its result is the random values themselves, unlike dropout's; and `sampler_parameters` may find
+  // tensors that their distribution depends on.
+  bool sampler;
+  bool takes_parameters;
+  // Whatever their dtype.
+  bool draws_integers;
   // Treats each element on its own, and broadcasts.
   bool pointwise;
   // Some call of it writes to an argument; `changes` says which.
@@ -17,6 +23,12 @@ struct OperatorTraits {
   // Changes how its target sees its memory, as `squeeze_` does.
   bool changes_view;
   bool uninitialized;
+  // Only the shape and dtype of its first argument matter, as in `zeros_like`.
+  bool copies_form;
+  // It takes tensor options, as `randn` and `zeros_like` do.
+  bool is_factory;
+  // Its result is, or may be, a view of its first argument.
+  bool views;
   bool returns_only_tensors;
   // Its results other than tensors say nothing about the values, as `is_contiguous`.
   bool reads_only_metadata;
@@ -42,6 +54,8 @@ bool is_running_statistic(const c10::Argument& argument);
 bool changes(const Call& call, size_t argument);
 // The tensors in the arguments that the call changes, in order.
 std::vector<at::Tensor> targets_of(const Call& call);
+// The places of the arguments that are parameters of a sampler.
+c10::SmallVector<size_t, 2> sampler_parameters(const Call& call);
 // The tensors whose values decide the shape of the result.
 std::vector<at::Tensor> shape_deciders(const Call& call);
 

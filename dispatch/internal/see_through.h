@@ -6,10 +6,17 @@
 
 namespace aleator::internal {
 
+// While true, a check of values that comes out false only chooses between two equivalent formulas.
+inline thread_local bool checks_may_fail = false;
+
 class SeeThrough : public c10::TensorImpl {
  public:
   // A tensor with every value that this one can show and no other, or null.
   virtual const at::Tensor* all_values() const { return nullptr; }
+  // A check of its values failed, and is about to throw.
+  virtual void note_failure() const {}
+  // It is random, and lacks the derivative by some parameter that needs one.
+  virtual void note_lost_derivative() {}
 
  protected:
   using TensorImpl::TensorImpl;

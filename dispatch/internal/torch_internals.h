@@ -2,6 +2,7 @@
 // its own in tests/dispatch/torch_internals_test.cc, which names it if a new torch differs.
 #pragma once
 
+#include <c10/core/AutogradState.h>
 #include <c10/core/DispatchKeySet.h>
 #include <c10/util/Exception.h>
 
@@ -17,6 +18,13 @@ inline constexpr std::string_view kUnhookedRead = "aten::item";
 inline constexpr std::string_view kLastCallBeforeExport = "aten::resolve_neg";
 // Autograd's node for a reentrant checkpoint, whose backward is a whole backward pass of its own.
 inline constexpr std::string_view kCheckpointNode = "CheckpointFunctionBackward";
+
+// Whether the forward pass of a custom Function written in Python is running, as that of a
+// reentrant checkpoint is. Nothing else but inference mode switches off both modes of autograd.
+inline bool in_custom_forward() {
+  const c10::AutogradState& state = c10::AutogradState::get_tls_state();
+  return !state.get_fw_grad_mode() && !state.get_grad_mode() && !state.get_inference_mode();
+}
 
 // The CPU's allocator throws a plain error.
 inline bool is_out_of_memory(const c10::Error& error) {

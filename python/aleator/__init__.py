@@ -59,12 +59,14 @@ from aleator._C import (
     Verdict,
     Vimco,
     WithoutReplacement,
+    average,
     check_estimators,
     expand,
     from_packed_bytes,
     gradient_only,
     independent,
     load_packed,
+    log_mean_exp,
     logsumexp,
     mean,
     pack,
@@ -85,7 +87,9 @@ from aleator._C import (
     variance,
     wrap,
 )
-from aleator._deterministic import deterministic
+from aleator._deterministic import depends_on, deterministic, stateful
+from aleator._estimator_objects import restore_estimator
+from aleator._host import GradientWarning
 from aleator._mode import Mode
 from aleator._packed import PackedTensor, restore_packed
 from aleator._program import (
@@ -120,6 +124,7 @@ __all__ = [
     "FiniteSupport",
     "Float64Backend",
     "ForeignModule",
+    "GradientWarning",
     "Graph",
     "GumbelEntmax",
     "GumbelSoftmax",
@@ -158,8 +163,10 @@ __all__ = [
     "Verdict",
     "Vimco",
     "WithoutReplacement",
+    "average",
     "capture",
     "check_estimators",
+    "depends_on",
     "deterministic",
     "distributed",
     "distributions",
@@ -170,6 +177,7 @@ __all__ = [
     "gradient_only",
     "independent",
     "load_packed",
+    "log_mean_exp",
     "logsumexp",
     "mean",
     "pack",
@@ -180,8 +188,10 @@ __all__ = [
     "packed_random",
     "packed_zeros",
     "plates",
+    "restore_estimator",
     "restore_packed",
     "save_packed",
+    "stateful",
     "sum",
     "tag",
     "tags",

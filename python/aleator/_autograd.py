@@ -18,7 +18,7 @@ def _as_tuple(values: Any, length: int = 0) -> tuple[Any, ...]:
 
 
 def _unwrapped(value: Any) -> Any:
-    return _C.unwrap(value) if isinstance(value, torch.Tensor) else value
+    return _C.peek(value) if isinstance(value, torch.Tensor) else value
 
 
 def _plates(value: Any) -> list[_C.Plate]:
@@ -33,7 +33,7 @@ def _seeds(outputs: Sequence[Any], given: Any) -> list[torch.Tensor | None]:
             if output.numel() != 1:
                 raise RuntimeError("grad can be implicitly created only for scalar outputs")
             seed = torch.ones_like(output)
-        seeds.append(None if seed is None else _C.unwrap(seed, _plates(output)))
+        seeds.append(None if seed is None else _C.peek(seed, _plates(output)))
     return seeds
 
 
@@ -45,10 +45,12 @@ def _grad(outputs: Any, inputs: Any, grad_outputs: Any = None, **options: Any) -
             raise RuntimeError(
                 f"grad: an input lacks the output's plates {missing}, so its gradient would differ "
                 "between samples; give it them with aleator.expand before using it, or "
-                "differentiate aleator.unwrap(output).sum() for the sum over samples"
+                "differentiate graph.surrogate() for the gradient of the expected cost"
             )
     if options.get("is_grads_batched"):
-        raise RuntimeError("grad: is_grads_batched does not take tracked tensors; unwrap them")
+        raise RuntimeError(
+            "grad: is_grads_batched does not take tracked tensors; loop over the batch"
+        )
     gradients = torch.autograd.grad(
         [_unwrapped(output) for output in outputs],
         [_unwrapped(value) for value in inputs],
@@ -74,8 +76,7 @@ def _backward(tensors: Any, grad_tensors: Any = None, inputs: Any = None, **opti
     ):
         raise RuntimeError(
             "backward: this value has plates or depends on a draw, so its own gradient is not that "
-            "of the expected cost; use graph.add_cost and graph.backward, or differentiate "
-            "aleator.unwrap(value)"
+            "of the expected cost; use graph.add_cost and graph.backward"
         )
     torch.autograd.backward(
         [_unwrapped(t) for t in tensors],

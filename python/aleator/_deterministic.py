@@ -1,4 +1,4 @@
-"""Black boxes."""
+"""Black boxes, and other ways for dependence to pass through code outside torch."""
 
 import functools
 import numbers
@@ -19,10 +19,34 @@ def deterministic[**P, R](fn: Callable[P, R]) -> Callable[P, R]:
     in any nesting of tuples, lists and dicts, with those same leading dimensions. It must treat
     each sample on its own, and must not write to its arguments.
     """
+    return _in_black_boxes(fn, _C.BlackBox)
 
+
+def stateful[**P, R](fn: Callable[P, R]) -> Callable[P, R]:
+    """As `deterministic`, for a function with memory, such as an environment's step.
+
+    Each result also depends on the arguments of every earlier call, and has their plates. It
+    forgets those once a graph that they came from has taken its gradient or ended.
+    """
+    return _in_black_boxes(fn, _C.BlackBox().next_call)
+
+
+def depends_on(t: Any, *values: torch.Tensor) -> torch.Tensor:
+    """`t`, depending on all that these values depend on: the way back in after `unwrap`.
+
+    Along a plate that `t` lacks, it depends on every index.
+    """
+    if not all(isinstance(value, torch.Tensor) for value in values):
+        raise TypeError("depends_on: each value must be a tensor; pass a list as *values")
+    return _C.depends_on(t if isinstance(t, torch.Tensor) else torch.as_tensor(t), values)
+
+
+def _in_black_boxes[**P, R](
+    fn: Callable[P, R], new_box: Callable[[], _C.BlackBox]
+) -> Callable[P, R]:
     @functools.wraps(fn)
     def call(*args: Any, **kwargs: Any) -> Any:
-        box = _C.BlackBox()
+        box = new_box()
         for leaf in tree_leaves((args, kwargs)):
             if isinstance(leaf, torch.Tensor):
                 box.see(leaf)

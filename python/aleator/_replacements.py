@@ -23,6 +23,7 @@ _CLAMPED = {
     "Multinomial": ("total_count", _CHANCES),
     "NegativeBinomial": ("total_count", _CHANCES),
     "OneHotCategorical": (_CHANCES,),
+    "Poisson": ("rate",),
     "RelaxedBernoulli": ("temperature", _CHANCES),
     "RelaxedOneHotCategorical": ("temperature", _CHANCES),
     "Weibull": ("scale", "concentration"),
@@ -31,10 +32,9 @@ _NAMES = {getattr(torch.distributions, name): name for name in _CLAMPED}
 # Those that some estimators must recognise.
 _KNOWN = {
     "Normal": ("loc", "scale"),
-    "Poisson": ("rate",),
     **{
         name: _CLAMPED[name]
-        for name in ("Bernoulli", "Binomial", "Categorical", "OneHotCategorical")
+        for name in ("Bernoulli", "Binomial", "Categorical", "OneHotCategorical", "Poisson")
     },
 }
 

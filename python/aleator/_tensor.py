@@ -28,9 +28,9 @@ class TrackedTensor(torch.Tensor):
         return format(_C.unwrap(self), format_spec)
 
     def __bool__(self) -> bool:
-        # torch's argument checks are answered for all samples at once, and add no dependence.
+        # Known checks and short cuts are answered for all samples at once, and add no dependence.
         if over_samples := _torch_internals.calling_argument_check():
-            return bool(over_samples(_C.unwrap(self)))
+            return bool(over_samples(_C.peek(self)))
         return bool(_read(self, "bool"))
 
     # `torch.tensor([z, z])` calls these with Aleator's dispatch key switched off.
@@ -47,6 +47,18 @@ class TrackedTensor(torch.Tensor):
     def __complex__(self) -> complex:
         return complex(_read(self, "complex"))
 
+    def __setitem__(self, index: Any, value: Any) -> None:
+        parts = index if type(index) is tuple else (index,)
+        for i, part in enumerate(parts):
+            # torch would read a 0-dim mask before it dispatched anything.
+            is_mask = type(part) is TrackedTensor and part.dtype is torch.bool
+            if is_mask and not part.dim() and _C.plates(part):
+                assigned = self.clone()
+                assigned[(*parts[:i], True, *parts[i + 1 :])] = value
+                self.copy_(torch.where(part.clone(), assigned, self))
+                return
+        super().__setitem__(index, value)
+
     def tolist(self) -> Any:
         return _read(self, "tolist").tolist()
 
@@ -58,7 +70,7 @@ class TrackedTensor(torch.Tensor):
         return _read(self, "__dlpack__").clone().__dlpack__(*args, **kwargs)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
-        return _C.wrap_depending(copy.deepcopy(_C.unwrap(self), memo), _C.plates(self), [self])
+        return _C.wrap_depending(copy.deepcopy(_C.peek(self), memo), _C.plates(self), [self])
 
     def __copy__(self) -> torch.Tensor:
         return _C.wrap(self)
@@ -70,26 +82,26 @@ class TrackedTensor(torch.Tensor):
 
     @property
     def is_leaf(self) -> bool:  # type: ignore[override]
-        return _C.unwrap(self).is_leaf
+        return _C.peek(self).is_leaf
 
     @property
     def grad(self) -> torch.Tensor | None:
-        gradient = _C.unwrap(self).grad
+        gradient = _C.peek(self).grad
         return None if gradient is None else _C.wrap_depending(gradient, _C.plates(self), [self])
 
     @grad.setter
     def grad(self, gradient: torch.Tensor | None) -> None:
-        plain = None if gradient is None else _C.unwrap(gradient, _C.plates(self)).contiguous()
-        _C.unwrap(self).grad = plain
+        plain = None if gradient is None else _C.peek(gradient, _C.plates(self)).contiguous()
+        _C.peek(self).grad = plain
 
     def register_hook(self, hook: Callable[[torch.Tensor], Any]) -> RemovableHandle:
         plates = _C.plates(self)
 
         def for_all_samples(gradient: torch.Tensor | None) -> torch.Tensor | None:
             result = hook(gradient if gradient is None else _C.wrap(gradient, plates))  # type: ignore[arg-type]
-            return None if result is None else _C.unwrap(result, plates)
+            return None if result is None else _C.peek(result, plates)
 
-        handle: RemovableHandle = _C.unwrap(self).register_hook(for_all_samples)
+        handle: RemovableHandle = _C.peek(self).register_hook(for_all_samples)
         return handle
 
     def register_post_accumulate_grad_hook(self, hook: object) -> NoReturn:
@@ -98,25 +110,25 @@ class TrackedTensor(torch.Tensor):
         )
 
     def retain_grad(self) -> None:
-        _C.unwrap(self).retain_grad()
+        _C.peek(self).retain_grad()
 
     # These two pick a back end by the tensor's highest dispatch key, which here is Aleator's.
 
     def new(self, *args: Any, **kwargs: Any) -> Any:
-        made = _C.unwrap(self).new(*args, **kwargs)
+        made = _C.peek(self).new(*args, **kwargs)
         is_shape = all(isinstance(arg, int | torch.Size) for arg in args)
         return self.new_empty(made.shape, device=made.device) if is_shape else made
 
     def new_tensor(self, *args: Any, **kwargs: Any) -> torch.Tensor:
-        return _C.unwrap(self).new_tensor(*args, **kwargs)
+        return _C.peek(self).new_tensor(*args, **kwargs)
 
 
 def _refuse_plates(tensor: torch.Tensor, operation: str) -> None:
     if plates := _C.plates(tensor):
         raise RuntimeError(
             f"{operation}: there is one value for each sample of {plates}; branch with "
-            "torch.where, collect with torch.stack, run the code under aleator.deterministic, or "
-            "read them all with aleator.unwrap(value)"
+            "torch.where, collect with torch.stack, run the code under aleator.deterministic (or "
+            "aleator.stateful, if it has memory), or log with aleator.average or aleator.unwrap"
         )
 
 
@@ -124,7 +136,7 @@ def _read(tensor: torch.Tensor, operation: str) -> torch.Tensor:
     """The plain value. Like `item()`, it is control flow."""
     _refuse_plates(tensor, operation)
     _C.report_read(tensor)
-    return _C.unwrap(tensor)
+    return _C.peek(tensor)
 
 
 _C.set_tracked_class(TrackedTensor)

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
@@ -55,7 +56,23 @@ def _support(distribution: Distribution) -> Any:
 
 def has_rsample(distribution: Distribution) -> bool:
     # A discrete `rsample` is a straight-through one, whose gradient is biased.
-    return distribution.has_rsample and not getattr(_support(distribution), "is_discrete", False)
+    is_discrete = getattr(_support(distribution), "is_discrete", False)
+    return bool(distribution.has_rsample and not is_discrete)
+
+
+def has_enumerate_support(distribution: Distribution) -> bool:
+    return bool(distribution.has_enumerate_support)
+
+
+def enumerate_support(distribution: Distribution) -> torch.Tensor:
+    return distribution.enumerate_support()
+
+
+def compound_sampler() -> tuple[Distribution, Callable[[], torch.Tensor] | None] | None:
+    """The `sample` or `rsample` that is calling an operator, if it should be a draw."""
+    found = _torch_internals.calling_sampler(sys._getframe().f_back)
+    parameters = tensors_in(found[0]) if found else []
+    return found if any(t.requires_grad or _C.depends_on_draw(t) for t in parameters) else None
 
 
 def _is_real(constraint: object) -> bool:
@@ -123,7 +140,7 @@ def _for_each_sample(
     """Runs `action` on a plain copy of the distribution for each index of its plates."""
     tensors = [*tensors_in(distribution), *values]
     plates = list(dict.fromkeys(plate for tensor in tensors for plate in _C.plates(tensor)))
-    stacked = {id(tensor): _C.unwrap(tensor, plates) for tensor in tensors}
+    stacked = {id(tensor): _C.peek(tensor, plates) for tensor in tensors}
     results = []
     for index in itertools.product(*(range(plate.size) for plate in plates)):
         # deepcopy takes what it finds in its memo in place of a copy.
@@ -155,7 +172,7 @@ def _draw(distribution: Distribution, method: str, shape: list[int]) -> torch.Te
     value: torch.Tensor = getattr(distribution, method)(torch.Size(shape))
     # torch would leave the missing terms out without a word.
     if value.requires_grad and any(isinstance(part, Dirichlet) for part in _parts(distribution)):
-        _C.unwrap(value).register_hook(_refuse_second_derivatives)
+        _C.peek(value).register_hook(_refuse_second_derivatives)
     return value
 
 
@@ -167,7 +184,19 @@ def draw_one_by_one(distribution: Distribution, method: str, shape: list[int]) -
     return _for_each_sample(distribution, lambda one: _draw(one, method, shape))
 
 
+def _widened(distribution: Distribution, value: torch.Tensor) -> tuple[Distribution, torch.Tensor]:
+    """In at least float32, since a score in half precision is biased."""
+    halves = (torch.bfloat16, torch.float16)
+    tensors = tensors_in(distribution)
+    if not any(t.dtype in halves for t in tensors):
+        return distribution, value
+    # deepcopy takes what it finds in its memo in place of a copy.
+    wide: dict[int, Any] = {id(t): t.float() if t.dtype in halves else t for t in tensors}
+    return copy.deepcopy(distribution, wide), value.float() if value.dtype in halves else value
+
+
 def log_prob(distribution: Distribution, value: torch.Tensor) -> torch.Tensor:
+    distribution, value = _widened(distribution, value)
     # A caching transform would know its own output, and skip the inverse that has the gradient.
     value = value.view_as(value)
     together = _unless_it_branches(lambda: distribution.log_prob(value))

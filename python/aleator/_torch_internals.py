@@ -3,8 +3,10 @@
 tests/python/test_torch_internals.py checks each assumption against torch itself.
 """
 
+import functools
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import torch
@@ -39,6 +41,19 @@ ARGUMENT_CHECKS: dict[tuple[str, str], TensorMap] = {
     ("torch.distributions.wishart", "Wishart.__init__"): torch.any,
     ("torch.distributions.wishart", "_mvdigamma"): torch.all,
     ("torch.nn.functional", "gaussian_nll_loss"): torch.any,
+    # Hugging Face leaves out a mask that hides nothing, which is right if that holds in every sample.
+    **{
+        (f"transformers.{module}", function): torch.all
+        for module, function in (
+            ("masking_utils", "_ignore_bidirectional_mask_sdpa"),
+            ("masking_utils", "_ignore_causal_mask_sdpa"),
+            ("masking_utils", "create_recurrent_attention_mask"),
+            ("masking_utils", "find_packed_sequence_indices"),
+            ("masking_utils", "sdpa_mask"),
+            ("modeling_attn_mask_utils", "AttentionMaskConverter._ignore_causal_mask_sdpa"),
+            ("modeling_attn_mask_utils", "_prepare_4d_attention_mask_for_sdpa"),
+        )
+    },
 }
 
 
@@ -48,6 +63,51 @@ def calling_argument_check() -> TensorMap | None:
     if asker is None:
         return None
     return ARGUMENT_CHECKS.get((asker.f_globals.get("__name__", ""), asker.f_code.co_qualname))
+
+
+# These pass their parameters straight to a sampler with a density, or leave the drawing to a part.
+_DIRECT_SAMPLERS = {
+    getattr(torch.distributions, name).sample.__code__
+    for name in (
+        "Bernoulli",
+        "Binomial",
+        "Categorical",
+        "Independent",
+        "MixtureSameFamily",
+        "Multinomial",
+        "Normal",
+        "OneHotCategorical",
+        "Poisson",
+    )
+}
+
+
+def calling_sampler(
+    frame: FrameType | None,
+) -> tuple[Any, Callable[[], torch.Tensor] | None] | None:
+    """The outermost of torch's other `sample` methods that led here: its object, and that call.
+
+    If there is none, the object of the outermost `rsample`.
+    """
+    found = pathwise = None
+    while frame is not None:
+        module, code = frame.f_globals.get("__name__", ""), frame.f_code
+        if not module.startswith("torch.") and code.co_name not in ("sample", "rsample"):
+            break
+        if module.startswith("torch.distributions."):
+            if code.co_name == "sample" and code not in _DIRECT_SAMPLERS:
+                found = frame
+            elif code.co_name == "rsample":
+                pathwise = frame
+        frame = frame.f_back
+    if found is None:
+        return None if pathwise is None else (pathwise.f_locals["self"], None)
+    code = found.f_code
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    arguments = {name: found.f_locals[name] for name in names}
+    owner = arguments.pop(names[0])
+    method = found.f_globals[code.co_qualname.partition(".")[0]].sample
+    return owner, functools.partial(method, owner, **arguments)
 
 
 def in_reentrant_checkpoint() -> bool:
@@ -105,3 +165,52 @@ def replace_conversions(subclass: Any, action: Callable[[Any, TensorMap], None])
         return module
 
     subclass._apply = apply
+
+
+class LazyModule(torch.nn.Module):
+    """A module with no parameters or children, which sets itself up when it is first used as one.
+
+    `Module.__init__` takes longer than a whole small step.
+    """
+
+    __setattr__ = object.__setattr__
+    __delattr__ = object.__delattr__
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in MODULE_FIELDS:
+            raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
+        for field, value in vars(torch.nn.Module()).items():
+            vars(self).setdefault(field, value)
+        return vars(self)[name]
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        destination.update({prefix + key: value for key, value in self._entries().items()})
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
+        own = {
+            key.removeprefix(prefix): t for key, t in state_dict.items() if key.startswith(prefix)
+        }
+        try:
+            self._take_entries(own)
+        except RuntimeError as error:
+            rest[-1].append(f"{prefix.rstrip('.')}: {error}")
+
+    def _apply(self, fn: TensorMap, recurse: bool = True) -> Any:
+        self._convert(fn)
+        return self
+
+    def _entries(self) -> dict[str, torch.Tensor]:
+        raise NotImplementedError
+
+    def _take_entries(self, entries: dict[str, torch.Tensor]) -> None:
+        raise NotImplementedError
+
+    def _convert(self, convert: TensorMap) -> None:
+        raise NotImplementedError
+
+
+MODULE_FIELDS = frozenset(vars(torch.nn.Module()))
+
+
+def convert_module(module: torch.nn.Module, convert: TensorMap) -> None:
+    module._apply(convert)  # type: ignore[no-untyped-call]

@@ -10,24 +10,33 @@ namespace {
 
 using namespace pybind11::literals;
 
-// Python may keep both arguments, so it gets objects of its own.
-void run_model(const py::function& model, Graph& graph, const Estimator& estimator) {
-  const py::gil_scoped_acquire lock;
-  const py::object lent = py::cast(std::move(graph));
+// Python may keep both arguments, so it gets objects of its own. Returns the graph's, which keeps
+// the graph's callbacks alive.
+py::object run_model(const py::function& model, Graph& graph, const Estimator& estimator) {
+  py::object lent = py::cast(std::move(graph));
   const bool temporary = dynamic_cast<const Enumerate*>(&estimator) != nullptr;
   try {
-    model(lent, temporary ? py::cast(Enumerate()) : py::cast(&estimator));
+    model(lent,
+          temporary ? py::module_::import("aleator").attr("Enumerate")() : py::cast(&estimator));
   } catch (const py::error_already_set& error) {
     if (!error.matches(PyExc_RuntimeError)) throw;
     TORCH_CHECK(false, std::string(py::str(error.value())));
   }
   graph = std::move(lent.cast<Graph&>());
+  return lent;
+}
+
+// The caller keeps the estimator alive.
+Candidate borrowed(py::handle estimator, std::string name) {
+  return {std::shared_ptr<const Estimator>(std::shared_ptr<void>(), estimator.cast<Estimator*>()),
+          std::move(name)};
 }
 
 CheckReport check(const py::function& model, const py::object& parameters,
-                  const py::iterable& estimators, int64_t runs, int64_t warmup, int64_t particles,
-                  const std::optional<std::vector<at::Tensor>>& reference, double tolerance,
-                  double absolute_tolerance, double false_alarms) {
+                  const py::iterable& estimators, std::optional<int64_t> runs, int64_t warmup,
+                  int64_t particles, const py::object& reference, double tolerance,
+                  double absolute_tolerance, double false_alarms, double seconds,
+                  std::optional<bool> progress) {
   const bool named = py::isinstance<py::dict>(estimators);
   const py::list keys(estimators);
   const py::list objects = named ? py::list(estimators.attr("values")()) : keys;
@@ -36,9 +45,7 @@ CheckReport check(const py::function& model, const py::object& parameters,
     TORCH_CHECK_TYPE(py::isinstance<Estimator>(objects[i]),
                      "check_estimators: estimators must be a ",
                      "list of estimators, or a dict of them by name");
-    candidates.emplace_back(
-        std::shared_ptr<const Estimator>(std::shared_ptr<void>(), objects[i].cast<Estimator*>()),
-        named ? std::string(py::str(keys[i])) : "");
+    candidates.push_back(borrowed(objects[i], named ? std::string(py::str(keys[i])) : ""));
   }
   std::vector<at::Tensor> tensors;
   for (const py::handle parameter :
@@ -47,13 +54,40 @@ CheckReport check(const py::function& model, const py::object& parameters,
                      "check_estimators: parameters must be tensors");
     tensors.push_back(parameter.cast<at::Tensor>());
   }
-  const CheckOptions options{runs,        warmup,
-                             particles,   reference.value_or(std::vector<at::Tensor>()),
-                             tolerance,   absolute_tolerance,
-                             false_alarms};
+  CheckOptions options{runs.value_or(CheckOptions::kUntilDecided),
+                       warmup,
+                       particles,
+                       {},
+                       tolerance,
+                       absolute_tolerance,
+                       false_alarms,
+                       seconds};
+  if (py::isinstance<Estimator>(reference)) {
+    options.reference_estimator = borrowed(reference, "");
+  } else if (!reference.is_none()) {
+    for (const py::handle gradient :
+         THPVariable_Check(reference.ptr()) ? py::make_tuple(reference) : py::tuple(reference)) {
+      TORCH_CHECK_TYPE(
+          THPVariable_Check(gradient.ptr()),
+          "check_estimators: reference must be an estimator, or a gradient for each parameter");
+      options.reference.push_back(gradient.cast<at::Tensor>());
+    }
+  }
+  const py::module_ host = py::module_::import("aleator._host");
+  options.progress = nullptr;
+  if (progress.value_or(host.attr("wants_progress")().cast<bool>())) {
+    options.progress = [&](const std::string& line) {
+      const py::gil_scoped_acquire lock;
+      host.attr("show_progress")(line);
+    };
+  }
+  py::object last_graph;
   const py::gil_scoped_release unlocked;
   return check_estimators(
-      [&](Graph& graph, const Estimator& estimator) { run_model(model, graph, estimator); },
+      [&](Graph& graph, const Estimator& estimator) {
+        const py::gil_scoped_acquire lock;
+        last_graph = run_model(model, graph, estimator);
+      },
       tensors, candidates, options);
 }
 
@@ -73,6 +107,10 @@ void bind_checker(py::module_& module) {
       .def_readonly("z", &EstimatorCheck::z)
       .def_readonly("worst_z", &EstimatorCheck::worst_z)
       .def_readonly("variance", &EstimatorCheck::variance)
+      .def_readonly("runs", &EstimatorCheck::runs)
+      .def_readonly("reference", &EstimatorCheck::reference)
+      .def_readonly("reference_error", &EstimatorCheck::reference_error)
+      .def_readonly("note", &EstimatorCheck::note)
       .def_readonly("seconds", &EstimatorCheck::seconds)
       .def_readonly("variance_times_seconds", &EstimatorCheck::variance_times_seconds);
   py::class_<CheckReport>(module, "CheckReport",
@@ -85,12 +123,15 @@ void bind_checker(py::module_& module) {
   const CheckOptions defaults;
   module.def(
       "check_estimators", &check, "model"_a, "parameters"_a, "estimators"_a, py::kw_only(),
-      "runs"_a = defaults.runs, "warmup"_a = defaults.warmup, "particles"_a = defaults.particles,
+      "runs"_a = py::none(), "warmup"_a = defaults.warmup, "particles"_a = defaults.particles,
       "reference"_a = py::none(), "tolerance"_a = defaults.tolerance,
       "absolute_tolerance"_a = defaults.absolute_tolerance,
-      "false_alarms"_a = defaults.false_alarms,
+      "false_alarms"_a = defaults.false_alarms, "seconds"_a = defaults.seconds,
+      "progress"_a = py::none(),
       "Measures each estimator's bias, variance and time on `model(graph, estimator)`.\n\nThe "
-      "reference is the model's gradient under Enumerate, unless one is given.");
+      "reference is the model's gradient under Enumerate, unless gradients or an estimator are "
+      "given. Without `runs`, it goes on until it can decide, or `seconds` have passed. By "
+      "default, `progress` shows in a terminal or a notebook.");
 }
 
 }  // namespace aleator::python

@@ -35,14 +35,14 @@ class PythonEstimator final : public Estimator {
 };
 
 Draw make_draw(const at::Tensor& value, const std::optional<at::Tensor>& log_prob,
-               OfCredits correction, OfCredits baseline, bool differentiates_credits,
+               const OfCredits& correction, const OfCredits& baseline, bool differentiates_credits,
                bool first_order_only, bool exact, bool probes) {
   TORCH_CHECK(!baseline || log_prob,
               "Draw: a baseline needs a log_prob; give one, or use a correction");
   return {value,
           log_prob.value_or(at::Tensor()),
-          from_python(std::move(correction)),
-          from_python(std::move(baseline)),
+          from_python(correction),
+          from_python(baseline),
           differentiates_credits,
           first_order_only,
           exact,
@@ -74,6 +74,9 @@ void bind_estimator_interface(py::module_& module) {
            })
       .def("set", &Slot::set, "numbers"_a);
   state.def(py::init<std::string>(), "kind"_a)
+      .def_property_readonly("kind", &EstimatorState::kind)
+      .def("state_dict", &EstimatorState::state_dict)
+      .def("load_state_dict", &EstimatorState::load_state_dict, "state"_a)
       .def(
           "slot",
           [](const EstimatorState& self, const SiteHandle& site, int64_t size) {
@@ -82,16 +85,20 @@ void bind_estimator_interface(py::module_& module) {
           "site"_a, "size"_a);
 
   py::class_<Estimator, PythonEstimator>(
-      module, "Estimator", "The base of the gradient estimators. A subclass defines draw(site).")
+      module, "Estimator", "The base of the gradient estimators. A subclass defines draw(site).",
+      py::dynamic_attr())
       .def(py::init<>())
       .def(py::init<EstimatorState>(), "state"_a)
       .def_property_readonly("biased", &Estimator::biased, "Whether it is biased by design.")
-      .def("state_dict", &Estimator::state_dict, "What it has learned, for a checkpoint.")
-      .def("load_state_dict", &Estimator::load_state_dict, "state"_a,
-           "Replaces what it has learned.")
+      .def_property_readonly("_estimator_state", [](const Estimator& self) { return self.state(); })
       .def("save", &Estimator::save, "path"_a, "Writes what it has learned to a file.")
       .def("load", &Estimator::load, "path"_a, "Replaces what it has learned from a file.");
   bind_estimator_tools(module);
+  module.def("keeping", [](const py::object& owner, const py::function& init, const py::tuple& args,
+                           const py::dict& kwargs) {
+    const Keeping keeping(owner);
+    init(owner, *args, **kwargs);
+  });
   module.def("gradient_only", &gradient_only, "t"_a,
              "0 in value, even where `t` is infinite, with the derivatives of `t`.");
 }

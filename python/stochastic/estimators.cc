@@ -2,6 +2,7 @@
 
 #include <pybind11/functional.h>
 
+#include "python/held.h"
 #include "python/stochastic/torch_distribution.h"
 
 namespace aleator::python {
@@ -60,7 +61,15 @@ void bind_baselines(py::module_& module) {
       .def(py::init(
                [](int64_t hidden, double rate) { return Learned(Learned::Options{hidden, rate}); }),
            py::kw_only(), "hidden"_a = defaults.hidden, "learning_rate"_a = defaults.learning_rate)
-      .def(py::init<Learned::Network>(), "network"_a)
+      .def(py::init([](const py::function& network) {
+             return Learned([held = HeldObject(network)](const at::Tensor& input) {
+               const py::gil_scoped_acquire lock;
+               return py::module_::import("aleator._host")
+                   .attr("call_in_own_dtype")(held.get(), input)
+                   .cast<at::Tensor>();
+             });
+           }),
+           "network"_a)
       .def("given", &Learned::given, "input"_a,
            "The same baseline, with this input in place of the distribution's parameters.");
 }

@@ -1,5 +1,10 @@
 #include "aleator/stochastic/graph.h"
 
+#include <torch/csrc/autograd/python_variable.h>
+
+#include "aleator/stochastic/graph_scope.h"
+#include "aleator/stochastic/internal/scope/sampler_mode.h"
+#include "python/held.h"
 #include "python/stochastic/torch_distribution.h"
 
 namespace aleator::python {
@@ -7,29 +12,94 @@ namespace {
 
 using namespace pybind11::literals;
 
-at::Tensor sample(Graph& graph, const std::string& name, const py::object& distribution,
+at::Tensor sample(const py::object& self, const std::string& name, const py::object& distribution,
                   const Estimator* estimator) {
+  TORCH_CHECK_TYPE(py::isinstance<Graph>(self), "sample: self must be a Graph");
+  auto& graph = self.cast<Graph&>();
   const AnyDistribution any =
       distribution_from(distribution, c10::str("sample '", name, "': distribution"));
+  const Keeping keeping(self);
   return estimator != nullptr ? graph.sample(name, *any, *estimator) : graph.sample(name, *any);
+}
+
+void add_cost(Graph& graph, const std::string& name, const py::object& cost) {
+  if (THPVariable_Check(cost.ptr())) return graph.add_cost(name, THPVariable_Unpack(cost.ptr()));
+  const bool is_number = py::isinstance(cost, py::module_::import("numbers").attr("Real"));
+  TORCH_CHECK_TYPE(is_number || py::hasattr(cost, "__array__"), "add_cost '", name,
+                   "': the cost must be a tensor or a number, but is a ",
+                   Py_TYPE(cost.ptr())->tp_name);
+  if (is_number) return graph.add_cost(name, cost.cast<double>());
+  graph.add_cost(name, py::module_::import("torch").attr("as_tensor")(cost).cast<at::Tensor>());
+}
+
+// This thread's. One that is never left is leaked, because the garbage collector may run on
+// another.
+std::vector<std::pair<const internal::GraphState*, GraphScope*>>& open_scopes() {
+  thread_local std::vector<std::pair<const internal::GraphState*, GraphScope*>> scopes;
+  return scopes;
+}
+
+void leave_scope(const Graph& graph, const py::args& /*error*/) {
+  auto& scopes = open_scopes();
+  const auto found =
+      std::ranges::find(scopes.rbegin(), scopes.rend(), internal::state_of(graph).get(),
+                        [](const auto& scope) { return scope.first; });
+  TORCH_CHECK(found != scopes.rend(), "Graph: it must be left on the thread that entered it");
+  const std::unique_ptr<GraphScope> scope(found->second);
+  scopes.erase(std::next(found).base());
+}
+
+std::optional<internal::CompoundSampler> find_compound_sampler() {
+  const py::gil_scoped_acquire lock;
+  const py::object found =
+      py::module_::import("aleator._torch_distributions").attr("compound_sampler")();
+  if (found.is_none()) return std::nullopt;
+  const Keeping no_owner(nullptr);
+  const auto [distribution, again] = found.cast<std::pair<py::object, py::object>>();
+  // Its score is taken with gradients on, though this call has them off.
+  const at::AutoGradMode grad_mode(!c10::InferenceMode::is_enabled());
+  const internal::OutsideCheckpoint outside;
+  if (again.is_none()) return internal::CompoundSampler{distribution_from(distribution, "rsample")};
+  return internal::CompoundSampler{distribution_from(distribution, "sample"),
+                                   [held = HeldObject(again)] {
+                                     const py::gil_scoped_acquire inner_lock;
+                                     return held.get()().cast<at::Tensor>();
+                                   }};
 }
 
 }  // namespace
 
 void bind_graph(py::module_& module) {
+  internal::find_compound_sampler = &find_compound_sampler;
+  module.def("mark_as_state", &internal::SamplerMode::mark_as_state, "tensor"_a);
   const Graph::Options defaults;
   py::class_<Graph>(
       module, "Graph",
       "One step's draws and costs.\n\nWith several `particles`, every draw is made "
-      "once for each, on one shared plate. A draw of more than `max_elements` raises.")
-      .def(py::init([](int64_t particles, int64_t max_elements, OptionalGenerator generator) {
-             return Graph({particles, max_elements, std::move(generator)});
+      "once for each, on one shared plate. A draw of more than `max_elements` raises. With "
+      "`strict`, so does anything that would give a GradientWarning.\n\nUnder `with`, torch's own "
+      "samplers become draws of the graph.",
+      py::dynamic_attr())
+      .def(py::init([](int64_t particles, int64_t max_elements, OptionalGenerator generator,
+                       bool strict) {
+             return Graph({particles, max_elements, std::move(generator), strict});
            }),
            "particles"_a = defaults.particles, py::kw_only(),
-           "max_elements"_a = defaults.max_elements, "generator"_a = py::none())
+           "max_elements"_a = defaults.max_elements, "generator"_a = py::none(), "strict"_a = false)
+      .def(
+          "__enter__",
+          [](Graph& graph) -> Graph& {
+            py::module_::import("aleator._host").attr("watch_modules")();
+            open_scopes().emplace_back(internal::state_of(graph).get(), new GraphScope(graph));
+            return graph;
+          },
+          py::return_value_policy::reference)
+      .def("__exit__", &leave_scope)
+      .def("__repr__", [](const Graph& graph) { return c10::str(graph); })
+      .def("costs", &Graph::costs, "For logging: each cost's estimate by name, as a plain tensor.")
       .def("sample", &sample, "name"_a, "distribution"_a, "estimator"_a = py::none(),
            "A tracked draw. Without an estimator: Pathwise where possible, else ScoreFunction.")
-      .def("add_cost", &Graph::add_cost, "name"_a, "cost"_a,
+      .def("add_cost", &add_cost, "name"_a, "cost"_a,
            "Adds one scalar for each sample. Costs add up, each averaged over its plates.")
       // Autograd refuses to start while Python's lock is held.
       .def("surrogate", &Graph::surrogate, py::call_guard<py::gil_scoped_release>(),

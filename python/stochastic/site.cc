@@ -10,7 +10,7 @@ namespace {
 using namespace pybind11::literals;
 
 struct SharedDict {
-  py::dict dict;
+  HeldObject dict{py::dict()};
 };
 
 }  // namespace
@@ -21,10 +21,11 @@ py::object with_handle(const Site& site, c10::function_ref<py::object(const py::
   return use(handle);
 }
 
-decltype(Draw::correction) from_python(OfCredits function) {
+decltype(Draw::correction) from_python(const OfCredits& function) {
   if (!function) return nullptr;
-  return [function = std::move(function)](c10::ArrayRef<Credit> credits) {
-    return function(credits.vec()).value_or(at::Tensor());
+  return [held = HeldObject(*function)](c10::ArrayRef<Credit> credits) {
+    const py::gil_scoped_acquire lock;
+    return held.get()(credits.vec()).cast<std::optional<at::Tensor>>().value_or(at::Tensor());
   };
 }
 
@@ -44,7 +45,7 @@ void bind_site(py::module_& module) {
           "Whether a derivative by its parameters may be asked for.")
       .def_property_readonly("generator", [](Handle site) { return site->generator(); })
       .def_property_readonly(
-          "shared", [](Handle site) { return site->shared<SharedDict>().dict; },
+          "shared", [](Handle site) { return site->shared<SharedDict>().dict.get(); },
           "A dict that all draws of this graph share.")
       .def(
           "check_size", [](Handle site, double count) { site->check_size(count); }, "samples"_a,

@@ -4,7 +4,7 @@
 #include <pybind11/functional.h>
 
 #include "aleator/stochastic/estimator.h"
-#include "python/bindings.h"
+#include "python/held.h"
 
 namespace aleator::python {
 
@@ -23,8 +23,8 @@ struct SiteHandle {
 py::object with_handle(const Site& site, c10::function_ref<py::object(const py::object&)> use);
 
 // A correction or a baseline. Null stays null.
-using OfCredits = std::function<std::optional<at::Tensor>(std::vector<Credit>)>;
-decltype(Draw::correction) from_python(OfCredits function);
+using OfCredits = std::optional<py::function>;
+decltype(Draw::correction) from_python(const OfCredits& function);
 
 void bind_site(py::module_& module);
 void bind_estimator_tools(py::module_& module);

@@ -60,15 +60,12 @@ void bind_finite_support(py::module_& module) {
            "The value for points of the simplex, of shape [..., variables, classes].");
 }
 
-Baseline make_baseline(py::function prepare, const std::optional<EstimatorState>& state) {
-  // Unlike a py::function, this takes Python's lock to be copied and destroyed.
-  using Samples = const std::optional<Plate>&;
-  const auto function = prepare.cast<std::function<py::object(const py::object&, Samples)>>();
+Baseline make_baseline(const py::function& prepare, const std::optional<EstimatorState>& state) {
   return Baseline(
-      [function](const Site& site, Samples samples) {
+      [function = HeldObject(prepare)](const Site& site, const std::optional<Plate>& samples) {
         const py::gil_scoped_acquire lock;
-        const py::object estimate =
-            with_handle(site, [&](const py::object& handle) { return function(handle, samples); });
+        const py::object estimate = with_handle(
+            site, [&](const py::object& handle) { return function.get()(handle, samples); });
         TORCH_CHECK_TYPE(estimate.is_none() || PyCallable_Check(estimate.ptr()), "sample '",
                          site.name(), "': a Baseline's prepare must return a function, or None");
         return from_python(estimate.cast<OfCredits>());
@@ -94,11 +91,13 @@ void bind_estimator_tools(py::module_& module) {
       module, "Baseline",
       "The base of the baselines.\n\nFor one of your own, `prepare(site, samples)` "
       "returns a function from a list of Credit to a guess at each sample's cost, "
-      "which must not depend on that sample; or None.")
+      "which must not depend on that sample; or None.",
+      py::dynamic_attr())
       .def(py::init(&make_baseline), "prepare"_a, "state"_a = py::none())
       .def("prepare", &prepare_baseline, "site"_a, "samples"_a = py::none(),
            "The `baseline` for a Draw at this site, with this plate of samples; or None.")
-      .def_property_readonly("state", [](const Baseline& self) { return self.state(); });
+      .def_property_readonly("state", [](const Baseline& self) { return self.state(); })
+      .def_property_readonly("_estimator_state", [](const Baseline& self) { return self.state(); });
   py::class_<Learner>(
       module, "Learner",
       "One step's view of parameters that an estimator trains by itself, with Adam.")

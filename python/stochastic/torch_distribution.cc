@@ -3,67 +3,76 @@
 #include <c10/core/GradMode.h>
 
 #include "aleator/dispatch/mode.h"
+#include "aleator/stochastic/internal/scope/own_generator.h"
+#include "python/held.h"
 
 namespace aleator::python {
 namespace {
 
 py::module_ replacements() { return py::module_::import("aleator._replacements"); }
+py::module_ helpers() { return py::module_::import("aleator._torch_distributions"); }
 
+// Operators call into it with Python's lock released.
 class TorchDistribution final : public Distribution {
  public:
   explicit TorchDistribution(const py::object& object)
       : Distribution(object.attr("batch_shape").cast<std::vector<int64_t>>(),
                      object.attr("event_shape").cast<std::vector<int64_t>>()),
         object_(object),
-        helpers_(py::module_::import("aleator._torch_distributions")),
-        parameters_(helpers_.attr("tensors_in")(object).cast<std::vector<at::Tensor>>()) {}
+        name_(py::str(py::type::of(object).attr("__name__"))),
+        parameters_(ask<std::vector<at::Tensor>>("tensors_in")) {}
 
-  const py::object& object() const { return object_; }
+  py::object object() const { return object_.get(); }
 
-  std::string name() const override { return py::str(py::type::of(object_).attr("__name__")); }
+  std::string name() const override { return name_; }
   std::vector<at::Tensor> parameters() const override { return parameters_; }
-  bool has_rsample() const override { return py::bool_(helpers_.attr("has_rsample")(object_)); }
-  bool has_moving_support() const override {
-    return py::bool_(helpers_.attr("has_moving_support")(object_));
-  }
-  bool has_kink() const override { return py::bool_(helpers_.attr("has_kink")(object_)); }
-  bool has_enumerate_support() const override {
-    return py::bool_(object_.attr("has_enumerate_support"));
-  }
+  bool has_rsample() const override { return ask<bool>("has_rsample"); }
+  bool has_moving_support() const override { return ask<bool>("has_moving_support"); }
+  bool has_kink() const override { return ask<bool>("has_kink"); }
+  bool has_enumerate_support() const override { return ask<bool>("has_enumerate_support"); }
   SupportKind support_kind() const override {
-    const std::string kind = py::str(helpers_.attr("support_kind")(object_));
+    const auto kind = ask<std::string>("support_kind");
     if (kind == "discrete") return SupportKind::kDiscrete;
     return kind == "real" ? SupportKind::kReal : SupportKind::kBounded;
   }
   const Distribution* equivalent() const override {
+    const py::gil_scoped_acquire lock;
     if (!equivalent_) {
-      const py::object plainer = replacements().attr("equivalent")(object_);
+      const py::object plainer = replacements().attr("equivalent")(object());
       if (plainer.is_none()) return nullptr;
+      // It lasts as long as this does, which may be longer than the graph that asks.
+      const Keeping no_owner(nullptr);
       equivalent_ = distribution_from(plainer, "base_dist").pointer();
     }
     return equivalent_.get();
   }
   at::Tensor log_prob(const at::Tensor& value) const override {
-    return helpers_.attr("log_prob")(object_, value).cast<at::Tensor>();
+    return ask<at::Tensor>("log_prob", value);
   }
-  at::Tensor enumerate_support() const override {
-    return object_.attr("enumerate_support")().cast<at::Tensor>();
-  }
+  at::Tensor enumerate_support() const override { return ask<at::Tensor>("enumerate_support"); }
 
  private:
-  at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override {
-    TORCH_CHECK(!generator, "sample: torch.distributions.", name(), " cannot take the graph's ",
-                "generator; seed with torch.manual_seed, or use aleator.distributions");
-    const char* method = has_rsample() && c10::GradMode::is_enabled() ? "rsample" : "sample";
-    const py::object drawn = helpers_.attr("draw_together")(object_, method, sample_shape.vec());
-    if (!drawn.is_none()) return drawn.cast<at::Tensor>();
-    // The graph's mode would give each sample's noise all the plates again.
-    const internal::ModesVisible no_modes(nullptr);
-    return helpers_.attr("draw_one_by_one")(object_, method, sample_shape.vec()).cast<at::Tensor>();
+  template <class Result, class... Arguments>
+  Result ask(const char* helper, const Arguments&... arguments) const {
+    const py::gil_scoped_acquire lock;
+    return helpers().attr(helper)(object(), arguments...).template cast<Result>();
   }
 
-  py::object object_;
-  py::module_ helpers_;
+  at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override {
+    const std::string method = has_rsample() && c10::GradMode::is_enabled() ? "rsample" : "sample";
+    {
+      const internal::OwnGenerator own(generator);
+      if (auto drawn = ask<std::optional<at::Tensor>>("draw_together", method, sample_shape.vec()))
+        return *drawn;
+    }
+    // The graph's mode would give each sample's noise all the plates again.
+    const internal::ModesVisible no_modes(nullptr);
+    const internal::OwnGenerator own(generator);
+    return ask<at::Tensor>("draw_one_by_one", method, sample_shape.vec());
+  }
+
+  HeldObject object_;
+  std::string name_;
   std::vector<at::Tensor> parameters_;
   mutable std::shared_ptr<const Distribution> equivalent_;
 };

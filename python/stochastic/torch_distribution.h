@@ -6,7 +6,7 @@
 
 namespace aleator::python {
 
-// Both need Python's lock, as does using or destroying the result. `role` is for errors.
+// Both need Python's lock. `role` is for errors.
 AnyDistribution distribution_from(const py::object& object, const std::string& role);
 py::object object_of(const Distribution& distribution);
 

@@ -72,12 +72,16 @@ at::Tensor Binomial::entropy() const {
   return per_batch(-weigh(log_prob.exp(), log_prob).sum(0));
 }
 
-at::Tensor Binomial::enumerate_support() const {
+at::Tensor Binomial::all_counts() const {
   check_countable(given(1));
-  const at::Tensor all = counts();
+  return rounded(counts());
+}
+
+at::Tensor Binomial::enumerate_support() const {
+  at::Tensor all = all_counts();
   TORCH_CHECK(always(given(1) == all.size(0) - 1),
               "Binomial: enumerate_support needs one total_count for the whole batch");
-  return rounded(all);
+  return all;
 }
 
 // From 0 to the largest total_count, which is found by bisection, since a plated one cannot be

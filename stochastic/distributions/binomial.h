@@ -19,6 +19,8 @@ class Binomial : public internal::Family {
   at::Tensor probs() const { return per_element(chance_.p()); }
   // For formulas.
   const internal::BinaryProbability& chance() const { return chance_; }
+  // As `enumerate_support`, up to the largest total_count.
+  at::Tensor all_counts() const;
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor prob(const at::Tensor& value) const override;

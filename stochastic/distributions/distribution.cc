@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "aleator/dispatch/internal/see_through.h"
 #include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator {
@@ -13,7 +14,20 @@ namespace {
 // The parameters of the distributions that the one now drawing is a part of.
 thread_local std::vector<at::Tensor> enclosing_parameters;
 
+at::Tensor ask_handler(const Distribution& distribution, at::IntArrayRef sample_shape,
+                       const OptionalGenerator& generator, bool differentiable) {
+  const auto& handlers = internal::SampleHandler::stack();
+  return handlers.empty()
+             ? at::Tensor()
+             : handlers.back()->sample(distribution, sample_shape, generator, differentiable);
+}
+
 }  // namespace
+
+std::vector<internal::SampleHandler*>& internal::SampleHandler::stack() {
+  thread_local std::vector<SampleHandler*> handlers;
+  return handlers;
+}
 
 void Distribution::set_shapes(at::IntArrayRef batch_shape, at::IntArrayRef event_shape) {
   batch_shape_ = c10::DimVector(batch_shape);
@@ -30,8 +44,14 @@ void Distribution::check_draw(at::IntArrayRef sample_shape, bool differentiable)
 at::Tensor Distribution::sample(at::IntArrayRef sample_shape,
                                 const OptionalGenerator& generator) const {
   check_draw(sample_shape, /*differentiable=*/false);
+  if (at::Tensor handled = ask_handler(*this, sample_shape, generator, false); handled.defined())
+    return handled;
   const at::NoGradGuard no_grad;
   at::Tensor value = draw(sample_shape, generator);
+  if (auto* wrapper = dynamic_cast<internal::SeeThrough*>(value.unsafeGetTensorImpl());
+      wrapper != nullptr && std::ranges::any_of(parameters(), &at::Tensor::requires_grad)) {
+    wrapper->note_lost_derivative();
+  }
   // That guard leaves forward-mode derivatives on.
   return internal::has_tangents() ? value.detach() : value;
 }
@@ -39,7 +59,8 @@ at::Tensor Distribution::sample(at::IntArrayRef sample_shape,
 at::Tensor Distribution::rsample(at::IntArrayRef sample_shape,
                                  const OptionalGenerator& generator) const {
   check_draw(sample_shape, /*differentiable=*/true);
-  return draw(sample_shape, generator);
+  const at::Tensor handled = ask_handler(*this, sample_shape, generator, true);
+  return handled.defined() ? handled : draw(sample_shape, generator);
 }
 
 Distribution::ScoredDraw Distribution::scored_draw(at::IntArrayRef sample_shape,

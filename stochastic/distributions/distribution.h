@@ -7,6 +7,7 @@
 #include <ATen/core/Generator.h>
 #include <ATen/core/Tensor.h>
 #include <c10/util/DimVector.h>
+#include <c10/util/FunctionRef.h>
 
 #include <functional>
 #include <optional>
@@ -98,6 +99,12 @@ class Distribution {
   // The log-probability of the value that has this latent, which a mixture asks of each component.
   virtual at::Tensor log_prob_at(const at::Tensor& latent) const { return log_prob(latent); }
 
+  // For a distribution that remembers more of a draw than its value can hold. `copy` now stands for
+  // the draw `value`, and `same` makes of any tensor what was made of that.
+  using Same = c10::function_ref<at::Tensor(const at::Tensor&)>;
+  virtual void follow_draw(const at::Tensor& /*value*/, const at::Tensor& /*copy*/,
+                           Same /*same*/) const {}
+
  protected:
   explicit Distribution(at::IntArrayRef batch_shape, at::IntArrayRef event_shape = {})
       : batch_shape_(batch_shape), event_shape_(event_shape) {}
@@ -133,6 +140,15 @@ class Distribution {
 };
 
 namespace internal {
+
+// While one is set on this thread, `sample` and `rsample` ask it first. It may return nothing.
+class SampleHandler {
+ public:
+  virtual ~SampleHandler() = default;
+  virtual at::Tensor sample(const Distribution& distribution, at::IntArrayRef sample_shape,
+                            const OptionalGenerator& generator, bool differentiable) = 0;
+  static std::vector<SampleHandler*>& stack();
+};
 
 // Keeps a copy of a distribution or a transform, with its own type.
 template <class Base>

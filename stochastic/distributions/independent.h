@@ -26,6 +26,9 @@ class Independent final : public Distribution {
                          bool differentiable) const override;
 
   at::Tensor log_prob(const at::Tensor& value) const override;
+  void follow_draw(const at::Tensor& value, const at::Tensor& copy, Same same) const override {
+    base_->follow_draw(value, copy, same);
+  }
   at::Tensor log_prob_at(const at::Tensor& latent) const override;
   at::Tensor prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;

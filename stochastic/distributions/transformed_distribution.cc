@@ -1,5 +1,6 @@
 #include "aleator/stochastic/distributions/transformed_distribution.h"
 
+#include <mutex>
 #include <ranges>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
@@ -16,9 +17,56 @@ bool is_learned(const AnyTransform& transform) {
 
 }  // namespace
 
+// The base distribution's value for each living draw that has not been written to.
+class TransformedDistribution::Origins {
+ public:
+  void add(const at::Tensor& value, const at::Tensor& start) {
+    if (value.is_same(start) || value.is_inference()) return;
+    // Freed after the lock, since that may wait for Python's.
+    std::vector<Origin> dead;
+    const std::lock_guard lock(mutex_);
+    const auto gone =
+        std::ranges::partition(origins_, [](const Origin& o) { return !o.value.expired(); });
+    std::ranges::move(gone, std::back_inserter(dead));
+    origins_.erase(gone.begin(), gone.end());
+    if (origins_.size() == kMost) {
+      dead.push_back(std::move(origins_.front()));
+      origins_.erase(origins_.begin());
+    }
+    origins_.push_back(
+        {Weak(value.getIntrusivePtr()), value._version(), value.requires_grad(), start});
+  }
+
+  at::Tensor find(const at::Tensor& value) {
+    const std::lock_guard lock(mutex_);
+    for (const Origin& origin : origins_) {
+      if (origin.value._unsafe_get_target() == value.unsafeGetTensorImpl() &&
+          origin.version == value._version() && origin.requires_grad == value.requires_grad()) {
+        return origin.start;
+      }
+    }
+    return {};
+  }
+
+ private:
+  static constexpr size_t kMost = 256;
+  using Weak = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+  struct Origin {
+    Weak value;
+    int64_t version;
+    bool requires_grad;
+    at::Tensor start;
+  };
+  std::mutex mutex_;
+  std::vector<Origin> origins_;
+};
+
 TransformedDistribution::TransformedDistribution(AnyDistribution base,
                                                  const std::vector<AnyTransform>& transforms)
-    : Distribution({}), base_(std::move(base)), all_(transforms) {
+    : Distribution({}),
+      base_(std::move(base)),
+      all_(transforms),
+      origins_(std::make_shared<Origins>()) {
   TORCH_CHECK(base_->support_kind() != SupportKind::kDiscrete,
               "TransformedDistribution: ", base_->name(),
               " is discrete, so it has no density to change; transform its draws instead");
@@ -85,40 +133,65 @@ at::Tensor TransformedDistribution::pulled_back(at::Tensor y, size_t count) cons
   return sum_last(base_->log_prob(y), dims - std::ssize(base_->event_shape())) - log_det;
 }
 
+std::vector<at::Tensor> TransformedDistribution::stages_from(const at::Tensor& start,
+                                                             bool differentiable) const {
+  std::vector<at::Tensor> stages = {start};
+  for (const AnyTransform& transform : transforms()) {
+    const at::Tensor next = (*transform)(stages.back());
+    stages.push_back(differentiable ? next : next.detach());
+  }
+  return stages;
+}
+
 // The score holds the draw fixed, so it must go back through each transform that has a gradient.
 // The ones after those are followed forwards, where nothing is lost to rounding.
+at::Tensor TransformedDistribution::pushed_forward(const std::vector<at::Tensor>& stages,
+                                                   const at::Tensor& base_log_prob,
+                                                   bool differentiable) const {
+  size_t learned = 0;
+  for (size_t i = 0; i < transforms().size() && !differentiable; ++i) {
+    if (is_learned(transforms()[i])) learned = i + 1;
+  }
+  const auto dims = std::ssize(event_shape());
+  at::Tensor total = sum_last(base_log_prob, dims - std::ssize(base_->event_shape()));
+  for (size_t i = 0; i < transforms().size(); ++i) {
+    const Transform& transform = *transforms()[i];
+    total = total - sum_last(transform.log_abs_det_jacobian(stages[i], stages[i + 1]),
+                             dims - transform.event_dim());
+    if (i + 1 != learned) continue;
+    const at::Tensor back = pulled_back(stages[learned], learned);
+    total = total.detach() + at::where(back.isfinite(), back - back.detach(), 0);
+  }
+  return total;
+}
+
 Distribution::ScoredDraw TransformedDistribution::scored_draw(at::IntArrayRef sample_shape,
                                                               const OptionalGenerator& generator,
                                                               bool differentiable) const {
   const ScoredDraw start = draw_part(*base_, sample_shape, base_batch_, generator, differentiable);
-  std::vector<at::Tensor> stages = {start.value};
-  size_t learned = 0;
-  for (const AnyTransform& transform : transforms()) {
-    if (!differentiable && is_learned(transform)) learned = stages.size();
-    const at::Tensor next = (*transform)(stages.back());
-    stages.push_back(differentiable ? next : next.detach());
-  }
-  const auto log_prob = [this, start, stages, learned] {
-    const NoValidation own_draw;
-    const auto dims = std::ssize(event_shape());
-    at::Tensor total = sum_last(start.log_prob(), dims - std::ssize(base_->event_shape()));
-    for (size_t i = 0; i < transforms().size(); ++i) {
-      const Transform& transform = *transforms()[i];
-      total = total - sum_last(transform.log_abs_det_jacobian(stages[i], stages[i + 1]),
-                               dims - transform.event_dim());
-      if (i + 1 != learned) continue;
-      const at::Tensor back = pulled_back(stages[learned], learned);
-      total = total.detach() + at::where(back.isfinite(), back - back.detach(), 0);
-    }
-    return total;
-  };
-  return {stages.back(), log_prob};
+  const std::vector<at::Tensor> stages = stages_from(start.value, differentiable);
+  origins_->add(stages.back(), start.value);
+  return {stages.back(), [this, start, stages, differentiable] {
+            const NoValidation own_draw;
+            return pushed_forward(stages, start.log_prob(), differentiable);
+          }};
+}
+
+void TransformedDistribution::follow_draw(const at::Tensor& value, const at::Tensor& copy,
+                                          Same same) const {
+  const at::Tensor start = origins_->find(value);
+  if (start.defined() && !copy.is_same(value)) origins_->add(copy, same(start));
 }
 
 at::Tensor TransformedDistribution::log_prob(const at::Tensor& value) const {
   check_shape(value);
-  const NoValidation if_asked(!validate_args());
-  return pulled_back(value, transforms().size());
+  const at::Tensor start = origins_->find(value);
+  const NoValidation if_asked(!validate_args() || start.defined());
+  if (!start.defined()) return pulled_back(value, transforms().size());
+  const std::vector<at::Tensor> stages = stages_from(start, value.requires_grad());
+  // A transform's parameters may have been trained since the draw.
+  if (!always(stages.back().eq(value))) return pulled_back(value, transforms().size());
+  return pushed_forward(stages, base_->log_prob(start), value.requires_grad());
 }
 
 at::Tensor TransformedDistribution::cdf(const at::Tensor& value) const {
@@ -144,7 +217,11 @@ at::Tensor TransformedDistribution::icdf(const at::Tensor& value) const {
 
 at::Tensor TransformedDistribution::draw(at::IntArrayRef sample_shape,
                                          const OptionalGenerator& generator) const {
-  return all_(draw_part(*base_, sample_shape, base_batch_, generator, has_rsample()).value);
+  const at::Tensor start =
+      draw_part(*base_, sample_shape, base_batch_, generator, has_rsample()).value;
+  at::Tensor value = all_(start);
+  origins_->add(value, start);
+  return value;
 }
 
 }  // namespace aleator

@@ -4,7 +4,9 @@
 
 namespace aleator {
 
-// A continuous distribution, sent through these transforms in order.
+// A continuous distribution, sent through these transforms in order. It remembers where each of its
+// draws came from, for as long as that lives, so `log_prob` of one is right where a transform
+// saturates.
 class TransformedDistribution : public Distribution {
  public:
   TransformedDistribution(AnyDistribution base, const std::vector<AnyTransform>& transforms);
@@ -24,11 +26,19 @@ class TransformedDistribution : public Distribution {
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
                          bool differentiable) const override;
 
+  void follow_draw(const at::Tensor& value, const at::Tensor& copy, Same same) const override;
   at::Tensor log_prob(const at::Tensor& value) const final;
   at::Tensor cdf(const at::Tensor& value) const override;
   at::Tensor icdf(const at::Tensor& value) const override;
 
  private:
+  class Origins;
+
+  // `start`, and what each transform in turn makes of it.
+  std::vector<at::Tensor> stages_from(const at::Tensor& start, bool differentiable) const;
+  // The log-density of the last stage, from that of the first.
+  at::Tensor pushed_forward(const std::vector<at::Tensor>& stages, const at::Tensor& base_log_prob,
+                            bool differentiable) const;
   // The log-density of `y`, which has been through the first `count` transforms.
   at::Tensor pulled_back(at::Tensor y, size_t count) const;
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const final;
@@ -36,6 +46,7 @@ class TransformedDistribution : public Distribution {
   AnyDistribution base_;
   ComposeTransform all_;
   c10::DimVector base_batch_;
+  std::shared_ptr<Origins> origins_;
 };
 
 }  // namespace aleator

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/validation.h"
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/forward_grad.h>
 
 #include <utility>
@@ -34,6 +35,8 @@ bool has_tangents() { return torch::autograd::ForwardADLevel::try_get_by_idx(0) 
 
 // Unlike `all()`, this operator looks across plates and returns a plain tensor.
 bool always(const at::Tensor& condition) {
+  const auto restore =
+      c10::make_scope_exit([was = std::exchange(checks_may_fail, true)] { checks_may_fail = was; });
   return condition.is_meta() || condition._is_all_true().item<bool>();
 }
 
@@ -53,8 +56,15 @@ bool known_in(const at::Tensor& t, const Range& range) {
 
 void validate(std::string_view distribution, std::string_view argument, const at::Tensor& t,
               const Range& range) {
-  TORCH_CHECK(!validating() || always_in(t, range), distribution, ": ", argument, " must ",
-              range.constraint);
+  if (validating() && !always_in(t, range)) reject(distribution, argument, range.constraint, t);
+}
+
+void reject(std::string_view distribution, std::string_view argument, std::string_view constraint,
+            const at::Tensor& evidence) {
+  if (const auto* wrapper = dynamic_cast<const SeeThrough*>(evidence.unsafeGetTensorImpl())) {
+    wrapper->note_failure();
+  }
+  TORCH_CHECK(false, distribution, ": ", argument, " must ", constraint);
 }
 
 std::optional<c10::DimVector> broadcast(at::IntArrayRef a, at::IntArrayRef b) {

@@ -61,11 +61,17 @@ bool always_in(const at::Tensor& t, const Range& range);
 // branches after it must give the same bits.
 bool known_in(const at::Tensor& t, const Range& range);
 
+// Throws, once `evidence` has failed a check.
+[[noreturn]] void reject(std::string_view distribution, std::string_view argument,
+                         std::string_view constraint, const at::Tensor& evidence);
+
 // `holds` returns a boolean tensor. `constraint` completes "<argument> must ...".
 template <class Condition>
 void validate(std::string_view distribution, std::string_view argument, std::string_view constraint,
               Condition holds) {
-  TORCH_CHECK(!validating() || always(holds()), distribution, ": ", argument, " must ", constraint);
+  if (!validating()) return;
+  const at::Tensor condition = holds();
+  if (!always(condition)) reject(distribution, argument, constraint, condition);
 }
 void validate(std::string_view distribution, std::string_view argument, const at::Tensor& t,
               const Range& range);

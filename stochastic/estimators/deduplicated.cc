@@ -35,6 +35,7 @@ Draw Deduplicated::draw(const Site& site) const {
   const at::Tensor all = unwrap(drawn);
   const at::IntArrayRef leading = all.sizes().slice(0, plates(drawn).size() + 1);
   const int64_t groups = c10::multiply_integers(leading) / samples_;
+  if (groups == 0) return {.value = site.sample({})};
   const at::Tensor plain_numbers =
       number_distinct(all.reshape({groups, samples_, drawn.numel() / samples_}));
   const at::Tensor numbers = wrap(plain_numbers.view(leading), plates(drawn));

@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 #include <c10/util/accumulate.h>
 
+#include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/one_hot_categorical.h"
 #include "aleator/stochastic/estimators/score_function.h"
@@ -76,6 +77,7 @@ Draw ImportanceSampling::draw(const Site& site) const {
   c10::DimVector stacked(shape);
   stacked.insert(stacked.begin(), samples_);
   const at::Tensor values = drawn.reshape(stacked);
+  const internal::Unrounded precise;
   // Unlike the site's, this checks that the values lie in the support.
   const at::Tensor log_p =
       internal::wide(site.distribution().log_prob(values)).reshape({samples_, -1}).sum(1);

@@ -18,12 +18,22 @@ struct Bound {
   void see(std::string_view operation, const at::Tensor& t) {
     if (operation != "logsumexp" || log_weights.defined()) return;
     bool mixed = false;
-    internal::for_each_source(internal::dependence_of(t).sources(),
+    const auto look = [&](const auto& source) { mixed |= is_mixed(source, plate); };
+    internal::for_each_source(internal::dependence_of(t).sources(), look);
+    if (!mixed && !has_branched()) log_weights = internal::wide(t.detach()).clone();
+  }
+
+  // After a branch on the samples, each has had a say in how the others' log-weights are computed.
+  bool has_branched() const {
+    bool mixed = false;
+    internal::for_each_source(owner->control_flow().sources(),
                               [&](const auto& source) { mixed |= is_mixed(source, plate); });
-    if (!mixed) log_weights = internal::wide(t.detach()).clone();
+    return mixed;
   }
 
   Plate plate;
+  // The graph's, which outlives the use of this.
+  internal::DrawOwner* owner;
   at::Tensor log_weights;
 };
 
@@ -53,13 +63,15 @@ at::Tensor cost_without_each(const Bound& bound) {
 Baseline::Estimate vimco_estimate(const Site& site, const std::shared_ptr<Bound>& bound) {
   return [bound, linear = Baseline().prepare(site, bound->plate),
           name = site.name()](c10::ArrayRef<Credit> credits) {
-    TORCH_CHECK(bound->log_weights.defined(), "surrogate: Vimco, which drew '", name,
+    TORCH_CHECK(bound->log_weights.defined() || bound->has_branched(),
+                "surrogate: Vimco, which drew '", name,
                 "', needs a cost made by logsumexp(log_weight, plate) over its plate; add the ",
                 "bound as a cost, or use ScoreFunction");
     std::vector<Credit> unmixed;
     std::ranges::copy_if(credits, std::back_inserter(unmixed), [&](const Credit& credit) {
       return std::ranges::count(credit.mixed, bound->plate) == 0;
     });
+    if (!bound->log_weights.defined()) return linear(unmixed);
     // Scores are summed over the plate, and baselines are averaged.
     const at::Tensor baseline = cost_without_each(*bound) * bound->plate.size();
     const at::Tensor more = linear(unmixed);
@@ -78,7 +90,8 @@ Draw Vimco::draw(const Site& site) const {
   }
   const Baseline baseline([&](const Site& /*site*/, const std::optional<Plate>& samples) {
     if (samples) {
-      bounds[samples->id()] = bound = std::make_shared<Bound>(*samples);
+      bounds[samples->id()] = bound =
+          std::make_shared<Bound>(*samples, site.state().graph->owner.get());
       site.state().graph->owner->listen(*samples, std::bind_front(&Bound::see, bound));
     }
     return vimco_estimate(site, bound);

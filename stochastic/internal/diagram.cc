@@ -25,6 +25,22 @@ std::vector<std::string> unique_names(const std::vector<Record>& records) {
   return names;
 }
 
+template <class Record>
+std::string names_with_counts(const std::vector<Record>& records) {
+  constexpr size_t kMost = 10;
+  std::map<std::string_view, int64_t> counts;
+  std::vector<std::string> names;
+  for (const Record& record : records) {
+    if (counts[record.name]++ == 0) names.push_back(record.name);
+  }
+  names.resize(std::min(names.size(), kMost));
+  for (std::string& name : names) {
+    const int64_t count = counts[name];
+    name = count == 1 ? printable(name) : absl::StrCat(printable(name), " x ", count);
+  }
+  return absl::StrJoin(names, ", ") + (counts.size() > kMost ? ", ..." : "");
+}
+
 // Dependence does not say by which paths, so an arrow that others imply is left out.
 std::string arrows_to(const std::string& node, const SourceSet& sources,
                       const std::vector<DrawRecord>& draws) {
@@ -119,5 +135,8 @@ std::string credit_table(const std::vector<DrawRecord>& draws,
   }
   return format_table(rows, rows[0].size());
 }
+
+std::string summary_of(const std::vector<DrawRecord>& draws) { return names_with_counts(draws); }
+std::string summary_of(const std::vector<CostRecord>& costs) { return names_with_counts(costs); }
 
 }  // namespace aleator::internal

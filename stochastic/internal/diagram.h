@@ -10,4 +10,8 @@ std::string plate_diagram(const std::vector<DrawRecord>& draws,
 std::string credit_table(const std::vector<DrawRecord>& draws,
                          const std::vector<CostRecord>& costs);
 
+// Their names, each once: "z x 3, y".
+std::string summary_of(const std::vector<DrawRecord>& draws);
+std::string summary_of(const std::vector<CostRecord>& costs);
+
 }  // namespace aleator::internal

@@ -1,8 +1,11 @@
 // What a graph shares with its sites, and with the tensors that depend on its draws.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
+#include <set>
+#include <thread>
 #include <typeindex>
 
 #include "aleator/stochastic/distributions/distribution.h"
@@ -14,11 +17,43 @@ class DrawOwner final : public SourceOwner {
  public:
   using ReductionListener = std::function<void(std::string_view operation, const at::Tensor& t)>;
 
-  explicit DrawOwner(int64_t max_elements) : max_elements_(max_elements) {}
+  // Marks a call of the graph, during which what the library does with values is no news. Throws if
+  // another thread is in one.
+  class [[nodiscard]] Use {
+   public:
+    Use(DrawOwner& owner, std::string_view operation);
+    ~Use() {
+      if (owner_ != nullptr) owner_->user_.store({}, std::memory_order_release);
+    }
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+
+   private:
+    // Null if an outer call has it.
+    DrawOwner* owner_;
+  };
+
+  // What the program has done out of the graph's sight.
+  struct Events {
+    // The draws whose values left as plain tensors, numbers or text, with no path for a gradient.
+    SourceSet exported;
+    // The draws behind the arguments of operators that threw.
+    SourceSet failed;
+  };
+
+  DrawOwner(int64_t max_elements, bool strict) : max_elements_(max_elements), strict_(strict) {}
 
   int64_t max_elements() const { return max_elements_; }
   // Everything that the program has read, and so may have branched on.
   Dependence control_flow();
+  Events events();
+  // A plate of particles or of samples.
+  void own(const Plate& plate);
+  bool owns(const Plate& plate);
+  void warn(const std::string& cause, const std::string& message) override;
+  // Empty if there was none.
+  std::string first_warning();
+  void finish() { finished_ = true; }
   // Shows the listener each value that depends on a draw and is reduced over this plate.
   void listen(const Plate& plate, ReductionListener listener);
   // Breaks the cycles from here through the draws, when the graph ends.
@@ -29,11 +64,28 @@ class DrawOwner final : public SourceOwner {
   void on_reduction(std::string_view operation, const at::Tensor& t, const Plate& plate) override;
   void check_plates(const PlateSet& plates, std::string_view operation) const override;
 
+  void on_export(const SourceSet& sources) override;
+  void on_failure(const Dependence& dependence) override;
+  SourceSet exported_on(c10::ArrayRef<Plate> plates) override;
+  bool is_finished() const override { return finished_; }
+  bool in_use_here() const {
+    return user_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  }
+
   int64_t max_elements_;
+  bool strict_;
+  std::atomic<bool> finished_ = false;
+  std::atomic<std::thread::id> user_;
+  // Whether `read_` or `events_` has anything, which spares most graphs the lock.
+  std::atomic<bool> eventful_ = false;
   // No tensor is freed under it, since that may wait for Python's lock.
   std::mutex mutex_;
   bool open_ = true;
   Dependence read_;
+  Events events_;
+  c10::SmallVector<uint64_t, 4> own_plates_;
+  std::set<std::string> causes_;
+  std::string first_warning_;
   std::map<uint64_t, std::shared_ptr<ReductionListener>> listeners_;
 };
 

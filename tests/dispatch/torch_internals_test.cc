@@ -19,6 +19,12 @@ TEST(TorchInternals, CoreHasNoKernelOnOurKey) {
   }
 }
 
+TEST(TorchInternals, OurSecondKeyLiesAboveTheTransforms) {
+  const c10::DispatchKeySet keys(
+      {internal::kKeyAboveTransforms, c10::DispatchKey::FuncTorchDynamicLayerFrontMode});
+  EXPECT_EQ(keys.highestPriorityTypeId(), internal::kKeyAboveTransforms);
+}
+
 TEST(TorchInternals, IndexingDoesNotReadAnIntegerWithTheBorrowedKey) {
   if (!internal::kIndexesByBatchedScalars) GTEST_SKIP() << "this torch always reads it";
   const Tensor z = independent(at::tensor({2, 0}, at::kLong), 0, "data");

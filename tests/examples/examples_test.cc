@@ -45,7 +45,9 @@ struct Outcome {
 
 Outcome run(const std::string& command) {
   const int status = std::system((command + " >'" + scratch("log") + "' 2>&1").c_str());
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, contents(scratch("log"))};
+  const std::string output = contents(scratch("log"));
+  EXPECT_THAT(output, ::testing::Not(HasSubstr("Warning: "))) << command;
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, output};
 }
 
 Outcome demo(const std::string& flags) {

@@ -95,6 +95,7 @@
 #include "aleator/stochastic/estimators/without_replacement.h"
 #include "aleator/stochastic/finite_support.h"
 #include "aleator/stochastic/graph.h"
+#include "aleator/stochastic/graph_scope.h"
 #include "aleator/stochastic/learner.h"
 #include "aleator/stochastic/site.h"
 #include "aleator/wrapper/foreign/dlpack.h"

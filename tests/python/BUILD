@@ -5,6 +5,7 @@
         srcs = ["pytest.sh"],
         args = ["$(location %s)" % file],
         data = glob(["*.py"]) + [
+            "estimator_v1.pickle",
             "//docs:pages",
             "//examples:python",
             "//python:package",

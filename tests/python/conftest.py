@@ -2,6 +2,11 @@ import pytest
 import torch
 
 
+def pytest_configure(config):
+    # Every test, example and page of the manual is a correct program, unless it expects a warning.
+    config.addinivalue_line("filterwarnings", "error::aleator.GradientWarning")
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

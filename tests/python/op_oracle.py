@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 import itertools
 import random
 import re
@@ -20,6 +21,10 @@ FOREIGN_WORDS = re.compile("vmap|batching rule|batched ?tensor|functorch", re.IG
 UNINITIALISED = re.compile("empty|^resize")
 # Their kernels trust these integers, so shuffled ones could crash the oracle itself.
 TRUSTS_INTEGERS = re.compile("lu_|ldl_|embedding_bag|segment_reduce|ctc_loss|max_unpool")
+# Ties make a matrix singular, where the first has no derivative and the second drops its residuals.
+NEEDS_FULL_RANK = {"linalg.polar", "linalg.lstsq"}
+# These change where the result goes, or which tensors get gradients, and not what is computed.
+NOT_FLAGS = {"inplace", "pin_memory", "requires_grad", "sparse", "sparse_grad"}
 # Of a random case, on each side. With much fewer, noise shared by 0-dim samples would pass.
 DRAWS = 200
 
@@ -53,6 +58,10 @@ def differentiable(tensor):
 def vary(example, shuffle, trusted):
     """Another input like the example. Scaling keeps it in nearly any domain; shuffling may not."""
     example = example.detach()
+    if shuffle == "ties" and example.numel() and (differentiable(example) or not trusted):
+        # Two of its values, repeated: ties among numbers, and repeats among indices.
+        pair = example.flatten()[torch.randint(example.numel(), (2,))]
+        return pair[torch.randint(2, example.shape)]
     if shuffle and (differentiable(example) or not trusted):
         count = example.numel()
         # With replacement where that makes the number of zeros vary too.
@@ -308,9 +317,11 @@ def layouts(tensors, first, second, form, rng):
     return [{tensors[0]: ()} | option for option in options] if form == "in-place" else options
 
 
-def check_case(op, sample, form, layout, report, statistical):
+def check_case(op, sample, form, layout, report, statistical, ways=(True, False)):
     plates = list(dict.fromkeys(plate for own in layout.values() for plate in own))
-    for shuffle in (True, False):
+    for shuffle in ways:
+        if shuffle == "ties" and op.name in NEEDS_FULL_RANK:
+            continue
         case = Case(op, sample, form, layout, plates, shuffle)
         try:
             verdict, reason = judge(case, torch.float32, report, statistical)
@@ -327,6 +338,7 @@ def check_case(op, sample, form, layout, report, statistical):
             report.no_answer += 1
         elif verdict != "right":
             grad = "with" if case.needs_grad else "without"
+            form += ", with ties" * (shuffle == "ties")
             where = f"{form}, {grad} grad: {reason}: {sample.summary()} {layout}"
             (report.wrong if verdict == "wrong" else report.refused).append(where)
         return
@@ -355,6 +367,34 @@ def check_sample(op, sample, rng, report, most_distributions):
         limit = report.distributions + most_distributions
         for layout in rng.sample(options, 2 if form == "out" else len(options)):
             check_case(op, sample, form, layout, report, statistical=report.distributions < limit)
+    options = layouts(tensors, first, second, "function", rng)
+    for layout in (options[0], rng.choice(options)):
+        check_case(op, sample, "function", layout, report, statistical=False, ways=["ties"])
+        for flipped in with_each_flag_flipped(op, sample):
+            check_case(
+                op, flipped, "function", layout, report, statistical=False, ways=["ties", True]
+            )
+
+
+def flags_of(op):
+    """The boolean parameters that it takes by name, and their defaults."""
+    flags = {}
+    with contextlib.suppress(TypeError, ValueError):
+        flags |= {name: p.default for name, p in inspect.signature(op.op).parameters.items()}
+    packet = getattr(torch.ops.aten, (op.aten_name or op.name).rpartition(".")[2], None)
+    for overload in packet.overloads() if packet and not flags else ():
+        flags |= {a.name: a.default_value for a in getattr(packet, overload)._schema.arguments}
+    return {name: value for name, value in flags.items() if isinstance(value, bool)}
+
+
+def with_each_flag_flipped(op, sample):
+    """Torch's samples leave many flags at their defaults."""
+    given = {name: value for name, value in sample.kwargs.items() if isinstance(value, bool)}
+    for name, value in (flags_of(op) | given).items():
+        if name not in NOT_FLAGS:
+            flipped = copy.copy(sample)
+            flipped.kwargs = {**sample.kwargs, name: not value}
+            yield flipped
 
 
 def samples_of(op, requires_grad, rng):

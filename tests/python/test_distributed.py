@@ -1,4 +1,3 @@
-import os
 import re
 import subprocess
 import sys
@@ -72,6 +71,7 @@ def test_the_example_under_torchrun():
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     command = [*torchrun, *local, EXAMPLES / "distributed_vae.py", "4"]
-    output = subprocess.check_output(command, text=True, env=os.environ, timeout=200)
+    output = subprocess.check_output(command, text=True, stderr=subprocess.STDOUT, timeout=200)
+    assert "GradientWarning" not in output
     elbos = [float(elbo) for elbo in re.findall(r"ELBO (\S+)", output)]
     assert len(elbos) == 4 and elbos[0] < elbos[-1] and elbos[-1] > -26

@@ -30,7 +30,9 @@ def test_python_page():
         "operators.md",
         "packed.md",
         "programs.md",
+        "scopes.md",
         "tracing.md",
+        "warnings.md",
     ],
 )
 def test_pages_that_check_themselves(page, tmp_path, monkeypatch):

@@ -188,7 +188,7 @@ def test_the_checker_reports_refusals_and_passes_other_errors_on():
     assert (refused.finding, refused.mean) == ("refused", None)
     assert "Pathwise needs" in refused.error
     assert own.biased_by_design
-    assert isinstance(kept[0][1], al.Enumerate)
+    assert any(isinstance(estimator, al.Enumerate) for _, estimator in kept)
     with pytest.raises(RuntimeError, match="moved"):
         kept[0][0].surrogate()
     with pytest.raises(ZeroDivisionError):

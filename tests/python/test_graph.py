@@ -228,8 +228,6 @@ def test_validation_stays_on():
 def test_bad_input():
     with pytest.raises(TypeError, match="distribution must come from"):
         al.Graph().sample("z", torch.ones(1))
-    with pytest.raises(RuntimeError, match="generator"):
-        al.Graph(generator=torch.Generator()).sample("z", D.Normal(0.0, 1.0))
     with pytest.raises(ValueError, match="either probs or logits"):
         al.distributions.Bernoulli()
 

@@ -178,8 +178,8 @@ def test_deterministic():
 
 
 def test_errors_are_ordinary_exceptions():
-    with pytest.raises(RuntimeError, match=r"^Plate 'p': size must be at least 1, but is 0$"):
-        al.Plate("p", 0)
+    with pytest.raises(RuntimeError, match=r"^Plate 'p': size must not be negative, but is -1$"):
+        al.Plate("p", -1)
     with pytest.raises(TypeError):
         al.wrap([1.0], [PLATE])
     with pytest.raises(IndexError):

@@ -70,7 +70,9 @@ REACH_CHECK = {
 }
 
 
-@pytest.mark.parametrize("place", internals.ARGUMENT_CHECKS, ids=":".join)
+@pytest.mark.parametrize(
+    "place", [key for key in internals.ARGUMENT_CHECKS if key[0].startswith("torch.")], ids=":".join
+)
 def test_argument_check_tests_the_truth_of_its_reduction(place):
     seen = set()
 

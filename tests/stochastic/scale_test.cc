@@ -106,7 +106,8 @@ TEST(Scale, AResultOverTooManyPlatesIsRefused) {
   EXPECT_TRUE(fails([&] { (void)(pair + third); }, message));
   EXPECT_TRUE(fails([&] { (void)at::stack({pair, third}); }, message));
   EXPECT_TRUE(fails([&] { expand(pair, plates(third)[0]); }, message));
-  EXPECT_TRUE(fails([&] { deterministic([](auto a, auto) { return a; })(pair, third); }, message));
+  EXPECT_TRUE(fails(
+      [&] { deterministic([](const auto& a, const auto&) { return a; })(pair, third); }, message));
   // Only the plates count.
   EXPECT_EQ(unwrap(pair * at::ones(1000)).numel(), 25'000);
 }

@@ -52,7 +52,7 @@ TEST(Plates, NamesakesThatLookLikeMistakesAreRefused) {
 
 TEST(Plates, BadArgumentsAreNamed) {
   const Plate plate("plate", 2);
-  EXPECT_TRUE(fails([] { Plate("empty", 0); }, {"empty", "size"}));
+  EXPECT_TRUE(fails([] { Plate("odd", -1); }, {"odd", "size"}));
   EXPECT_TRUE(fails([] { Plate("odd", 2, values({1})); }, {"odd", "weights"}));
   EXPECT_TRUE(fails([&] { wrap(random({3}), plate); }, {"wrap", "plate (2)", "[3]"}));
   EXPECT_TRUE(fails([&] { wrap(scalar(1), plate); }, {"wrap", "plate (2)"}));

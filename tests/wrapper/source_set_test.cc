@@ -22,7 +22,7 @@ std::multiset<std::string> members(const SourceSet& set) {
 }
 
 TEST(SourceSets, UniteAndSubtractAsSetsDo) {
-  std::mt19937_64 engine(0);
+  std::mt19937_64 engine(0);  // NOLINT(bugprone-random-generator-seed)
   const std::array owners = {std::make_shared<TestFamily>(), std::make_shared<TestFamily>()};
   std::vector<std::pair<SourceSet, std::set<std::string>>> known;
   for (size_t i = 0; i < 90; ++i) {

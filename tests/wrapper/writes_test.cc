@@ -95,17 +95,14 @@ TEST(Writes, WithTagsNeverReachThePlainTensorThatWasWrapped) {
   EXPECT_TRUE(close(plain, values({2, 4})));
 }
 
-TEST(Writes, GrowAPlateOnlyWhereNoAliasCouldNotice) {
+TEST(Writes, GrowAPlateAlongWithTheViewsOfTheirTarget) {
   const Tensor cost = wrap(values({1, 2}), Plate("plate", 2));
   Tensor total = wrap(values({10}), {});
-  {
-    const Tensor view = total.view({1, 1});
-    EXPECT_TRUE(fails([&] { total += cost; }, {"aten::add_", "plate (2)", "expand"}));
-    EXPECT_TRUE(close(unwrap(total), values({10})));
-  }
+  const Tensor view = total.view({1, 1});
   const Tensor same_tensor = total;
   total += cost;
   EXPECT_TRUE(close(unwrap(same_tensor), values({11, 12}).view({2, 1})));
+  EXPECT_TRUE(close(unwrap(view), values({11, 12}).view({2, 1, 1})));
 }
 
 TEST(Writes, ToAnIndexedRowReachItsTable) {

@@ -6,6 +6,7 @@
 
 #include "aleator/dispatch/internal/compatibility.h"
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
 namespace aleator {
@@ -67,6 +68,7 @@ Tensors ForeignModule::run_once(Tensors inputs) {
 Tensors ForeignModule::run_each(const Tensors& samples, int64_t count) {
   Tensors physical;
   for (int64_t i = 0; i < count; ++i) {
+    internal::host.check_interrupt();
     Tensors inputs;
     for (const at::Tensor& all : samples) inputs.push_back(all[i]);
     const Tensors results = run_once(std::move(inputs));

@@ -4,7 +4,6 @@
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
-#include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator::internal {
 namespace {
@@ -16,28 +15,48 @@ int64_t version_of(const at::Tensor& tensor) {
 }  // namespace
 
 struct BlackBox::State {
-  PlateSet plates;
-  Dependence dependence;
+  struct Seen {
+    PlateSet plates;
+    Dependence dependence;
+    bool tracked = false;
+  } seen;
   // Each plain argument, and its version when the function got it.
   std::vector<std::pair<at::Tensor, int64_t>> revealed;
-  bool tracked = false;
+  // For a function with memory, where `seen` waits for the next call, under that state's mutex.
+  std::shared_ptr<State> memory;
+  std::mutex mutex;
 };
 
 BlackBox::BlackBox() : state_(std::make_shared<State>()) {}
 
+BlackBox BlackBox::next_call() const {
+  BlackBox call;
+  call.state_->memory = state_;
+  const std::lock_guard lock(state_->mutex);
+  if (!has_finished_owner(state_->seen.dependence)) call.state_->seen = state_->seen;
+  return call;
+}
+
 void BlackBox::see(const at::Tensor& argument) {
   if (!argument.defined()) return;
+  const TensorLock lock(argument);
   check_readable(argument, "deterministic");
-  state_->tracked |= Tracked::of(argument) != nullptr;
-  state_->plates.add(plates_of(argument), "deterministic");
-  state_->dependence.add(dependence_of(argument));
-  state_->dependence.check_plates(state_->plates, "deterministic");
+  state_->seen.tracked |= Tracked::of(argument) != nullptr;
+  state_->seen.plates.add(plates_of(argument), "deterministic");
+  state_->seen.dependence.add(dependence_of(argument));
+  state_->seen.dependence.check_plates(state_->seen.plates, "deterministic");
+  if (!state_->memory) return;
+  // The older copy is freed after the lock, since that may wait for Python's.
+  State::Seen copy = state_->seen;
+  const std::lock_guard memory_lock(state_->memory->mutex);
+  std::swap(state_->memory->seen, copy);
 }
 
 at::Tensor BlackBox::reveal(const at::Tensor& argument) {
   if (Tracked::of(argument) == nullptr) return argument;
+  const TensorLock lock(argument);
   FunctionScope scope("aleator::unwrap", argument);
-  at::Tensor plain = spread(argument, state_->plates).contiguous();
+  at::Tensor plain = spread(argument, state_->seen.plates).contiguous();
   state_->revealed.emplace_back(plain, version_of(plain));
   return scope.returns(plain);
 }
@@ -47,22 +66,23 @@ at::Tensor BlackBox::hide(const at::Tensor& result) const {
     TORCH_CHECK(version_of(plain) == version,
                 "deterministic: the function wrote to a tracked argument; write to a clone of it");
   }
-  if (!state_->tracked || !result.defined()) return result;
+  if (!state_->seen.tracked || !result.defined()) return result;
   // With the arguments, since the function may have read them without an operator.
   FunctionScope scope("aleator::deterministic", [&] {
     std::vector<at::Tensor> arguments;
     for (const auto& [plain, version] : state_->revealed) arguments.push_back(plain);
     return FunctionScope::Arguments{{"result", result}, {"arguments", arguments}};
   });
-  const c10::DimVector leading = state_->plates.sizes();
-  TORCH_CHECK(
-      result.dim() >= state_->plates.size() && result.sizes().slice(0, leading.size()) == leading,
-      "deterministic: the function returned the shape ", result.sizes(),
-      ", which does not start with the plates ", state_->plates,
-      "; keep the leading dimensions of its arguments");
+  const c10::DimVector leading = state_->seen.plates.sizes();
+  TORCH_CHECK(result.dim() >= state_->seen.plates.size() &&
+                  result.sizes().slice(0, leading.size()) == leading,
+              "deterministic: the function returned the shape ", result.sizes(),
+              ", which does not start with the plates ", state_->seen.plates,
+              "; keep the leading dimensions of its arguments");
   // A result can share memory with an argument, or with a buffer that the function reuses.
-  const at::Tensor hidden = wrap(result.clone(), {state_->plates.begin(), state_->plates.end()});
-  Dependence dependence = state_->dependence;
+  const at::Tensor hidden = hide_dims(
+      result.clone(), {state_->seen.plates.begin(), state_->seen.plates.end()}, "deterministic");
+  Dependence dependence = state_->seen.dependence;
   if (!hidden.requires_grad() && at::GradMode::is_enabled()) dependence.paths().cut_all();
   dependence.add(dependence_of(hidden));
   return scope.returns(fresh_result(physical_of(hidden), plates_of(hidden), std::move(dependence)));

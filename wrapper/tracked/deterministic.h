@@ -8,8 +8,14 @@
 // It returns a tensor, or a tuple or vector of tensors, with those same leading dimensions. It must
 // treat each sample on its own, and must not write to its arguments. The results depend on all that
 // the arguments depend on, and have gradients as far as the function gives them.
+//
+// `stateful` is the same for a function with memory, such as an environment's step. Each result
+// also depends on the arguments of every earlier call, and has their plates. It forgets those once
+// a graph that they came from has taken its gradient or ended: from then on, the function's state
+// is data.
 #pragma once
 
+#include <memory>
 #include <tuple>
 #include <type_traits>
 #include <vector>
@@ -23,6 +29,9 @@ namespace internal {
 class BlackBox {
  public:
   BlackBox();
+  // The next call of a function with memory, which this one stands for. It learns the new arguments
+  // as they are seen.
+  BlackBox next_call() const;
 
   void see(const at::Tensor& argument);
   at::Tensor reveal(const at::Tensor& argument);
@@ -56,20 +65,33 @@ inline constexpr bool kHoldsOnlyTensors =
 template <class... Parts>
 inline constexpr bool kHoldsOnlyTensors<std::tuple<Parts...>> = (kHoldsOnlyTensors<Parts> && ...);
 
+template <class Function, class... Arguments>
+auto call_in(BlackBox box, Function& function, Arguments&&... arguments) {
+  const auto see = [&](const at::Tensor& t) { return box.see(t), t; };
+  ((void)BlackBox::map(arguments, see), ...);
+  const auto reveal = [&](const at::Tensor& t) { return box.reveal(t); };
+  auto result = function(BlackBox::map(std::forward<Arguments>(arguments), reveal)...);
+  static_assert(kHoldsOnlyTensors<decltype(result)>,
+                "deterministic: the function must return a tensor, or a tuple or vector of them");
+  return BlackBox::map(result, [&](const at::Tensor& t) { return box.hide(t); });
+}
+
 }  // namespace internal
 
 template <class Function>
 [[nodiscard]] auto deterministic(Function function) {
   return [function = std::move(function)](auto&&... arguments) {
-    using internal::BlackBox;
-    BlackBox box;
-    const auto see = [&](const at::Tensor& t) { return box.see(t), t; };
-    ((void)BlackBox::map(arguments, see), ...);
-    const auto reveal = [&](const at::Tensor& t) { return box.reveal(t); };
-    auto result = function(BlackBox::map(std::forward<decltype(arguments)>(arguments), reveal)...);
-    static_assert(internal::kHoldsOnlyTensors<decltype(result)>,
-                  "deterministic: the function must return a tensor, or a tuple or vector of them");
-    return BlackBox::map(result, [&](const at::Tensor& t) { return box.hide(t); });
+    return internal::call_in({}, function, std::forward<decltype(arguments)>(arguments)...);
+  };
+}
+
+// Copies of the result are the same function, with the same memory.
+template <class Function>
+[[nodiscard]] auto stateful(Function function) {
+  return [function = std::make_shared<Function>(std::move(function)),
+          memory = internal::BlackBox()](auto&&... arguments) {
+    return internal::call_in(memory.next_call(), *function,
+                             std::forward<decltype(arguments)>(arguments)...);
   };
 }
 

@@ -11,7 +11,7 @@ uint64_t internal::next_id() {
 }
 
 Plate::Plate(std::string name, int64_t size) : state_(c10::make_intrusive<internal::PlateState>()) {
-  TORCH_CHECK(size > 0, "Plate '", name, "': size must be at least 1, but is ", size);
+  TORCH_CHECK(size >= 0, "Plate '", name, "': size must not be negative, but is ", size);
   state_->name = std::move(name);
   state_->size = size;
   state_->ancestry = state_->id = internal::next_id();

@@ -24,7 +24,7 @@ PlateState& state_of(const Plate& plate);
 
 class Plate {
  public:
-  // Every index weighs 1 / size.
+  // Every index weighs 1 / size. A mean over an empty plate is 0.
   Plate(std::string name, int64_t size);
   // `weights` has the shape [size], and is used as given: it is not normalised. It may require grad
   // and have other plates.

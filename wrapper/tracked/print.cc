@@ -15,6 +15,8 @@ std::ostream& internal::print(std::ostream& out, const at::Tensor& t) {
   const Wrapper* wrapper = Wrapper::of(t);
   if (wrapper == nullptr) return at::print(out, t, kLineWidth);
   const ModesVisible no_modes(nullptr);
+  const TensorLock lock(t);
+  dependence_of(t).report_export();
   print(out, wrapper->values());
   if (Tracked::of(t) == nullptr) {
     out << "\n[ " << wrapper->type().name();

@@ -1,6 +1,8 @@
 #include "aleator/wrapper/tracked/reduce.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/result_type.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
@@ -18,9 +20,21 @@ FunctionScope announce(std::string_view name, const at::Tensor& t, const Plate& 
   return {name, [&] { return FunctionScope::Arguments{{"t", t}, {"plate", plate.name()}}; }};
 }
 
+at::Tensor logsumexp_along(const at::Tensor& physical, int64_t dim) {
+  return physical.logsumexp(dim);
+}
+
+// Equal, fixed weights would only shift a logsumexp by a constant.
+bool has_telling_weights(const Plate& plate) {
+  if (!plate.weights().defined() || plate.size() == 0) return false;
+  const at::Tensor& weights = internal::physical_of(plate.weights());
+  return weights.requires_grad() || !weights.eq(weights.slice(-1, 0, 1)).all().item<bool>();
+}
+
 }  // namespace
 
 at::Tensor expand(const at::Tensor& t, const Plate& plate) {
+  const internal::TensorLock lock(t);
   if (const Plate* relative = internal::plates_of(t).relative(plate)) {
     if (relative->id() > plate.id()) return t;
     return announce("aleator::expand", t, plate).returns(internal::follow(t, plate));
@@ -34,23 +48,72 @@ at::Tensor expand(const at::Tensor& t, const Plate& plate) {
 }
 
 at::Tensor sum(const at::Tensor& t, const Plate& plate) {
+  const internal::TensorLock lock(t);
   FunctionScope scope = announce("aleator::sum", t, plate);
   return scope.returns(reduce(t, plate, "sum", &internal::sum_along));
 }
 
 at::Tensor logsumexp(const at::Tensor& t, const Plate& plate) {
+  const internal::TensorLock lock(t);
   FunctionScope scope = announce("aleator::logsumexp", t, plate);
-  return scope.returns(reduce(t, plate, "logsumexp", [](const at::Tensor& physical, int64_t dim) {
-    return physical.logsumexp(dim);
-  }));
+  at::Tensor result = reduce(t, plate, "logsumexp", &logsumexp_along);
+  if (has_telling_weights(plate)) {
+    internal::warn(
+        internal::dependence_of(t),
+        c10::str("logsumexp: it ignores the weights of the plate '", plate.name(),
+                 "', and so their gradient; use log_mean_exp, which for a draw from q takes ",
+                 "log p(x, z) - log q(z) to log p(x)"));
+  }
+  return scope.returns(std::move(result));
+}
+
+at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate) {
+  const internal::TensorLock lock(t);
+  FunctionScope scope = announce("aleator::log_mean_exp", t, plate);
+  internal::check_readable(t, "log_mean_exp");
+  const at::Tensor weights = internal::weights_of(plate);
+  if (!weights.defined() || plate.size() == 0) {
+    const at::Tensor total = reduce(t, plate, "logsumexp", &logsumexp_along);
+    return scope.returns(total - std::log(std::max<int64_t>(1, plate.size())));
+  }
+  const at::Tensor x =
+      internal::at_least_float(t.is_floating_point() ? t : t.to(weights.scalar_type()));
+  const at::Tensor counted =
+      x.detach().where(weights != 0, -std::numeric_limits<double>::infinity());
+  const at::Tensor largest =
+      reduce(counted, plate, "log_mean_exp", [](const at::Tensor& physical, int64_t dim) {
+        return physical.amax(dim).nan_to_num(0, 0, 0);
+      });
+  const at::Tensor shift = internal::Tracked::make(internal::physical_of(largest).detach(),
+                                                   internal::plates_of(largest), {});
+  // Only an index of weight 0 can lie above the shift, and it must not overflow.
+  constexpr double kMost = 80;
+  const at::Tensor mean = weighted_mean((x - shift).clamp_max(kMost).exp(), plate, "log_mean_exp");
+  return scope.returns((mean.log() + shift).to(at::result_type(t, weights)));
+}
+
+at::Tensor average(const at::Tensor& t) {
+  const internal::TensorLock lock(t);
+  internal::check_readable(t, "average");
+  FunctionScope scope("aleator::average", t);
+  const at::NoGradGuard no_grad;
+  const at::Tensor& physical = internal::physical_of(t);
+  const at::Tensor values = t.is_floating_point() || t.is_complex()
+                                ? physical.detach()
+                                : physical.to(c10::get_default_dtype());
+  const at::Tensor mean = internal::mean_except(
+      internal::Tracked::make(internal::at_least_float(values), internal::plates_of(t), {}), {});
+  return scope.returns(internal::physical_of(mean).clone());
 }
 
 at::Tensor mean(const at::Tensor& t, const Plate& plate) {
+  const internal::TensorLock lock(t);
   FunctionScope scope = announce("aleator::mean", t, plate);
   return scope.returns(weighted_mean(t, plate, "mean"));
 }
 
 at::Tensor variance(const at::Tensor& t, const Plate& plate) {
+  const internal::TensorLock lock(t);
   FunctionScope scope = announce("aleator::variance", t, plate);
   const at::Tensor centre = weighted_mean(t, plate, "variance");
   const at::Tensor distance = t.to(centre.scalar_type()) - centre;

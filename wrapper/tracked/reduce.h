@@ -12,7 +12,7 @@ namespace aleator {
 // earlier plate of the same ancestry, such as a step of a beam search, follows its parents here.
 at::Tensor expand(const at::Tensor& t, const Plate& plate);
 
-// These two ignore the plate's weights.
+// These two ignore the plate's weights. `logsumexp` warns if they differ or need a gradient.
 at::Tensor sum(const at::Tensor& t, const Plate& plate);
 at::Tensor logsumexp(const at::Tensor& t, const Plate& plate);
 
@@ -20,5 +20,12 @@ at::Tensor logsumexp(const at::Tensor& t, const Plate& plate);
 at::Tensor mean(const at::Tensor& t, const Plate& plate);
 // The `mean` of the squared distance from the `mean`; so without Bessel's correction.
 at::Tensor variance(const at::Tensor& t, const Plate& plate);
+
+// The logarithm of the `mean` of the exponential, without overflow.
+at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate);
+
+// For logging: the `mean` over all its plates, as a plain tensor of at least float32 with no
+// gradient.
+at::Tensor average(const at::Tensor& t);
 
 }  // namespace aleator

@@ -20,7 +20,8 @@ namespace aleator {
 at::Tensor wrap(const at::Tensor& t, c10::ArrayRef<Plate> plates);
 
 // A plain tensor with these plates leading, in this order, expanded over any that `t` lacks. Throws
-// if a plate of `t` is left out. Autograd goes through it; dependence does not.
+// if a plate of `t` is left out. Autograd goes through it; dependence does not, so bring
+// what you compute from it back with `depends_on`.
 at::Tensor unwrap(const at::Tensor& t, c10::ArrayRef<Plate> plates);
 at::Tensor unwrap(const at::Tensor& t);
 
@@ -31,10 +32,23 @@ at::Tensor independent(const at::Tensor& t, int64_t dim, const std::string& name
 // An alias of `t` that also depends on `label`.
 at::Tensor tag(const at::Tensor& t, std::string label);
 
+// An alias of `t` that also depends on all that these values depend on: index by index along the
+// plates that `t` has, and on every index of the others.
+at::Tensor depends_on(const at::Tensor& t, c10::ArrayRef<at::Tensor> values);
+template <std::convertible_to<at::Tensor>... Values>
+at::Tensor depends_on(const at::Tensor& t, const Values&... values) {
+  return depends_on(t, c10::ArrayRef<at::Tensor>(std::vector<at::Tensor>{values...}));
+}
+
 // The labels of the tags and other sources that `t` depends on, sorted, each once.
 std::vector<std::string> tags(const at::Tensor& t);
 
 // The plates of `t`, oldest first.
 std::vector<Plate> plates(const at::Tensor& t);
+
+namespace internal {
+// `unwrap`, for the library's own use, of which no owner is told.
+at::Tensor peek(const at::Tensor& t, std::optional<c10::ArrayRef<Plate>> plates = {});
+}  // namespace internal
 
 }  // namespace aleator

@@ -2,6 +2,7 @@
 #include <ATen/ScalarOps.h>
 
 #include "aleator/dispatch/files/internal/archive.h"
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/mode.h"
@@ -55,6 +56,7 @@ class Replay {
       values_[code_->inputs[i]] = laid_out(inputs[i], code_->slots[code_->inputs[i]]);
     }
     for (const Instruction& instruction : code_->instructions) {
+      host.check_interrupt();
       execute(instruction);
       for_each_slot(instruction.arguments, [&](int64_t slot) {
         if (--uses_[slot] == 0) values_[slot].reset();

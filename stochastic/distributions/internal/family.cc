@@ -11,6 +11,7 @@ namespace aleator::internal {
 namespace {
 
 thread_local int mixture_depth = 0;
+thread_local int unrounded_depth = 0;
 
 at::Tensor in_dtype(const at::Tensor& t, at::ScalarType dtype) {
   return t.scalar_type() == dtype ? t : t.to(dtype);
@@ -104,10 +105,32 @@ void Family::check_countable(const at::Tensor& most) const {
               limit, " for ", dtype_, " to hold every count; give the parameter a wider dtype");
 }
 
-at::Tensor Family::rounded(const at::Tensor& t) const { return in_dtype(t, dtype_); }
+Unrounded::Unrounded() { ++unrounded_depth; }
+Unrounded::~Unrounded() { --unrounded_depth; }
+
+// A continuous draw is scored as it was before it was rounded to half precision.
+Distribution::ScoredDraw Family::scored_draw(at::IntArrayRef sample_shape,
+                                             const OptionalGenerator& generator,
+                                             bool differentiable) const {
+  if (dtype_ == working_dtype() || support_kind() == SupportKind::kDiscrete) {
+    return Distribution::scored_draw(sample_shape, generator, differentiable);
+  }
+  ScoredDraw drawn = [&] {
+    const Unrounded precise;
+    return Distribution::scored_draw(sample_shape, generator, differentiable);
+  }();
+  return {moved_into(rounded(drawn.value), support_),
+          [this, precise = std::move(drawn.log_prob)] { return rounded(precise()); }, drawn.value};
+}
+
+at::Tensor Family::rounded(const at::Tensor& t) const {
+  return in_dtype(t, dtype_ != working_dtype() && unrounded_depth > 0 ? working_dtype() : dtype_);
+}
 
 at::Tensor Family::result_for(const at::Tensor& value, const at::Tensor& t) const {
-  return in_dtype(t, c10::promoteTypes(value.scalar_type(), dtype_));
+  const at::ScalarType least =
+      dtype_ != working_dtype() && unrounded_depth > 0 ? working_dtype() : dtype_;
+  return in_dtype(t, c10::promoteTypes(value.scalar_type(), least));
 }
 
 at::Tensor Family::per_batch(const at::Tensor& t) const {

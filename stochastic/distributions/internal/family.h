@@ -29,11 +29,26 @@ class [[nodiscard]] AsComponents {
   AsComponents& operator=(const AsComponents&) = delete;
 };
 
+// While one lives on this thread, results stay in the working dtype, and autocast is off. A score
+// needs that: its gradient is a difference of large terms, which half precision would bias.
+class [[nodiscard]] Unrounded {
+ public:
+  Unrounded();
+  ~Unrounded();
+  Unrounded(const Unrounded&) = delete;
+  Unrounded& operator=(const Unrounded&) = delete;
+
+ private:
+  c10::impl::ExcludeDispatchKeyGuard no_autocast_{c10::autocast_dispatch_keyset};
+};
+
 class Family : public Distribution {
  public:
   std::string name() const override { return name_; }
   std::vector<at::Tensor> parameters() const override { return {given_.begin(), given_.end()}; }
   SupportKind support_kind() const override;
+  ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
+                         bool differentiable) const override;
 
   // Of its draws and results.
   at::ScalarType dtype() const { return dtype_; }

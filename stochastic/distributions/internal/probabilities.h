@@ -38,6 +38,7 @@ class ClassProbabilities {
   // `family` is for errors.
   ClassProbabilities(std::string_view family, const at::Tensor& value, Given given);
 
+  bool is_logit() const { return given_ == Given::kLogits; }
   int64_t classes() const { return value_.size(-1); }
   const at::Tensor& normalised() const { return value_; }
   at::Tensor p() const;

@@ -170,7 +170,7 @@ Drawn choose_classes(const at::Tensor& log_p, bool one_hot, const PlateSet& plat
 }
 
 bool suits(const at::Tensor& parameter, int64_t most) {
-  return can_read(physical_of(parameter)) && parameter.numel() > 0 &&
+  return can_read(physical_of(parameter)) && physical_of(parameter).numel() > 0 &&
          physical_of(parameter).numel() <= most && !has_tangents();
 }
 
@@ -184,6 +184,7 @@ std::optional<Drawn> sample_with_log_prob(const Distribution& distribution, cons
     const auto& coins = static_cast<const Bernoulli&>(distribution);
     if (!coins.chance().is_logit()) return std::nullopt;
     const at::Tensor logits = coins.logits();
+    const TensorLock lock(logits);
     const double each = plates.count() / plates_of(logits).count() * logits.numel();
     if (!suits(logits, kMostCoins) || each >= kManyCoins ||
         !FastPathScope::take(FastPath::kBernoulli)) {
@@ -197,6 +198,7 @@ std::optional<Drawn> sample_with_log_prob(const Distribution& distribution, cons
       one_hot ? static_cast<const OneHotCategorical&>(distribution).categorical()
               : static_cast<const Categorical&>(distribution);
   const at::Tensor& normalised = categorical.chances().normalised();
+  const TensorLock lock(normalised);
   if (!suits(normalised, kMostClasses) || normalised.scalar_type() != categorical.dtype() ||
       !FastPathScope::take(FastPath::kCategorical)) {
     return std::nullopt;

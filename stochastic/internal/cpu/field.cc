@@ -7,7 +7,7 @@ namespace aleator::internal::cpu {
 
 bool Field::fits(const at::Tensor& t) {
   const auto weighted = [](const Plate& plate) { return plate.weights().defined(); };
-  return can_read(physical_of(t)) && physical_of(t).is_contiguous() &&
+  return can_read(physical_of(t)) && physical_of(t).is_contiguous() && physical_of(t).numel() > 0 &&
          std::ranges::none_of(plates_of(t), weighted);
 }
 

@@ -2,6 +2,7 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "aleator/dispatch/internal/transforms.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
@@ -71,18 +72,22 @@ void Conditions::check_cost(const std::string& name, const Dependence& dependenc
           false, "add_cost '", name, "': ", draw.estimator, " would be biased, because the ",
           "cost depends on a reduction over the samples of '", draw.name, "', which are not ",
           "independent draws of equal weight; leave their plate on the cost, and log with ",
-          "unwrap(), or draw with ScoreFunction");
+          "average(), or draw with ScoreFunction");
     }
   };
   if (!coupled_.empty()) for_each_source(dependence.sources(), check_mixing, &checked_sources_);
-  if (const SourceSet lost = dependence.paths().lost()) {
-    const DrawRecord& draw = draws[newest_source(lost).index];
-    TORCH_CHECK(false, "add_cost '", name, "': ", draw.estimator, " would be biased, because the ",
-                "cost has no differentiable path to '", draw.name,
-                "', which reaches it only through ",
-                "a comparison, an integer, rounding, a black box or item(); draw with ",
-                "ScoreFunction, or detach() the value to stop the gradient on purpose");
-  }
+  const auto check_lost = [&](const Source& source) {
+    const DrawRecord& draw = draws[source.index];
+    // Those are warned of.
+    TORCH_CHECK(
+        draw.found.by_scope, "add_cost '", name, "': ", draw.estimator,
+        " would be biased, because the ", "cost has no differentiable path to '", draw.name,
+        "', which reaches it only through ",
+        "a comparison, an integer, rounding, a black box or item(); draw with ",
+        "ScoreFunction; to stop the gradient on purpose, detach() the value, and log it with "
+        "average()");
+  };
+  for_each_source(dependence.paths().lost(), check_lost, &checked_lost_);
   const auto check_detached = [&](const Source& source) {
     const DrawRecord& draw = draws[source.index];
     TORCH_CHECK(!draw.differentiates_credits, "add_cost '", name, "': ", draw.estimator,
@@ -104,6 +109,12 @@ at::Tensor Conditions::limit_derivatives(at::Tensor surrogate,
                kinked_ ? "Pathwise, as this density has a kink"
                        : "ScoreFunction, Enumerate or UnorderedSet");
   TORCH_CHECK(!has_tangents(), message);
+  if (in_transform()) {
+    // No Function can stand guard there, so nothing must be able to ask for a second derivative.
+    TORCH_CHECK(derivative_transforms() < 2 && !beneath_transforms(surrogate).requires_grad(),
+                message, "; under torch.func, use one derivative, of detached parameters");
+    return surrogate;
+  }
   return surrogate.requires_grad() ? FirstOrderOnly::apply(surrogate, message) : surrogate;
 }
 

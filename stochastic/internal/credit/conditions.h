@@ -29,6 +29,7 @@ class Conditions {
   absl::flat_hash_map<uint64_t, Coupled> coupled_;
   // What earlier costs have already had checked, so that a chain of them takes linear time.
   std::unordered_set<SourceSet> checked_sources_;
+  std::unordered_set<SourceSet> checked_lost_;
   std::unordered_set<SourceSet> checked_detached_;
   std::optional<size_t> first_order_draw_;
   // Whether that is because of its distribution.

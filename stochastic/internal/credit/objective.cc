@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include "aleator/stochastic/distributions/validation.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
@@ -17,8 +18,9 @@ void check_scalar(const at::Tensor& t, const char* role, const DrawRecord& draw)
 // Shows the estimator its downstream costs.
 void ask_estimator(c10::ArrayRef<Credit> credits, Objective::Terms& terms) {
   const DrawRecord& draw = terms.draw;
-  if (const at::Tensor baseline = draw.baseline ? draw.baseline(credits) : at::Tensor();
-      baseline.defined()) {
+  if (const at::Tensor guess = draw.baseline ? draw.baseline(credits) : at::Tensor();
+      guess.defined()) {
+    const at::Tensor baseline = at_least_float(guess);
     check_scalar(baseline, "baseline", draw);
     terms.baseline = PlatedScalar::constant(baseline);
     if (baseline.requires_grad()) {
@@ -28,7 +30,7 @@ void ask_estimator(c10::ArrayRef<Credit> credits, Objective::Terms& terms) {
   }
   if (at::Tensor term = draw.correction ? draw.correction(credits) : at::Tensor(); term.defined()) {
     check_scalar(term, "correction", draw);
-    terms.corrections.push_back(std::move(term));
+    terms.corrections.push_back(at_least_float(term));
   }
 }
 
@@ -62,7 +64,8 @@ Objective::Objective(const std::vector<DrawRecord>& draws, const std::vector<Cos
                   "beam search '", plate.name(),
                   "'; make that draw with StochasticBeamSearch or Pathwise too");
       // Weights need not add up to 1, so it matters that a cost meets those of its draws.
-      if (plate.weights().defined()) cost.value = aleator::expand(cost.value, plate);
+      if (plate.weights().defined() || plate.size() == 0)
+        cost.value = aleator::expand(cost.value, plate);
     }
   }
 }

@@ -6,6 +6,7 @@
 
 #include <numeric>
 
+#include "aleator/dispatch/internal/operators.h"
 #include "aleator/wrapper/packed/internal/packed_impl.h"
 
 namespace aleator::internal {

@@ -77,8 +77,17 @@ bool has_trusted_rule(const PlatedCall& call) {
   static const absl::flat_hash_set<std::string_view> kWrong = {
       "_cdist_forward", "as_strided", "cdist",         "index_fill",
       "index_fill_",    "roll",       "select_scatter"};
+  // These have the right values and the wrong gradients: a tie's is not shared out, and an
+  // embedding's options are applied to all samples as one.
+  const std::string_view name = aten_name(call);
+  if (name.ends_with("median") && call.arguments().size() == 1) return false;
+  if (name == "embedding" &&
+      (call.named("scale_grad_by_freq")->toBool() || call.named("sparse")->toBool() ||
+       call.named("padding_idx")->toInt() != -1)) {
+    return false;
+  }
   // The direct rule leaves a pointwise call alone only where type promotion is delicate.
-  return !is_pointwise(call) && !kWrong.contains(aten_name(call)) &&
+  return !is_pointwise(call) && !kWrong.contains(name) &&
          (call.op().hasKernelForDispatchKey(c10::DispatchKey::FuncTorchBatched) ||
           call.op().hasKernelForDispatchKey(c10::DispatchKey::FuncTorchBatchedDecomposition));
 }

@@ -1,6 +1,7 @@
 // The third tier: the operator, once for each sample.
 #include <ATen/ops/stack.h>
 
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
 #include "aleator/wrapper/tracked/loop_log.h"
 
@@ -45,7 +46,7 @@ at::Tensor stack_views(const PlatedCall& call, const Tensors& views, const at::T
   }
   if (!regular) {
     call.refuse("the samples' views cannot be one view",
-                "select with index_select or gather, or unwrap the tensor first");
+                "select with index_select or gather, or use deterministic");
   }
   if (first.is_same(base_samples[0])) return physical;
   c10::DimVector strides(physical.strides().slice(0, call.plates().size()));
@@ -68,6 +69,23 @@ at::Tensor stack_copies(Tensors results, const PlateSet& plates) {
 
 }  // namespace
 
+// A stand-in shows the results' shapes: zeros, which autograd can follow, or else no values at all.
+Values run_on_no_samples(const PlatedCall& call) {
+  const Values zeros = call.sample_arguments();
+  const at::Device device = tensors_in(zeros)[0].device();
+  std::optional<Values> results =
+      unless_refused([&] { return std::optional(call.evaluate(zeros)); });
+  if (!results) {
+    results =
+        call.evaluate(map_tensors(zeros, [](const at::Tensor& t) { return t.to(at::kMeta); }));
+  }
+  return map_tensors(*results, [&](const at::Tensor& one) {
+    const c10::DimVector sizes = call.plates().sizes(one.sizes());
+    return one.is_meta() ? one.new_empty(sizes, one.options().device(device))
+                         : one.expand(sizes).clone();
+  });
+}
+
 Values run_loop(const PlatedCall& call) {
   const Tensors inputs = tensors_in(call.arguments());
   // Their offsets count from the start of the memory, so each sample needs memory of its own.
@@ -83,6 +101,7 @@ Values run_loop(const PlatedCall& call) {
   Values first;
   std::vector<Tensors> outputs;  // By output, then by sample.
   for (size_t i = 0; i < samples[0].size(); ++i) {
+    host.check_interrupt();
     size_t input = 0;
     const Values results =
         call.evaluate(map_tensors(call.arguments(), [&](const at::Tensor& /*tensor*/) {

@@ -17,6 +17,7 @@ PlatedCall::PlatedCall(const Call& call) : Call(call), traits_(traits_of(call.op
   });
   dependence_.check_plates(plates_, name());
   Paths& paths = dependence_.paths();
+  if (traits_.stops_gradient && dependence_.doubts()) dependence_.dispel(paths.detached);
   if (!paths.attached && !paths.cut) return;
   if (traits_.stops_gradient) paths.detach_all();
   if (traits_.takes_sign || traits_.takes_form) {
@@ -90,7 +91,7 @@ at::Tensor PlatedCall::wrap_result(const at::Tensor& physical) const {
 
 void PlatedCall::refuse(std::string_view problem, std::string_view way_out) const {
   const std::string where = plates_.empty() ? "" : c10::str(" (plates: ", plates_, ")");
-  TORCH_CHECK(false, name(), ": ", problem, where, "; ", way_out);
+  ALEATOR_REQUIRE(false, name(), ": ", problem, where, "; ", way_out);
 }
 
 }  // namespace aleator::internal

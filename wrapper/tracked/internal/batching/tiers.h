@@ -16,8 +16,11 @@ std::optional<Values> run_direct(const PlatedCall& call);
 // These two change no argument, and return results as `PlatedCall::evaluate` does.
 std::optional<Values> run_batched(const PlatedCall& call);
 Values run_loop(const PlatedCall& call);
+// Likewise, where a plate is empty.
+Values run_on_no_samples(const PlatedCall& call);
 
 inline Values run_batched_or_loop(const PlatedCall& call) {
+  if (call.plates().count() == 0) return run_on_no_samples(call);
   std::optional<Values> results = run_batched(call);
   return results ? std::move(*results) : run_loop(call);
 }

@@ -37,7 +37,7 @@ class TrackedMirror final : public MirrorNode {
         plates_.empty() && !has_owner_ && plates_of(gradient).empty(),
         "backward: this value has plates [", plates_, "] or depends on a draw, so its own ",
         "gradient is not that of the expected cost; use graph.add_cost and graph.backward, ",
-        "or differentiate unwrap(value), or call a custom Function through deterministic");
+        "or call a custom Function through deterministic");
     return {physical_of(gradient)};
   }
 
@@ -62,8 +62,7 @@ class ShareGradients final : public torch::autograd::FunctionPreHook {
   variable_list operator()(const variable_list& gradients) override {
     variable_list shares = gradients;
     for (at::Tensor& share : shares) {
-      const int64_t runs = c10::multiply_integers(bridge_->plates.sizes()) /
-                           c10::multiply_integers(plates_of(share).sizes());
+      const double runs = bridge_->plates.count() / plates_of(share).count();
       if (share.defined() && runs > 1) share = share.div(runs);
     }
     return shares;
@@ -149,6 +148,7 @@ void Tracked::adopt_custom_function() {
   // Its forward ran with gradients off.
   catch_up();
   Paths& paths = dependence_.paths();
+  dependence_.dispel(paths.detached);
   paths.add({.attached = std::exchange(paths.detached, {})});
   become(std::move(physical), plates_);
 }

@@ -1,5 +1,7 @@
 #include "aleator/wrapper/tracked/internal/call/control_flow.h"
 
+#include <ATen/ops/empty_strided.h>
+
 namespace aleator::internal {
 namespace {
 
@@ -15,7 +17,14 @@ bool is_foregone_equal(const PlatedCall& call) {
 
 std::optional<Values> run_query(const PlatedCall& call) {
   // Asked of all samples at once.
-  if (call.traits().checks_argument) return call.run(call.physical_arguments());
+  if (call.traits().checks_argument) {
+    Values answer = call.run(call.physical_arguments());
+    if (!checks_may_fail && call.dependence().has_owner() &&
+        answer[0].toTensor().item<bool>() != (call.name() == "aten::_is_all_true")) {
+      call.dependence().report_failure();
+    }
+    return answer;
+  }
   if (call.traits().returns_only_tensors) return std::nullopt;
   if (call.traits().reads_only_metadata || is_foregone_equal(call)) {
     return call.run(call.sample_arguments());
@@ -24,10 +33,30 @@ std::optional<Values> run_query(const PlatedCall& call) {
     call.refuse(
         "there is one value for each sample, so no single one to read",
         "branch with where(); look up with index_select or table[z] (in C++, table.index({z})); "
-        "reduce the plate with mean(); or read every sample with unwrap()");
+        "reduce the plate with mean(); run other code under deterministic(), or stateful() if it "
+        "has "
+        "memory; or log with average() or unwrap()");
   }
   call.dependence().report_read();
   return std::nullopt;
+}
+
+void report_failure(const Call& call) {
+  Dependence dependence;
+  for_each_tensor(call.arguments(), [&](const at::Tensor& t) { dependence.add(dependence_of(t)); });
+  if (!dependence.has_owner()) return;
+  try {
+    call.run(map_tensors(call.arguments(), [](const at::Tensor& t) {
+      return t.unsafeGetTensorImpl()->is_wrapped_number()
+                 ? t
+                 : at::empty_strided(t.sizes(), t.strides(), t.options().device(at::kMeta));
+    }));
+  } catch (const c10::NotImplementedError&) {  // NOLINT(bugprone-empty-catch): it needs the values.
+  } catch (const std::exception&) {
+    // It fails without any values too, so the error says nothing of them.
+    return;
+  }
+  dependence.report_failure();
 }
 
 void report_shape_read(const PlatedCall& call) {

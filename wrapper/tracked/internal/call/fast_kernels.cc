@@ -51,6 +51,7 @@ Tensor call(const Op& op, bool bare, const Arguments&... arguments) {
 template <class... Rest>
 Tensor unary(const Operator<const Tensor&, Rest...>& op, const Tensor& self, Rest... rest) {
   if (!FastPathScope::take(FastPath::kOperator)) return {};
+  const TensorLock lock(self);
   const Tracked& x = *tracked(self);
   return result_of(call(op, is_bare(x.inner()), x.inner(), rest...), x.plates(),
                    Dependence(x.dependence()));
@@ -94,6 +95,7 @@ template <class... Rest>
 Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const Tensor& a,
               const Tensor& b, Rest... rest) {
   if (!promotes_alike(a, b) || !FastPathScope::take(FastPath::kOperator)) return {};
+  const TensorLock lock(a, b);
   const Tracked* x = tracked(a);
   const Tracked* y = tracked(b);
   const Tracked& first = x != nullptr ? *x : *y;
@@ -123,6 +125,7 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
 
 Tensor sum_all(const Operator<const Tensor&, std::optional<at::ScalarType>>& op, const Tensor& self,
                std::optional<at::ScalarType> dtype) {
+  const TensorLock lock(self);
   const Tracked& x = *tracked(self);
   if (self.dim() == 0 || !FastPathScope::take(FastPath::kOperator)) return {};
   c10::DimVector dims(self.dim());

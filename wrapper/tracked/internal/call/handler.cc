@@ -4,6 +4,7 @@
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
 #include "aleator/wrapper/tracked/internal/call/control_flow.h"
 #include "aleator/wrapper/tracked/internal/call/indexing.h"
+#include "aleator/wrapper/tracked/internal/call/traps.h"
 #include "aleator/wrapper/tracked/internal/call/writes.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 
@@ -15,7 +16,9 @@ constexpr int kPriority = 1000;
 
 Values run_physical(const PlatedCall& call) {
   if (call.plates().empty()) return call.run(call.physical_arguments());
-  std::optional<Values> results = run_direct(call);
+  // The other rules reshape, and so may divide by the number of samples.
+  const bool direct = call.plates().count() > 0 || call.traits().pointwise;
+  std::optional<Values> results = direct ? run_direct(call) : std::nullopt;
   return results ? std::move(*results) : run_batched_or_loop(call);
 }
 
@@ -28,13 +31,15 @@ void keep_lengths_plain(const PlatedCall& call, Values& results) {
       some_sample(spread(results[1].toTensor(), call.plates()), call.plates(), call.plates());
 }
 
-// Each result is a view of one argument, and takes only that one's plates and tags.
+// Each result is a view of one argument, and takes only that one's plates and tags. All are
+// tracked, because a copy of one is often written to next, with a mask made from another.
 Values broadcast_tensors(const Call& call) {
   c10::DimVector sizes;
   for_each_tensor(call.arguments(),
                   [&](const at::Tensor& t) { sizes = at::infer_size_dimvector(sizes, t.sizes()); });
   return map_tensors(call.arguments(), [&](const at::Tensor& t) {
-    return t.sizes() == at::IntArrayRef(sizes) ? t : t.expand(sizes);
+    const at::Tensor view = t.sizes() == at::IntArrayRef(sizes) ? t : t.expand(sizes);
+    return Wrapper::of(view) != nullptr ? view : alias_result(view, {}, {}, view);
   });
 }
 
@@ -43,18 +48,33 @@ class TrackedType final : public WrapperType {
   TrackedType() : WrapperType("tracked", kPriority) {}
 
   std::optional<Values> handle(const Call& boxed) const override {
+    const TensorLock lock(boxed);
+    try {
+      return serve_call(boxed);
+    } catch (const Refusal&) {
+      throw;
+    } catch (const c10::Error&) {
+      report_failure(boxed);
+      throw;
+    }
+  }
+
+ private:
+  static Values serve_call(const Call& boxed) {
     if (std::optional<Values> followed = with_ancestry_followed(boxed)) {
-      return handle(Call(boxed.op(), *followed));
+      return serve_call(Call(boxed.op(), *followed));
     }
     if (boxed.name() == "aten::broadcast_tensors") return broadcast_tensors(boxed);
     const std::optional<Values> copied = with_scalars_copied(boxed);
     const PlatedCall call(copied ? Call(boxed.op(), *copied) : boxed);
-    if (std::optional<Values> answer = run_query(call)) return answer;
-    if (std::optional<Values> selected = run_as_select(call)) return selected;
+    if (std::optional<Values> answer = run_query(call)) return *answer;
+    if (std::optional<Values> selected = run_as_select(call)) return *selected;
+    warn_of_traps(call);
     const std::vector<at::Tensor> targets =
         call.traits().writes ? targets_of(call) : std::vector<at::Tensor>();
     Values results =
         targets.empty() ? call.wrap_results(run_physical(call)) : run_write(call, targets);
+    if (loses_derivative(call)) Tracked::of(results[0].toTensor())->note_lost_derivative();
     report_shape_read(call);
     keep_lengths_plain(call, results);
     if (selects_view(call)) {

@@ -1,5 +1,7 @@
 #include "aleator/wrapper/tracked/internal/call/independent_noise.h"
 
+#include <ATen/ops/stack.h>
+
 #include "aleator/wrapper/tracked/internal/batching/plated_call.h"
 
 namespace aleator::internal {
@@ -14,9 +16,13 @@ at::Tensor IndependentNoise::with_plates(const at::Tensor& tensor, const Call& c
 
 Values IndependentNoise::run_factory(const Call& call) const {
   const std::optional<int> size = call.schema().argumentIndexWithName("size");
-  TORCH_CHECK(size && !call.schema().is_mutable(), call.name(),
-              ": cannot draw this for each index ", "of the plates ", plates_,
-              "; draw with rand or randn instead");
+  if (!size) {
+    // As for `randperm`.
+    std::vector<at::Tensor> samples(std::max<size_t>(1, static_cast<size_t>(plates_.count())));
+    for (at::Tensor& sample : samples) sample = call.run()[0].toTensor();
+    const at::Tensor all = at::stack(samples).slice(0, 0, static_cast<int64_t>(plates_.count()));
+    return {Tracked::make(all.reshape(plates_.sizes(samples[0].sizes())), plates_, {})};
+  }
   Values arguments = call.arguments().vec();
   arguments[*size] = at::IntArrayRef(plates_.sizes(arguments[*size].toDimVector()));
   return {Tracked::make(call.run(std::move(arguments))[0].toTensor(), plates_, {})};

@@ -53,6 +53,30 @@ bool move_scalars(Values& arguments) {
   return true;
 }
 
+// `x[mask] = v` selects a different number of elements in each sample. But where `v` does not tell
+// them apart, it is `where`. Returns false otherwise.
+bool assign_by_where(const PlatedCall& call) {
+  const c10::ArrayRef<c10::IValue> indices = call.arguments()[1].toListRef();
+  const std::vector<at::Tensor> given = tensors_in(indices);
+  if (given.size() != 1 || given[0].scalar_type() != at::kBool || plates_of(given[0]).empty() ||
+      tensors_in(indices.back()).empty() || call.arguments()[3].toBool()) {
+    return false;
+  }
+  const at::Tensor& self = call.tensor(0);
+  const at::Tensor& mask = given[0];
+  const at::Tensor& value = call.tensor(2);
+  const int64_t first = std::ssize(indices) - 1;
+  const int64_t after = self.dim() - first - mask.dim();
+  if (after < 0 || self.sizes().slice(first, mask.dim()) != mask.sizes() || value.dim() > after ||
+      value.dtype() != self.dtype() || Tracked::of(self) == nullptr) {
+    return false;
+  }
+  c10::DimVector sizes(mask.sizes());
+  sizes.append(after, 1);
+  self.copy_(value.where(mask.reshape(sizes).clone(), self));
+  return true;
+}
+
 }  // namespace
 
 std::optional<Values> with_scalars_copied(const Call& call) {
@@ -68,6 +92,7 @@ std::optional<Values> with_scalars_copied(const Call& call) {
 std::optional<Values> run_as_select(const PlatedCall& call) {
   const bool assigns = call.name() == "aten::index_put_";
   if (!assigns && call.name() != "aten::index") return std::nullopt;
+  if (assigns && assign_by_where(call)) return Values{call.tensor(0)};
   Values arguments = call.arguments().vec();
   // Assigning to a selection is `copy_`, which casts.
   if (assigns && call.tensor(2).dtype() != call.tensor(0).dtype() && all_scalar(call)) {

@@ -21,16 +21,11 @@ void check_targets(const PlatedCall& call) {
       if (tracked == nullptr && !is_running_statistic(argument)) {
         call.refuse(c10::str("cannot write a tracked value into the plain tensor '",
                              argument.name(), "', which could not keep its plates and tags"),
-                    "write `total = total + cost`, or start from `wrap(total, {})`, or from "
-                    "`expand(buffer, plate)` to fill a buffer part by part");
+                    "write `total = total + cost`, or start from `wrap(total, {})`, which may then "
+                    "be filled part by part");
       }
       if (tracked == nullptr) return;
       if (!call.traits().changes_view) tracked->check_writable(call.name());
-      if (tracked->plates() != call.plates() && tracked->has_aliases()) {
-        call.refuse(c10::str("'", argument.name(), "' lacks a plate of the value written, and ",
-                             "cannot grow it while it shares memory with another tensor"),
-                    "add the plate with `expand(buffer, plate)` before taking views");
-      }
     });
   }
 }
@@ -51,6 +46,7 @@ void change_view(const PlatedCall& call, const at::Tensor& target) {
     call.refuse("cannot swap the memory of a tracked tensor", "assign it instead");
   }
   const at::Tensor view = Call(*op, call.arguments()).run()[0].toTensor();
+  if (call.traits().stops_gradient) Tracked::of(target)->detach_paths();
   Tracked::of(target)->become(physical_of(view), plates_of(view));
 }
 
@@ -75,11 +71,17 @@ bool write_pointwise(const PlatedCall& call, const at::Tensor& target) {
   return written;
 }
 
-// A plain running statistic takes the mean of what each sample would leave in it.
+// A plain running statistic takes the mean of what each sample would leave in it. Weights need not
+// add up to 1, but a mean of statistics must.
 void write_statistic(const at::Tensor& target, const at::Tensor& physical, const PlateSet& plates) {
   const at::NoGradGuard no_grad;
+  const auto mean = [&](const at::Tensor& values) {
+    return physical_of(mean_except(Tracked::make(values, plates, {}), {}));
+  };
+  const at::Tensor values = at_least_float(physical);
+  const at::Tensor weight = mean(values.new_ones(plates.sizes()));
   // Like torch's own update, this must not count as a write to a tensor saved for backward.
-  target.variable_data().copy_(physical_of(mean_except(Tracked::make(physical, plates, {}), {})));
+  target.variable_data().copy_(mean(values).div(weight).where(weight.ne(0), target));
 }
 
 // Computes every new value before it writes any.
@@ -138,8 +140,10 @@ Values run_write(const PlatedCall& call, const Tensors& targets) {
   }
   for (const at::Tensor& target : targets) {
     Tracked* tracked = Tracked::of(target);
-    if (tracked != nullptr && tracked->plates() == call.plates() &&
-        brings_dependence(call, target)) {
+    if (tracked == nullptr) continue;
+    if (tracked->plates() != call.plates()) {
+      if (tracked->has_aliases()) tracked->grow_with_aliases(call.plates(), call.name());
+    } else if (brings_dependence(call, target)) {
       tracked->leave_plain_base(call.name());
     }
   }

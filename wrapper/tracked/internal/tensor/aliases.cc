@@ -3,9 +3,12 @@
 // depend on. A plain tensor that shares the memory cannot be told. So the group remembers it as its
 // *plain base*, and moves to a copy before a write that brings new dependence.
 //
+// A write that brings a new plate moves the group to a copy that has the plate.
+//
 // `table[z]` is a view for one sample, but must be a copy for many. It remembers its *origin*: a
 // write to it is written back there, and a write there is read into it again.
 #include <ATen/core/grad_mode.h>
+#include <c10/util/strides.h>
 
 #include <mutex>
 
@@ -89,6 +92,7 @@ std::shared_ptr<Tracked::Aliases> Tracked::aliases() const {
 
 void Tracked::join(const Tracked& member) {
   aliases_ = member.aliases();
+  lock_number_ = member.lock_number_;
   const std::lock_guard lock(aliases_mutex);
   enrol(aliases_->members, *this);
   enrol(aliases_->up_to_date, *this);
@@ -113,6 +117,7 @@ void Tracked::stand_for(const at::Tensor& base, const c10::IValue& indices) {
   own.origin = Aliases::Origin{base, indices.toOptionalTensorList(), own.members[0]};
   const Tracked* table = of(base);
   if (table == nullptr) return;
+  lock_number_ = table->lock_number_;
   const std::shared_ptr<Aliases> theirs = table->aliases();
   const std::lock_guard lock(aliases_mutex);
   enrol(theirs->followers, *this);
@@ -138,11 +143,13 @@ bool Tracked::has_aliases() const {
 void Tracked::check_writable(std::string_view operation) const {
   if (!aliases_ || !aliases_->origin) return;
   const Aliases::Origin& origin = *aliases_->origin;
-  TORCH_CHECK(of(origin.base) != nullptr, operation, ": cannot write to `table[z]`, since the ",
-              "plain table could not keep z's plates and tags; write to a clone, or start from ",
-              "`wrap(table, {})`");
-  TORCH_CHECK(origin.copy._unsafe_get_target() == this, operation,
-              ": cannot write to a view of `table[z]`; index once, as in `table[z, 0] = value`");
+  ALEATOR_REQUIRE(
+      of(origin.base) != nullptr, operation, ": cannot write to `table[z]`, since the ",
+      "plain table could not keep z's plates and tags; write to a clone, or start from ",
+      "`wrap(table, {})`");
+  ALEATOR_REQUIRE(
+      origin.copy._unsafe_get_target() == this, operation,
+      ": cannot write to a view of `table[z]`; index once, as in `table[z, 0] = value`");
 }
 
 void Tracked::forget_plain_base() {
@@ -162,16 +169,66 @@ void Tracked::leave_plain_base(std::string_view operation) {
         plain_base.new_empty_strided(plain_base.sizes(), plain_base.strides()).copy_(plain_base);
     for (const auto& member : members) {
       const at::Tensor& view = member->inner();
-      TORCH_CHECK(view.dtype() == plain_base.dtype() && !view.is_conj() && !view.is_neg(),
-                  operation,
-                  ": the target shares memory with a plain tensor and with a reinterpreted view; ",
-                  "wrap a clone of the plain tensor");
+      ALEATOR_REQUIRE(
+          view.dtype() == plain_base.dtype() && !view.is_conj() && !view.is_neg(), operation,
+          ": the target shares memory with a plain tensor and with a reinterpreted view; ",
+          "wrap a clone of the plain tensor");
       moved.push_back(same_view(view, plain_base, copy));
     }
   }
   for (size_t i = 0; i < members.size(); ++i) {
     members[i]->become(std::move(moved[i]), members[i]->plates_);
   }
+  forget_plain_base();
+}
+
+// The new plates go outermost in memory, so each member is the same view of each copy as before.
+void Tracked::grow_with_aliases(const PlateSet& plates, std::string_view operation) {
+  const at::AutoGradMode keep_history(true);
+  const auto members = with_aliases();
+  at::Tensor whole = aliases_->plain_base.defined() ? aliases_->plain_base : inner();
+  const auto rank = [](const at::TensorBase& t) { return std::pair(t.numel(), t.requires_grad()); };
+  for (const auto& member : members) {
+    for (const at::TensorBase& t :
+         {at::TensorBase(member->inner()), autograd_base(member->inner())}) {
+      if (t.is_non_overlapping_and_dense() && rank(t) > rank(whole)) whole = at::Tensor(t);
+    }
+  }
+  PlateSet added = plates;
+  for (const Plate& plate : plates_) added = added.without(plate);
+  for (const auto& member : members) {
+    const at::Tensor& view = member->inner();
+    const int64_t start = view.storage_offset() - whole.storage_offset();
+    const bool within =
+        start >= 0 && start + extent_of(view.sizes(), view.strides()) <= whole.numel();
+    const auto has = [&](const Plate& plate) { return member->plates_.contains(plate); };
+    ALEATOR_REQUIRE((within || view.numel() == 0) && whole.is_non_overlapping_and_dense() &&
+                        !aliases_->origin && view.dtype() == whole.dtype() && !view.is_conj() &&
+                        !view.is_neg() && std::ranges::none_of(added, has),
+                    operation, ": the target lacks the plates [", added,
+                    "] of the value written, and ",
+                    "cannot grow them while it shares memory with a reinterpreted view or with ",
+                    "`table[z]`; add them with `expand(buffer, plate)` before taking views");
+  }
+  const at::Tensor copies =
+      whole.as_strided(whole.numel(), 1).repeat(static_cast<int64_t>(added.count()));
+  const c10::DimVector steps = c10::contiguous_strides(added.sizes(whole.numel()));
+  std::vector<std::pair<at::Tensor, PlateSet>> grown;
+  for (const auto& member : members) {
+    const at::Tensor& view = member->inner();
+    PlateSet all = member->plates_;
+    all.add(added, operation);
+    c10::DimVector strides(view.strides());
+    for (int64_t i = 0; i < added.size(); ++i)
+      strides.insert(strides.begin() + all.position(added[i]), steps[i]);
+    const bool detached =
+        !view.is_inference() && !autograd_base(view).is_same(autograd_base(whole));
+    grown.emplace_back((detached ? copies.detach() : copies)
+                           .as_strided(all.sizes(member->sizes()), strides,
+                                       view.storage_offset() - whole.storage_offset()),
+                       std::move(all));
+  }
+  for (size_t i = 0; i < members.size(); ++i) members[i]->become(grown[i].first, grown[i].second);
   forget_plain_base();
 }
 
@@ -213,8 +270,9 @@ void Tracked::follow_origin() {
   const at::AutoGradMode keep_history(true);
   const at::Tensor now = aliases_->origin->base.index(aliases_->origin->indices);
   if (has_aliases()) {
-    TORCH_CHECK(plates_of(now) == plates_, "the write gave a table the plates ", plates_of(now),
-                ", which a view of `table[z]` cannot take on; clone `table[z]` before viewing it");
+    ALEATOR_REQUIRE(
+        plates_of(now) == plates_, "the write gave a table the plates ", plates_of(now),
+        ", which a view of `table[z]` cannot take on; clone `table[z]` before viewing it");
     inner().copy_(physical_of(now));
   } else {
     become(physical_of(now), plates_of(now));

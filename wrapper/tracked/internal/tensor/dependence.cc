@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "aleator/dispatch/internal/host.h"
+
 namespace aleator::internal {
 namespace {
 
@@ -19,6 +21,14 @@ void Dependence::report_read() const {
   for_each_owner(sources_, [&](const Source& source) { owner_of(source).on_read(*this); });
 }
 
+void Dependence::report_export() const {
+  for_each_owner(sources_, [&](const Source& source) { owner_of(source).on_export(sources_); });
+}
+
+void Dependence::report_failure() const {
+  for_each_owner(sources_, [&](const Source& source) { owner_of(source).on_failure(*this); });
+}
+
 void Dependence::report_reduction(std::string_view operation, const at::Tensor& t,
                                   const Plate& plate) const {
   for_each_owner(sources_,
@@ -28,6 +38,44 @@ void Dependence::report_reduction(std::string_view operation, const at::Tensor& 
 void Dependence::check_plates(const PlateSet& plates, std::string_view operation) const {
   for_each_owner(sources_,
                  [&](const Source& source) { owner_of(source).check_plates(plates, operation); });
+}
+
+std::weak_ptr<SourceOwner>& SourceOwner::newest() {
+  thread_local std::weak_ptr<SourceOwner> owner;
+  return owner;
+}
+
+const SourceSet& lost_derivative() {
+  static const auto* const source = new SourceSet(make_source("a sampler"));
+  return *source;
+}
+
+bool has_finished_owner(const Dependence& dependence) {
+  bool finished = false;
+  for_each_owner(dependence.sources(),
+                 [&](const Source& source) { finished |= owner_of(source).is_finished(); });
+  return finished;
+}
+
+void warn(const Dependence& dependence, const std::string& message) {
+  if (dependence.has_owner()) {
+    return owner_of(newest_source(dependence.sources())).warn(message, message);
+  }
+  const std::shared_ptr<SourceOwner> owner = SourceOwner::newest().lock();
+  owner && !owner->is_finished() ? owner->warn(message, message) : emit_warning(message);
+}
+
+void emit_warning(const std::string& message) {
+  if (host.warn != nullptr) return host.warn(message);
+  // torch's default handler prints, and would do so at every step of training.
+  const c10::WarningHandler* handler = c10::WarningUtils::get_warning_handler();
+  if (typeid(*handler) == typeid(c10::WarningHandler) && !c10::WarningUtils::get_warnAlways()) {
+    constinit static std::mutex mutex;
+    static auto* const printed = new std::set<std::string>();
+    const std::lock_guard lock(mutex);
+    if (!printed->insert(message).second) return;
+  }
+  TORCH_WARN(message);
 }
 
 bool is_mixed(const Source& source, const Plate& plate) {

@@ -8,6 +8,12 @@
 // it is *attached* to by a differentiable path, and the ones that reach it by a path that was *cut*
 // or deliberately *detached*. The first set may be too large and the second too small, so that no
 // right program is refused.
+//
+// Note [Doubts]
+// Some losses of a gradient may be meant: work under no_grad, a plain tensor wrapped on a plate
+// whose values had been unwrapped, a sampler whose parameter needs a gradient. The value then
+// carries the sources concerned as *doubts*, which add no dependence, and whoever takes a gradient
+// judges them.
 #pragma once
 
 #include "aleator/wrapper/tracked/internal/tensor/plate_set.h"
@@ -25,6 +31,17 @@ class SourceOwner : public SourceFamily {
   virtual void on_read(const Dependence& dependence) = 0;
   virtual void on_reduction(std::string_view operation, const at::Tensor& t,
                             const Plate& plate) = 0;
+  // The value left as a plain tensor or as text, with no dependence; or made an operator throw.
+  virtual void on_export(const SourceSet& sources) = 0;
+  virtual void on_failure(const Dependence& dependence) = 0;
+  // The sources that a plain tensor may have come from, if it is wrapped on these plates.
+  virtual SourceSet exported_on(c10::ArrayRef<Plate> plates) = 0;
+  // Whether it has taken its gradient, or ended.
+  virtual bool is_finished() const = 0;
+  // Warns, or throws. `cause` tells one warning from another.
+  virtual void warn(const std::string& cause, const std::string& message) = 0;
+  // The last that was made on this thread, for values that depend on none.
+  static std::weak_ptr<SourceOwner>& newest();
   // Throws if a result may not have these plates.
   virtual void check_plates(const PlateSet& plates, std::string_view operation) const = 0;
 };
@@ -50,18 +67,23 @@ class Dependence {
   Dependence() = default;
   explicit Dependence(SourceSet sources) : sources_(std::move(sources)) {}
 
-  bool empty() const { return !sources_; }
+  bool empty() const { return !sources_ && !doubts_; }
   const SourceSet& sources() const { return sources_; }
   bool has_owner() const { return sources_ && sources_->has_owner(); }
   Paths& paths() { return paths_; }
   const Paths& paths() const { return paths_; }
   Dependence without_paths() const { return Dependence(sources_); }
 
+  const SourceSet& doubts() const { return doubts_; }
+  void doubt(const SourceSet& sources) { doubts_ = unite(doubts_, sources); }
+  void dispel(const SourceSet& sources) { doubts_ = subtract(doubts_, sources); }
+
   void add(const Dependence& other) {
-    if (!sources_) {
+    if (empty()) {
       *this = other;
-    } else if (other.sources_ && *this != other) {
+    } else if (!other.empty() && *this != other) {
       sources_ = unite(sources_, other.sources_);
+      if (other.doubts_) doubt(other.doubts_);
       paths_.add(other.paths_);
     }
   }
@@ -71,6 +93,8 @@ class Dependence {
 
   // These call their namesakes on each owner.
   void report_read() const;
+  void report_export() const;
+  void report_failure() const;
   void report_reduction(std::string_view operation, const at::Tensor& t, const Plate& plate) const;
   void check_plates(const PlateSet& plates, std::string_view operation) const;
 
@@ -79,7 +103,17 @@ class Dependence {
  private:
   SourceSet sources_;
   Paths paths_;
+  SourceSet doubts_;
 };
+
+// The doubt of a sampler's result, which is no source of any owner.
+const SourceSet& lost_derivative();
+// Whether one of the owners of these sources has finished.
+bool has_finished_owner(const Dependence& dependence);
+
+// Says that a gradient may be wrong: through the value's owner, or else this thread's newest.
+void warn(const Dependence& dependence, const std::string& message);
+void emit_warning(const std::string& message);
 
 bool is_mixed(const Source& source, const Plate& plate);
 // Sorted, each once.

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "aleator/dispatch/internal/transforms.h"
+
 namespace aleator::internal {
 namespace {
 
@@ -53,7 +55,8 @@ c10::DimVector order_of(c10::ArrayRef<Plate> wanted, const PlateSet& set, int64_
   return order;
 }
 
-at::Tensor hide_dims(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::string_view operation) {
+at::Tensor hide_dims(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::string_view operation,
+                     Dependence more) {
   for (size_t i = 0; i < plates.size(); ++i) {
     const auto dim = static_cast<int64_t>(i);
     TORCH_CHECK(dim < t.dim() && t.size(dim) == plates[i].size(), operation, ": the plate ",
@@ -66,7 +69,8 @@ at::Tensor hide_dims(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::stri
   present.insert(present.end(), plates.begin(), plates.end());
   const at::Tensor& physical = physical_of(t);
   at::Tensor sorted = unpermute(physical, order_of(present, all, physical.dim()));
-  at::Tensor hidden = alias_result(std::move(sorted), all, dependence_of(t), t);
+  more.add(dependence_of(t));
+  at::Tensor hidden = alias_result(std::move(sorted), all, std::move(more), t);
   if (Tracked::of(t) != nullptr) {
     for (const Plate& plate : plates) Tracked::of(hidden)->note_hidden(plate);
   }
@@ -75,7 +79,8 @@ at::Tensor hide_dims(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::stri
 
 at::Tensor some_sample(at::Tensor physical, const PlateSet& own, const PlateSet& plates) {
   for (const Plate& plate : own) {
-    physical = physical.select(0, (plates.position(plate) + 1) % plate.size());
+    physical = plate.size() == 0 ? physical.sum(0, false, physical.scalar_type())
+                                 : physical.select(0, (plates.position(plate) + 1) % plate.size());
   }
   return physical;
 }
@@ -91,6 +96,8 @@ at::Tensor fresh_result(at::Tensor physical, const PlateSet& plates, Dependence 
 
 at::Tensor alias_result(at::Tensor physical, const PlateSet& plates, Dependence dependence,
                         const at::Tensor& base) {
+  // So that the result stays outside the transform's wrappers. See `kKeyAboveTransforms`.
+  if (in_transform() && !belongs_to_transform(physical)) physical = physical.alias();
   at::Tensor result = Tracked::make(std::move(physical), plates, std::move(dependence));
   Tracked::of(result)->share_memory_with(base);
   return result;

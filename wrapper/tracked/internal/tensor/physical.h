@@ -20,12 +20,13 @@ at::Tensor unfold(const at::Tensor& folded, const PlateSet& plates, int64_t dim)
 
 // An alias of `t` whose leading logical dimensions are these plates.
 // Plate b over logical [A, 3], hiding a:  [B, A, 3] -> [A, B, 3], over logical [3].
-at::Tensor hide_dims(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::string_view operation);
+at::Tensor hide_dims(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::string_view operation,
+                     Dependence more = {});
 // The permutation that takes physical dimensions in the order of `set` to the order of `wanted`.
 c10::DimVector order_of(c10::ArrayRef<Plate> wanted, const PlateSet& set, int64_t dims);
 
 // One sample of a physical tensor that has `own`, some of `plates`, as a view. Its index differs
-// from plate to plate, so that it would notice two plates being swapped.
+// from plate to plate, so that it would notice two plates being swapped. Zeros if a plate is empty.
 at::Tensor some_sample(at::Tensor physical, const PlateSet& own, const PlateSet& plates);
 
 // A tracked tensor for a result with memory of its own. If its samples are interleaved or shared it

@@ -8,15 +8,15 @@ void PlateSet::add(const Plate& plate, std::string_view operation) {
   if (contains(plate)) return;
   for (const Plate& other : plates_) {
     if (other.name() != plate.name()) continue;
-    TORCH_CHECK(state_of(other).ancestry != state_of(plate).ancestry, operation,
-                ": values from two steps ", "of the beam search '", plate.name(),
-                "' meet where the older cannot follow its ",
-                "beams; write `total = total + x` rather than in place, or move it first with ",
-                "expand(value, the newer plate); and carry no other scored draw across a step");
-    TORCH_CHECK(other.size() == plate.size(), operation, ": two plates are named '", plate.name(),
-                "', of sizes ", other.size(), " and ", plate.size(),
-                "; give them different names, or use one Plate for both values");
-    TORCH_CHECK(
+    ALEATOR_REQUIRE(state_of(other).ancestry != state_of(plate).ancestry, operation,
+                    ": values from two steps ", "of the beam search '", plate.name(),
+                    "' meet where the older cannot follow its ",
+                    "beams; write `total = total + x` rather than in place, or move it first with ",
+                    "expand(value, the newer plate); and carry no other scored draw across a step");
+    ALEATOR_REQUIRE(other.size() == plate.size(), operation, ": two plates are named '",
+                    plate.name(), "', of sizes ", other.size(), " and ", plate.size(),
+                    "; give them different names, or use one Plate for both values");
+    ALEATOR_REQUIRE(
         !state_of(other).anonymous && !state_of(plate).anonymous, operation,
         ": two plates are named '", plate.name(), "', which would pair every index of one ",
         "with every index of the other; to pair like with like, make one Plate and pass it ",
@@ -28,8 +28,8 @@ void PlateSet::add(const Plate& plate, std::string_view operation) {
 PlateSet PlateSet::with_new(c10::ArrayRef<Plate> plates, std::string_view operation) const {
   PlateSet all = *this;
   for (const Plate& plate : plates) {
-    TORCH_CHECK(!all.contains(plate), operation, ": the plate ", plate,
-                " would be there twice; use another plate for the second dimension");
+    ALEATOR_REQUIRE(!all.contains(plate), operation, ": the plate ", plate,
+                    " would be there twice; use another plate for the second dimension");
     all.add(plate, operation);
   }
   return all;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "aleator/wrapper/tracked/internal/tensor/refusal.h"
 #include "aleator/wrapper/tracked/plate.h"
 
 namespace aleator::internal {

@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,8 @@ struct PlateState : c10::intrusive_ptr_target {
   at::Tensor weights;
   // Made by `independent` from a name, so the user holds no Plate to tell it from a namesake.
   bool anonymous = false;
+  // Whether `independent` has hidden a batch under it.
+  std::atomic<bool> of_data = false;
 
   // The rest are Note [Ancestry]. `ancestry` is the id of the first plate in it.
   uint64_t ancestry = 0;

@@ -1,6 +1,7 @@
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/result_type.h>
 #include <ATen/ops/where.h>
 
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
@@ -20,15 +21,17 @@ const Plate* weighted_over(const PlateSet& plates, const Plate& plate) {
 PlateSet plates_to_reduce(const at::Tensor& t, const Plate& plate, std::string_view operation) {
   PlateSet all = plates_with(t, plate, operation);
   const Plate* first = weighted_over(all, plate);
-  TORCH_CHECK(first == nullptr, operation, ": cannot reduce the plate ", plate,
-              " while the weights of the plate ", *first, " vary over it; reduce ", first->name(),
-              " first");
+  ALEATOR_REQUIRE(first == nullptr, operation, ": cannot reduce the plate ", plate,
+                  " while the weights of the plate ", *first, " vary over it; reduce ",
+                  first->name(), " first");
   return all;
 }
 
 at::Tensor mean_along(const at::Tensor& physical, int64_t dim) {
   const bool whole = !physical.is_floating_point() && !physical.is_complex();
-  return (whole ? physical.to(c10::get_default_dtype()) : physical).mean(dim);
+  const at::Tensor values = whole ? physical.to(c10::get_default_dtype()) : physical;
+  // As a sum of weight times value, the mean of nothing is 0.
+  return physical.size(dim) == 0 ? values.sum(dim) : values.mean(dim);
 }
 
 }  // namespace
@@ -54,7 +57,9 @@ at::Tensor weighted_mean(const at::Tensor& t, const Plate& plate, std::string_vi
   const at::Tensor weights = weights_of(plate);
   if (!weights.defined()) return reduce(t, plate, operation, &mean_along);
   check_readable(t, operation);
-  return reduce(zero_where_weightless(t, weights) * weights, plate, operation, &sum_along);
+  const at::Tensor terms =
+      at_least_float(zero_where_weightless(t, weights)) * at_least_float(weights);
+  return reduce(terms, plate, operation, &sum_along).to(at::result_type(t, weights));
 }
 
 at::Tensor revealed(const at::Tensor& t, const Plate& plate, std::string_view operation) {

@@ -5,6 +5,11 @@
 
 namespace aleator::internal {
 
+// Half precision as float32; anything else as it is.
+inline at::Tensor at_least_float(const at::Tensor& t) {
+  return t.is_floating_point() && t.element_size() < 4 ? t.to(at::kFloat) : t;
+}
+
 // The plates of `t`, and `plate`.
 PlateSet plates_with(const at::Tensor& t, const Plate& plate, std::string_view operation);
 

@@ -27,6 +27,7 @@ SourceSet joined(SourceSet older, SourceSet newer, const SourceSet& like) {
   node->id = newer->id;
   node->owned_time = std::max(older->owned_time, newer->owned_time);
   node->level = std::bit_width(older->id ^ newer->id);
+  node->any_mixed = older->any_mixed || newer->any_mixed;
   node->older = std::move(older);
   node->newer = std::move(newer);
   return node;
@@ -43,6 +44,7 @@ SourceSet with_marks(const SourceSet& leaf, c10::ArrayRef<uint64_t> marks) {
   const Source& source = newest_source(leaf);
   if (std::ranges::includes(source.mixed, marks)) return leaf;
   auto marked = c10::make_intrusive<Source>(source);
+  marked->any_mixed = true;
   marked->mixed.clear();
   std::ranges::set_union(source.mixed, marks, std::back_inserter(marked->mixed));
   return marked;

@@ -38,6 +38,8 @@ struct SourceNode : c10::intrusive_ptr_target {
   uint64_t owned_time = 0;
   // Its sources' ids agree in all but this many low bits, the highest of which parts the halves.
   int level = 0;
+  // Whether any of its sources is mixed along a plate.
+  bool any_mixed = false;
   SourceSet older;
   SourceSet newer;
 };

@@ -2,7 +2,11 @@
 
 #include <ATen/core/grad_mode.h>
 
+#include <bit>
+
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/internal/torch_internals.h"
+#include "aleator/dispatch/internal/transforms.h"
 
 namespace aleator::internal {
 namespace {
@@ -14,10 +18,57 @@ Appearance one_sample(const at::Tensor& physical, int64_t plates) {
           physical.storage_offset(), physical.dtype()};
 }
 
+// A cache line each. Threads past the 64th share them.
+struct alignas(64) ThreadMutex : std::mutex {};
+constinit std::array<ThreadMutex, 64> thread_mutexes;
+
+struct ThreadState {
+  int lock_number = -1;
+  bool holds_locks = false;
+};
+constinit thread_local ThreadState this_thread;
+
+uint8_t own_lock_number() {
+  constinit static std::atomic<size_t> threads = 0;
+  int& number = this_thread.lock_number;
+  if (number < 0) number = static_cast<int>(threads++ % thread_mutexes.size());
+  return number;
+}
+
 }  // namespace
+
+TensorLock::TensorLock(c10::ArrayRef<at::Tensor> tensors) {
+  uint64_t locks = 0;
+  for (const at::Tensor& tensor : tensors) locks |= bit_of(tensor);
+  take(locks);
+}
+
+TensorLock::TensorLock(const Call& call) {
+  uint64_t locks = 0;
+  for_each_tensor(call.arguments(), [&](const at::Tensor& tensor) { locks |= bit_of(tensor); });
+  take(locks);
+}
+
+// In the order of their numbers, so that two threads cannot wait for each other.
+void TensorLock::take(uint64_t locks) {
+  holding_ = &this_thread.holds_locks;
+  if (locks == 0 || std::exchange(*holding_, true)) return;
+  for (held_ = locks; locks != 0; locks &= locks - 1) {
+    std::mutex& mutex = thread_mutexes[std::countr_zero(locks)];
+    if (!mutex.try_lock()) host.wait([&] { mutex.lock(); });
+  }
+}
+
+void TensorLock::release() const {
+  for (uint64_t locks = held_; locks != 0; locks &= locks - 1) {
+    thread_mutexes[std::countr_zero(locks)].unlock();
+  }
+  *holding_ = false;
+}
 
 Tracked::Tracked(at::Tensor&& physical, const PlateSet& plates, Dependence&& dependence)
     : Wrapper(tracked_type(), std::move(physical), one_sample(physical, plates.size())),
+      lock_number_(own_lock_number()),
       plates_(plates),
       dependence_(std::move(dependence)) {
   [[maybe_unused]] static const bool registered = (register_tracked_kernels(), true);
@@ -30,6 +81,7 @@ void Tracked::settle_paths() {
   if (inner_unchecked().requires_grad()) return;
   const at::ScalarType dtype = data_type_.toScalarType();
   if (!at::GradMode::is_enabled()) {
+    dependence_.doubt(dependence_.paths().attached);
     dependence_.paths().detach_all();
   } else if (at::isIntegralType(dtype, /*includeBool=*/true)) {
     dependence_.paths().cut_all();
@@ -41,8 +93,8 @@ void Tracked::settle_paths() {
 // So that `table[z]` reaches the handler, rather than reading `z`.
 void Tracked::mark_if_index() {
   const at::ScalarType dtype = data_type_.toScalarType();
-  if (dim() == 0 && (dtype == at::kLong || dtype == at::kInt))
-    key_set_ = key_set_ | kUnreadIndexKey;
+  const bool is_index = dtype == at::kLong || dtype == at::kInt;
+  if (dim() == 0 && is_index) key_set_ = key_set_ | kUnreadIndexKey;
 }
 
 void Tracked::release_resources() {
@@ -53,6 +105,8 @@ void Tracked::release_resources() {
 }
 
 at::Tensor Tracked::rewrap(at::Tensor other) const {
+  const TensorLock lock(
+      at::Tensor(c10::intrusive_ptr<Tracked>::reclaim_copy(const_cast<Tracked*>(this))));
   const bool is_alias = share_memory(other, inner_unchecked());
   Dependence dependence = this->dependence();
   if (!other.requires_grad()) dependence.paths().detach_all();
@@ -87,6 +141,11 @@ void check_readable(const at::Tensor& tensor, std::string_view operation) {
   TORCH_CHECK(wrapper == nullptr || !wrapper->hides(tracked_type()), operation, ": a ",
               wrapper->type().name(), " wrapper hides this tensor's plates and tags; take it off, ",
               "or put it on before the plates and tags");
+  const at::Tensor& physical = physical_of(tensor);
+  TORCH_CHECK(
+      !belongs_to_transform(physical) || Tracked::of(beneath_transforms(physical)) == nullptr,
+      operation, ": a torch.func transform hides this tensor's plates and tags, which came ",
+      "from outside it; pass in a plain tensor, and add them inside the function");
 }
 
 }  // namespace aleator::internal

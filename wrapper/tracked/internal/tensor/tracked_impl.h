@@ -41,6 +41,8 @@ class Tracked final : public Wrapper {
   }
 
   const at::Tensor* all_values() const override { return &inner(); }
+  void note_failure() const override { dependence().report_failure(); }
+  void note_lost_derivative() override { dependence_.doubt(lost_derivative()); }
   at::Tensor rewrap(at::Tensor other) const override;
   c10::intrusive_ptr<Description> describe() const override;
   // Makes this tensor stand for another physical one.
@@ -60,16 +62,21 @@ class Tracked final : public Wrapper {
   void check_writable(std::string_view operation) const;
   // Moves this tensor and its aliases to a copy, if they share memory with a plain tensor.
   void leave_plain_base(std::string_view operation);
+  // Moves them to a copy that has these plates too, or throws.
+  void grow_with_aliases(const PlateSet& plates, std::string_view operation);
   // After an operator wrote a value with this dependence to the inner tensor.
   void record_write(const Dependence& written);
   // After a piecewise constant operator overwrote all of the tensor. See Note [Paths].
   void cut_paths() { dependence_.paths().cut_all(); }
+  // Before `detach_`.
+  void detach_paths() { dependence_.paths().detach_all(); }
   // For a tensor without aliases whose inner tensor was replaced by one with memory of its own.
   void forget_plain_base();
 
   void release_resources() override;
 
  private:
+  friend class TensorLock;
   struct Aliases;
 
   void mirror_autograd() override;
@@ -85,11 +92,43 @@ class Tracked final : public Wrapper {
   // This tensor and its living aliases.
   std::vector<c10::intrusive_ptr<Tracked>> with_aliases();
 
+  // See Note [Threads].
+  uint8_t lock_number_;
   PlateSet plates_;
   mutable Dependence dependence_;
   mutable std::atomic<bool> missed_writes_ = false;
   // Made when the first alias is.
   mutable std::shared_ptr<Aliases> aliases_;
+};
+
+// Note [Threads]
+// A write changes a tracked tensor's state, and that of its aliases, while another thread may be
+// reading it. So each thread has a lock, which the tensors that it makes share with their aliases.
+// Threads that share no tensor never wait. Only the outermost TensorLock of a thread takes any.
+class [[nodiscard]] TensorLock {
+ public:
+  template <std::same_as<at::Tensor>... Tensors>
+  explicit TensorLock(const Tensors&... tensors) {
+    take((bit_of(tensors) | ...));
+  }
+  explicit TensorLock(c10::ArrayRef<at::Tensor> tensors);
+  explicit TensorLock(const Call& call);
+  ~TensorLock() {
+    if (held_ != 0) release();
+  }
+  TensorLock(const TensorLock&) = delete;
+  TensorLock& operator=(const TensorLock&) = delete;
+
+ private:
+  static uint64_t bit_of(const at::Tensor& tensor) {
+    const Tracked* tracked = Tracked::of(tensor);
+    return tracked != nullptr ? uint64_t{1} << tracked->lock_number_ : 0;
+  }
+  void take(uint64_t locks);
+  void release() const;
+
+  uint64_t held_ = 0;
+  bool* holding_ = nullptr;
 };
 
 // These take plain tensors too, as having no plate and no dependence.

@@ -88,6 +88,13 @@ std::optional<Values> sum_or_mean(const PlatedCall& call) {
                                          : physical.mean(dims, false, dtype)};
 }
 
+// Over a whole sample, ties share the gradient, as they do in `amax`.
+std::optional<Values> max_or_min(const PlatedCall& call) {
+  if (call.arguments().size() > 1) return along<0>(call);
+  const auto [physical, dims] = whole_sample(call);
+  return Values{aten_name(call) == "max" ? physical.amax(dims) : physical.amin(dims)};
+}
+
 std::optional<Values> all_or_any(const PlatedCall& call) {
   if (call.named("dim") != nullptr) return along<0>(call);
   const auto [physical, dims] = whole_sample(call);
@@ -120,7 +127,8 @@ void add_dimension_rules(RuleTable& table) {
   table.add(&sum_or_mean, {"sum", "mean"});
   table.add(&all_or_any, {"all", "any"});
   table.add(&reduce_list, {"amax", "amin", "linalg_vector_norm", "nansum", "std", "var"});
-  table.add(&along<0>, {"argmax", "argmin", "logsumexp", "max", "min", "prod"});
+  table.add(&along<0>, {"argmax", "argmin", "logsumexp", "prod"});
+  table.add(&max_or_min, {"max", "min"});
   table.add(&along<0>, {"_log_softmax", "_softmax", "argsort", "cumprod", "cumsum", "flip", "glu",
                         "index_select", "log_softmax", "logcumsumexp", "softmax", "sort", "topk"});
   table.add(&along<0>, {"chunk", "flatten", "narrow", "select", "slice", "split",

@@ -1,0 +1,23 @@
+// What the library asks of the language that it runs under. Bindings fill it in as they load.
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <exception>
+#include <string>
+
+namespace aleator::internal {
+
+struct Host {
+  // Null for torch's warning handler.
+  void (*warn)(const std::string& message) = nullptr;
+  // Long loops call this. It throws if the user has asked them to stop.
+  void (*check_interrupt)() = [] {};
+  bool (*is_interrupt)(const std::exception& error) = [](const std::exception&) { return false; };
+  // Runs a function that waits for another thread, which may need the interpreter's lock.
+  void (*wait)(c10::function_ref<void()> block) = [](c10::function_ref<void()> block) { block(); };
+};
+
+inline constinit Host host;
+
+}  // namespace aleator::internal

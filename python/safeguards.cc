@@ -1,0 +1,114 @@
+// Keeps any use from Python from ending the process, and lets the library talk to Python.
+#include <chrono>
+
+#include "aleator/dispatch/internal/host.h"
+#include "python/bindings.h"
+
+namespace aleator::python {
+namespace {
+
+// Null unless pybind11 made it. This and `operator_new` below are its private parts, and each has a
+// test.
+py::detail::function_record* record_of(py::handle method) {
+  const py::handle function = py::detail::get_function(method);
+  if (!function || PyCFunction_Check(function.ptr()) == 0) return nullptr;
+  PyObject* self = PyCFunction_GET_SELF(function.ptr());
+#if PYBIND11_VERSION_MAJOR >= 3
+  return self != nullptr ? py::detail::function_record_ptr_from_PyObject(self) : nullptr;
+#else
+  const bool is_record = self != nullptr && PyCapsule_CheckExact(self);
+  return is_record
+             ? py::reinterpret_borrow<py::capsule>(self).get_pointer<py::detail::function_record>()
+             : nullptr;
+#endif
+}
+
+// pybind11 passes None as a null `this`, unless the method names its arguments.
+void refuse_none_as_self(py::handle method) {
+  for (auto* record = record_of(method); record != nullptr; record = record->next) {
+    if (record->is_method && record->args.empty()) {
+      record->args.emplace_back(nullptr, nullptr, py::handle(), /*convert=*/true, /*none=*/false);
+    }
+  }
+}
+
+void guard_class(py::handle type) {
+  // pybind11 calls this to give raw memory to an object that `__init__` never ran on.
+  py::detail::get_type_info(reinterpret_cast<PyTypeObject*>(type.ptr()))->operator_new =
+      [](size_t /*bytes*/) -> void* {
+    throw py::type_error(
+        "this object was never initialised; make it by calling its class, and call "
+        "super().__init__()");
+  };
+  for (const py::handle member : py::list(type.attr("__dict__").attr("values")())) {
+    const bool is_property = PyObject_TypeCheck(member.ptr(), &PyProperty_Type) != 0;
+    refuse_none_as_self(is_property ? py::object(member.attr("fget"))
+                                    : py::reinterpret_borrow<py::object>(member));
+  }
+  // The protocols before 2 would call pybind11's base class, which aborts.
+  type.attr("__reduce__") = py::cpp_function(
+      [](const py::object& self) -> py::object {
+        throw py::type_error(
+            c10::str("cannot pickle or copy a '", Py_TYPE(self.ptr())->tp_name, "' object"));
+      },
+      py::is_method(type));
+}
+
+void check_signals() {
+  // Taking Python's lock can mean a wait.
+  thread_local std::chrono::steady_clock::time_point next;
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next) return;
+  next = now + std::chrono::milliseconds(50);
+  const py::gil_scoped_acquire lock;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+}  // namespace
+
+void guard_classes(py::handle scope) {
+  for (const py::handle member : py::list(scope.attr("__dict__").attr("values")())) {
+    if (PyType_Check(member.ptr()) == 0 ||
+        py::detail::get_type_info(reinterpret_cast<PyTypeObject*>(member.ptr())) == nullptr) {
+      continue;
+    }
+    guard_class(member);
+    guard_classes(member);
+  }
+}
+
+void bind_host(py::module_& module) {
+  internal::host = {.warn =
+                        [](const std::string& message) {
+                          const py::gil_scoped_acquire lock;
+                          py::module_::import("aleator._host")
+                              .attr("warn")(py::bytes(message).attr("decode")("utf-8", "replace"));
+                        },
+                    .check_interrupt = &check_signals,
+                    .is_interrupt =
+                        [](const std::exception& error) {
+                          const auto* raised = dynamic_cast<const py::error_already_set*>(&error);
+                          const py::gil_scoped_acquire lock;
+                          return raised != nullptr && !raised->matches(PyExc_Exception);
+                        },
+                    .wait =
+                        [](c10::function_ref<void()> block) {
+                          std::optional<py::gil_scoped_release> unlocked;
+                          if (PyGILState_Check() != 0) unlocked.emplace();
+                          block();
+                        }};
+  module.def(
+      "parameter_names",
+      [](const py::object& method) {
+        std::vector<std::string> names;
+        for (auto* record = record_of(method); record != nullptr; record = record->next) {
+          names.clear();
+          for (size_t i = 1; i < std::min<size_t>(record->nargs_pos, record->args.size()); ++i)
+            names.emplace_back(record->args[i].name);
+        }
+        return names;
+      },
+      "The positional parameters of a method's last overload.");
+}
+
+}  // namespace aleator::python

@@ -1,0 +1,35 @@
+// Lets a graph find the random choices in code that samples for itself.
+//
+//   Graph graph;
+//   {
+//     const GraphScope scope(graph);
+//     graph.add_cost("cost", f(at::bernoulli(probabilities)));
+//   }
+//   graph.backward();
+//
+// A sampler whose parameters need a gradient or depend on a draw becomes a draw, by the score
+// function. Other noise is independent along the plates that it meets. docs/scopes.md has the
+// details.
+#pragma once
+
+#include "aleator/stochastic/graph.h"
+
+namespace aleator {
+
+namespace internal {
+class SamplerMode;
+}
+
+// A mode, on this thread.
+class [[nodiscard]] GraphScope {
+ public:
+  explicit GraphScope(Graph& graph);
+  ~GraphScope();
+  GraphScope(const GraphScope&) = delete;
+  GraphScope& operator=(const GraphScope&) = delete;
+
+ private:
+  std::unique_ptr<internal::SamplerMode> mode_;
+};
+
+}  // namespace aleator

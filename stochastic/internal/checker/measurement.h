@@ -1,0 +1,72 @@
+// Runs a model again and again, and keeps the statistics of its gradient.
+#pragma once
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/zeros_like.h>
+
+#include "aleator/stochastic/graph.h"
+#include "aleator/stochastic/internal/graph_state.h"
+
+namespace aleator::internal {
+
+// Running sums of the first four powers of each element's distance from its first value.
+class Moments {
+ public:
+  void add(const at::Tensor& x) {
+    if (count_++ == 0) {
+      origin_ = x;
+      for (at::Tensor& sum : sums_) sum = at::zeros_like(x);
+    }
+    const at::Tensor distance = x - origin_;
+    at::Tensor power = distance;
+    for (at::Tensor& sum : sums_) {
+      sum.add_(power);
+      power = power * distance;
+    }
+  }
+
+  double count() const { return static_cast<double>(count_); }
+  at::Tensor mean() const { return origin_ + raw(1); }
+  at::Tensor variance() const { return central_second() * (count() / std::max(1.0, count() - 1)); }
+  at::Tensor standard_error() const { return (variance() / count()).sqrt(); }
+  // How many runs the variance rests on, in effect.
+  at::Tensor informative_runs() const {
+    const at::Tensor m = raw(1);
+    const at::Tensor fourth = raw(4) - 4 * m * raw(3) + 6 * m.square() * raw(2) - 3 * m.pow(4);
+    return (count() * central_second().square() / fourth).nan_to_num(0, 0, 0);
+  }
+
+ private:
+  at::Tensor raw(size_t power) const { return sums_.at(power - 1) / count(); }
+  at::Tensor central_second() const { return (raw(2) - raw(1).square()).clamp_min(0); }
+
+  int64_t count_ = 0;
+  at::Tensor origin_;
+  std::array<at::Tensor, 4> sums_;
+};
+
+// One float64 vector on the CPU.
+at::Tensor joined(const std::vector<at::Tensor>& parts);
+
+struct Experiment {
+  const std::function<void(Graph&, const Estimator&)>* model;
+  std::vector<at::Tensor> parameters;
+  int64_t particles;
+};
+
+struct Measurement {
+  // Makes one more graph. `look` sees it once the model has run.
+  void run(const Experiment& experiment, c10::function_ref<void(const GraphState&)> look = nullptr);
+
+  // What the model is given; and if not null, what makes each of its draws instead.
+  const Estimator* estimator;
+  decltype(GraphState::draw_instead) draw_instead;
+
+  Moments gradient;
+  Moments cost;
+  std::vector<double> seconds;
+  // The first that any of the graphs gave.
+  std::string warning;
+};
+
+}  // namespace aleator::internal

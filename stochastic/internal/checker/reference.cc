@@ -1,0 +1,122 @@
+#include "aleator/stochastic/internal/checker/reference.h"
+
+#include <ATen/ops/pow.h>
+#include <c10/util/Type.h>
+
+#include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimators/enumerate.h"
+#include "aleator/stochastic/estimators/score_function.h"
+#include "aleator/stochastic/finite_support.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/wrapper/tracked/tracked.h"
+
+namespace aleator::internal {
+namespace {
+
+constexpr double kMostOutcomes = 4096;
+
+// The plate of equally weighted samples that the draw added, if any.
+std::optional<Plate> samples_of(const Draw& draw, const Site& site) {
+  for (const Plate& plate : plates_of(draw.value)) {
+    if (!plate.weights().defined() && !site.state().plates.contains(plate)) return plate;
+  }
+  return std::nullopt;
+}
+
+// The plain score function, on the plate of samples that `estimator` would have made.
+Draw score_like(const Site& site, const Estimator& estimator) {
+  const std::optional<Plate> samples = samples_of(estimator.draw(site), site);
+  check_fixed_support(site, "the reference");
+  const auto [value, log_prob] = site.sample_with_log_prob(samples);
+  return {.value = value, .log_prob = log_prob, .baseline = Baseline().prepare(site, samples)};
+}
+
+// Every way for this many samples to fall, on a weighted plate before that of the samples.
+Draw enumerate_samples(const Site& site, int64_t samples) {
+  const FiniteSupport support(site, "the reference");
+  const double ways = std::pow(support.size(), samples);
+  TORCH_CHECK(ways <= kMostOutcomes, "there are too many ways for the samples to fall");
+  const at::Tensor p = support.p();
+  const at::Tensor outcomes =
+      counting(std::llround(ways), p)
+          .unsqueeze(1)
+          .div(at::pow(support.classes(), counting(samples * support.variables(), p)), "floor")
+          .remainder(support.classes())
+          .view({-1, samples, support.variables()});
+  const at::Tensor all = site.weighted(support.values(outcomes),
+                                       FiniteSupport::look_up(p, outcomes).flatten(1).prod(1));
+  return {.value = wrap(all, Plate(site.name() + " samples", samples)), .exact = true};
+}
+
+// Whether it is one of the library's own, and unbiased.
+bool is_trusted(const Estimator& estimator) {
+  return !estimator.biased() &&
+         c10::demangle(typeid(estimator).name()) == "aleator::" + estimator.name();
+}
+
+}  // namespace
+
+Usage Usage::of(const Experiment& experiment, const Estimator& estimator) {
+  Usage usage;
+  std::vector<Plate> added;
+  Measurement measurement{&estimator, [&](const Site& site, const Estimator& used) {
+                            Draw draw = used.draw(site);
+                            if (&used == &estimator) {
+                              ++usage.draws;
+                              if (const std::optional<Plate> samples = samples_of(draw, site))
+                                added.push_back(*samples);
+                            } else if (used.biased() && site.differentiated()) {
+                              usage.other_bias =
+                                  c10::str("the draw '", site.name(), "' is made with ",
+                                           used.name(), ", which is biased");
+                            }
+                            return draw;
+                          }};
+  measurement.run(experiment, [&](const GraphState& graph) {
+    for (const Plate& plate : added) {
+      bool mixed = false;
+      std::unordered_set<SourceSet> seen;
+      for (const CostRecord& cost : graph.costs) {
+        if (!cost.dependence.sources() || !cost.dependence.sources()->any_mixed) continue;
+        for_each_source(
+            cost.dependence.sources(),
+            [&](const Source& source) { mixed |= is_mixed(source, plate); }, &seen);
+      }
+      if (mixed) usage.reduced.push_back(plate.size());
+    }
+  });
+  return usage;
+}
+
+std::vector<Measurement> ways_to_reference(const Usage& usage, const Estimator& candidate,
+                                           const Estimator* given) {
+  using DrawTested = std::function<Draw(const Site&)>;
+  std::vector<Measurement> ways;
+  const auto add = [&](const Estimator& passed, const DrawTested& tested) {
+    // Other draws are enumerated where that is cheap and the model allows it.
+    for (const bool enumerate : {true, false}) {
+      ways.push_back(
+          {&passed, [&passed, tested, enumerate](const Site& site, const Estimator& used) {
+             if (&used == &passed && tested) return tested(site);
+             if (&used == &passed || is_trusted(used)) return used.draw(site);
+             const bool small = enumerate && FiniteSupport::fits(site) &&
+                                !samples_of(used.draw(site), site) &&
+                                FiniteSupport(site, "the reference").size() <= kMostOutcomes;
+             return small ? Enumerate().draw(site) : score_like(site, used);
+           }});
+    }
+  };
+  static const auto* const enumerate = new Enumerate();
+  if (given != nullptr || usage.reduced.empty()) {
+    add(given != nullptr ? *given : *enumerate, nullptr);
+    return ways;
+  }
+  if (usage.draws == 1)
+    add(candidate, [samples = usage.reduced[0]](const Site& site) {
+      return enumerate_samples(site, samples);
+    });
+  add(candidate, [&candidate](const Site& site) { return score_like(site, candidate); });
+  return ways;
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,28 @@
+// The gradient that an estimator is judged against.
+//
+// It must be that of the same objective. A cost that reduces a draw's samples, as an
+// importance-weighted bound does, is another objective for each number of samples. And it must be
+// unbiased in the model's other draws too, whatever they were made with.
+#pragma once
+
+#include "aleator/stochastic/internal/checker/measurement.h"
+
+namespace aleator::internal {
+
+// What one run shows of how a model uses the estimator that it is given.
+struct Usage {
+  static Usage of(const Experiment& experiment, const Estimator& estimator);
+
+  int64_t draws = 0;
+  // The sizes of the plates of samples that it added and that a cost reduces.
+  std::vector<int64_t> reduced;
+  // Names another draw whose estimator is biased by design; or is empty.
+  std::string other_bias;
+};
+
+// The ways to measure the reference, best first. `given` is the user's reference estimator, or
+// null.
+std::vector<Measurement> ways_to_reference(const Usage& usage, const Estimator& candidate,
+                                           const Estimator* given);
+
+}  // namespace aleator::internal

@@ -1,0 +1,58 @@
+#include "aleator/stochastic/internal/credit/autograd_graph.h"
+
+#include "aleator/stochastic/distributions/validation.h"
+
+namespace aleator::internal {
+namespace {
+
+class FiniteCheck final : public torch::autograd::FunctionPostHook {
+ public:
+  FiniteCheck(std::vector<size_t> places, std::function<void()> alarm)
+      : places_(std::move(places)), alarm_(std::move(alarm)) {}
+
+  torch::autograd::variable_list operator()(
+      const torch::autograd::variable_list& gradients,
+      const torch::autograd::variable_list& /*inputs*/) override {
+    for (const size_t place : places_) {
+      const at::Tensor& gradient = gradients[place];
+      if (gradient.defined() && gradient.layout() == at::kStrided && !always(gradient.isfinite()))
+        alarm_();
+    }
+    return gradients;
+  }
+
+ private:
+  std::vector<size_t> places_;
+  std::function<void()> alarm_;
+};
+
+}  // namespace
+
+absl::flat_hash_set<torch::autograd::Node*> nodes_behind(c10::ArrayRef<at::Tensor> tensors) {
+  absl::flat_hash_set<torch::autograd::Node*> found;
+  std::vector<torch::autograd::Node*> pending;
+  const auto reach = [&](const NodePtr& node) {
+    if (node && found.insert(node.get()).second) pending.push_back(node.get());
+  };
+  for (const at::Tensor& tensor : tensors) reach(tensor.grad_fn());
+  while (!pending.empty()) {
+    const torch::autograd::Node* node = pending.back();
+    pending.pop_back();
+    for (const torch::autograd::Edge& edge : node->next_edges()) reach(edge.function);
+  }
+  return found;
+}
+
+void watch_gradients(c10::ArrayRef<at::Tensor> tensors, const std::function<void()>& alarm) {
+  for (torch::autograd::Node* node : nodes_behind(tensors)) {
+    std::vector<size_t> leaves;
+    for (size_t i = 0; i < node->num_outputs(); ++i) {
+      const NodePtr& next = node->next_edge(i).function;
+      if (next && next->num_outputs() == 0) leaves.push_back(i);
+    }
+    if (!leaves.empty())
+      node->add_post_hook(std::make_unique<FiniteCheck>(std::move(leaves), alarm));
+  }
+}
+
+}  // namespace aleator::internal

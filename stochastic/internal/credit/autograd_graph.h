@@ -1,0 +1,17 @@
+// Questions about the graph that autograd has recorded.
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include "aleator/dispatch/internal/compatibility.h"
+
+namespace aleator::internal {
+
+// Every node that a backward pass from these plain tensors would run.
+absl::flat_hash_set<torch::autograd::Node*> nodes_behind(c10::ArrayRef<at::Tensor> tensors);
+
+// Calls `alarm` during any backward pass in which one of those nodes gives a leaf a gradient that
+// is not finite, before the leaf takes it.
+void watch_gradients(c10::ArrayRef<at::Tensor> tensors, const std::function<void()>& alarm);
+
+}  // namespace aleator::internal

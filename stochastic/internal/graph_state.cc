@@ -1,0 +1,260 @@
+#include "aleator/stochastic/internal/graph_state.h"
+
+#include <ATen/core/grad_mode.h>
+#include <torch/csrc/autograd/variable.h>
+
+#include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/internal/cpu/buffers.h"
+#include "aleator/stochastic/internal/credit/objective.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/reduce.h"
+
+namespace aleator::internal {
+namespace {
+
+constexpr CallStyle kDrawStyle{CallKind::kDraw, "draw",
+                               R"(, style="filled,rounded", fillcolor="#d6e9f8")"};
+constexpr CallStyle kCostStyle{CallKind::kCost, "cost", R"(, style=filled, fillcolor="#fde3c8")"};
+
+constexpr const char* kDrawnInFunction =
+    "it was drawn inside a reentrant checkpoint or a custom autograd Function, where gradients are "
+    "off; "
+    "checkpoint with use_reentrant=False, or draw outside";
+
+// The graph keeps dependence apart from values, so that its own arithmetic merges none. No user
+// sees these, so they also do without the mirror of Note [Wrappers and autograd].
+at::Tensor for_the_record(at::Tensor physical, const PlateSet& plates) {
+  return at::Tensor(c10::make_intrusive<Tracked>(std::move(physical), plates, Dependence()));
+}
+
+at::Tensor without_dependence(const at::Tensor& t) {
+  return for_the_record(physical_of(t), plates_of(t));
+}
+
+// A copy, because the caller may write to it, and `log_prob` has saved the original.
+at::Tensor copy_for_user(const at::Tensor& value, Dependence dependence) {
+  return fresh_result(cpu::clone(physical_of(value)), plates_of(value), std::move(dependence));
+}
+
+Route route_of(const Draw& draw, const at::Tensor& value, const PlateSet& site_plates) {
+  if (!at::GradMode::is_enabled()) return Route::kNone;
+  if (draw.log_prob.defined() || draw.correction) return Route::kScore;
+  if (value.requires_grad()) return Route::kValue;
+  const auto carries = [&](const Plate& plate) {
+    return plate.weights().defined() && plate.weights().requires_grad() &&
+           !site_plates.contains(plate);
+  };
+  return std::ranges::any_of(plates_of(value), carries) ? Route::kWeights : Route::kNone;
+}
+
+}  // namespace
+
+void GraphState::check_open(const char* operation, const std::string& name) const {
+  TORCH_CHECK(!is_being_differentiated, operation, " '", name,
+              "': the graph is being differentiated; ",
+              "make all draws and add all costs before surrogate() or backward()");
+}
+
+void GraphState::check_own(const Dependence& dependence, const char* operation,
+                           const std::string& name) const {
+  for_each_owner(dependence.sources(), [&](const Source& source) {
+    TORCH_CHECK(source.owner == owner, operation, " '", name, "': depends on the draw '",
+                source.label, "' of another graph, which this one cannot credit; make both in ",
+                "one graph, or use unwrap() to treat the earlier value as data");
+  });
+}
+
+const char* GraphState::fault_of(const std::vector<at::Tensor>& parameters) const {
+  if (at::GradMode::is_enabled()) return nullptr;
+  if (recomputation.in_function()) return kDrawnInFunction;
+  return parameters_cut_off || std::ranges::any_of(parameters, &at::Tensor::requires_grad)
+             ? kDrawnWithoutGrad
+             : nullptr;
+}
+
+Dependence GraphState::add_record(DrawRecord record, const Dependence& parents) {
+  const SourceSet source = make_source(record.name, owner, draws.size());
+  Dependence dependence = parents;
+  dependence.add(Dependence(source));
+  Paths& paths = dependence.paths();
+  // Rebar's value has a path as well as a score.
+  if (!record.node && record.route != Route::kValue) {
+    paths.end();
+  } else if (paths.attached == parents.sources()) {
+    paths.attached = dependence.sources();
+  } else {
+    paths.add({.attached = source});
+  }
+  record.parents = parents.sources();
+  record.sources = dependence.sources();
+  if (record.found.fault != nullptr) law.note_fault();
+  draws.push_back(std::move(record));
+  return dependence;
+}
+
+at::Tensor GraphState::sample(const std::string& name, const Distribution& distribution,
+                              const Estimator& estimator, Found found) {
+  if (recomputation.is_under_way()) {
+    const at::Tensor earlier = recomputation.recall(name);
+    return copy_for_user(earlier, dependence_of(earlier));
+  }
+  const DrawOwner::Use use(*owner, "sample");
+  check_open("sample", name);
+  std::optional<OutsideCheckpoint> outside;
+  std::optional<Recomputation::Key> key;
+  if (may_be_recomputed()) {
+    outside.emplace();
+    // What a scope found is repeated by torch's own sampler.
+    if (!found.by_scope) key = Recomputation::key_of(name);
+  }
+
+  const std::vector<at::Tensor> parameters = distribution.parameters();
+  const auto arguments = [&] {
+    return FunctionScope::Arguments{{"name", name},
+                                    {"distribution", distribution.name()},
+                                    {"parameters", parameters},
+                                    {"estimator", estimator.name()}};
+  };
+  FunctionScope scope("aleator::sample", arguments, &kDrawStyle);
+  const Site site({.graph = this, .name = name, .occurrence = occurrences_[name]}, distribution);
+  Dependence parents = owner->control_flow();
+  for (const at::Tensor& parameter : parameters) {
+    const TensorLock lock(parameter);
+    parents.add(dependence_of(parameter));
+  }
+
+  Draw draw = draw_instead ? draw_instead(site, estimator) : estimator.draw(site);
+  TORCH_CHECK(draw.value.defined() && (!draw.log_prob.defined() || draw.log_prob.dim() == 0),
+              "sample '", name, "': the estimator must give a value, and a log_prob that is one ",
+              "scalar for each sample or undefined");
+  const auto over_site = [&](at::Tensor t) {
+    for (const Plate& plate : site.state().plates) {
+      if (!plates_of(t).contains(plate)) t = expand(t, plate);
+    }
+    return t;
+  };
+  const at::Tensor value = over_site(draw.value);
+  parents.add(dependence_of(value).without_paths());
+  if (draw.log_prob.defined()) parents.add(dependence_of(draw.log_prob).without_paths());
+  check_own(parents, "sample", name);
+
+  for (const Plate& plate : plates_of(value)) {
+    if (!site.state().plates.contains(plate)) owner->own(plate);
+  }
+  if (found.fault == nullptr) found.fault = fault_of(parameters);
+  conditions.add(site, draw, draws.size());
+  const Route route = route_of(draw, value, site.state().plates);
+  const bool has_path = value.requires_grad() && at::GradMode::is_enabled();
+  const Dependence dependence = add_record(
+      {.name = name,
+       .distribution = distribution.name(),
+       .estimator = estimator.name(),
+       .plates = plates_of(value),
+       .log_prob = draw.log_prob.defined() ? without_dependence(at_least_float(draw.log_prob))
+                                           : at::Tensor(),
+       .correction = std::move(draw.correction),
+       .baseline = draw.log_prob.defined() ? std::move(draw.baseline) : nullptr,
+       .differentiates_credits = draw.differentiates_credits,
+       .route = route,
+       .node =
+           has_path ? torch::autograd::impl::gradient_edge(physical_of(value)).function : nullptr,
+       .found = found,
+       .made_without_grad = !at::GradMode::is_enabled()},
+      parents);
+  ++occurrences_[name];
+  if (key) {
+    recomputation.expect();
+    recomputation.remember(*key, Tracked::make(physical_of(value), plates_of(value), dependence));
+  }
+  at::Tensor result = copy_for_user(value, dependence);
+  distribution.follow_draw(draw.value, result, [&](const at::Tensor& t) {
+    return copy_for_user(over_site(t), dependence);
+  });
+  return scope.returns(std::move(result));
+}
+
+Dependence GraphState::add_noise(const std::string& name, const at::Tensor& value, Found found) {
+  const DrawOwner::Use use(*owner, name);
+  check_open("sample", name);
+  return add_record({.name = name,
+                     .distribution = "noise",
+                     .estimator = "Pathwise",
+                     .plates = plates_of(value),
+                     .route = at::GradMode::is_enabled() ? Route::kValue : Route::kNone,
+                     .node = physical_of(value).grad_fn(),
+                     .found = found},
+                    dependence_of(value));
+}
+
+// Brings in what the weights of the cost's plates depend on, and clears non-finite values of weight
+// 0, whose product with a score would otherwise put NaN in the gradient.
+at::Tensor GraphState::account_for_weights(const std::string& name, at::Tensor cost,
+                                           Dependence& dependence) {
+  bool is_first = true;
+  for (int64_t i = plates_of(cost).size() - 1; i >= 0; --i) {
+    const Plate plate = plates_of(cost)[i];
+    const at::Tensor weights = weights_of(plate);
+    if (!weights.defined()) continue;
+    dependence.add(dependence_of(weights).without_paths());
+    if (!conditions.probes(plate)) {
+      if (std::exchange(is_first, false) && physical_of(cost).requires_grad() &&
+          !always_in(cost, kFinite)) {
+        law.note_cleared(name, cost);
+      }
+      cost = zero_where_weightless(cost, without_dependence(weights));
+    }
+    i = plates_of(cost).position(plate);
+  }
+  return cost;
+}
+
+void GraphState::add_cost(const std::string& name, const at::Tensor& cost) {
+  if (recomputation.is_under_way()) return;
+  const DrawOwner::Use use(*owner, "add_cost");
+  check_open("add_cost", name);
+  std::optional<OutsideCheckpoint> outside;
+  if (may_be_recomputed()) {
+    outside.emplace();
+    recomputation.expect();
+  }
+  const auto arguments = [&] { return FunctionScope::Arguments{{"name", name}, {"cost", cost}}; };
+  FunctionScope scope("aleator::add_cost", arguments, &kCostStyle);
+  TORCH_CHECK(cost.defined(), "add_cost '", name, "': the cost is undefined");
+  Dependence own;
+  at::Tensor value;
+  {
+    const TensorLock lock(cost);
+    check_readable(cost, "add_cost");
+    TORCH_CHECK(cost.numel() == 1 && !cost.is_complex(), "add_cost '", name,
+                "': the cost must be one real scalar for each sample, but is ", cost.scalar_type(),
+                " of shape ", cost.sizes(), "; reduce it with sum() or mean(), or hide a batch ",
+                "dimension with independent()");
+    own = dependence_of(cost);
+    // A copy, because the caller may go on writing to a running total.
+    const at::Tensor& physical = physical_of(cost);
+    value = !cost.is_floating_point()
+                ? at_least_float(physical.to(c10::get_default_dtype_as_scalartype()))
+            : cost.element_size() < 4 ? physical.to(at::kFloat)
+                                      : cpu::clone(physical);
+    if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
+    value = for_the_record(std::move(value), plates_of(cost));
+  }
+  Dependence dependence = owner->control_flow();
+  dependence.add(own);
+  value = account_for_weights(name, std::move(value), dependence);
+  // A mean would drop a bad value of weight 0, where the surrogate could no longer find it.
+  const auto probes = [&](const Plate& plate) { return conditions.probes(plate); };
+  if (std::ranges::any_of(plates_of(value), probes)) check_finite("add_cost", name, value);
+  check_own(dependence, "add_cost", name);
+  conditions.check_cost(name, dependence, draws);
+  CostRecord record{name, std::move(value), std::move(dependence), !at::GradMode::is_enabled()};
+  record.lost_gradient =
+      record.made_without_grad && (cost.requires_grad() || recomputation.in_function());
+  law.check_cost(record, own);
+  scope.returns(record.value);
+  costs.push_back(std::move(record));
+}
+
+}  // namespace aleator::internal

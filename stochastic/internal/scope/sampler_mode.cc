@@ -1,0 +1,509 @@
+#include "aleator/stochastic/internal/scope/sampler_mode.h"
+
+#include <c10/core/InferenceMode.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include "aleator/dispatch/internal/operators.h"
+#include "aleator/dispatch/internal/torch_internals.h"
+#include "aleator/stochastic/distributions/internal/family.h"
+#include "aleator/stochastic/estimators/baselines.h"
+#include "aleator/stochastic/internal/scope/densities.h"
+#include "aleator/stochastic/internal/scope/own_generator.h"
+#include "aleator/wrapper/tracked/internal/call/independent_noise.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/reduce.h"
+
+namespace aleator::internal {
+namespace {
+
+constexpr const char* kMovingSupport =
+    "the support of its distribution moves with the parameters, which the score function cannot "
+    "follow; "
+    "use rsample()";
+
+// Whether a scope is at work on this thread. Any scope outside it then keeps out.
+thread_local bool at_work = false;
+
+auto working() {
+  at_work = true;
+  return c10::make_scope_exit([] { at_work = false; });
+}
+
+// The score function, for a value that has been drawn already.
+class AlreadyDrawn final : public Estimator {
+ public:
+  AlreadyDrawn(at::Tensor value, c10::function_ref<at::Tensor()> log_prob)
+      : value_(std::move(value)), log_prob_(log_prob) {}
+
+  std::string name() const override { return "ScoreFunction"; }
+  Draw draw(const Site& site) const override {
+    if (!site.differentiated()) return {.value = value_};
+    const NoValidation own_draw;
+    const Unrounded precise;
+    return {.value = value_,
+            .log_prob = log_prob_().sum(),
+            .baseline = Baseline().prepare(site, std::nullopt)};
+  }
+
+ private:
+  at::Tensor value_;
+  c10::function_ref<at::Tensor()> log_prob_;
+};
+
+// Runs `draw` with noise that is independent along the plates.
+template <class Draw>
+auto along(const PlateSet& plates, Draw draw) {
+  IndependentNoise noise(plates);
+  std::optional<ModeScope> scope;
+  if (!plates.empty()) scope.emplace(noise);
+  return draw();
+}
+
+}  // namespace
+
+SamplerMode::SamplerMode(std::shared_ptr<GraphState> graph)
+    : graph_(std::move(graph)),
+      tape_(graph_->owner),
+      home_task_(torch::autograd::get_current_graph_task_id()),
+      scope_(*this) {
+  stack().push_back(this);
+}
+
+SamplerMode::~SamplerMode() { std::erase(stack(), this); }
+
+void SamplerMode::mark_as_state(const at::Tensor& t) {
+  if (at_work) return;
+  const auto busy = working();
+  for (SampleHandler* handler : stack()) static_cast<SamplerMode*>(handler)->tape_.mark_as_state(t);
+}
+
+bool SamplerMode::is_passive() const {
+  return at_work || !functions_.empty() ||
+         torch::autograd::get_current_graph_task_id() != home_task_;
+}
+
+SamplerMode::Note SamplerMode::note_of(const at::Tensor& t) {
+  const Note* known = notes_.find(t);
+  if (known == nullptr) return {};
+  Note note = *known;
+  // It has since been made a parameter, or the result of a custom Function.
+  if (t.requires_grad() && !note.with_gradient.defined()) note.cut_off = false;
+  note.noisy = note.noisy && !tape_.is_state(t);
+  return note;
+}
+
+void SamplerMode::set_note(const at::Tensor& t, Note note) {
+  const bool is_blank = !note.noisy && !note.cut_off && !note.scored && !note.detached &&
+                        !note.with_gradient.defined();
+  if (!is_blank || notes_.find(t) != nullptr) notes_.set(t, std::move(note));
+}
+
+SamplerMode::Note SamplerMode::joint_note(c10::ArrayRef<c10::IValue> values) {
+  Note joint;
+  for_each_tensor(values, [&](const at::Tensor& t) {
+    const Note note = note_of(t);
+    joint.noisy |= note.noisy;
+    joint.scored |= note.scored;
+    joint.detached |= note.detached;
+    joint.cut_off |= note.cut_off;
+    if (t.requires_grad() || note.with_gradient.defined()) joint.with_gradient = t;
+  });
+  return joint;
+}
+
+void SamplerMode::begin(const FunctionCall& function) {
+  const bool is_users = !is_passive();
+  if (is_users) {
+    const auto busy = working();
+    // Costs add up, so each may see noise of its own.
+    if (function.name != "aleator::add_cost" && function.name != "aleator::average") {
+      for_each_tensor(function.arguments, [&](const at::Tensor& t) { tape_.fix(t); });
+    }
+  }
+  const Note joint = is_users ? joint_note(function.arguments) : Note();
+  // With a gradient or a draw of its own, the cost may well use such a value as a target.
+  if (function.name == "aleator::add_cost" && joint.noisy && joint.cut_off &&
+      !dependence_of(tensors_in(function.arguments)[0]).has_owner()) {
+    graph_->law.defer(
+        c10::str("add_cost: the gradient through 'noise' is lost: ", kDrawnWithoutGrad));
+  }
+  if (function.name == "aleator::sample") graph_->parameters_cut_off = joint.wants_gradient();
+  functions_.push_back(joint.noisy && function.name != "aleator::sample");
+}
+
+void SamplerMode::end(c10::ArrayRef<c10::IValue> results, bool /*failed*/) {
+  if (functions_.back())
+    for_each_tensor(results, [&](const at::Tensor& t) { set_note(t, {.noisy = true}); });
+  functions_.pop_back();
+  if (functions_.empty()) graph_->parameters_cut_off = false;
+}
+
+Values SamplerMode::handle(const Call& call) {
+  if (is_passive()) return call.run();
+  const auto busy = working();
+  // A checkpoint would repeat a sampler with torch's default generator.
+  const OwnGenerator generator(graph_->generator && !may_be_recomputed() ? graph_->generator
+                                                                         : std::nullopt);
+  if (!traits_of(call.op()).sampler) return run_other(call);
+  Values results = run_sampler(call);
+  if (traits_of(call.op()).is_factory) notes_.expect_copy(results[0].toTensor());
+  return results;
+}
+
+bool SamplerMode::deserves_draw(const std::vector<at::Tensor>& parameters) {
+  const auto has_draw = [](const at::Tensor& t) { return dependence_of(t).has_owner(); };
+  return std::ranges::any_of(parameters, &at::Tensor::requires_grad) ||
+         std::ranges::any_of(parameters, has_draw) ||
+         (!at::GradMode::is_enabled() && joint_note(c10::IValue(parameters)).wants_gradient());
+}
+
+PlateSet SamplerMode::plates_for(const std::vector<at::Tensor>& parameters,
+                                 std::string_view name) const {
+  PlateSet plates;
+  for (const at::Tensor& parameter : parameters) plates.add(plates_of(parameter), name);
+  if (!graph_->particles || plates.contains(*graph_->particles)) return plates;
+  TORCH_CHECK(!may_be_recomputed(), name,
+              ": a checkpoint could not repeat this draw for each particle; ",
+              "make it with graph.sample, or expand its parameters along the particles beforehand");
+  plates.add(*graph_->particles, name);
+  return plates;
+}
+
+at::Tensor SamplerMode::add_draw(const Distribution& distribution, const at::Tensor& value,
+                                 c10::function_ref<at::Tensor()> log_prob, const char* fault) {
+  const bool was_off = !at::GradMode::is_enabled();
+  // Samplers are often called under no_grad for no other reason than to cut the path.
+  const at::AutoGradMode grad_mode(!c10::InferenceMode::is_enabled());
+  if (fault == nullptr && was_off) {
+    for (const at::Tensor& parameter : distribution.parameters()) {
+      const Note note = note_of(parameter);
+      if (note.cut_off || note.with_gradient.defined()) fault = kDrawnWithoutGrad;
+    }
+  }
+  if (distribution.has_moving_support()) fault = kMovingSupport;
+  return graph_->sample(distribution.name(), distribution, AlreadyDrawn(value, log_prob),
+                        {.by_scope = true, .fault = fault});
+}
+
+at::Tensor SamplerMode::sample(const Distribution& distribution, at::IntArrayRef sample_shape,
+                               const OptionalGenerator& generator, bool differentiable) {
+  if (is_passive() || in_custom_forward()) return {};
+  const std::vector<at::Tensor> parameters = distribution.parameters();
+  if (!deserves_draw(parameters)) return {};
+  if (differentiable && (may_be_recomputed() || !at::GradMode::is_enabled())) return {};
+  const auto busy = working();
+  for (const at::Tensor& parameter : parameters) tape_.fix(parameter);
+  const PlateSet plates = plates_for(parameters, distribution.name());
+  TORCH_CHECK(
+      plates.empty() || !may_be_recomputed(), distribution.name(),
+      ": a checkpoint could not repeat this draw along its plates; make it with graph.sample");
+  const Distribution::ScoredDraw drawn = along(plates, [&] {
+    return distribution.scored_draw(
+        sample_shape, generator || may_be_recomputed() ? generator : graph_->generator,
+        differentiable);
+  });
+  if (differentiable) {
+    if (!drawn.value.requires_grad()) return drawn.value;
+    const Dependence dependence = graph_->add_noise("noise", drawn.value, {.by_scope = true});
+    const auto as_draw = [&](const at::Tensor& t) {
+      return Tracked::make(physical_of(t), plates_of(t), dependence);
+    };
+    at::Tensor result = as_draw(drawn.value);
+    distribution.follow_draw(drawn.value, result, as_draw);
+    return result;
+  }
+  return add_draw(distribution, drawn.value, drawn.log_prob);
+}
+
+Values SamplerMode::run_sampler(const Call& call) {
+  // torch's Dirichlet draws inside a Function of its own, which has the right derivative.
+  const bool in_function = in_custom_forward();
+  if (in_function && aten_name(call) != "_sample_dirichlet") {
+    if (!sampler_parameters(call).empty() && graph_->recomputation.in_function() &&
+        joint_note(call.arguments()).wants_gradient()) {
+      graph_->law.defer(c10::str(
+          call.name(), ": the gradient may be biased: it was called inside a reentrant checkpoint ",
+          "or a custom autograd Function, where it cannot be scored; checkpoint with ",
+          "use_reentrant=False, or draw outside, with StraightThrough if you mean that"));
+    }
+    return run_as_noise(call);
+  }
+  std::optional<CompoundSampler> compound;
+  if (find_compound_sampler != nullptr) {
+    // A factory is called beneath autograd, which the score needs.
+    const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
+    const bool trains = !c10::InferenceMode::is_enabled();
+    const c10::impl::ForceDispatchKeyGuard with_autograd(
+        keys.included_, trains ? keys.excluded_ - c10::autograd_dispatch_keyset_with_ADInplaceOrView
+                               : keys.excluded_);
+    const c10::AutoFwGradMode outside_function(trains);
+    compound = find_compound_sampler();
+    if (!compound || !compound->sample) {
+      compound_noise_.clear();
+    } else if (compound_noise_.empty()) {
+      start_compound(*compound);
+    }
+  }
+  if (!compound_noise_.empty()) return continue_compound(call);
+
+  std::vector<at::Tensor> parameters;
+  for (const size_t place : sampler_parameters(call))
+    parameters.push_back(call.arguments()[place].toTensor());
+  const bool is_pathwise =
+      in_function || (aten_name(call) == "_standard_gamma" && at::GradMode::is_enabled());
+  if (!is_pathwise && deserves_draw(parameters)) return run_as_draw(call);
+  return compound ? run_for_rsample(call, *compound->distribution) : run_as_noise(call);
+}
+
+void SamplerMode::widen_along_particles(const at::Tensor& t, std::string_view operation) {
+  // Particles that share their noise only have more variance.
+  if (!graph_->particles || !at::GradMode::is_enabled()) return;
+  PlateSet particles;
+  particles.add(*graph_->particles, operation);
+  tape_.widen(t, particles, operation, /*if_possible=*/true);
+}
+
+// Like any draw, it has the plates of its parameters and the particles, and gains no others.
+Values SamplerMode::run_for_rsample(const Call& call, const Distribution& distribution) {
+  Values results = run_as_noise(call);
+  const at::Tensor& noise = results[0].toTensor();
+  PlateSet plates;
+  for (const at::Tensor& parameter : distribution.parameters())
+    plates.add(plates_of(parameter), call.name());
+  tape_.widen(noise, plates, call.name());
+  widen_along_particles(noise, call.name());
+  tape_.freeze(noise);
+  return results;
+}
+
+Values SamplerMode::run_as_noise(const Call& call) {
+  const Values arguments = tape_.meet(call);
+  for (const size_t place : sampler_parameters(call)) tape_.fix(arguments[place].toTensor());
+  Values results = tape_.run(
+      Call(call.op(), arguments), [&] { return run_writing(Call(call.op(), arguments)); }, true);
+  const at::Tensor& value = results[0].toTensor();
+  set_note(value, {.noisy = !traits_of(call.op()).draws_integers && value.is_floating_point()});
+  return results;
+}
+
+Values SamplerMode::run_as_draw(const Call& call) {
+  Values arguments = tape_.meet(call);
+  // No recording of it could be replayed, so this fixes the noise in its parameters.
+  return tape_.run(
+      call,
+      [&] {
+        std::vector<at::Tensor> parameters;
+        const char* fault = nullptr;
+        for (const size_t place : sampler_parameters(call)) {
+          const Note note = note_of(arguments[place].toTensor());
+          if (note.with_gradient.defined()) arguments[place] = note.with_gradient;
+          if (note.cut_off && !at::GradMode::is_enabled()) fault = kDrawnWithoutGrad;
+          parameters.push_back(arguments[place].toTensor());
+        }
+        const PlateSet plates = plates_for(tensors_in(arguments), call.name());
+        const at::Tensor value = [&] {
+          const OutsideCheckpoint outside;
+          // On copies, since a target may be plain.
+          return call
+              .run(map_tensors(arguments,
+                               [&](const at::Tensor& t) {
+                                 const at::Tensor plain = spread(t, plates).detach();
+                                 return Tracked::make(
+                                     call.schema().is_mutable()
+                                         ? plain.clone(at::MemoryFormat::Contiguous)
+                                         : plain,
+                                     plates, {});
+                               }))[0]
+              .toTensor();
+        }();
+        const at::Tensor drawn = [&] {
+          const OutsideCheckpoint outside;
+          const at::AutoGradMode grad_mode(!c10::InferenceMode::is_enabled());
+          const AnyDistribution distribution = distribution_of(Call(call.op(), arguments));
+          return add_draw(
+              *distribution, value, [&] { return distribution->log_prob(value); }, fault);
+        }();
+        const std::vector<at::Tensor> targets = targets_of(call);
+        if (targets.empty()) return Values{drawn};
+        if (targets[0].sizes() != drawn.sizes()) targets[0].resize_(drawn.sizes());
+        static const auto copy = c10::Dispatcher::singleton().findSchemaOrThrow("aten::copy_", "");
+        return run_writing(Call(copy, {targets[0], drawn, false}));
+      },
+      false);
+}
+
+void SamplerMode::start_compound(const CompoundSampler& sampler) {
+  struct Listener : Mode {
+    Values handle(const Call& call) override {
+      Values results = call.run();
+      if (traits_of(call.op()).sampler)
+        noise.emplace_back(call.name(), results[0].toTensor().detach().clone());
+      return results;
+    }
+    std::vector<std::pair<std::string, at::Tensor>> noise;
+  } listener;
+  const Distribution& distribution = *sampler.distribution;
+  const std::vector<at::Tensor> parameters = distribution.parameters();
+  for (const at::Tensor& parameter : parameters) tape_.fix(parameter);
+  const PlateSet plates = plates_for(parameters, distribution.name());
+  TORCH_CHECK(
+      plates.empty() || !may_be_recomputed(), distribution.name(),
+      ": a checkpoint could not repeat this draw along its plates; make it with graph.sample");
+  const OutsideCheckpoint outside;
+  const at::Tensor value = along(plates, [&] {
+    const ModeScope scope(listener);
+    return sampler.sample();
+  });
+  const at::Tensor drawn =
+      add_draw(distribution, value, [&] { return distribution.log_prob(value); });
+  for (auto& [name, noise] : listener.noise) {
+    compound_noise_.emplace_back(
+        std::move(name), Tracked::make(physical_of(noise), plates_of(noise), dependence_of(drawn)));
+  }
+}
+
+Values SamplerMode::continue_compound(const Call& call) {
+  const auto [name, noise] = std::move(compound_noise_.front());
+  compound_noise_.pop_front();
+  if (name != call.name()) compound_noise_.clear();
+  TORCH_CHECK(name == call.name(), call.name(),
+              ": this distribution's sample() does not do the same from the ",
+              "same noise, so the scope cannot score it; draw with graph.sample");
+  const std::vector<at::Tensor> targets = targets_of(call);
+  const at::Tensor& result = targets.empty() ? noise : targets[0];
+  if (Tracked::of(result) == nullptr) {
+    tape_.replace(result, noise);
+  } else if (!targets.empty()) {
+    result.copy_(noise);
+  }
+  set_note(result, {.scored = true});
+  return {result};
+}
+
+// A plain tensor cannot keep the dependence of what is written to it, so that becomes control flow.
+Values SamplerMode::run_writing(const Call& call) {
+  if (!call.schema().is_mutable()) return call.run();
+  Dependence written;
+  bool has_plates = false;
+  for_each_tensor(call.arguments(), [&](const at::Tensor& t) {
+    written.add(dependence_of(t));
+    has_plates |= !plates_of(t).empty();
+  });
+  if (has_plates || std::ranges::any_of(targets_of(call), &Tracked::of)) return call.run();
+  Values results = call.run(map_tensors(call.arguments(), physical_of));
+  // Autograd follows the write, so it cuts no path.
+  written.paths() = {.cut = written.paths().lost()};
+  written.report_read();
+  return results;
+}
+
+Values SamplerMode::as_pathwise_draw(const Call& call, const Values& results) {
+  const char* fault = at::GradMode::is_enabled() ? nullptr : kDrawnWithoutGrad;
+  return map_tensors(results, [&](const at::Tensor& result) {
+    const bool is_cut = is_piecewise_constant(call) || !result.is_floating_point();
+    const auto is_it = [&](const at::Tensor& t) { return t.is_same(result); };
+    if (std::ranges::any_of(tensors_in(call.arguments()), is_it) ||
+        (!is_cut && (!result.requires_grad() || fault != nullptr))) {
+      return result;
+    }
+    Dependence dependence = graph_->add_noise("noise", result, {.by_scope = true, .fault = fault});
+    if (is_cut) dependence.paths().cut_all();
+    return traits_of(call.op()).views
+               ? alias_result(physical_of(result), plates_of(result), dependence, result)
+               : Tracked::make(physical_of(result), plates_of(result), dependence);
+  });
+}
+
+// `dist.sample()` runs under no_grad, on a view of its parameters.
+void SamplerMode::note_views(const Call& call, const Values& results) {
+  const OutsideCheckpoint outside;
+  const at::AutoGradMode grad_mode(true);
+  const std::vector<at::Tensor> views =
+      tensors_in(call.run(map_tensors(call.arguments(), [&](const at::Tensor& t) {
+        const Note note = note_of(t);
+        return note.with_gradient.defined() ? note.with_gradient : t;
+      })));
+  for (size_t i = 0; const at::Tensor& result : tensors_in(results)) {
+    const at::Tensor& view = views[i++];
+    if (view.requires_grad() && !view.is_same(result)) set_note(result, {.with_gradient = view});
+  }
+}
+
+// A value that is 0 or 1 and yet has a gradient is the straight-through trick, on top of the score.
+void SamplerMode::check_straight_through(const at::Tensor& sum) {
+  const Dependence& dependence = dependence_of(sum);
+  if (!sum.requires_grad() || !dependence.has_owner()) return;
+  const Source& newest = newest_source(dependence.sources());
+  if (newest.owner != graph_->owner) return;
+  const DrawRecord& draw = graph_->draws[newest.index];
+  const at::Tensor value = physical_of(sum).detach();
+  if (!draw.found.by_scope || draw.route != Route::kScore ||
+      !always(value.mul(value.sub(1)).abs().lt(1e-5)) || always(value.eq(0)))
+    return;
+  graph_->law.defer(c10::str(
+      "the gradient through '", draw.name, "' may be counted twice: the scope scores this ",
+      "draw, and the code also passes a gradient straight through it; remove that, or draw with ",
+      "graph.sample and StraightThrough"));
+}
+
+Values SamplerMode::run_other(const Call& call) {
+  const OperatorTraits traits = traits_of(call.op());
+  const Note joint = joint_note(call.arguments());
+  const bool grad_off = !at::GradMode::is_enabled();
+  const bool in_function = in_custom_forward();
+  const bool uses_values =
+      !traits.copies_form && !traits.checks_argument && traits.returns_only_tensors;
+  const bool scored = joint.scored && (grad_off || !joint.wants_gradient());
+  const bool needs_gradient =
+      grad_off ? joint.wants_gradient()
+               : std::ranges::any_of(tensors_in(call.arguments()), &at::Tensor::requires_grad);
+  const bool may_be_draw = joint.noisy && uses_values && !scored && !in_function &&
+                           !call.schema().is_mutable() && !traits.stops_gradient;
+  const bool becomes_draw = may_be_draw && needs_gradient && !grad_off;
+  // Under no_grad, a smooth function of noise is most likely a target, and a choice a sampler.
+  const bool may_be_lost_draw = may_be_draw && !becomes_draw && (needs_gradient || joint.cut_off);
+
+  if (becomes_draw) {
+    for_each_tensor(call.arguments(), [&](const at::Tensor& t) {
+      if (note_of(t).noisy) widen_along_particles(t, call.name());
+    });
+  }
+  Values arguments = tape_.meet(call);
+  for (size_t i = 0; scored && i < arguments.size(); ++i) {
+    if (arguments[i].isTensor() && !call.writes(i) && arguments[i].toTensor().defined() &&
+        Tracked::of(arguments[i].toTensor()) != nullptr) {
+      arguments[i] = arguments[i].toTensor().detach();
+    }
+  }
+  const Call met(call.op(), arguments);
+  Values results = tape_.run(
+      call,
+      [&] {
+        const Values plain = run_writing(met);
+        return becomes_draw || may_be_lost_draw ? as_pathwise_draw(met, plain) : plain;
+      },
+      false);
+
+  const bool adds = call.name().starts_with("aten::add") || call.name().starts_with("aten::sub");
+  const bool is_view = traits.views && !traits.stops_gradient && !joint.noisy;
+  const bool views_gradient = grad_off && is_view && joint.with_gradient.defined() &&
+                              !in_function && !scored && !c10::InferenceMode::is_enabled();
+  for_each_tensor(results, [&](const at::Tensor& result) {
+    const auto is_it = [&](const at::Tensor& t) { return t.is_same(result); };
+    if (!call.schema().is_mutable() && std::ranges::any_of(tensors_in(call.arguments()), is_it))
+      return;
+    set_note(result,
+             {.noisy = joint.noisy && uses_values && !becomes_draw && result.is_floating_point() &&
+                       !is_piecewise_constant(call),
+              .cut_off = (grad_off ? needs_gradient : joint.cut_off && !result.requires_grad()) &&
+                         uses_values && !traits.stops_gradient && !scored,
+              .scored = scored && grad_off,
+              .detached = traits.stops_gradient ? needs_gradient : adds && joint.detached});
+    if (adds && joint.detached) check_straight_through(result);
+  });
+  if (views_gradient) note_views(met, results);
+  return results;
+}
+
+}  // namespace aleator::internal

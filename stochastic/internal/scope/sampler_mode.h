@@ -1,0 +1,96 @@
+// The mode behind `GraphScope`.
+//
+// Note [Compound samplers]
+// Many of torch.distributions draw by arithmetic on noise, under no_grad, so no one operator has
+// their density. When the first random operator of such a `sample` arrives, the mode runs that
+// `sample` to its end by itself, and makes the result a draw. The original call then goes on, and
+// is handed the same noise, which now depends on the draw. So it returns the same value, and so
+// does that.
+#pragma once
+
+#include <deque>
+
+#include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/stochastic/internal/graph_state.h"
+#include "aleator/stochastic/internal/scope/noise_tape.h"
+
+namespace aleator::internal {
+
+// The call of `sample` or `rsample` that is under way on this thread, in a language whose
+// distributions we cannot otherwise see.
+struct CompoundSampler {
+  AnyDistribution distribution;
+  // Makes the same call again. Empty for `rsample`.
+  std::function<at::Tensor()> sample;
+};
+inline constinit std::optional<CompoundSampler> (*find_compound_sampler)() = nullptr;
+
+class SamplerMode final : public FunctionObserver, public SampleHandler {
+ public:
+  explicit SamplerMode(std::shared_ptr<GraphState> graph);
+  ~SamplerMode() override;
+  SamplerMode(const SamplerMode&) = delete;
+  SamplerMode& operator=(const SamplerMode&) = delete;
+
+  Values handle(const Call& call) override;
+  void begin(const FunctionCall& function) override;
+  void end(c10::ArrayRef<c10::IValue> results, bool failed) override;
+  at::Tensor sample(const Distribution& distribution, at::IntArrayRef sample_shape,
+                    const OptionalGenerator& generator, bool differentiable) override;
+
+  // Tells this thread's scopes that the tensor is a module's parameter or buffer, and so no noise.
+  static void mark_as_state(const at::Tensor& t);
+
+ private:
+  // What is known of a tensor that autograd and dependence do not say.
+  struct Note {
+    // It varies smoothly with noise, which has met nothing that needs a gradient.
+    bool noisy = false;
+    // It was computed under no_grad from something that needs a gradient.
+    bool cut_off = false;
+    // It is part of a compound sampler's arithmetic, and has its draw already.
+    bool scored = false;
+    // It is a detached tensor that needed a gradient, or a sum with one.
+    bool detached = false;
+    // For a view made under no_grad: the same view, with its gradient.
+    at::Tensor with_gradient;
+
+    bool wants_gradient() const { return cut_off || with_gradient.defined(); }
+  };
+
+  bool is_passive() const;
+  Note note_of(const at::Tensor& t);
+  void set_note(const at::Tensor& t, Note note);
+  // What holds of any of the tensors. `with_gradient` is one that has a gradient.
+  Note joint_note(c10::ArrayRef<c10::IValue> values);
+  bool deserves_draw(const std::vector<at::Tensor>& parameters);
+  PlateSet plates_for(const std::vector<at::Tensor>& parameters, std::string_view name) const;
+
+  Values run_sampler(const Call& call);
+  Values run_as_noise(const Call& call);
+  Values run_for_rsample(const Call& call, const Distribution& distribution);
+  void widen_along_particles(const at::Tensor& t, std::string_view operation);
+  Values run_as_draw(const Call& call);
+  void start_compound(const CompoundSampler& sampler);
+  Values continue_compound(const Call& call);
+  at::Tensor add_draw(const Distribution& distribution, const at::Tensor& value,
+                      c10::function_ref<at::Tensor()> log_prob, const char* fault = nullptr);
+
+  Values run_other(const Call& call);
+  Values run_writing(const Call& call);
+  Values as_pathwise_draw(const Call& call, const Values& results);
+  void note_views(const Call& call, const Values& results);
+  void check_straight_through(const at::Tensor& sum);
+
+  std::shared_ptr<GraphState> graph_;
+  NoiseTape tape_;
+  Labels<Note> notes_;
+  // For each of Aleator's functions that is running, whether an argument was noisy.
+  std::vector<bool> functions_;
+  // The noise that a compound sampler has yet to be handed, by the name of its operator.
+  std::deque<std::pair<std::string, at::Tensor>> compound_noise_;
+  int home_task_;
+  ModeScope scope_;
+};
+
+}  // namespace aleator::internal

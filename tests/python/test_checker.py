@@ -1,0 +1,121 @@
+"""The checker judges each estimator against the right objective, and goes on until it can."""
+
+import itertools
+import math
+
+import pytest
+import torch
+import torch.distributions as D
+from torch.testing import assert_close
+
+import aleator as al
+
+
+@pytest.fixture
+def logits():
+    return torch.tensor([1.0, -0.5], requires_grad=True)
+
+
+def findings(report):
+    return [check.finding for check in report.checks]
+
+
+def log_weight(logits, z):
+    return 2 * z.sum(-1) - D.Bernoulli(logits=logits).log_prob(z).sum(-1)
+
+
+def exact_bound(logits, samples):
+    total = 0
+    for bits in itertools.product([0.0, 1.0], repeat=2 * samples):
+        z = torch.tensor(bits).view(samples, 2)
+        chance = D.Bernoulli(logits=logits).log_prob(z).sum().exp()
+        total = total - chance * (log_weight(logits, z).logsumexp(0) - math.log(samples))
+    return total
+
+
+def test_each_number_of_samples_has_its_own_bound(logits):
+    def model(graph, estimator):
+        z = graph.sample("z", D.Bernoulli(logits=logits), estimator)
+        graph.add_cost("bound", -al.log_mean_exp(log_weight(logits, z), al.plates(z)[-1]))
+
+    report = al.check_estimators(model, [logits], [al.Vimco(2), al.ScoreFunction(3)], particles=500)
+    assert findings(report) == ["unbiased", "unbiased"]
+    for check, samples in zip(report.checks, (2, 3), strict=True):
+        assert_close(
+            check.reference.float(), torch.autograd.grad(exact_bound(logits, samples), logits)[0]
+        )
+
+
+def test_a_bound_over_two_layers(logits):
+    def model(graph, estimator):
+        first = graph.sample("first", D.Bernoulli(logits=logits[0]), estimator)
+        second = graph.sample("second", D.Bernoulli(logits=logits[1] + first), estimator)
+        graph.add_cost("bound", -al.log_mean_exp(first + 2 * second, al.plates(first)[-1]))
+
+    report = al.check_estimators(model, [logits], [al.Vimco(2)], particles=1000)
+    assert findings(report) == ["unbiased"] and report.reference_error.all()
+
+
+def test_another_draws_bias_is_found_and_named(logits):
+    def model(graph, estimator):
+        z = graph.sample("z", D.Bernoulli(logits=logits[0]), estimator)
+        other = graph.sample("other", D.Bernoulli(logits=logits[1]), al.StraightThrough())
+        graph.add_cost("c", z + (3 * other).exp())
+
+    report = al.check_estimators(model, [logits], [al.DisArm()], particles=100)
+    assert findings(report) == ["biased"]
+    assert "'other' is made with StraightThrough" in str(report)
+
+
+def test_a_model_that_is_warned_of_is_not_called_unbiased(logits):
+    def model(graph, estimator):
+        with torch.no_grad():
+            z = graph.sample("z", D.Bernoulli(logits=logits), estimator)
+        graph.add_cost("c", z.sum() + logits.sum())
+
+    with pytest.warns(al.GradientWarning):
+        [check] = al.check_estimators(model, [logits], [al.ScoreFunction()]).checks
+    assert check.finding == "inconclusive" and "no_grad" in check.note
+
+
+def simple(logits):
+    def model(graph, estimator):
+        q = D.Bernoulli(logits=logits)
+        z = graph.sample("z", q, estimator)
+        graph.add_cost("c", z.sum().square() + 0 * q.log_prob(z).sum().detach())
+
+    return model
+
+
+def test_it_goes_on_past_a_value_error_and_until_it_decides(logits):
+    report = al.check_estimators(
+        simple(logits), [logits], [al.GumbelSoftmax(), al.ScoreFunction(8), al.Enumerate()]
+    )
+    assert findings(report) == ["refused", "unbiased", "unbiased"]
+    assert report.checks[0].error.startswith("ValueError")
+    assert report.checks[1].runs > 2000 and report.checks[2].runs == 500
+
+
+def test_it_stops_when_its_time_is_up_and_shows_progress(logits, capsys):
+    report = al.check_estimators(
+        simple(logits), [logits], [al.ScoreFunction()], tolerance=1e-6, seconds=1, progress=True
+    )
+    assert findings(report) == ["inconclusive"]
+    assert "] 1/1 ScoreFunction: " in capsys.readouterr().err
+
+
+def test_a_reference_estimator_where_there_are_too_many_outcomes():
+    theta = torch.tensor(0.5, requires_grad=True)
+
+    def model(graph, estimator):
+        z = graph.sample("z", D.Bernoulli(logits=theta.expand(40)), estimator)
+        graph.add_cost("c", (z - 0.4).square().sum())
+
+    with pytest.raises(RuntimeError, match="an estimator such as ScoreFunction"):
+        al.check_estimators(model, [theta], [al.DisArm()])
+    with pytest.raises(RuntimeError, match="biased by design"):
+        al.check_estimators(model, [theta], [al.DisArm()], reference=al.ReinMax())
+    report = al.check_estimators(
+        model, [theta], [al.DisArm(32), al.StraightThrough()], reference=al.ScoreFunction(256)
+    )
+    assert findings(report) == ["unbiased", "biased"]

@@ -1,0 +1,13 @@
+// Calls that do what they do on one sample, but seldom what the user meant.
+#pragma once
+
+#include "aleator/wrapper/tracked/internal/batching/plated_call.h"
+
+namespace aleator::internal {
+
+void warn_of_traps(const PlatedCall& call);
+
+// Whether it is a sampler, whose result lacks the derivative that a parameter needs.
+bool loses_derivative(const PlatedCall& call);
+
+}  // namespace aleator::internal
