@@ -15,3 +15,5 @@ aleator_headers(
         "//wrapper/tracked",
     ],
 )
+
+exports_files(["setup.py"])

@@ -14,7 +14,7 @@ import torch
 
 import aleator
 
-type Maker = Callable[[ModuleType], Any]
+Maker = Callable[[ModuleType], Any]
 
 
 def makers(elements: int) -> dict[str, Maker]:

@@ -1,5 +1,6 @@
 #include "aleator/dispatch/mode.h"
 
+#include <c10/core/AutogradState.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include "aleator/dispatch/internal/key.h"
@@ -8,6 +9,10 @@ namespace aleator {
 namespace {
 
 thread_local ModeScope* innermost_scope = nullptr;
+// While a scope is open, backward passes stay on its thread, even on a device, so that it sees
+// them.
+thread_local int open_scopes = 0;
+thread_local bool autograd_had_threads = true;
 
 // The key is included while a mode is on. It is never excluded: that would hide wrappers as well.
 void set_innermost(ModeScope* scope) {
@@ -20,6 +25,10 @@ void set_innermost(ModeScope* scope) {
 ModeScope::ModeScope(Mode& mode) : mode_(mode), outer_(innermost_scope) {
   internal::install_hook();
   set_innermost(this);
+  if (open_scopes++ > 0) return;
+  c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
+  autograd_had_threads = autograd.get_multithreading_enabled();
+  autograd.set_multithreading_enabled(false);
 }
 
 ModeScope::~ModeScope() {
@@ -28,6 +37,8 @@ ModeScope::~ModeScope() {
   while (*link != nullptr && *link != this) link = &(*link)->outer_;
   if (*link == this) *link = outer_;
   set_innermost(innermost_scope);
+  if (open_scopes > 0 && --open_scopes == 0)
+    c10::AutogradState::get_tls_state().set_multithreading_enabled(autograd_had_threads);
 }
 
 namespace internal {

@@ -1,4 +1,5 @@
 load("//tools:library.bzl", "bundled")
+load("//tools:sources.bzl", "PACKAGES")
 
 PACKAGE_FILES = glob([
     "aleator/*.py",
@@ -10,11 +11,7 @@ cc_binary(
     srcs = bundled(
         name = "module",
         srcs = glob(["**/*.cc"]),
-        apart = [
-            "distributions",
-            "stochastic",
-            "trace",
-        ],
+        apart = PACKAGES["python"],
     ) + glob(["**/*.h"]),
     copts = [
         # pybind11 requires this; and the bindings do too little to repay more optimisation.
@@ -49,3 +46,5 @@ filegroup(
     ],
     visibility = ["//visibility:public"],
 )
+
+exports_files(["aleator/_versions.py"])

@@ -1,5 +1,6 @@
 #include <torch/csrc/Exceptions.h>
 
+#include "aleator/stochastic/distributions/validation.h"
 #include "python/bindings.h"
 
 PYBIND11_MODULE(_C, module) {
@@ -8,6 +9,9 @@ PYBIND11_MODULE(_C, module) {
   py::register_local_exception_translator([](std::exception_ptr error) {
     try {
       std::rethrow_exception(std::move(error));
+    } catch (const aleator::internal::InvalidArgument& invalid) {
+      const py::object kind = py::module_::import("aleator._host").attr("InvalidArgument");
+      PyErr_SetString(kind.ptr(), invalid.what_without_backtrace());
     } catch (const c10::Error&) {
       torch::translate_exception_to_python(std::current_exception());
     } catch (const python_error&) {

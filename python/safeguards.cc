@@ -32,7 +32,22 @@ void refuse_none_as_self(py::handle method) {
   }
 }
 
+// Under Python 3.11 a Python subclass shows the collector its `__dict__`, and then pybind11 shows
+// it again, so that no cycle through it is ever freed.
+void show_dict_once([[maybe_unused]] py::handle type) {
+#if PY_VERSION_HEX < 0x030C0000
+  auto* kind = reinterpret_cast<PyTypeObject*>(type.ptr());
+  if ((kind->tp_flags & Py_TPFLAGS_MANAGED_DICT) == 0 || kind->tp_dictoffset != 0) return;
+  kind->tp_traverse = [](PyObject* self, visitproc visit, void* argument) {
+    return Py_TYPE(self)->tp_dictoffset == 0
+               ? py::detail::pybind11_traverse(self, visit, argument)
+               : visit(reinterpret_cast<PyObject*>(Py_TYPE(self)), argument);
+  };
+#endif
+}
+
 void guard_class(py::handle type) {
+  show_dict_once(type);
   // pybind11 calls this to give raw memory to an object that `__init__` never ran on.
   py::detail::get_type_info(reinterpret_cast<PyTypeObject*>(type.ptr()))->operator_new =
       [](size_t /*bytes*/) -> void* {

@@ -2,11 +2,6 @@ load("//tools:library.bzl", "aleator_headers", "aleator_library")
 
 aleator_library(
     name = "stochastic",
-    apart = [
-        "estimators",
-        "internal/checker",
-        "internal/scope",
-    ],
     elsewhere = ["internal/cpu/range_check.h"],
     exposed = ["estimators/internal/relaxation.h"],
     internal_deps = [
@@ -16,7 +11,10 @@ aleator_library(
         "//wrapper/tracked:internal",
     ],
     internal_visibility = ["//python:__pkg__"],
-    visibility = ["//:__pkg__"],
+    visibility = [
+        "//:__pkg__",
+        "//examples/vae:__pkg__",
+    ],
     deps = [
         "//dispatch/files",
         "//dispatch/trace",

@@ -26,13 +26,16 @@ double now() {
 }
 
 // The message of whatever `action` throws, but for an interrupt; or nullopt.
-std::optional<std::string> error_of(c10::function_ref<void()> action) {
+// An error that is not torch's or ours is also put in `foreign`.
+std::optional<std::string> error_of(c10::function_ref<void()> action,
+                                    std::exception_ptr* foreign = nullptr) {
   try {
     action();
   } catch (const c10::Error& error) {
     return error.msg();
   } catch (const std::exception& error) {
     if (internal::host.is_interrupt(error)) throw;
+    if (foreign != nullptr) *foreign = std::current_exception();
     const std::string_view message = error.what();
     // Python's traceback follows a blank line.
     return std::string(message.substr(0, message.find("\n\nAt:")));
@@ -192,10 +195,12 @@ class Checker {
     const Estimator* given =
         options_.reference_estimator ? options_.reference_estimator->estimator.get() : nullptr;
     std::optional<std::string> error;
+    std::exception_ptr foreign;
     for (Measurement& way : internal::ways_to_reference(usage, candidate, given)) {
-      error = error_of([&] { run_to(std::min(kTrialRuns, options_.runs), way); });
+      error = error_of([&] { run_to(std::min(kTrialRuns, options_.runs), way); }, &foreign);
       if (!error) return reference = {.measured = std::move(way)};
     }
+    if (foreign) std::rethrow_exception(foreign);
     TORCH_CHECK(false, "check_estimators: the model fails under ",
                 given != nullptr ? given->name()
                 : is_own         ? "the score function"

@@ -29,11 +29,7 @@ at::Tensor gradient_only(const at::Tensor& t) {
   return at::where(t.isinf(), 0, change);
 }
 
-double Credit::scale() const {
-  double scale = 1;
-  for (const Plate& plate : mixed) scale *= static_cast<double>(plate.size());
-  return scale;
-}
+double Credit::scale() const { return internal::product_of_sizes(mixed); }
 
 at::Tensor total_cost(c10::ArrayRef<Credit> credits, c10::ArrayRef<Plate> plates) {
   at::Tensor total = at::scalar_tensor(0, at::kDouble);

@@ -116,7 +116,7 @@ at::Tensor FiniteSupport::impossible() const {
   const bool from_logits =
       code_ == Code::kBit ? static_cast<const Bernoulli*>(family_)->chance().is_logit()
                           : code_ != Code::kOther && categorical_in(*family_)->chances().is_logit();
-  if (from_logits ? internal::always_in(family_->parameters()[0], internal::kFinite)
+  if (from_logits ? internal::on_host_in(family_->parameters()[0], internal::kFinite)
                   : site_->differentiated()) {
     return {};
   }

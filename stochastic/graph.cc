@@ -6,6 +6,7 @@
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/dispatch/internal/transforms.h"
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/estimators/pathwise.h"
 #include "aleator/stochastic/estimators/score_function.h"
@@ -44,7 +45,7 @@ at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
       c10::make_scope_exit([&graph, was = std::exchange(graph.is_being_differentiated, true)] {
         graph.is_being_differentiated = was;
       });
-  return scope.returns(use(internal::Objective(graph.draws, graph.costs)));
+  return scope.returns(use(internal::Objective(graph.draws, graph.costs, graph.defers_since)));
 }
 
 at::Tensor surrogate_of(const GraphState& graph, const internal::Objective& objective) {
@@ -70,6 +71,9 @@ Graph::Graph(Options options) {
   if (options.particles > 1)
     context.owner->own(context.particles.emplace("particles", options.particles));
   DrawOwner::newest() = context.owner;
+  const std::shared_ptr<const std::atomic<bool>> is_over(context.owner, &context.owner->finished());
+  const uint64_t start = internal::begin_step(options.strict ? nullptr : is_over);
+  if (!options.strict) context.defers_since = start;
   state_ = std::make_shared<GraphState>(std::move(context));
 }
 
@@ -108,6 +112,7 @@ void Graph::add_number(const std::string& name, double cost) {
 std::map<std::string, at::Tensor> Graph::costs() const {
   const GraphState& graph = state();
   const DrawOwner::Use use(*graph.owner, "costs");
+  check();
   const at::NoGradGuard no_grad;
   const internal::Objective objective(graph.draws, graph.costs);
   std::map<std::string, at::Tensor> totals;
@@ -118,6 +123,8 @@ std::map<std::string, at::Tensor> Graph::costs() const {
   }
   return totals;
 }
+
+void Graph::check() { internal::read_deferred_checks(); }
 
 at::Tensor Graph::surrogate() {
   return with_objective(state(), /*backward=*/false, [&](const internal::Objective& objective) {

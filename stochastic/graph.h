@@ -62,6 +62,11 @@ class Graph {
   // Back-propagates the surrogate's gradient, and returns its value, detached.
   at::Tensor backward();
 
+  // On a device, checks of values are read back together, every 100 steps, unless the graph is
+  // strict. This reads now those of this thread's steps so far, and throws if one failed. So does
+  // `costs`.
+  static void check();
+
   // The draws, costs and plates so far, in plate notation, for Graphviz.
   std::string dot() const;
   // Which cost credits which draw, and along which plates it cannot tell one index from another.

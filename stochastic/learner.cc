@@ -7,6 +7,7 @@
 #include <ATen/ops/zeros.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator {
@@ -21,7 +22,8 @@ Learner::Learner(const EstimatorState& state, const Site& site, int64_t size,
                  c10::function_ref<at::Tensor()> initial, double learning_rate)
     : slot_(state.slot(site, kFields + 3 * internal::at_least(1, "Learner", "size", size))),
       start_(slot_.get()),
-      learning_rate_(internal::not_negative("Learner", "learning_rate", learning_rate)) {
+      learning_rate_(internal::not_negative("Learner", "learning_rate", learning_rate)),
+      user_(c10::str("sample '", site.name(), "': ", state.kind())) {
   if (!start_.defined()) {
     const at::Tensor first = initial();
     TORCH_CHECK(first.defined() && Wrapper::of(first) == nullptr && first.sizes().equals(size),
@@ -29,7 +31,11 @@ Learner::Learner(const EstimatorState& state, const Site& site, int64_t size,
     start_ = at::cat({at::zeros(kFields, at::kDouble), first.detach().to(at::kCPU, at::kDouble),
                       at::zeros(2 * size, at::kDouble)});
   }
-  parameters_ = start_.narrow(0, kFields, size).clone().requires_grad_();
+  const std::vector<at::Tensor> given = site.distribution().parameters();
+  const at::Device device = given.empty() ? at::kCPU : given[0].device();
+  parameters_ = start_.narrow(0, kFields, size)
+                    .to(device, at::kDouble, false, /*copy=*/true)
+                    .requires_grad_();
   centre_ = start_[kCentre].item<double>();
   spread_ = std::sqrt(std::max(0.0, start_[kVariance].item<double>()));
 }
@@ -37,17 +43,35 @@ Learner::Learner(const EstimatorState& state, const Site& site, int64_t size,
 void Learner::learn(const at::Tensor& loss, const at::Tensor& signal) const {
   TORCH_CHECK(loss.defined() && signal.defined(), "Learner::learn: loss or signal is undefined");
   if (std::exchange(*learned_, true) || !loss.requires_grad()) return;
-  const at::Tensor gradient = torch::autograd::grad(
-      {internal::physical_of(loss).mean()}, {parameters_}, {}, /*retain_graph=*/true,
-      /*create_graph=*/false, /*allow_unused=*/true)[0];
+  at::Tensor gradient;
+  try {
+    if (learning_rate_ > 0) {
+      gradient = torch::autograd::grad({internal::physical_of(loss).mean()}, {parameters_}, {},
+                                       /*retain_graph=*/true, /*create_graph=*/false,
+                                       /*allow_unused=*/true)[0];
+    }
+  } catch (const std::exception& error) {
+    if (!internal::is_missing_derivative(error)) throw;
+    const std::string_view what = error.what();
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        false, user_, " learns from a second derivative of the model, which this one lacks (",
+        what.substr(0, what.find('\n')), "); use Relax or ScoreFunction, or learning_rate=0");
+  }
   const at::NoGradGuard no_grad;
+  at::Tensor values = internal::physical_of(signal).detach();
+  if (gradient.defined() && !gradient.is_cpu()) {
+    // One read for both.
+    const at::Tensor both = at::cat({gradient, values.flatten().to(gradient.options())}).cpu();
+    values = both.slice(0, gradient.numel());
+    gradient = both.slice(0, 0, gradient.numel());
+  }
+  values = values.cpu();
   // Another graph may have taken a step since this one drew.
   const at::Tensor stored = slot_.get();
   const at::Tensor next = (stored.defined() ? stored : start_).clone();
   auto fields = next.accessor<double, 1>();
   const double steps = fields[kSteps] = std::max(0.0, fields[kSteps]) + 1;
   const double share = std::max(0.05, 1 / steps);
-  const at::Tensor values = internal::physical_of(signal);
   fields[kCentre] += share * (values.mean().item<double>() - fields[kCentre]);
   fields[kVariance] +=
       share * ((values - fields[kCentre]).square().mean().item<double>() - fields[kVariance]);

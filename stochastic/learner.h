@@ -18,7 +18,7 @@ class Learner {
   Learner(const EstimatorState& state, const Site& site, int64_t size,
           c10::function_ref<at::Tensor()> initial, double learning_rate);
 
-  // A leaf that requires grad.
+  // A leaf that requires grad, on the device of the draw's parameters.
   const at::Tensor& parameters() const { return parameters_; }
   // The running mean and standard deviation of earlier steps' signals.
   double centre() const { return centre_; }
@@ -35,6 +35,8 @@ class Learner {
   double centre_;
   double spread_;
   double learning_rate_;
+  // For errors: "sample 'z': Rebar".
+  std::string user_;
   std::shared_ptr<bool> learned_ = std::make_shared<bool>(false);
 };
 

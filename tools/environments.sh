@@ -18,8 +18,12 @@ find_installer() {
 
 # Installs the pins $3... of environment $1 in the folder $2.
 install_pins() {
-  local installer sdk
-  if [[ $1 == python* ]]; then
+  local installer sdk python torch
+  if [[ $1 == pypi-* ]]; then
+    IFS=- read -r _ python torch <<<"$1"
+    install_pins conda "$2" "python=$python" pip &&
+      "$2/bin/python" -m pip install --quiet --root-user-action=ignore "torch==$torch" "${@:3}"
+  elif [[ $1 == python* ]]; then
     sdk=$(environment sdk) || return
     "$sdk/bin/python" -m pip install --quiet --no-deps --root-user-action=ignore --target "$2" "${@:3}"
   else
@@ -29,10 +33,12 @@ install_pins() {
 }
 
 # Prints the folder of environment $1. The folder is named after its pins, so that changing a pin
-# makes a new one and checkouts of different commits can share the cache.
+# makes a new one and checkouts of different commits can share the cache. The one named
+# pypi-3.12-2.11.0 has that Python, and that torch from PyPI.
 environment() {
-  local pins prefix
-  mapfile -t pins < <(grep -v -e '^#' -e '^$' "${root:?}/tools/environments/$1.txt")
+  local pins prefix file=$1
+  [[ $1 != pypi-* ]] || file=pypi
+  mapfile -t pins < <(grep -v -e '^#' -e '^$' "${root:?}/tools/environments/$file.txt")
   prefix=$cache/environments/$1-$(printf '%s\n' "${pins[@]}" | sha256sum | cut -c1-10)
   if [[ ! -e $prefix/.complete ]]; then
     find_installer >/dev/null

@@ -1,5 +1,7 @@
 """The rules for Aleator's own libraries."""
 
+load(":sources.bzl", "PACKAGES")
+
 def bundled(name, srcs, apart = []):
     """Joins source files into one, and returns what to compile.
 
@@ -44,7 +46,7 @@ def aleator_headers(name, **attributes):
         **attributes
     )
 
-def aleator_library(name, visibility, deps, internal_visibility = [], internal_deps = [], exposed = [], elsewhere = [], apart = []):
+def aleator_library(name, visibility, deps, internal_visibility = [], internal_deps = [], exposed = [], elsewhere = []):
     """The library of a whole package, and `:internal` for the headers in its internal/ folders.
 
     Depending on the library gives no way to include those.
@@ -57,7 +59,6 @@ def aleator_library(name, visibility, deps, internal_visibility = [], internal_d
       internal_deps: the private headers of other packages.
       exposed: patterns for the private headers that public ones include.
       elsewhere: headers that belong to another target of the package.
-      apart: as for `bundled`.
     """
     private = native.glob(["**/internal/**/*.h"], exclude = exposed + elsewhere)
     public = native.glob(["**/*.h"], exclude = private + elsewhere)
@@ -70,7 +71,7 @@ def aleator_library(name, visibility, deps, internal_visibility = [], internal_d
     )
     native.cc_library(
         name = name,
-        srcs = bundled(name, native.glob(["**/*.cc"]), apart),
+        srcs = bundled(name, native.glob(["**/*.cc"]), PACKAGES[native.package_name()]),
         deps = [":%s_headers" % name],
         implementation_deps = [":internal", ":%s_sources" % name],
         # Nothing in the shared library refers to them.

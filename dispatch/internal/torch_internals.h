@@ -18,6 +18,8 @@ inline constexpr std::string_view kUnhookedRead = "aten::item";
 inline constexpr std::string_view kLastCallBeforeExport = "aten::resolve_neg";
 // Autograd's node for a reentrant checkpoint, whose backward is a whole backward pass of its own.
 inline constexpr std::string_view kCheckpointNode = "CheckpointFunctionBackward";
+// And the node that DistributedDataParallel puts on its module's results.
+inline constexpr std::string_view kDistributedSinkNode = "_DDPSinkBackward";
 
 // Whether the forward pass of a custom Function written in Python is running, as that of a
 // reentrant checkpoint is. Nothing else but inference mode switches off both modes of autograd.
@@ -30,6 +32,14 @@ inline bool in_custom_forward() {
 inline bool is_out_of_memory(const c10::Error& error) {
   return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
          error.msg().find("can't allocate memory") != std::string::npos;
+}
+
+// Whether autograd is saying that an operator, or a `once_differentiable` Function, has no
+// derivative.
+inline bool is_missing_derivative(const std::exception& error) {
+  const std::string_view text = error.what();
+  return (text.find("derivative for") != text.npos && text.find("not implemented") != text.npos) ||
+         text.find("once_differentiable") != text.npos;
 }
 
 // Whether vmap is saying that it has no rule for an operator, and loops over the batch.

@@ -2,7 +2,6 @@ load("//tools:library.bzl", "aleator_library")
 
 aleator_library(
     name = "program",
-    apart = ["internal/float64"],
     internal_deps = [
         "//dispatch:internal",
         "//dispatch/files:internal",

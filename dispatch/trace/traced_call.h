@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <deque>
+#include <memory_resource>
 
 #include "aleator/dispatch/description.h"
 #include "aleator/dispatch/mode.h"

@@ -39,11 +39,16 @@ cc_binary(
         "estimators.h",
         "model.h",
     ],
+    # Its time is spent in torch, and it is the first thing that a new user waits for.
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
     data = ["digits.idx.gz"],
     deps = [
         ":files",
         ":train_sources",
-        "//:aleator",
+        "//stochastic",
         "@sdk//:absl_flags",
         "@sdk//:absl_strings",
         "@sdk//:libtorch",

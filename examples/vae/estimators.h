@@ -1,7 +1,9 @@
 // The estimators that fit the VAE, by the names of the flag.
 #pragma once
 
-#include "aleator/aleator.h"
+#include "aleator/stochastic/checker.h"
+#include "aleator/stochastic/distributions/distributions.h"
+#include "aleator/stochastic/estimators/estimators.h"
 
 namespace vae {
 

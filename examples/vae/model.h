@@ -4,7 +4,10 @@
 #include <torch/nn/module.h>
 #include <torch/nn/modules/container/sequential.h>
 
-#include "aleator/aleator.h"
+#include "aleator/stochastic/distributions/distributions.h"
+#include "aleator/stochastic/graph.h"
+#include "aleator/wrapper/tracked/reduce.h"
+#include "aleator/wrapper/tracked/tracked.h"
 
 namespace vae {
 

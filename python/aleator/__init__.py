@@ -88,6 +88,7 @@ from aleator._C import (
     wrap,
 )
 from aleator._deterministic import depends_on, deterministic, stateful
+from aleator._distribution_objects import restore_distribution
 from aleator._estimator_objects import restore_estimator
 from aleator._host import GradientWarning
 from aleator._mode import Mode
@@ -188,6 +189,7 @@ __all__ = [
     "packed_random",
     "packed_zeros",
     "plates",
+    "restore_distribution",
     "restore_estimator",
     "restore_packed",
     "save_packed",

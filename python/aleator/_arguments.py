@@ -5,7 +5,7 @@ from typing import cast
 
 import torch
 
-type Tensors = torch.Tensor | Sequence[torch.Tensor]
+Tensors = torch.Tensor | Sequence[torch.Tensor]
 
 
 def as_list(given: object, operation: str, role: str) -> list[torch.Tensor]:

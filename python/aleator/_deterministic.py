@@ -3,15 +3,18 @@
 import functools
 import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 
 from aleator import _C
 from aleator._torch_internals import tree_leaves, tree_map, tree_map_only
 
+P = ParamSpec("P")
+R = TypeVar("R")
 
-def deterministic[**P, R](fn: Callable[P, R]) -> Callable[P, R]:
+
+def deterministic(fn: Callable[P, R]) -> Callable[P, R]:
     """Makes a function that cannot take tracked tensors, such as a simulator, take them.
 
     `fn` is called once, for all samples. Each tracked argument arrives plain, with the plates of
@@ -22,7 +25,7 @@ def deterministic[**P, R](fn: Callable[P, R]) -> Callable[P, R]:
     return _in_black_boxes(fn, _C.BlackBox)
 
 
-def stateful[**P, R](fn: Callable[P, R]) -> Callable[P, R]:
+def stateful(fn: Callable[P, R]) -> Callable[P, R]:
     """As `deterministic`, for a function with memory, such as an environment's step.
 
     Each result also depends on the arguments of every earlier call, and has their plates. It
@@ -41,9 +44,7 @@ def depends_on(t: Any, *values: torch.Tensor) -> torch.Tensor:
     return _C.depends_on(t if isinstance(t, torch.Tensor) else torch.as_tensor(t), values)
 
 
-def _in_black_boxes[**P, R](
-    fn: Callable[P, R], new_box: Callable[[], _C.BlackBox]
-) -> Callable[P, R]:
+def _in_black_boxes(fn: Callable[P, R], new_box: Callable[[], _C.BlackBox]) -> Callable[P, R]:
     @functools.wraps(fn)
     def call(*args: Any, **kwargs: Any) -> Any:
         box = new_box()

@@ -53,7 +53,7 @@ class _Learning(_torch_internals.LazyModule):
             cls.state_dict = _for_parent(vars(cls)["state_dict"])  # type: ignore[method-assign]
 
     @_for_parent
-    def state_dict(self) -> dict[str, torch.Tensor]:  # type: ignore[override]
+    def state_dict(self) -> dict[str, torch.Tensor]:
         """What it has learned, for a checkpoint."""
         return self._estimator_state.state_dict()
 

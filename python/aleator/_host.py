@@ -18,6 +18,10 @@ class GradientWarning(UserWarning):
     __module__ = "aleator"
 
 
+class InvalidArgument(RuntimeError, ValueError):
+    """From a distribution's checks: a ValueError as torch's are, and a RuntimeError as ours are."""
+
+
 def warn(message: str) -> None:
     """Warns at the innermost line that is neither Aleator's nor torch's."""
     frame: FrameType | None = sys._getframe()

@@ -87,6 +87,7 @@ class PackedTensor(torch.Tensor):
 
     def __reduce_ex__(self, protocol: object) -> Any:
         data = _C.packed_bytes(self.clone(memory_format=torch.contiguous_format))
+        _torch_internals.keep_for_new_process(data)
         return restore_packed, (_PICKLE_VERSION, data, tuple(self.shape), _C.packed_bits(self))
 
 

@@ -11,7 +11,7 @@ from aleator import _C
 from aleator._arguments import Tensors, as_list, as_result
 from aleator.foreign import as_torch_function
 
-type Function = Callable[..., Any]
+Function = Callable[..., Any]
 
 
 class Program:

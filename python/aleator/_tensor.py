@@ -67,6 +67,11 @@ class TrackedTensor(torch.Tensor):
         return _read(self, "numpy").numpy(force=force).copy()
 
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("copy") is False:
+            raise BufferError(
+                "__dlpack__: a write to shared memory would escape tracking, so a tracked tensor "
+                "is exported as a copy; leave out copy=False, or use aleator.unwrap"
+            )
         return _read(self, "__dlpack__").clone().__dlpack__(*args, **kwargs)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:

@@ -21,17 +21,19 @@ from aleator import _C, _torch_internals
 _HOLDERS = (Distribution, Transform, torch.nn.Module, torch.distributions.constraints.Constraint)
 
 
-def _walk(value: object, seen: set[int]) -> Iterator[object]:
+def _walk(value: object, seen: dict[int, object]) -> Iterator[object]:
     """The value and everything that it holds, each once."""
     if id(value) in seen:
         return
-    seen.add(id(value))
+    seen[id(value)] = value
     yield value
     parts: Iterable[object] = ()
     if isinstance(value, list | tuple):
         parts = value
     elif isinstance(value, dict):
         parts = value.values()
+    elif isinstance(value, _C.distributions.Distribution | _C.distributions.Transform):
+        parts = value._parameters()
     elif isinstance(value, _HOLDERS):
         parts = _torch_internals.held_by(value)
     for part in parts:
@@ -40,11 +42,11 @@ def _walk(value: object, seen: set[int]) -> Iterator[object]:
 
 def tensors_in(holder: object) -> list[torch.Tensor]:
     """Every tensor that it holds, at any depth: `arg_constraints` may name only some."""
-    return [part for part in _walk(holder, set()) if isinstance(part, torch.Tensor)]
+    return [part for part in _walk(holder, {}) if isinstance(part, torch.Tensor)]
 
 
 def _parts(distribution: Distribution) -> list[Distribution]:
-    return [part for part in _walk(distribution, set()) if isinstance(part, Distribution)]
+    return [part for part in _walk(distribution, {}) if isinstance(part, Distribution)]
 
 
 def _support(distribution: Distribution) -> Any:
@@ -124,7 +126,8 @@ def has_moving_support(distribution: Distribution) -> bool:
 
 
 def has_kink(distribution: Distribution) -> bool:
-    return any(isinstance(part, torch.distributions.Laplace) for part in _parts(distribution))
+    kinked = (torch.distributions.Laplace, _C.distributions.Laplace)
+    return any(isinstance(part, kinked) for part in _parts(distribution))
 
 
 def support_kind(distribution: Distribution) -> str:

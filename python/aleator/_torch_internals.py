@@ -4,6 +4,7 @@ tests/python/test_torch_internals.py checks each assumption against torch itself
 """
 
 import functools
+import multiprocessing.context
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -12,7 +13,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree
 
-type TensorMap = Callable[[torch.Tensor], torch.Tensor]
+TensorMap = Callable[[torch.Tensor], torch.Tensor]
 
 # torch has no public walk over the containers that are registered with it.
 tree_leaves = _pytree.tree_leaves
@@ -41,7 +42,7 @@ ARGUMENT_CHECKS: dict[tuple[str, str], TensorMap] = {
     ("torch.distributions.wishart", "Wishart.__init__"): torch.any,
     ("torch.distributions.wishart", "_mvdigamma"): torch.all,
     ("torch.nn.functional", "gaussian_nll_loss"): torch.any,
-    # Hugging Face leaves out a mask that hides nothing, which is right if that holds in every sample.
+    # Hugging Face leaves out a mask that hides nothing, which is right if it does in every sample.
     **{
         (f"transformers.{module}", function): torch.all
         for module, function in (
@@ -116,9 +117,21 @@ def in_reentrant_checkpoint() -> bool:
     return node is not None and node.name() == "CheckpointFunctionBackward"
 
 
+def is_static_sink(node: Any) -> bool:
+    """Whether this node of DistributedDataParallel's ends the step after any pass through it."""
+    module = node.ddp_weakref()
+    return module is not None and bool(module.static_graph)
+
+
 def take_storage_from(subclass: Any, plain: TensorMap) -> None:
     """Makes `share_memory_`, `is_shared` and DataLoader's workers use `plain(tensor)`'s storage."""
     subclass._typed_storage = lambda tensor: plain(tensor)._typed_storage()
+
+
+def keep_for_new_process(tensor: torch.Tensor) -> None:
+    """A tensor that is pickled for a process to be spawned must live until that has started."""
+    if (launcher := multiprocessing.context.get_spawning_popen()) is not None:
+        vars(launcher).setdefault("aleator_tensors", []).append(tensor)
 
 
 def given_chances(distribution: Any) -> dict[str, torch.Tensor]:
@@ -128,6 +141,10 @@ def given_chances(distribution: Any) -> dict[str, torch.Tensor]:
     # The other form, if it is there, was computed from this one and so stands later.
     given = next(key for key in held if key in ("probs", "logits"))
     return {given: held[given]}
+
+
+def is_inverse(transform: object) -> bool:
+    return type(transform) is torch.distributions.transforms._InverseTransform
 
 
 def validates_arguments(distribution: torch.distributions.Distribution) -> bool:
@@ -173,7 +190,7 @@ class LazyModule(torch.nn.Module):
     `Module.__init__` takes longer than a whole small step.
     """
 
-    __setattr__ = object.__setattr__
+    __setattr__ = object.__setattr__  # type: ignore[assignment]
     __delattr__ = object.__delattr__
 
     def __getattr__(self, name: str) -> Any:
@@ -213,4 +230,4 @@ MODULE_FIELDS = frozenset(vars(torch.nn.Module()))
 
 
 def convert_module(module: torch.nn.Module, convert: TensorMap) -> None:
-    module._apply(convert)  # type: ignore[no-untyped-call]
+    module._apply(convert)

@@ -17,12 +17,44 @@ from aleator._arguments import as_list, as_result
 
 __all__ = ["ForeignModule", "NumpyModule", "PaddleModule", "from_dlpack"]
 
-type Batching = Literal["loop", "stack", "fold"]
+Batching = Literal["loop", "stack", "fold"]
+# DLPack's numbers for CUDA and ROCm.
+_GPUS = (2, 10)
 
 
-def from_dlpack(array: Any) -> torch.Tensor:
-    """A tensor that shares the memory of an array or a capsule; a copy if a stride is negative."""
-    return _C.from_dlpack(array.__dlpack__() if hasattr(array, "__dlpack__") else array)
+def _capsule(array: Any, **options: Any) -> Any:
+    """By the versioned protocol, or else by the one before it."""
+    kind, index = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (1, 0)
+    stream = {}
+    if kind in _GPUS:
+        # For CUDA, the protocol calls the default stream 1.
+        own = torch.cuda.current_stream(index).cuda_stream
+        stream = {"stream": own or int(kind == _GPUS[0])}
+    try:
+        return array.__dlpack__(max_version=(1, 0), **stream, **options)
+    except TypeError:
+        return array.__dlpack__(**stream)
+
+
+def from_dlpack(
+    array: Any, *, device: torch.device | str | None = None, copy: bool | None = None
+) -> torch.Tensor:
+    """A tensor that shares the memory of an array or a capsule, as the array API's `from_dlpack`.
+
+    It is a copy if `copy` is true, a stride is negative, the memory is read-only, or `device` is
+    another. With `copy=False`, those last three raise a BufferError.
+    """
+    options = {"copy": False} if copy is False else {}
+    tensor, copied = _C.from_dlpack(
+        _capsule(array, **options) if hasattr(array, "__dlpack__") else array
+    )
+    moved = tensor.to(device or tensor.device, copy=bool(copy) and not copied)
+    if copy is False and (copied or moved is not tensor):
+        raise BufferError(
+            "from_dlpack: the memory is read-only, has a negative stride or is on another device, "
+            "so torch cannot share it; leave out copy=False"
+        )
+    return moved
 
 
 class ForeignModule(torch.nn.Module, abc.ABC):
@@ -66,7 +98,7 @@ class ForeignModule(torch.nn.Module, abc.ABC):
 
     def export(self, array: Any, *, shared: bool = False) -> Any:
         """A DLPack capsule for a result or a parameter. It may be a copy unless `shared`."""
-        return array.__dlpack__()
+        return _capsule(array)
 
     def run(self, *arrays: Any) -> Any:
         """Calls the original."""

@@ -42,6 +42,13 @@ Held<Base> held(const internal::Shared<Base>& shared) {
   return std::const_pointer_cast<Base>(shared.pointer());
 }
 
+inline py::object as_size(at::IntArrayRef shape) {
+  return py::module_::import("torch").attr("Size")(shape.vec());
+}
+
+// For a distribution that is made without `validate_args`.
+inline constinit std::atomic<bool> validates_by_default = true;
+
 // One transform, or several.
 using Transforms = std::variant<std::vector<Held<Transform>>, Held<Transform>>;
 std::vector<AnyTransform> from_python(const Transforms& transforms);

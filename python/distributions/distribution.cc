@@ -8,16 +8,12 @@ namespace {
 
 using namespace pybind11::literals;
 
-py::object as_size(at::IntArrayRef shape) {
-  return py::module_::import("torch").attr("Size")(shape.vec());
-}
-
 std::type_index family_of(const py::type& type) {
   const py::detail::type_info* info =
       py::detail::get_type_info(reinterpret_cast<PyTypeObject*>(type.ptr()));
   TORCH_CHECK_TYPE(info != nullptr && type.ptr() == reinterpret_cast<PyObject*>(info->type) &&
                        PyObject_IsSubclass(type.ptr(), py::type::of<Distribution>().ptr()) == 1,
-                   "register_kl: ", std::string(py::str(type)),
+                   "register_kl: ", std::string(py::str(py::handle(type))),
                    " is not a class of aleator.distributions; ",
                    "for one of torch's, use torch.distributions.register_kl");
   return *info->cpptype;
@@ -38,7 +34,8 @@ void register_python_kl(const py::type& p, const py::type& q, const py::function
 void bind_distributions(py::module_& module) {
   py::class_<Distribution, Held<Distribution>> base(
       module, "Distribution",
-      "The base of Aleator's distributions, whose shapes and methods follow torch.distributions.");
+      "The base of Aleator's distributions, whose shapes and methods follow torch.distributions.",
+      py::dynamic_attr());
   const auto sampler = [&](const char* name, auto method, const char* doc) {
     base.def(name, method, "sample_shape"_a = py::tuple(), "generator"_a = py::none(), doc);
   };
@@ -58,6 +55,12 @@ void bind_distributions(py::module_& module) {
       .def_property_readonly("variance", &Distribution::variance)
       .def_property_readonly("stddev", &Distribution::stddev)
       .def_property_readonly("mode", &Distribution::mode)
+      .def_property_readonly("_validate_args", &Distribution::validate_args)
+      .def("_parameters", &Distribution::parameters)
+      .def_static(
+          "set_default_validate_args", [](bool value) { validates_by_default = value; },
+          py::arg("value").noconvert(),
+          "For Aleator's distributions that are made from now on. torch's have their own.")
       .def("log_prob", &Distribution::log_prob, "value"_a)
       .def("prob", &Distribution::prob, "value"_a)
       .def("entropy", &Distribution::entropy)

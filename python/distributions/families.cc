@@ -20,9 +20,10 @@ class Binding {
   template <class... Arguments, class Make, class... Keywords>
   Binding& init_by(const Make& make, const Keywords&... keywords) {
     const auto construct = [make](Arguments... arguments, std::optional<bool> validate_args) {
-      const NoValidation if_asked(!validate_args.value_or(true));
+      const bool validates = validate_args.value_or(validates_by_default);
+      const NoValidation if_asked(!validates);
       auto made = std::make_shared<Family>(make(arguments...));
-      made->set_validate_args(validate_args.value_or(true));
+      made->set_validate_args(validates);
       return made;
     };
     class_.def(py::init(construct), keywords..., "validate_args"_a = py::none());
@@ -59,6 +60,15 @@ class Binding {
         make, leading..., "probs"_a = py::none(), "logits"_a = py::none());
     class_.def_static("from_probs", &Family::from_probs)
         .def_static("from_logits", &Family::from_logits);
+    property("_is_from_logits", [](const Family& d) {
+      if constexpr (requires { d.chance(); }) {
+        return d.chance().is_logit();
+      } else if constexpr (requires { d.chances(); }) {
+        return d.chances().is_logit();
+      } else {
+        return d.categorical().chances().is_logit();
+      }
+    });
     return property("probs", &Family::probs).property("logits", &Family::logits);
   }
 

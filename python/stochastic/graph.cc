@@ -1,8 +1,11 @@
 #include "aleator/stochastic/graph.h"
 
+#include <torch/csrc/autograd/python_cpp_function.h>
 #include <torch/csrc/autograd/python_variable.h>
 
+#include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/stochastic/graph_scope.h"
+#include "aleator/stochastic/internal/credit/autograd_graph.h"
 #include "aleator/stochastic/internal/scope/sampler_mode.h"
 #include "python/held.h"
 #include "python/stochastic/torch_distribution.h"
@@ -67,9 +70,19 @@ std::optional<internal::CompoundSampler> find_compound_sampler() {
                                    }};
 }
 
+bool expects_one_backward(const internal::NodePtr& node) {
+  if (node->name() != internal::kDistributedSinkNode) return false;
+  const py::gil_scoped_acquire lock;
+  const auto context = py::reinterpret_steal<py::object>(torch::autograd::functionToPyObject(node));
+  return py::module_::import("aleator._torch_internals")
+      .attr("is_static_sink")(context)
+      .cast<bool>();
+}
+
 }  // namespace
 
 void bind_graph(py::module_& module) {
+  internal::expects_one_backward = &expects_one_backward;
   internal::find_compound_sampler = &find_compound_sampler;
   module.def("mark_as_state", &internal::SamplerMode::mark_as_state, "tensor"_a);
   const Graph::Options defaults;
@@ -97,6 +110,9 @@ void bind_graph(py::module_& module) {
       .def("__exit__", &leave_scope)
       .def("__repr__", [](const Graph& graph) { return c10::str(graph); })
       .def("costs", &Graph::costs, "For logging: each cost's estimate by name, as a plain tensor.")
+      .def_static("check", &Graph::check,
+                  "Reads now the checks that this thread has deferred on a device, and raises if "
+                  "one failed.")
       .def("sample", &sample, "name"_a, "distribution"_a, "estimator"_a = py::none(),
            "A tracked draw. Without an estimator: Pathwise where possible, else ScoreFunction.")
       .def("add_cost", &add_cost, "name"_a, "cost"_a,

@@ -16,6 +16,31 @@ Dlpack take(const py::handle& capsule) {
   return tensor;
 }
 
+// The tensor, and whether it is a copy of what the capsule held.
+std::pair<at::Tensor, bool> import_capsule(const py::handle& capsule) {
+  const auto address = [](const DLTensor& t) { return static_cast<char*>(t.data) + t.byte_offset; };
+  at::Tensor tensor;
+  const void* original = nullptr;
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0) {
+    VersionedDlpack source(static_cast<DLManagedTensorVersioned*>(
+        PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned")));
+    PyCapsule_SetName(capsule.ptr(), "used_dltensor_versioned");
+    if (source->version.major == DLPACK_MAJOR_VERSION) original = address(source->dl_tensor);
+    tensor = from_versioned_dlpack(std::move(source));
+  } else {
+    Dlpack source = take(capsule);
+    original = address(source->dl_tensor);
+    tensor = from_dlpack(std::move(source));
+  }
+  return {tensor, tensor.numel() > 0 && tensor.const_data_ptr() != original};
+}
+
+// Either kind of capsule.
+Dlpack take_result(const py::handle& capsule) {
+  const bool versioned = PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0;
+  return versioned ? to_dlpack(import_capsule(capsule).first) : take(capsule);
+}
+
 Batching batching_named(const std::string& name) {
   TORCH_CHECK_VALUE(name == "loop" || name == "stack" || name == "fold",
                     "ForeignModule: batching must be 'loop', 'stack' or 'fold', but is '", name,
@@ -29,7 +54,7 @@ class PythonForeign final : public ForeignModule {
       : ForeignModule(std::move(name), batching_named(batching)) {}
 
   at::Tensor share(std::string name, const py::object& capsule) {
-    register_parameter(std::move(name), take(capsule));
+    register_parameter(std::move(name), take_result(capsule));
     return named_parameters().back().second;
   }
 
@@ -46,7 +71,7 @@ class PythonForeign final : public ForeignModule {
     py::list producers;
     for (Dlpack& input : inputs) producers.append(from_dlpack(std::move(input)));
     std::vector<Dlpack> results;
-    for (const py::handle capsule : (*current)(producers)) results.push_back(take(capsule));
+    for (const py::handle capsule : (*current)(producers)) results.push_back(take_result(capsule));
     return results;
   }
 
@@ -56,9 +81,9 @@ class PythonForeign final : public ForeignModule {
 }  // namespace
 
 void bind_foreign(py::module_& module) {
-  module.def("from_dlpack", [](const py::object& capsule) { return from_dlpack(take(capsule)); });
+  module.def("from_dlpack", [](const py::object& capsule) { return import_capsule(capsule); });
   module.def("dlpack_address", [](const py::object& capsule) {
-    const Dlpack tensor = take(capsule);
+    const Dlpack tensor = take_result(capsule);
     return reinterpret_cast<uintptr_t>(tensor->dl_tensor.data) + tensor->dl_tensor.byte_offset;
   });
   py::class_<PythonForeign>(module, "Foreign")

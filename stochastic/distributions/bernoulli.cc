@@ -20,16 +20,33 @@ at::Tensor Bernoulli::log_prob(const at::Tensor& value) const {
   // The general form below is linear in the value, which an unchecked or a differentiated one
   // needs.
   if (chance_.is_logit() && validating() && validate_args() && !is_variable(ones)) {
-    return result_for(value, at::log_sigmoid(given(0) * at::rsub(ones, -1, -2)));
+    return result_for(value, log_prob_of_bits(ones));
   }
   // One fused operator, which is wrong at infinite logits.
   if (chance_.is_logit() && ones.sizes() == batch_shape() && ones.dtype() == given(0).dtype() &&
-      always_in(given(0), kFinite)) {
+      on_host_in(given(0), kFinite)) {
     return result_for(
         value, -at::binary_cross_entropy_with_logits(given(0), ones, {}, {}, at::Reduction::None));
   }
   return result_for(value,
                     weigh(ones, chance_.log_p()) + weigh(at::rsub(ones, 1), chance_.log_q()));
+}
+
+at::Tensor Bernoulli::log_prob_of_bits(const at::Tensor& ones) const {
+  return at::log_sigmoid(given(0) * at::rsub(ones, -1, -2));
+}
+
+Distribution::ScoredDraw Bernoulli::scored_draw(at::IntArrayRef sample_shape,
+                                                const OptionalGenerator& generator,
+                                                bool differentiable) const {
+  ScoredDraw drawn = Family::scored_draw(sample_shape, generator, differentiable);
+  // A subclass may draw or score in its own way.
+  if (chance_.is_logit() && typeid(*this) == typeid(Bernoulli)) {
+    drawn.log_prob = [this, value = drawn.value] {
+      return result_for(value, log_prob_of_bits(value.to(working_dtype())));
+    };
+  }
+  return drawn;
 }
 
 at::Tensor Bernoulli::prob(const at::Tensor& value) const {

@@ -18,6 +18,8 @@ class Bernoulli : public internal::Family {
   const internal::BinaryProbability& chance() const { return chance_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
+  ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
+                         bool differentiable) const override;
   at::Tensor prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;
@@ -29,6 +31,8 @@ class Bernoulli : public internal::Family {
  private:
   Bernoulli(const Parameter& chance, internal::Given form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
+  // From logits, for values that are known to be 0 or 1.
+  at::Tensor log_prob_of_bits(const at::Tensor& ones) const;
 
   internal::BinaryProbability chance_;
 };

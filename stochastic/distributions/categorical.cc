@@ -36,8 +36,10 @@ at::Tensor Categorical::draw(at::IntArrayRef sample_shape,
   const at::Tensor points =
       empty_noise(with_last(batch_shape(), draws), cdf.scalar_type()).uniform_(0, 1, generator) *
       cdf.slice(-1, -1);
-  const at::Tensor index =
+  at::Tensor index =
       at::searchsorted(cdf.contiguous(), points, /*out_int32=*/false, /*right=*/true);
+  // There a NaN may not have been noticed yet, and an index out of bounds would end the process.
+  if (!index.is_cpu()) index = index.clamp_max(classes() - 1);
   return sample_shape.empty() ? index.squeeze(-1)
                               : index.movedim(-1, 0).reshape(draw_shape(sample_shape)).contiguous();
 }
@@ -48,7 +50,9 @@ at::Tensor Categorical::pick(const at::Tensor& table, const at::Tensor& value) c
     validate(name(), "value", value,
              {0, static_cast<double>(classes()), true, false, true,
               "be a whole number from 0 to the last class"});
-  const at::Tensor index = value.scalar_type() == at::kLong ? value : value.to(at::kLong);
+  at::Tensor index = value.scalar_type() == at::kLong ? value : value.to(at::kLong);
+  // As in `draw`.
+  if (!index.is_cpu() && validate_args() && validating()) index = index.clamp(0, classes() - 1);
   if (index.sizes() == batch_shape())
     return rounded(table.gather(-1, index.unsqueeze(-1)).squeeze(-1));
   // The sample dimensions go last, so that the gradient needs no copy of the table for each sample.

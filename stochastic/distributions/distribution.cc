@@ -35,8 +35,9 @@ void Distribution::set_shapes(at::IntArrayRef batch_shape, at::IntArrayRef event
 }
 
 void Distribution::check_draw(at::IntArrayRef sample_shape, bool differentiable) const {
-  TORCH_CHECK(!differentiable || has_rsample(), name(), ": has no rsample, because its draws are ",
-              "not differentiable in its parameters; use sample");
+  TORCH_CHECK_NOT_IMPLEMENTED(!differentiable || has_rsample(), name(),
+                              ": has no rsample, because its draws are ",
+                              "not differentiable in its parameters; use sample");
   TORCH_CHECK(std::ranges::all_of(sample_shape, [](int64_t size) { return size >= 0; }), name(),
               ": sample_shape must have no negative size, but is ", sample_shape);
 }
@@ -49,7 +50,8 @@ at::Tensor Distribution::sample(at::IntArrayRef sample_shape,
   const at::NoGradGuard no_grad;
   at::Tensor value = draw(sample_shape, generator);
   if (auto* wrapper = dynamic_cast<internal::SeeThrough*>(value.unsafeGetTensorImpl());
-      wrapper != nullptr && std::ranges::any_of(parameters(), &at::Tensor::requires_grad)) {
+      wrapper != nullptr && internal::SampleHandler::stack().empty() &&
+      std::ranges::any_of(parameters(), &at::Tensor::requires_grad)) {
     wrapper->note_lost_derivative();
   }
   // That guard leaves forward-mode derivatives on.
@@ -141,10 +143,11 @@ at::Tensor Distribution::empty_noise(at::IntArrayRef shape, at::ScalarType dtype
 void Distribution::check_shape(const at::Tensor& value) const {
   TORCH_CHECK(value.defined() && !value.is_complex(), name(), ": value is undefined or complex");
   const int64_t batch_dims = value.dim() - static_cast<int64_t>(event_shape_.size());
-  TORCH_CHECK(batch_dims >= 0 && value.sizes().slice(batch_dims) == event_shape() &&
-                  internal::broadcast(value.sizes().slice(0, batch_dims), batch_shape_),
-              name(), ": value has the shape ", value.sizes(), ", but must end in the event shape ",
-              event_shape(), " and broadcast against the batch shape ", batch_shape());
+  internal::require_shape(batch_dims >= 0 && value.sizes().slice(batch_dims) == event_shape() &&
+                              internal::broadcast(value.sizes().slice(0, batch_dims), batch_shape_),
+                          name(), ": value has the shape ", value.sizes(),
+                          ", but must end in the event shape ", event_shape(),
+                          " and broadcast against the batch shape ", batch_shape());
 }
 
 at::Tensor Distribution::over_batch(const at::Tensor& values) const {

@@ -38,7 +38,7 @@ at::Tensor MixtureSameFamily::mixed(const at::Tensor& each,
                                     const std::function<at::Tensor()>& exact) const {
   const at::Tensor log_weights = mixture_.chances().log_p();
   const at::Tensor terms = log_weights + at::where(log_weights > -kInf, each, 0);
-  if (always_in(terms, kFinite)) return terms.logsumexp(-1);
+  if (on_host_in(terms, kFinite)) return terms.logsumexp(-1);
 
   const at::Tensor peak = terms.detach().amax(-1, /*keepdim=*/true);
   const at::Tensor usable = peak.isfinite();

@@ -18,6 +18,8 @@ class Multinomial : public internal::Family {
   // Both normalised.
   at::Tensor logits() const { return per_element(chances_.log_p()); }
   at::Tensor probs() const { return per_element(chances_.p()); }
+  // For formulas.
+  const internal::ClassProbabilities& chances() const { return chances_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;

@@ -74,8 +74,7 @@ TransformedDistribution::TransformedDistribution(AnyDistribution base,
   for (const AnyTransform& transform : all_.parts()) {
     TORCH_CHECK(!real || dynamic_cast<const PowerTransform*>(&*transform) == nullptr,
                 "TransformedDistribution: PowerTransform needs positive values, but is given the "
-                "whole real line; "
-                "start from a positive distribution");
+                "whole real line; start from a positive distribution");
     real &= transform->is_onto();
   }
   const at::IntArrayRef base_event = base_->event_shape();
@@ -94,7 +93,14 @@ TransformedDistribution::TransformedDistribution(AnyDistribution base,
               base_event, "; give the base that shape");
   base_batch_.assign(before.begin(), before.begin() + batch_dims);
   const at::IntArrayRef whole = after;
-  set_shapes(whole.slice(0, whole.size() - event_dims), whole.slice(whole.size() - event_dims));
+  const size_t batch = whole.size() - event_dims - growth_of(all_);
+  set_shapes(whole.slice(0, batch), whole.slice(batch));
+}
+
+int64_t TransformedDistribution::event_dims_after(size_t count) const {
+  auto dims = std::ssize(event_shape());
+  for (size_t i = count; i < transforms().size(); ++i) dims -= growth_of(*transforms()[i]);
+  return dims;
 }
 
 std::vector<at::Tensor> TransformedDistribution::parameters() const {
@@ -118,7 +124,7 @@ bool TransformedDistribution::has_moving_support() const {
 }
 
 at::Tensor TransformedDistribution::pulled_back(at::Tensor y, size_t count) const {
-  const auto dims = std::ssize(event_shape());
+  int64_t dims = event_dims_after(count);
   at::Tensor log_det = y.new_zeros({});
   for (const AnyTransform& transform :
        transforms() | std::views::take(count) | std::views::reverse) {
@@ -126,6 +132,7 @@ at::Tensor TransformedDistribution::pulled_back(at::Tensor y, size_t count) cons
       validate(name(), "value", c10::str("lie in the range of ", transform->name()),
                [&] { return transform->in_range(y); });
     const at::Tensor x = transform->inverse(y);
+    dims -= growth_of(*transform);
     log_det =
         log_det + sum_last(transform->log_abs_det_jacobian(x, y), dims - transform->event_dim());
     y = x;
@@ -152,12 +159,13 @@ at::Tensor TransformedDistribution::pushed_forward(const std::vector<at::Tensor>
   for (size_t i = 0; i < transforms().size() && !differentiable; ++i) {
     if (is_learned(transforms()[i])) learned = i + 1;
   }
-  const auto dims = std::ssize(event_shape());
+  int64_t dims = event_dims_after(0);
   at::Tensor total = sum_last(base_log_prob, dims - std::ssize(base_->event_shape()));
   for (size_t i = 0; i < transforms().size(); ++i) {
     const Transform& transform = *transforms()[i];
     total = total - sum_last(transform.log_abs_det_jacobian(stages[i], stages[i + 1]),
                              dims - transform.event_dim());
+    dims += growth_of(transform);
     if (i + 1 != learned) continue;
     const at::Tensor back = pulled_back(stages[learned], learned);
     total = total.detach() + at::where(back.isfinite(), back - back.detach(), 0);
@@ -191,7 +199,14 @@ at::Tensor TransformedDistribution::log_prob(const at::Tensor& value) const {
   const std::vector<at::Tensor> stages = stages_from(start, value.requires_grad());
   // A transform's parameters may have been trained since the draw.
   if (!always(stages.back().eq(value))) return pulled_back(value, transforms().size());
-  return pushed_forward(stages, base_->log_prob(start), value.requires_grad());
+  const at::Tensor exact = pushed_forward(stages, base_->log_prob(start), value.requires_grad());
+  if (!is_variable(value)) return exact;
+  // Only the way back has a derivative by the value itself, so it serves where it loses nothing.
+  const at::Tensor back = pulled_back(value, transforms().size());
+  if (!always(back.isfinite())) return exact;
+  const double tolerance = std::sqrt(epsilon_of(exact.scalar_type()));
+  const at::Tensor agrees = (back - exact).abs() <= tolerance * (1 + exact.abs());
+  return at::where(agrees, exact.detach() + (back - back.detach()), exact);
 }
 
 at::Tensor TransformedDistribution::cdf(const at::Tensor& value) const {
@@ -201,7 +216,7 @@ at::Tensor TransformedDistribution::cdf(const at::Tensor& value) const {
   at::Tensor x = value;
   for (const AnyTransform& transform : std::views::reverse(transforms())) {
     const at::Tensor inside = transform->in_range(x);
-    const at::Tensor harmless = (*transform)(x.new_ones({}) * 1.0).detach();
+    const at::Tensor harmless = (*transform)(x.new_ones(x.sizes()) * 1.0).detach();
     x = at::where(inside, transform->inverse(at::where(inside, x, harmless)),
                   transform->inverse(transform->into_range(x)).detach());
   }

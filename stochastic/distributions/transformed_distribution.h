@@ -34,6 +34,8 @@ class TransformedDistribution : public Distribution {
  private:
   class Origins;
 
+  // Of a value that has been through the first `count` transforms.
+  int64_t event_dims_after(size_t count) const;
   // `start`, and what each transform in turn makes of it.
   std::vector<at::Tensor> stages_from(const at::Tensor& start, bool differentiable) const;
   // The log-density of the last stage, from that of the first.

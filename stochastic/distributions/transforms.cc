@@ -57,8 +57,8 @@ at::Tensor log_simplex_from(const at::Tensor& x) {
 }
 
 c10::DimVector with_last_moved(at::IntArrayRef shape, int64_t by) {
-  TORCH_CHECK(!shape.empty() && shape.back() + by >= 0, "StickBreakingTransform: the shape ", shape,
-              " has no classes");
+  require_shape(!shape.empty() && shape.back() + by >= 0, "StickBreakingTransform: the shape ",
+                shape, " has no classes");
   return with_last(shape.slice(0, shape.size() - 1), shape.back() + by);
 }
 
@@ -73,6 +73,16 @@ c10::DimVector Transform::forward_shape(at::IntArrayRef shape) const {
     all = *both;
   }
   return all;
+}
+
+void Transform::lacks_jacobian() const {
+  TORCH_CHECK_NOT_IMPLEMENTED(false, name(), ": it is not one-to-one, so it gives no density; ",
+                              "apply it to a distribution's draws instead");
+}
+
+bool internal::all_equal(const std::vector<AnyTransform>& a, const std::vector<AnyTransform>& b) {
+  return std::ranges::equal(
+      a, b, [](const AnyTransform& x, const AnyTransform& y) { return x->equals(*y); });
 }
 
 at::Tensor Transform::increases(const at::Tensor& like) const {
@@ -205,6 +215,11 @@ at::Tensor StickBreakingTransform::in_range(const at::Tensor& y) const {
   return (y > 0).all(-1) & ((wide(y).sum(-1) - 1).abs() <= simplex_slack(y));
 }
 
+c10::DimVector SoftmaxTransform::forward_shape(at::IntArrayRef shape) const {
+  require_shape(!shape.empty(), name(), ": the shape must have at least 1 dimension");
+  return c10::DimVector(shape);
+}
+
 ComposeTransform::ComposeTransform(const std::vector<AnyTransform>& parts) {
   for (const AnyTransform& part : parts) {
     const auto* nested = dynamic_cast<const ComposeTransform*>(&*part);
@@ -230,10 +245,10 @@ at::Tensor ComposeTransform::log_abs_det_jacobian(const at::Tensor& x,
                                                   const at::Tensor& /*y*/) const {
   at::Tensor total = sum_last(x.new_zeros(x.sizes()), event_dim());
   at::Tensor before = x;
-  for (const AnyTransform& part : parts_) {
+  for (int64_t dims = event_dim(); const AnyTransform& part : parts_) {
     const at::Tensor after = (*part)(before);
-    total = total +
-            sum_last(part->log_abs_det_jacobian(before, after), event_dim() - part->event_dim());
+    total = total + sum_last(part->log_abs_det_jacobian(before, after), dims - part->event_dim());
+    dims += growth_of(*part);
     before = after;
   }
   return total;
@@ -247,9 +262,21 @@ std::vector<at::Tensor> ComposeTransform::parameters() const {
 }
 
 int64_t ComposeTransform::event_dim() const {
-  int64_t most = 0;
-  for (const AnyTransform& part : parts_) most = std::max(most, part->event_dim());
-  return most;
+  int64_t dims = 0;
+  for (const AnyTransform& part : std::views::reverse(parts_))
+    dims = std::max(dims - growth_of(*part), part->event_dim());
+  return dims;
+}
+
+int64_t ComposeTransform::image_event_dim() const {
+  int64_t dims = event_dim();
+  for (const AnyTransform& part : parts_) dims += growth_of(*part);
+  return dims;
+}
+
+bool ComposeTransform::equals(const Transform& other) const {
+  return both<ComposeTransform>(other) &&
+         all_equal(parts_, static_cast<const ComposeTransform&>(other).parts_);
 }
 
 c10::DimVector ComposeTransform::forward_shape(at::IntArrayRef shape) const {

@@ -23,8 +23,9 @@ class Transform {
 
   // Every tensor that it uses.
   virtual std::vector<at::Tensor> parameters() const { return {}; }
-  // How many of the last dimensions it takes together.
+  // How many of the last dimensions it takes together, and how many it makes of them.
   virtual int64_t event_dim() const { return 0; }
+  virtual int64_t image_event_dim() const { return event_dim(); }
   // By default, both broadcast the shape against the parameters.
   virtual c10::DimVector forward_shape(at::IntArrayRef shape) const;
   virtual c10::DimVector inverse_shape(at::IntArrayRef shape) const { return forward_shape(shape); }
@@ -41,6 +42,8 @@ class Transform {
   virtual at::Tensor into_range(const at::Tensor& y) const { return y; }
 
  protected:
+  [[noreturn]] void lacks_jacobian() const;
+
   template <class Exact>
   bool both(const Transform& other) const {
     return typeid(*this) == typeid(Exact) ? typeid(other) == typeid(Exact) : this == &other;
@@ -54,6 +57,9 @@ using AnyTransform = internal::Shared<Transform>;
 class AffineTransform : public Transform {
  public:
   AffineTransform(const Parameter& loc, const Parameter& scale, int64_t event_dim = 0);
+
+  const Parameter& loc() const { return loc_; }
+  const Parameter& scale() const { return scale_; }
 
   std::string name() const override { return "AffineTransform"; }
   at::Tensor operator()(const at::Tensor& x) const override;
@@ -97,6 +103,8 @@ class IntervalTransform : public Transform {
 class PowerTransform : public internal::IntervalTransform {
  public:
   explicit PowerTransform(const Parameter& exponent);
+
+  const Parameter& exponent() const { return exponent_; }
 
   std::string name() const override { return "PowerTransform"; }
   at::Tensor operator()(const at::Tensor& x) const override;
@@ -167,6 +175,32 @@ class StickBreakingTransform : public Transform {
   at::Tensor in_range(const at::Tensor& y) const override;
 };
 
+// These two are not one-to-one, so a distribution that uses one has draws but no density.
+class AbsTransform : public Transform {
+ public:
+  std::string name() const override { return "AbsTransform"; }
+  bool equals(const Transform& other) const override { return both<AbsTransform>(other); }
+  at::Tensor operator()(const at::Tensor& x) const override { return x.abs(); }
+  at::Tensor inverse(const at::Tensor& y) const override { return y; }
+  at::Tensor log_abs_det_jacobian(const at::Tensor& /*x*/, const at::Tensor& /*y*/) const override {
+    lacks_jacobian();
+  }
+  at::Tensor increases(const at::Tensor& /*like*/) const override { lacks_jacobian(); }
+};
+
+class SoftmaxTransform : public Transform {
+ public:
+  std::string name() const override { return "SoftmaxTransform"; }
+  bool equals(const Transform& other) const override { return both<SoftmaxTransform>(other); }
+  at::Tensor operator()(const at::Tensor& x) const override { return x.softmax(-1); }
+  at::Tensor inverse(const at::Tensor& y) const override { return y.log(); }
+  at::Tensor log_abs_det_jacobian(const at::Tensor& /*x*/, const at::Tensor& /*y*/) const override {
+    lacks_jacobian();
+  }
+  int64_t event_dim() const override { return 1; }
+  c10::DimVector forward_shape(at::IntArrayRef shape) const override;
+};
+
 // The parts, first to last.
 class ComposeTransform : public Transform {
  public:
@@ -181,6 +215,8 @@ class ComposeTransform : public Transform {
   at::Tensor log_abs_det_jacobian(const at::Tensor& x, const at::Tensor& y) const override;
   std::vector<at::Tensor> parameters() const override;
   int64_t event_dim() const override;
+  int64_t image_event_dim() const override;
+  bool equals(const Transform& other) const override;
   c10::DimVector forward_shape(at::IntArrayRef shape) const override;
   c10::DimVector inverse_shape(at::IntArrayRef shape) const override;
   bool is_onto() const override;
@@ -189,5 +225,11 @@ class ComposeTransform : public Transform {
  private:
   std::vector<AnyTransform> parts_;
 };
+
+namespace internal {
+// How many event dimensions it adds.
+inline int64_t growth_of(const Transform& t) { return t.image_event_dim() - t.event_dim(); }
+bool all_equal(const std::vector<AnyTransform>& a, const std::vector<AnyTransform>& b);
+}  // namespace internal
 
 }  // namespace aleator

@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/internal/cpu/range_check.h"
 
 namespace aleator {
@@ -56,7 +57,22 @@ bool known_in(const at::Tensor& t, const Range& range) {
 
 void validate(std::string_view distribution, std::string_view argument, const at::Tensor& t,
               const Range& range) {
-  if (validating() && !always_in(t, range)) reject(distribution, argument, range.constraint, t);
+  if (!validating()) return;
+  const auto complaint = [&] {
+    return c10::str(distribution, ": ", argument, " must ", range.constraint);
+  };
+  if (!t.is_cpu() && in_step() && defer_check(t, range, complaint)) return;
+  if (!always_in(t, range)) reject(distribution, argument, range.constraint, t);
+}
+
+void validate_condition(std::string_view distribution, std::string_view argument,
+                        std::string_view constraint, const at::Tensor& condition) {
+  const auto complaint = [&] {
+    return c10::str(distribution, ": ", argument, " must ", constraint);
+  };
+  if (!condition.is_cpu() && in_step() && defer_check(condition, {1, kInf, true, true}, complaint))
+    return;
+  if (!always(condition)) reject(distribution, argument, constraint, condition);
 }
 
 void reject(std::string_view distribution, std::string_view argument, std::string_view constraint,
@@ -64,7 +80,7 @@ void reject(std::string_view distribution, std::string_view argument, std::strin
   if (const auto* wrapper = dynamic_cast<const SeeThrough*>(evidence.unsafeGetTensorImpl())) {
     wrapper->note_failure();
   }
-  TORCH_CHECK(false, distribution, ": ", argument, " must ", constraint);
+  throw InvalidArgument(c10::str(distribution, ": ", argument, " must ", constraint));
 }
 
 std::optional<c10::DimVector> broadcast(at::IntArrayRef a, at::IntArrayRef b) {

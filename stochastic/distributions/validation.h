@@ -47,6 +47,16 @@ inline constexpr Range kUnit{0, 1, true, true, false, "lie in [0, 1]"};
 inline constexpr Range kOpenUnit{0, 1, false, false, false, "lie in (0, 1)"};
 inline constexpr Range kCount{0, kInf, true, false, true, "be a whole number, and not negative"};
 
+// An invalid parameter or value. Python raises it as a ValueError too, as torch.distributions do.
+struct InvalidArgument : c10::Error {
+  explicit InvalidArgument(std::string message) : c10::Error(std::move(message)) {}
+};
+
+template <class... Parts>
+void require_shape(bool holds, const Parts&... message) {
+  if (!holds) throw InvalidArgument(c10::str(message...));
+}
+
 bool validating();
 
 // Whether it is an ordinary dense tensor: not tracked, batched or a subclass.
@@ -60,18 +70,24 @@ bool always_in(const at::Tensor& t, const Range& range);
 // As `always_in`, but false unless it can be told at once, from plain memory on the CPU. So the two
 // branches after it must give the same bits.
 bool known_in(const at::Tensor& t, const Range& range);
+// As `always_in`, but false on a device, where a general formula is cheaper than a read.
+inline bool on_host_in(const at::Tensor& t, const Range& range) {
+  return t.is_cpu() && always_in(t, range);
+}
 
 // Throws, once `evidence` has failed a check.
 [[noreturn]] void reject(std::string_view distribution, std::string_view argument,
                          std::string_view constraint, const at::Tensor& evidence);
 
-// `holds` returns a boolean tensor. `constraint` completes "<argument> must ...".
+void validate_condition(std::string_view distribution, std::string_view argument,
+                        std::string_view constraint, const at::Tensor& condition);
+
+// `holds` returns a boolean tensor. `constraint` completes "<argument> must ...". On a device,
+// these may return before the answer is known: see Note [Deferred checks].
 template <class Condition>
 void validate(std::string_view distribution, std::string_view argument, std::string_view constraint,
               Condition holds) {
-  if (!validating()) return;
-  const at::Tensor condition = holds();
-  if (!always(condition)) reject(distribution, argument, constraint, condition);
+  if (validating()) validate_condition(distribution, argument, constraint, holds());
 }
 void validate(std::string_view distribution, std::string_view argument, const at::Tensor& t,
               const Range& range);

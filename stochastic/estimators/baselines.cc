@@ -3,14 +3,12 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/scalar_tensor.h>
 
-#include "aleator/stochastic/internal/credit/plated_scalar.h"
+#include "aleator/stochastic/internal/credit/leave_one_out.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator {
 namespace {
-
-using internal::PlatedScalar;
 
 Baseline::Estimate leave_one_out(const Site& site, const std::optional<Plate>& samples,
                                  bool required) {
@@ -21,24 +19,7 @@ Baseline::Estimate leave_one_out(const Site& site, const std::optional<Plate>& s
               "': LeaveOneOut needs at least 2 samples or particles; ask for more, or use ",
               "MovingAverage or NoBaseline");
   if (choices.empty()) return nullptr;
-
-  return [choices, required, name = site.name()](c10::ArrayRef<Credit> credits) {
-    PlatedScalar total;
-    for (const Credit& credit : credits) {
-      const auto plate = std::ranges::find_if(choices, [&](const Plate& choice) {
-        return std::ranges::find(credit.mixed, choice) == credit.mixed.end();
-      });
-      TORCH_CHECK(!required || plate != choices.end(), "sample '", name,
-                  "': LeaveOneOut would be biased, because a cost mixes the samples of the plate ",
-                  choices[0], "; leave that plate on the cost, or use MovingAverage or NoBaseline");
-      if (plate == choices.end()) continue;
-      const PlatedScalar cost = PlatedScalar::constant(credit.cost);
-      PlatedScalar others = cost.sum_over(*plate);
-      others.add(cost, -1);
-      total.add(others, credit.scale() / static_cast<double>(plate->size() - 1));
-    }
-    return total.tensor();
-  };
+  return internal::LeaveOneOutEstimate{std::move(choices), required, site.name()};
 }
 
 Baseline::Prepare moving_average(double decay, const EstimatorState& state) {

@@ -6,7 +6,9 @@
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/estimators/internal/control_variate.h"
+#include "aleator/stochastic/internal/credit/autograd_graph.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator {
@@ -36,9 +38,14 @@ Draw Rebar::draw(const Site& site) const {
   const at::Tensor relaxed = support.relaxed((control.perturbed() / temperature).softmax(-1));
   const at::Tensor value = site.weighted(at::stack({support.values(control.outcome()), relaxed}),
                                          internal::counting(2, relaxed).eq(0));
-  const auto correction = [learner, control, all = plates(value)](c10::ArrayRef<Credit> credits) {
+  const auto correction = [learner, control, all = plates(value),
+                           name = site.name()](c10::ArrayRef<Credit> credits) {
     if (credits.empty()) return at::Tensor();
     const at::Tensor both = internal::revealed(total_cost(credits, all), all.back(), "Rebar");
+    TORCH_CHECK(!internal::would_mislead_a_node(internal::physical_of(both), learner.parameters()),
+                "sample '", name, "': Rebar runs a backward pass of its own through the model, ",
+                "which DistributedDataParallel(static_graph=True) would take for the step's; call ",
+                "surrogate() inside the wrapped module, switch static_graph off, or use Relax");
     const at::Tensor cost = both[0].detach();
     const at::Tensor variate = learner.parameters()[1] * both[1];
     return control.correct(credits, cost, variate, learner, cost - variate.detach());

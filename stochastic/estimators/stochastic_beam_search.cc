@@ -39,6 +39,9 @@ Draw StochasticBeamSearch::draw(const Site& site) const {
 
   at::Tensor log_p =
       internal::over_site(support.log_p(), site, search != nullptr ? &search->plate : nullptr);
+  TORCH_CHECK(search == nullptr || search->plate.weights().device() == log_p.device(), "sample '",
+              site.name(), "': this step of the beam search is on ", log_p.device(),
+              ", and the one before is not; move its parameters to that device");
   const double before = search != nullptr ? static_cast<double>(search->plate.size()) : 1;
   const double after = std::min(static_cast<double>(options_.samples), before * support.size());
   site.check_size(search != nullptr ? after / before : after);

@@ -54,6 +54,7 @@ class DrawOwner final : public SourceOwner {
   // Empty if there was none.
   std::string first_warning();
   void finish() { finished_ = true; }
+  const std::atomic<bool>& finished() const { return finished_; }
   // Shows the listener each value that depends on a draw and is reduced over this plate.
   void listen(const Plate& plate, ReductionListener listener);
   // Breaks the cycles from here through the draws, when the graph ends.
@@ -97,6 +98,8 @@ struct GraphContext {
   OptionalGenerator generator;
   std::optional<Plate> particles;
   std::shared_ptr<DrawOwner> owner;
+  // See Note [Deferred checks]. None for a strict graph.
+  std::optional<uint64_t> defers_since;
   // For `Site::shared`.
   std::map<std::type_index, std::shared_ptr<void>> shared;
 };

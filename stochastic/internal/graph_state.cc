@@ -20,8 +20,7 @@ constexpr CallStyle kCostStyle{CallKind::kCost, "cost", R"(, style=filled, fillc
 
 constexpr const char* kDrawnInFunction =
     "it was drawn inside a reentrant checkpoint or a custom autograd Function, where gradients are "
-    "off; "
-    "checkpoint with use_reentrant=False, or draw outside";
+    "off; checkpoint with use_reentrant=False, or draw outside";
 
 // The graph keeps dependence apart from values, so that its own arithmetic merges none. No user
 // sees these, so they also do without the mirror of Note [Wrappers and autograd].
@@ -152,6 +151,7 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
        .distribution = distribution.name(),
        .estimator = estimator.name(),
        .plates = plates_of(value),
+       .device = value.device(),
        .log_prob = draw.log_prob.defined() ? without_dependence(at_least_float(draw.log_prob))
                                            : at::Tensor(),
        .correction = std::move(draw.correction),
@@ -182,6 +182,7 @@ Dependence GraphState::add_noise(const std::string& name, const at::Tensor& valu
                      .distribution = "noise",
                      .estimator = "Pathwise",
                      .plates = plates_of(value),
+                     .device = value.device(),
                      .route = at::GradMode::is_enabled() ? Route::kValue : Route::kNone,
                      .node = physical_of(value).grad_fn(),
                      .found = found},

@@ -4,11 +4,16 @@
         size = "large",
         srcs = ["pytest.sh"],
         args = ["$(location %s)" % file],
-        data = glob(["*.py"]) + [
-            "estimator_v1.pickle",
+        data = glob([
+            "*.pickle",
+            "*.py",
+        ]) + [
+            "//:setup.py",
             "//docs:pages",
             "//examples:python",
+            "//python:aleator/_versions.py",
             "//python:package",
+            "//tests/device:libstand_in.so",
             "//tests/dispatch/trace:program_v1.safetensors",
             "//tests/wrapper/packed:packed_v1.pickle",
         ],

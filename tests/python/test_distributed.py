@@ -75,3 +75,47 @@ def test_the_example_under_torchrun():
     assert "GradientWarning" not in output
     elbos = [float(elbo) for elbo in re.findall(r"ELBO (\S+)", output)]
     assert len(elbos) == 4 and elbos[0] < elbos[-1] and elbos[-1] > -26
+
+
+class Parts(Model):
+    """The graph is outside the modules that DistributedDataParallel wraps."""
+
+    def wrap(self, **options):
+        self.encoder = DistributedDataParallel(self.encoder, **options)
+        self.decoder = DistributedDataParallel(self.decoder, **options)
+        return self
+
+
+STATIC = {
+    "whole": lambda: DistributedDataParallel(Model(), static_graph=True),
+    "parts": lambda: Parts().wrap(static_graph=True),
+    "parts, not static": lambda: Parts().wrap(find_unused_parameters=True),
+}
+
+
+def three_gradients(model, rank, estimator):
+    torch.manual_seed(rank)
+    return torch.stack([gradient(model, BATCH[rank::2], estimator) for _ in range(3)])
+
+
+def static_worker(rank, folder):
+    dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    found = {}
+    for name, make in STATIC.items():
+        for kind in (al.Rebar, al.Relax, al.ScoreFunction):
+            try:
+                found[name, kind.__name__] = three_gradients(make(), rank, kind())
+            except RuntimeError as error:
+                found[name, kind.__name__] = str(error)
+    torch.save(found, f"{folder}/{rank}")
+    dist.destroy_process_group()
+
+
+def test_a_static_graph_gives_the_mean_gradient_or_is_refused(tmp_path):
+    torch.multiprocessing.spawn(static_worker, (tmp_path,), nprocs=2)
+    for (name, kind), found in torch.load(tmp_path / "0").items():
+        if (name, kind) == ("parts", "Rebar"):
+            assert re.search("'z': Rebar.*static_graph.*Relax", found)
+        else:
+            halves = [three_gradients(Model(), rank, getattr(al, kind)()) for rank in range(2)]
+            torch.testing.assert_close(found, sum(halves) / 2)

@@ -211,7 +211,8 @@ def test_against_scipy(name):
 
 
 KL_PAIRS = sorted(
-    {(p.__name__, q.__name__) for p, q in _KL_REGISTRY} - {("ExponentialFamily",) * 2}
+    {(p.__name__, q.__name__) for p, q in _KL_REGISTRY}
+    - {("ExponentialFamily",) * 2, ("Distribution",) * 2}
 )
 # torch reaches these through base classes.
 KL_PAIRS += [
@@ -271,8 +272,8 @@ def test_registering_and_misuse():
         ours.kl_divergence(q, p)
     with pytest.raises(TypeError, match=r"torch\.distributions\.register_kl"):
         ours.register_kl(theirs.Normal, ours.Normal)(formula)
-    with pytest.raises(TypeError, match="both"):
-        ours.kl_divergence(ours.Normal(0, 1), theirs.Normal(0, 1))
+    with pytest.raises(TypeError, match="must come from"):
+        ours.kl_divergence(ours.Normal(0, 1), torch.zeros(()))
     with pytest.raises(ValueError, match="one of covariance_matrix"):
         ours.MultivariateNormal(torch.zeros(2))
     with pytest.raises(RuntimeError, match="covariance_matrix must be positive definite"):

@@ -190,7 +190,7 @@ def test_the_checker_reports_refusals_and_passes_other_errors_on():
     assert own.biased_by_design
     assert any(isinstance(estimator, al.Enumerate) for _, estimator in kept)
     with pytest.raises(RuntimeError, match="moved"):
-        kept[0][0].surrogate()
+        next(graph for graph, one in kept if isinstance(one, al.Enumerate)).surrogate()
     with pytest.raises(ZeroDivisionError):
         al.check_estimators(lambda graph, estimator: 1 / 0, [logit], [al.Arm()])
 
@@ -199,3 +199,18 @@ def test_the_vae_example_beats_independent_pixels():
     torch.set_default_dtype(torch.float32)
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/binary_vae.py"))
     assert example["main"](epochs=12) > -24.6
+
+
+def test_a_missing_second_derivative_names_the_estimator_and_ways_out():
+    def step(estimator):
+        theta, graph = torch.zeros(4, requires_grad=True), al.Graph()
+        z = graph.sample("z", al.distributions.Bernoulli(logits=theta), estimator)
+        x = (z + torch.arange(4.0)).view(1, 1, 2, 2)
+        graph.add_cost("c", torch.nn.functional.scaled_dot_product_attention(x, x, x).sum())
+        graph.backward()
+        return theta.grad
+
+    with pytest.raises(NotImplementedError, match=r"'z': Rebar.*attention.*Relax.*learning_rate=0"):
+        step(al.Rebar())
+    for estimator in (al.Relax(), al.ScoreFunction(), al.Rebar(learning_rate=0)):
+        assert step(estimator).abs().sum() > 0

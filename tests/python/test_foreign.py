@@ -1,6 +1,7 @@
 import copy
 import gc
 import os
+import weakref
 
 import numpy as np
 import pytest
@@ -206,3 +207,52 @@ def test_the_score_function_passes_through_a_loaded_paddle_model(paddle, tmp_pat
         graph.backward()
     with pytest.raises(FileNotFoundError, match=r"paddle\.jit\.save"):
         PaddleModule.load(tmp_path / "absent")
+
+
+class OldProducer:
+    """From before the protocol had versions."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
+
+
+def test_dlpack_shares_memory_by_either_protocol():
+    array = np.arange(3.0)
+    for source in (array, OldProducer(array), array.__dlpack__(max_version=(1, 0))):
+        assert al.from_dlpack(source, copy=False).data_ptr() == array.ctypes.data
+    for source in (array, OldProducer(array)):
+        copied = al.from_dlpack(source, copy=True, device="cpu")
+        assert copied.tolist() == [0, 1, 2] and copied.data_ptr() != array.ctypes.data
+
+
+def test_dlpack_copies_what_it_cannot_share():
+    frozen = np.arange(3.0)
+    frozen.flags.writeable = False
+    for array in (frozen, np.arange(3.0)[::-1]):
+        before = array.tolist()
+        assert al.from_dlpack(array).add_(1).sub(1).tolist() == before == array.tolist()
+        with pytest.raises(BufferError, match="copy=False"):
+            al.from_dlpack(array, copy=False)
+
+
+def test_a_versioned_capsule_is_freed_once_and_used_once():
+    array = np.arange(3.0)
+    alive, capsule = weakref.ref(array), array.__dlpack__(max_version=(1, 0))
+    tensor = al.from_dlpack(capsule)
+    with pytest.raises(TypeError, match="not been used"):
+        al.from_dlpack(capsule)
+    del array, capsule
+    assert alive() is not None
+    del tensor
+    assert alive() is None
+
+
+def test_a_tracked_tensor_exports_a_copy_with_the_protocols_keywords():
+    tracked = al.tag(torch.arange(3.0), "z")
+    assert "versioned" in repr(tracked.__dlpack__(max_version=(1, 0), dl_device=(1, 0)))
+    assert np.from_dlpack(tracked, copy=True).tolist() == [0, 1, 2]
+    with pytest.raises(BufferError, match="copy"):
+        np.from_dlpack(tracked, copy=False)

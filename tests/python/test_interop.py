@@ -52,8 +52,10 @@ def test_compile_and_trace_refuse(plates):
     compiled(torch.randn(x.shape))
     with pytest.raises(RuntimeError, match="tracked tensor"):
         compiled(x)
-    with pytest.raises(RuntimeError, match="trace with plain"):
-        torch.jit.trace(model, x)
+    # torch 2.16 has none.
+    if hasattr(torch.jit, "trace"):
+        with pytest.raises(RuntimeError, match="trace with plain"):
+            torch.jit.trace(model, x)
     torch.testing.assert_close(
         al.unwrap(al.deterministic(torch.compile(torch.sin, backend="eager"))(x)),
         al.unwrap(x).sin(),

@@ -74,9 +74,12 @@ def test_as_a_module_buffer():
     assert isinstance(copy.deepcopy(parameter), torch.nn.Parameter)
 
 
-def test_as_a_data_set():
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_as_a_data_set(start):
     packed = al.packed_random((6, 5), 3).share_memory_()
     assert packed.is_shared()
     rows = torch.utils.data.TensorDataset(packed)
-    batches = torch.utils.data.DataLoader(rows, batch_size=4, num_workers=1)
+    batches = torch.utils.data.DataLoader(
+        rows, batch_size=4, num_workers=1, multiprocessing_context=start
+    )
     assert torch.cat([batch for (batch,) in batches]).equal(al.unpack(packed))

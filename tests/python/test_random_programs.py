@@ -1,6 +1,6 @@
 """Random programs of draws, writes, branches, dtypes and torch's tools, against exact enumeration.
 
-A program is a list of steps. The oracle runs it in plain torch for every way that its coins can fall.
+A program is a list of steps. The oracle runs it in plain torch for every way its coins can fall.
 ALEATOR_PROGRAMS sets how many are tried.
 """
 
@@ -152,9 +152,10 @@ def run(steps, theta, world, flat):
         elif step == "branch":
             world.pay(x if z > 0.5 else 2.0)
         else:
-            draw = lambda t, step=step, z=z: (
-                world.flip(t.tanh() + z - 0.5, step) + 0 * t.sin().detach()
-            )  # noqa: E731
+
+            def draw(t, step=step, z=z):
+                return world.flip(t.tanh() + z - 0.5, step) + 0 * t.sin().detach()
+
             discrete.append(world.checkpoint(draw, x) if wrapped and step != "own" else draw(x))
             smooth.append(discrete[-1] * y)
         if j % 3 == 0:

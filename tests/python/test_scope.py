@@ -156,7 +156,10 @@ def test_operators_with_a_density(name):
 
 def test_every_random_operator_of_torch_is_accounted_for():
     with_density = "_sample_dirichlet _standard_gamma bernoulli binomial multinomial normal poisson"
-    factories = "cauchy exponential geometric log_normal normal_functional rand randint randn random randperm uniform"
+    factories = (
+        "cauchy exponential geometric log_normal normal_functional "
+        "rand randint randn random randperm uniform"
+    )
     # These differentiate their own noise.
     layers = ("attention", "dropout", "gru", "lstm", "rnn", "rrelu", "sdp", "softmax")
     unknown = set()

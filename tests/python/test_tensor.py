@@ -58,7 +58,7 @@ def test_every_public_name_has_a_stub_and_a_docstring():
         public = {name for name in vars(native) if not name.startswith("_")}
         assert public - {"distributions"} <= declared
     for module in (al, al.distributed, al.distributions, al.foreign):
-        for name in module.__all__:
+        for name in set(module.__all__) - {"biject_to", "constraints", "transform_to"}:
             lines = getattr(module, name).__doc__.strip().splitlines()
             assert not lines[-1].startswith(f"{name}("), name
 

@@ -7,7 +7,7 @@ import torch
 from torch import distributions as td
 
 import aleator as al
-from aleator import _replacements
+from aleator import _replacements, _twins
 
 
 def gradient(make, at, estimator, cost, particles=1):
@@ -30,11 +30,11 @@ CHANCES = torch.tensor([0.2, 0.3, 0.5])
 ARGUMENTS = {"total_count": 3, "temperature": torch.tensor(0.7)}
 
 
-@pytest.mark.parametrize("name", _replacements._CLAMPED)
+@pytest.mark.parametrize("name", sorted(kind.__name__ for kind in _replacements._CLAMPED))
 @pytest.mark.parametrize("form", ["probs", "logits"])
 def test_a_twin_is_the_same_distribution(name, form):
     torch.manual_seed(0)
-    keys = [form if " " in key else key for key in _replacements._CLAMPED[name]]
+    keys = [form if " " in key else key for key in _twins.keywords_of(name)]
     original = getattr(td, name)(
         **{key: ARGUMENTS.get(key, CHANCES * (1 - 0.1 * i)) for i, key in enumerate(keys)}
     )

@@ -3,6 +3,7 @@
 import collections
 import inspect
 import sys
+import unittest.mock
 
 import pytest
 import torch
@@ -55,6 +56,12 @@ def test_autograd_override_readers(entry):
     assert readers == set(internals.AUTOGRAD_OVERRIDE_READERS) - other
 
 
+def reach_gaussian_loss(t):
+    # Otherwise the function hands the whole call to the subclass, which runs it unwatched.
+    with unittest.mock.patch("torch.nn.functional.has_torch_function_variadic", lambda *_: False):
+        torch.nn.functional.gaussian_nll_loss(t([0.0]), t([0.0]), t([1.0]))
+
+
 EYE = [[1.0, 0.0], [0.0, 1.0]]
 REACH_CHECK = {
     "_PositiveDefinite.check": lambda t: td.constraints.positive_definite.check(t(EYE)),
@@ -64,9 +71,7 @@ REACH_CHECK = {
     "_kl_binomial_binomial": lambda t: td.kl_divergence(*[td.Binomial(t(3.0), t(0.3))] * 2),
     "Wishart.__init__": lambda t: td.Wishart(t(3.0), t(EYE)),
     "_mvdigamma": lambda t: td.Wishart(t(3.0), t(EYE)).entropy(),
-    "gaussian_nll_loss": lambda t: torch.overrides.redispatch_function(
-        torch.nn.functional.gaussian_nll_loss, (), (t([0.0]), t([0.0]), t([1.0])), {}
-    ),
+    "gaussian_nll_loss": reach_gaussian_loss,
 }
 
 
@@ -151,7 +156,7 @@ def test_parameter_marks_a_subclass_in_its_dict():
 @pytest.mark.parametrize("form", ["probs", "logits"])
 @pytest.mark.parametrize(
     "name",
-    [name for name, keys in _replacements._CLAMPED.items() if _replacements._CHANCES in keys],
+    sorted(kind.__name__ for kind in _replacements._CLAMPED if "logits" in kind.arg_constraints),
 )
 def test_given_chances_stand_first_in_the_dict(name, form):
     family = getattr(td, name)

@@ -319,7 +319,7 @@ def test_a_saturated_action_keeps_its_log_density(estimator):
     squashed = A.TransformedDistribution(A.Normal(mean, 1.0), [A.TanhTransform()])
     policy = A.Independent(squashed, 1)
     graph.add_cost("c", policy.log_prob(graph.sample("action", policy, estimator)))
-    # The entropy of the Normal, and the mean of -log(1 - tanh^2); each particle's has deviation 2.1.
+    # The entropy of the Normal, and the mean of -log(1 - tanh^2); each particle's deviates by 2.1.
     assert abs(graph.backward() - (24 - math.log(4) - math.log(2 * math.pi * math.e) / 2)) < 0.2
     assert abs(mean.grad - 2) < 0.3
     assert squashed.log_prob(squashed.rsample([100])).mean() > 19

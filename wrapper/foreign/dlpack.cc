@@ -97,4 +97,40 @@ at::Tensor from_dlpack(Dlpack source) {
   return scope.returns(geometry.flipped.empty() ? tensor : tensor.flip(geometry.flipped));
 }
 
+#ifdef DLPACK_FLAG_BITMASK_READ_ONLY
+VersionedDlpack to_versioned_dlpack(const at::Tensor& t) {
+  Dlpack inner = to_dlpack(t);
+  const bool copied = t.is_conj() || t.is_neg();
+  VersionedDlpack exported(new DLManagedTensorVersioned{
+      .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+      .deleter =
+          [](DLManagedTensorVersioned* self) {
+            const Dlpack owned(static_cast<DLManagedTensor*>(self->manager_ctx));
+            delete self;
+          },
+      .flags = copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0,
+      .dl_tensor = inner->dl_tensor});
+  exported->manager_ctx = inner.release();
+  return exported;
+}
+
+at::Tensor from_versioned_dlpack(VersionedDlpack source) {
+  TORCH_CHECK(source != nullptr, "from_dlpack: the tensor is null");
+  // In another major version only the deleter is where we expect it.
+  TORCH_CHECK(source->version.major == DLPACK_MAJOR_VERSION,
+              "from_dlpack: the tensor is of DLPack ", source->version.major,
+              ", and this Aleator reads ", DLPACK_MAJOR_VERSION,
+              "; ask its producer for that max_version");
+  const bool read_only = (source->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
+  Dlpack inner(new DLManagedTensor{
+      .dl_tensor = source->dl_tensor, .deleter = [](DLManagedTensor* self) {
+        const VersionedDlpack owned(static_cast<DLManagedTensorVersioned*>(self->manager_ctx));
+        delete self;
+      }});
+  inner->manager_ctx = source.release();
+  const at::Tensor tensor = from_dlpack(std::move(inner));
+  return read_only ? tensor.clone() : tensor;
+}
+#endif
+
 }  // namespace aleator

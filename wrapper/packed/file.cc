@@ -18,7 +18,7 @@ void save_packed(const at::Tensor& t, const std::filesystem::path& path) {
   const nlohmann::json document = {{"bits", packed->bits()}, {"shape", t.sizes().vec()}};
   internal::save_archive("save_packed", path, kPackedFormat,
                          {.document = document.dump(),
-                          .buffers = {packed_bytes(t.clone(at::MemoryFormat::Contiguous))}});
+                          .buffers = {packed_bytes(t.clone(at::MemoryFormat::Contiguous)).cpu()}});
 }
 
 at::Tensor load_packed(const std::filesystem::path& path, int64_t max_bytes) {

@@ -79,7 +79,7 @@ at::Tensor from_packed_bytes(const at::Tensor& bytes, at::IntArrayRef shape, int
   const int64_t count = internal::byte_count(shape, bits, "from_packed_bytes");
   TORCH_CHECK(bytes.defined() && internal::is_in_memory(bytes) &&
                   bytes.scalar_type() == at::kByte && bytes.dim() == 1 && bytes.is_contiguous(),
-              "from_packed_bytes: bytes must be a plain, contiguous uint8 vector on the CPU");
+              "from_packed_bytes: bytes must be a plain, contiguous uint8 vector");
   TORCH_CHECK(bytes.numel() == count, "from_packed_bytes: the shape ", shape, " at ", bits,
               " bits takes ", count, " bytes, but bytes has ", bytes.numel(),
               "; correct the shape, or slice bytes");

@@ -2,7 +2,6 @@ load("//tools:library.bzl", "aleator_library")
 
 aleator_library(
     name = "tracked",
-    apart = ["internal/batching"],
     exposed = ["internal/tensor/plate_state.h"],
     internal_deps = ["//dispatch:internal"],
     internal_visibility = [

@@ -79,7 +79,7 @@ at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate) {
   const at::Tensor x =
       internal::at_least_float(t.is_floating_point() ? t : t.to(weights.scalar_type()));
   const at::Tensor counted =
-      x.detach().where(weights != 0, -std::numeric_limits<double>::infinity());
+      x.detach().where((weights != 0).to(x.device()), -std::numeric_limits<double>::infinity());
   const at::Tensor largest =
       reduce(counted, plate, "log_mean_exp", [](const at::Tensor& physical, int64_t dim) {
         return physical.amax(dim).nan_to_num(0, 0, 0);

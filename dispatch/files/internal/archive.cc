@@ -1,7 +1,6 @@
 #include "aleator/dispatch/files/internal/archive.h"
 
 #include <ATen/EmptyTensor.h>
-#include <absl/crc/crc32c.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -12,6 +11,7 @@
 #include <fstream>
 
 #include "aleator/dispatch/files/internal/atomic_file.h"
+#include "aleator/dispatch/files/internal/crc32c.h"
 
 namespace aleator::internal {
 namespace {
@@ -23,9 +23,9 @@ static_assert(std::endian::native == std::endian::little, "safetensors is little
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 
 std::string checksum_of(const Archive& archive) {
-  absl::crc32c_t sum = absl::ComputeCrc32c(archive.document);
-  for (const at::Tensor& buffer : archive.buffers) sum = absl::ExtendCrc32c(sum, bytes_of(buffer));
-  return absl::StrFormat("%08x", static_cast<uint32_t>(sum));
+  uint32_t sum = extend_crc32c(0, archive.document);
+  for (const at::Tensor& buffer : archive.buffers) sum = extend_crc32c(sum, bytes_of(buffer));
+  return absl::StrFormat("%08x", sum);
 }
 
 json buffer_entry(uint64_t begin, uint64_t end) {

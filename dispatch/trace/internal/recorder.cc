@@ -157,22 +157,11 @@ void Recorder::close(TracedCall&& call, const Labelled& results, const Call* mad
 ThreadRecorder::ThreadRecorder(std::shared_ptr<Recorder> recorder)
     : recorder_(std::move(recorder)),
       thread_(recorder_->enrol()),
-      first_graph_task_(torch::autograd::get_current_graph_task_id()),
-      was_multithreaded_(c10::AutogradState::get_tls_state().get_multithreading_enabled()) {
+      first_graph_task_(torch::autograd::get_current_graph_task_id()) {
   ModesVisible::for_each([&](Mode& mode) {
     const auto* other = &mode == this ? nullptr : dynamic_cast<ThreadRecorder*>(&mode);
     repeated_ |= other != nullptr && other->recorder_ == recorder_;
   });
-  // Otherwise a GPU's backward pass runs on autograd's own threads, where no mode follows.
-  if (recorder_->options().backward) {
-    c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
-  }
-}
-
-ThreadRecorder::~ThreadRecorder() {
-  if (recorder_->options().backward) {
-    c10::AutogradState::get_tls_state().set_multithreading_enabled(was_multithreaded_);
-  }
 }
 
 bool ThreadRecorder::in_backward() const {

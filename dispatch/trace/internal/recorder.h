@@ -65,7 +65,6 @@ class Recorder {
 class ThreadRecorder final : public FunctionObserver {
  public:
   explicit ThreadRecorder(std::shared_ptr<Recorder> recorder);
-  ~ThreadRecorder() override;
 
   Values handle(const Call& call) override;
   void begin(const FunctionCall& function) override;
@@ -80,7 +79,6 @@ class ThreadRecorder final : public FunctionObserver {
   int32_t thread_;
   // A trace can start inside a backward pass, as in a hook.
   int first_graph_task_;
-  bool was_multithreaded_;
   int open_functions_ = 0;
   // Whether this thread was in the trace already.
   bool repeated_ = false;

@@ -57,7 +57,7 @@ std::string escaped(std::string_view text, std::string_view stray) {
 }
 
 std::string with_backslashes(std::string_view text) {
-  return absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}});
+  return absl::StrReplaceAll(std::string(text), {{"\\", "\\\\"}, {"\"", "\\\""}});
 }
 
 size_t width_of(std::string_view text) {

@@ -31,12 +31,12 @@ size_t shared_depth(const Path& a, const Path& b) {
 }
 
 std::string full_name(const TracedCall& call) {
-  return absl::StrCat(call.name, call.overload.empty() ? "" : ".", call.overload);
+  return c10::str(call.name, call.overload.empty() ? "" : ".", call.overload);
 }
 
 std::string title_of(const TracedCall& call) {
   if (call.style() == nullptr) return std::string(call.name);
-  return absl::StrCat(call.style()->category, " ", call.arguments().at(0).value.toStringView());
+  return c10::str(call.style()->category, " ", call.arguments().at(0).value.toStringView());
 }
 
 double microseconds(std::chrono::nanoseconds time) {
@@ -178,7 +178,7 @@ std::string calls_dot(const TracedCalls& calls) {
     enter_clusters(dot, open, path_of(call), clusters);
     const std::string node = absl::StrCat("c", call.index);
     absl::flat_hash_set<std::string> linked;
-    const auto link = [&](const std::string& from, std::string_view style) {
+    const auto link = [&](const std::string& from, const char* style) {
       if (linked.insert(from).second)
         absl::StrAppend(&edges, "  ", from, " -> ", node, style, ";\n");
     };
@@ -199,7 +199,8 @@ std::string calls_dot(const TracedCalls& calls) {
       if (lines.size() <= kMostLines)
         lines.push_back(lines.size() < kMostLines ? c10::str(output) : "...");
     }
-    absl::StrAppend(&dot, "  ", node, " [label=", dot_label(lines), dot_style(call), "];\n");
+    absl::StrAppend(&dot, "  ", node, " [label=", dot_label(lines), std::string(dot_style(call)),
+                    "];\n");
     shown.insert(call.index);
   }
   enter_clusters(dot, open, {}, clusters);

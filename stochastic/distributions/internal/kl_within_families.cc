@@ -1,6 +1,7 @@
 // KL divergences between two members of one family.
 #include <ATen/ops/linalg_solve_triangular.h>
 #include <ATen/ops/stack.h>
+#include <ATen/ops/threshold.h>
 
 #include "aleator/stochastic/distributions/distributions.h"
 #include "aleator/stochastic/distributions/internal/kl_table.h"
@@ -19,14 +20,28 @@ at::Tensor log_ratio(const at::Tensor& a, const at::Tensor& b) {
 // p log(p / q). It is infinite where q is 0 and p is not, even if p has underflowed.
 at::Tensor relative_term(const at::Tensor& p, const at::Tensor& log_p, const at::Tensor& log_q) {
   const at::Tensor gap = log_p - log_q;
-  if (always_in(gap, kFinite)) return p * gap;
-  return (p * gap.where(gap.isfinite(), 0))
-      .masked_fill(gap == kInf, kInf)
-      .masked_fill(log_p.isnan() | log_q.isnan(), kNan);
+  if (known_in(gap, kFinite)) return p * gap;
+  // Replaces -inf by 0 and keeps NaN, with one operator in each pass.
+  const auto finite = [](const at::Tensor& t) { return at::threshold(t, -kInf, 0); };
+  return (p * finite(log_p - finite(log_q))).masked_fill_(gap == kInf, kInf);
+}
+
+// A distribution of Python's numbers is on the CPU, and once they are stacked, a device would not
+// take them.
+at::Tensor on_device_of(const at::Tensor& t, const at::Tensor& other) {
+  return t.is_cpu() && !other.is_cpu() ? t.to(other.device()) : t;
+}
+
+at::Tensor both_logs(const BinaryProbability& coin) {
+  if (!coin.is_logit()) return at::stack({coin.log_p(), coin.log_q()}, -1);
+  return at::log_sigmoid(at::stack({coin.logit(), coin.logit().neg()}, -1));
 }
 
 at::Tensor coin_kl(const BinaryProbability& p, const BinaryProbability& q) {
-  return relative_term(p.p(), p.log_p(), q.log_p()) + relative_term(p.q(), p.log_q(), q.log_q());
+  const at::Tensor logs = both_logs(p);
+  const at::Tensor chances = p.is_logit() ? logs.exp() : at::stack({p.p(), p.q()}, -1);
+  const at::Tensor others = on_device_of(both_logs(q), logs);
+  return relative_term(on_device_of(chances, others), on_device_of(logs, others), others).sum(-1);
 }
 
 at::Tensor categorical_kl(const Categorical& p, const Categorical& q) {
@@ -50,7 +65,9 @@ at::Tensor gamma_kl(const Rated& p, const Rated& q) {
   return (a - b) * a.digamma() - a.lgamma() + b.lgamma() - b * log_rates + a * log_rates.expm1();
 }
 
-at::Tensor dirichlet_kl(const at::Tensor& a, const at::Tensor& b) {
+at::Tensor dirichlet_kl(at::Tensor a, at::Tensor b) {
+  a = on_device_of(a, b);
+  b = on_device_of(b, a);
   const at::Tensor total = a.sum(-1, /*keepdim=*/true);
   const at::Tensor terms = b.lgamma() - a.lgamma() + (a - b) * (a.digamma() - total.digamma());
   return terms.sum(-1) + total.squeeze(-1).lgamma() - b.sum(-1).lgamma();
@@ -92,16 +109,14 @@ at::Tensor binomial_kl(const Binomial& p, const Binomial& q) {
                    at::where(p.chance().log_p() == -kInf, at_zero, kInf));
 }
 
-bool same_transform(const AnyTransform& a, const AnyTransform& b) { return a->equals(*b); }
-
 at::Tensor transformed_kl(const TransformedDistribution& p, const TransformedDistribution& q) {
   TORCH_CHECK_NOT_IMPLEMENTED(
-      std::ranges::equal(p.transforms(), q.transforms(), same_transform),
+      all_equal(p.transforms(), q.transforms()),
       "kl_divergence: p and q must share their transforms, with the very same tensors as "
       "parameters; ",
       "otherwise estimate it as p.log_prob(z) - q.log_prob(z), with z drawn from p");
   const at::Tensor each = kl_divergence(*p.base_dist(), *q.base_dist());
-  const auto dims = std::ssize(p.event_shape()) - std::ssize(p.base_dist()->event_shape());
+  const auto dims = std::ssize(p.base_batch_shape()) - std::ssize(p.batch_shape());
   return sum_last(each.expand(broadcast(each.sizes(), p.base_batch_shape()).value()), dims);
 }
 

@@ -52,13 +52,13 @@ at::Tensor moved_into(const at::Tensor& t, const Range& range) {
 }
 
 at::Tensor log_of(const at::Tensor& p) {
-  if (known_in(p, kPositive)) return p.log();
+  if (!is_variable(p) || known_in(p, kPositive)) return p.log();
   const at::Tensor zero = p.eq(0);
   return p.masked_fill(zero, 1).log().masked_fill(zero, -kInf);
 }
 
 at::Tensor log_of_complement(const at::Tensor& p) {
-  if (known_in(p, kOpenUnit)) return p.neg().log1p();
+  if (!is_variable(p) || known_in(p, kOpenUnit)) return p.neg().log1p();
   const at::Tensor one = p.eq(1);
   return p.masked_fill(one, 0).neg().log1p().masked_fill(one, -kInf);
 }
@@ -120,7 +120,7 @@ at::Tensor magnitude(const at::Tensor& x) { return at::where(x < 0, x.neg(), x);
 
 bool is_moderate(const at::Tensor& concentration) {
   return concentration.scalar_type() == at::kDouble ||
-         always_in(concentration, {-kInf, 50, true, true});
+         on_host_in(concentration, {-kInf, 50, true, true});
 }
 
 bool is_variable(const at::Tensor& t) {

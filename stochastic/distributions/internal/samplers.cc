@@ -4,6 +4,7 @@
 #include <ATen/ops/binomial.h>
 #include <ATen/ops/poisson.h>
 
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/noise.h"
 
@@ -22,6 +23,8 @@ at::Tensor gamma_draw(const at::Tensor& concentration, const OptionalGenerator& 
 // Gamma(a) is Gamma(a + 1) * U^(1 / a).
 at::Tensor log_gamma_draw(const at::Tensor& concentration, const OptionalGenerator& generator) {
   if (gamma_is_safe(concentration)) return gamma_draw(concentration, generator).log();
+  // A sampler need not end if it is given NaN.
+  if (!concentration.is_cpu()) read_deferred_checks();
   const at::Tensor boosted = gamma_draw(wide(concentration) + 1, generator).log();
   return moved_into(boosted + uniform_noise_like(boosted, generator).log() / concentration,
                     kFinite);
@@ -31,6 +34,8 @@ at::Tensor log_gamma_draw(const at::Tensor& concentration, const OptionalGenerat
 // limit is closer than a million draws could tell.
 at::Tensor poisson_draw(const at::Tensor& rate, const OptionalGenerator& generator) {
   constexpr double kMost = 1e10;
+  // On CUDA, a negative rate would end the process.
+  if (!rate.is_cpu()) read_deferred_checks();
   if (always_in(rate, {-kInf, kMost, true, true})) return at::poisson(rate, generator);
   const at::Tensor finite = moved_into(rate, kFinite);
   const at::Tensor limit =

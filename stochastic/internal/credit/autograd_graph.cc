@@ -1,5 +1,7 @@
 #include "aleator/stochastic/internal/credit/autograd_graph.h"
 
+#include <torch/csrc/autograd/variable.h>
+
 #include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator::internal {
@@ -26,21 +28,41 @@ class FiniteCheck final : public torch::autograd::FunctionPostHook {
   std::function<void()> alarm_;
 };
 
-}  // namespace
+using Nodes = absl::flat_hash_set<torch::autograd::Node*>;
 
-absl::flat_hash_set<torch::autograd::Node*> nodes_behind(c10::ArrayRef<at::Tensor> tensors) {
-  absl::flat_hash_set<torch::autograd::Node*> found;
+Nodes visit_nodes(c10::ArrayRef<NodePtr> roots, c10::function_ref<void(const NodePtr&)> visit) {
+  Nodes found;
   std::vector<torch::autograd::Node*> pending;
   const auto reach = [&](const NodePtr& node) {
-    if (node && found.insert(node.get()).second) pending.push_back(node.get());
+    if (!node || !found.insert(node.get()).second) return;
+    pending.push_back(node.get());
+    visit(node);
   };
-  for (const at::Tensor& tensor : tensors) reach(tensor.grad_fn());
+  for (const NodePtr& root : roots) reach(root);
   while (!pending.empty()) {
     const torch::autograd::Node* node = pending.back();
     pending.pop_back();
     for (const torch::autograd::Edge& edge : node->next_edges()) reach(edge.function);
   }
   return found;
+}
+
+}  // namespace
+
+Nodes nodes_behind(c10::ArrayRef<at::Tensor> tensors) {
+  std::vector<NodePtr> roots;
+  for (const at::Tensor& tensor : tensors) roots.push_back(tensor.grad_fn());
+  return visit_nodes(roots, [](const NodePtr& /*node*/) {});
+}
+
+bool would_mislead_a_node(const at::Tensor& root, const at::Tensor& leaf) {
+  if (expects_one_backward == nullptr) return false;
+  std::vector<NodePtr> touchy;
+  visit_nodes(root.grad_fn(), [&](const NodePtr& node) {
+    if (expects_one_backward(node)) touchy.push_back(node);
+  });
+  return visit_nodes(touchy, [](const NodePtr& /*node*/) {})
+      .contains(torch::autograd::impl::gradient_edge(leaf).function.get());
 }
 
 void watch_gradients(c10::ArrayRef<at::Tensor> tensors, const std::function<void()>& alarm) {

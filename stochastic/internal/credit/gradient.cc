@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
@@ -13,9 +14,20 @@ namespace {
 
 at::Tensor plain_mean(const at::Tensor& t) { return physical_of(mean_except(t, {})); }
 
-at::Tensor add_up(const std::vector<at::Tensor>& terms) {
+at::Tensor add_up(std::vector<at::Tensor> terms) {
   if (terms.empty()) return at::zeros({});
-  return terms.size() == 1 ? terms[0] : at::stack(terms).sum();
+  if (terms.size() == 1) return terms[0];
+  const auto on_device = std::ranges::find_if_not(terms, &at::Tensor::is_cpu);
+  if (on_device != terms.end()) {
+    const at::Device device = on_device->device();
+    for (at::Tensor& term : terms) term = term.to(device);
+  }
+  return at::stack(terms).sum();
+}
+
+bool has_equal_weights(const PlateSet& plates) {
+  const auto weighted = [](const Plate& plate) { return plate.weights().defined(); };
+  return plates.count() > 0 && std::ranges::none_of(plates, weighted);
 }
 
 // 1 - p(z; new) / p(z; old) has mean 0 for all parameters, so every derivative of it has too.
@@ -30,12 +42,14 @@ class Roots {
  public:
   // Returns the mean's value.
   PlatedScalar add_mean(const at::Tensor& t) {
-    if (!cpu::Field::fits(t) || !FastPathScope::take(FastPath::kGradientOfMean)) {
+    if (!has_equal_weights(plates_of(t)) || !FastPathScope::take(FastPath::kGradientOfMean)) {
       return PlatedScalar::constant(add(plain_mean(t)));
     }
-    if (physical_of(t).requires_grad()) {
-      const cpu::Field share(plates_of(t), t.scalar_type(), 1 / plates_of(t).count());
-      add(physical_of(t), share.physical());
+    if (const at::Tensor& physical = physical_of(t); physical.requires_grad()) {
+      const double share = 1 / plates_of(t).count();
+      add(physical, cpu::can_read(physical)
+                        ? cpu::Field(plates_of(t), t.scalar_type(), share).physical()
+                        : physical.new_full(physical.sizes(), share));
     }
     return PlatedScalar::constant(t);
   }
@@ -44,9 +58,7 @@ class Roots {
     const at::Tensor& log_prob = terms.draw.log_prob;
     const bool has_baseline = terms.baseline.defined();
     const PlateSet& plates = plates_of(log_prob);
-    if (!cpu::Field::fits(log_prob) || plates != terms.draw.plates ||
-        !std::ranges::all_of(terms.downstream, &PlatedScalar::field) ||
-        (has_baseline && terms.baseline.field() == nullptr) ||
+    if (!has_equal_weights(plates) || plates != terms.draw.plates ||
         !FastPathScope::take(FastPath::kGradientOfMean)) {
       for (size_t i = 0; i < terms.leaves.size(); ++i) {
         add(plain_mean(
@@ -55,13 +67,18 @@ class Roots {
       if (has_baseline) add(plain_mean(baseline_term(terms)));
       return;
     }
-    PlatedScalar gradient(cpu::Field(plates, log_prob.scalar_type()));
+    PlatedScalar gradient;
     for (size_t i = 0; i < terms.leaves.size(); ++i) {
-      const double scale = Credit{.mixed = terms.leaves[i].mixed}.scale();
+      const double scale = product_of_sizes(terms.leaves[i].mixed);
       gradient.add_mean(terms.downstream[i], plates, scale / plates.count());
     }
     if (has_baseline) gradient.add_mean(terms.baseline, plates, -1 / plates.count());
-    add(physical_of(log_prob), gradient.field()->physical(log_prob.scalar_type()));
+    if (!gradient.defined()) return;
+    const cpu::Field* field = gradient.field();
+    const at::Tensor& root = physical_of(log_prob);
+    add(root, field != nullptr && field->plates() == plates && cpu::can_read(root)
+                  ? field->physical(root.scalar_type())
+                  : spread(gradient.tensor(), plates).to(root.options()));
   }
 
   void backward() const {
@@ -95,8 +112,7 @@ at::Tensor build_surrogate(const Objective& objective) {
     const at::Tensor cost = costs[id].tensor();
     parts.push_back(plain_mean(score.defined() ? score.exp().mul(cost) : cost));
   }
-  at::Tensor total = add_up(parts);
-  objective.check_total(total);
+  at::Tensor total = objective.checked(add_up(parts));
   if (std::ranges::none_of(objective.draws(), &DrawRecord::wants_credits)) return total;
 
   parts.clear();
@@ -118,8 +134,7 @@ at::Tensor back_propagate(const Objective& objective) {
     if (!log_prob.defined() || objective.sums().leaves(i).empty()) continue;
     sum.add_mean(PlatedScalar::constant(log_prob), {}, 0);
   }
-  at::Tensor total = sum.defined() ? sum.physical() : at::zeros({});
-  objective.check_total(total);
+  at::Tensor total = objective.checked(sum.defined() ? sum.physical() : at::zeros({}));
   objective.assign_credit([&](const Objective::Terms& terms) {
     if (terms.draw.log_prob.defined()) roots.add_score(terms);
     for (const at::Tensor& correction : terms.corrections) roots.add_mean(correction);

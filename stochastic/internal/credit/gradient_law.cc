@@ -15,8 +15,8 @@ bool is_centred(const at::Tensor& cost, const Plate& plate) {
   constexpr double kTolerance = 5e-3;
   const at::Tensor values = physical_of(cost).detach();
   const int64_t dim = plates_of(cost).position(plate);
-  return !always(values.eq(0)) &&
-         always(values.sum(dim).abs().le(values.abs().sum(dim).mul(kTolerance)));
+  return always(values.sum(dim).abs().le(values.abs().sum(dim).mul(kTolerance))) &&
+         !always(values.eq(0));
 }
 
 }  // namespace
@@ -39,34 +39,27 @@ void GradientLaw::warn(Cause cause, const DrawRecord& draw, const std::string& o
         return draw.found.fault;
       case Cause::kNoGrad:
         return "it was drawn under no_grad, and nothing else in the graph has a gradient either; "
-               "compute "
-               "its parameters and draw it with gradients on";
+               "compute its parameters and draw it with gradients on";
       case Cause::kExported:
         return "its value was unwrapped or printed, and a later cost that may have been computed "
-               "from "
-               "that does not depend on it; run outside code under deterministic() or stateful(), "
-               "or "
-               "bring its result back with depends_on(result, value); log with average()";
+               "from that does not depend on it; run outside code under deterministic() or "
+               "stateful(), or bring its result back with depends_on(result, value); log with "
+               "average()";
       case Cause::kNoPath:
         return "it needs a differentiable path to the cost, but its value left torch or was used "
-               "under "
-               "no_grad; draw with ScoreFunction, and use deterministic() or stateful() for "
+               "under no_grad; draw with ScoreFunction, and use deterministic() or stateful() for "
                "outside code";
       case Cause::kCutNoise:
         return "this noise reaches the cost only through a comparison, an integer or rounding, as "
-               "in a "
-               "Gumbel argmax; draw the outcome itself, with bernoulli, multinomial or a "
-               "distribution's "
-               "sample()";
+               "in a Gumbel argmax; draw the outcome itself, with bernoulli, multinomial or a "
+               "distribution's sample()";
       case Cause::kCaught:
         return "an error that depends on its value was caught, which is a branch that the graph "
-               "cannot "
-               "see; test the value first, with where() or an if";
+               "cannot see; test the value first, with where() or an if";
       case Cause::kCentred:
         return "the cost averages to 0 across that draw's own samples or data, whatever the "
-               "parameters; "
-               "add the cost as it was before it was centred, and leave the baseline to the "
-               "estimator";
+               "parameters; add the cost as it was before it was centred, and leave the baseline "
+               "to the estimator";
     }
     return {};
   };

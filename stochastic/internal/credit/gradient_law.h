@@ -56,7 +56,6 @@ class GradientLaw {
 
 inline constexpr const char* kDrawnWithoutGrad =
     "it was drawn under no_grad, from parameters that need a gradient; draw it with gradients on, "
-    "or "
-    "detach() the parameters to treat it as data";
+    "or detach() the parameters to treat it as data";
 
 }  // namespace aleator::internal

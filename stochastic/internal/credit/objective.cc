@@ -2,13 +2,20 @@
 
 #include <ATen/core/grad_mode.h>
 
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/internal/credit/leave_one_out.h"
+#include "aleator/stochastic/internal/diagram.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
 namespace aleator::internal {
 namespace {
+
+at::Tensor moved_to(at::Device device, const at::Tensor& t) {
+  return t.device() == device ? t : t.to(device);
+}
 
 void check_scalar(const at::Tensor& t, const char* role, const DrawRecord& draw) {
   TORCH_CHECK(t.dim() == 0, "surrogate: the ", role, " of the draw '", draw.name,
@@ -46,15 +53,22 @@ at::Tensor score_of(const at::Tensor& log_prob, c10::ArrayRef<Plate> mixed) {
 }
 
 void check_finite(std::string_view operation, const std::string& name, const at::Tensor& cost) {
-  TORCH_CHECK(always_in(physical_of(cost), kFinite), operation, ": the cost '", name,
+  if (always_in(physical_of(cost), kFinite)) return;
+  // One of those may name the cause.
+  read_deferred_checks();
+  TORCH_CHECK(false, operation, ": the cost '", name,
               "' is NaN or infinite for some sample; look at it with unwrap()");
 }
 
-Objective::Objective(const std::vector<DrawRecord>& draws, const std::vector<CostRecord>& costs)
-    : draws_(&draws), records_(&costs), sums_(draws) {
+Objective::Objective(const std::vector<DrawRecord>& draws, const std::vector<CostRecord>& costs,
+                     std::optional<uint64_t> defers_since)
+    : draws_(&draws), records_(&costs), defers_since_(defers_since), sums_(draws) {
+  for (const DrawRecord& draw : draws) device_ = device_.is_cpu() ? draw.device : device_;
+  for (const CostRecord& cost : costs) device_ = device_.is_cpu() ? cost.value.device() : device_;
   costs_.reserve(costs.size());
   for (const CostRecord& record : costs) {
-    Cost& cost = costs_.emplace_back(record.value, sums_.add(record.dependence.sources()));
+    Cost& cost = costs_.emplace_back(moved_to(device_, record.value),
+                                     sums_.add(record.dependence.sources()));
     const PlateSet& plates = sums_.plates(cost.draws);
     if (plates == plates_of(cost.value)) continue;
     record.dependence.check_plates(plates, "surrogate");
@@ -76,7 +90,8 @@ const std::vector<at::Tensor>& Objective::scores() const {
   for (size_t i = 0; i < draws_->size(); ++i) {
     const at::Tensor& log_prob = (*draws_)[i].log_prob;
     if (!log_prob.defined()) continue;
-    for (const auto& [id, mixed] : sums_.leaves(i)) scores_[id] = score_of(log_prob, mixed);
+    for (const auto& [id, mixed] : sums_.leaves(i))
+      scores_[id] = moved_to(device_, score_of(log_prob, mixed));
   }
   for (size_t id = 0; const ScoreSums::Sum& sum : sums_.sums()) {
     const at::Tensor& older = scores_[sum.older];
@@ -86,6 +101,17 @@ const std::vector<at::Tensor>& Objective::scores() const {
     ++id;
   }
   return scores_;
+}
+
+at::Tensor Objective::checked(const at::Tensor& total) const {
+  const auto complaint = [&] {
+    return c10::str(
+        "surrogate: one of the costs [", summary_of(*records_),
+        "] is NaN or infinite for some sample, or a draw's log-probability or weight is");
+  };
+  if (total.is_cpu() || !defers_since_ || !defer_check(total, kFinite, complaint))
+    check_total(total);
+  return defers_since_ ? unless_failed(total, *defers_since_) : total;
 }
 
 void Objective::check_total(const at::Tensor& total) const {
@@ -125,18 +151,23 @@ void Objective::assign_credit(c10::function_ref<void(const Terms&)> visit) const
   std::vector<Credit> credits;
   for (size_t i = 0; i < draws_->size(); ++i) {
     Terms terms{(*draws_)[i], sums_.leaves(i)};
+    const DrawRecord& draw = terms.draw;
+    const auto* others = draw.correction ? nullptr : draw.baseline.target<LeaveOneOutEstimate>();
     credits.clear();
     for (const auto& [id, mixed] : terms.leaves) {
       PlatedScalar& total = totals[id];
-      const at::Tensor with_gradient = total.field() != nullptr ? at::Tensor() : total.tensor();
+      const at::Tensor with_gradient =
+          total.field() != nullptr ? at::Tensor() : moved_to(draw.device, total.tensor());
       if (with_gradient.defined()) total = PlatedScalar::constant(with_gradient);
-      if (terms.draw.wants_credits()) {
-        const bool attached = differentiable && terms.draw.differentiates_credits;
+      if (others != nullptr) {
+        others->add(total, mixed, terms.baseline);
+      } else if (draw.wants_credits()) {
+        const bool attached = differentiable && draw.differentiates_credits;
         credits.push_back({attached ? with_gradient : total.tensor(), mixed});
       }
       terms.downstream.push_back(std::move(total));
     }
-    ask_estimator(credits, terms);
+    if (others == nullptr) ask_estimator(credits, terms);
     visit(terms);
   }
 }

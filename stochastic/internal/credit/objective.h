@@ -23,7 +23,8 @@ class Objective {
   };
 
   // Both must outlive it.
-  Objective(const std::vector<DrawRecord>& draws, const std::vector<CostRecord>& costs);
+  Objective(const std::vector<DrawRecord>& draws, const std::vector<CostRecord>& costs,
+            std::optional<uint64_t> defers_since = {});
 
   const std::vector<DrawRecord>& draws() const { return *draws_; }
   const std::vector<Cost>& costs() const { return costs_; }
@@ -31,8 +32,9 @@ class Objective {
   // The value of each of the sums; undefined where it has no score.
   const std::vector<at::Tensor>& scores() const;
 
-  // Throws, naming the cost to blame, unless this estimate of the expected cost is finite.
-  void check_total(const at::Tensor& total) const;
+  // Returns this estimate of the expected cost. Throws, naming the cost to blame, unless it is
+  // finite; but with `defers_since`, see Note [Deferred checks].
+  at::Tensor checked(const at::Tensor& total) const;
 
   // What one draw is credited with. None of it has a gradient but the corrections.
   struct Terms {
@@ -45,14 +47,18 @@ class Objective {
     // Each has the value 0.
     c10::SmallVector<at::Tensor, 1> corrections;
   };
-  // Estimators learn from this, so call it once, after `check_total`.
+  // Estimators learn from this, so call it once, after `checked`.
   void assign_credit(c10::function_ref<void(const Terms&)> visit) const;
 
  private:
+  void check_total(const at::Tensor& total) const;
   std::vector<PlatedScalar> downstream_costs(bool differentiable) const;
 
   const std::vector<DrawRecord>* draws_;
   const std::vector<CostRecord>* records_;
+  std::optional<uint64_t> defers_since_;
+  // Where costs and scores meet, if they are on several.
+  at::Device device_ = at::kCPU;
   ScoreSums sums_;
   std::vector<Cost> costs_;
   mutable std::vector<at::Tensor> scores_;

@@ -30,8 +30,16 @@ class PlatedScalar {
   PlatedScalar sum_over(const Plate& plate) const;
 
  private:
+  PlatedScalar(at::Tensor t, double scale) : tensor_(std::move(t)), scale_(scale) {}
+  at::Tensor unscaled() const;
+
   std::optional<cpu::Field> field_;
+  // Times `scale_`, which is applied as late as it can be, since each operator costs a launch.
   at::Tensor tensor_;
+  double scale_ = 1;
 };
+
+// As `Credit::scale`.
+double product_of_sizes(c10::ArrayRef<Plate> plates);
 
 }  // namespace aleator::internal

@@ -26,6 +26,7 @@ struct DrawRecord {
   SourceSet parents;
   SourceSet sources;
   PlateSet plates;
+  at::Device device = at::kCPU;
   at::Tensor log_prob;
   decltype(Draw::correction) correction;
   decltype(Draw::baseline) baseline;

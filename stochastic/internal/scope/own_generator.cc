@@ -22,10 +22,19 @@ std::optional<c10::OperatorHandle> overload_with_generator(const c10::FunctionSc
   return std::nullopt;
 }
 
+bool runs_on_host(const Call& call) {
+  const c10::IValue* device = argument_named(call, "device");
+  return device != nullptr && !device->isNone()
+             ? device->toDevice().is_cpu()
+             : std::ranges::all_of(tensors_in(call.arguments()), &at::Tensor::is_cpu);
+}
+
 }  // namespace
 
 Values OwnGenerator::handle(const Call& call) {
   if (!traits_of(call.op()).sampler) return call.run();
+  // Such as a shuffle of the data, beside a model on a device.
+  if (!generator_->device().is_cpu() && runs_on_host(call)) return call.run();
   Values arguments = call.arguments().vec();
   if (const std::optional<int> place = call.schema().argumentIndexWithName("generator")) {
     if (arguments[*place].isNone()) arguments[*place] = *generator_;

@@ -19,8 +19,7 @@ namespace {
 
 constexpr const char* kMovingSupport =
     "the support of its distribution moves with the parameters, which the score function cannot "
-    "follow; "
-    "use rsample()";
+    "follow; use rsample()";
 
 // Whether a scope is at work on this thread. Any scope outside it then keeps out.
 thread_local bool at_work = false;
@@ -193,6 +192,8 @@ at::Tensor SamplerMode::sample(const Distribution& distribution, at::IntArrayRef
   if (!deserves_draw(parameters)) return {};
   if (differentiable && (may_be_recomputed() || !at::GradMode::is_enabled())) return {};
   const auto busy = working();
+  // As a part of another language's distribution, it is scored with the whole.
+  if (find_compound_sampler != nullptr && find_compound_sampler()) return {};
   for (const at::Tensor& parameter : parameters) tape_.fix(parameter);
   const PlateSet plates = plates_for(parameters, distribution.name());
   TORCH_CHECK(

@@ -23,7 +23,7 @@ struct CompoundSampler {
   // Makes the same call again. Empty for `rsample`.
   std::function<at::Tensor()> sample;
 };
-inline constinit std::optional<CompoundSampler> (*find_compound_sampler)() = nullptr;
+inline std::optional<CompoundSampler> (*find_compound_sampler)() = nullptr;
 
 class SamplerMode final : public FunctionObserver, public SampleHandler {
  public:

@@ -65,7 +65,7 @@ at::Tensor offsets_of(const Packed& self, c10::function_ref<at::Tensor(const at:
 
 std::optional<Values> run_sparse_index(const Call& call, const Packed& self) {
   const bool assigns = call.name() == "aten::index_put_";
-  if (!assigns && call.schema().is_mutable()) return {};
+  if (!self.is_cpu() || (!assigns && call.schema().is_mutable())) return {};
   if (!assigns && call.name() != "aten::index" && call.name() != "aten::index_select") return {};
   // The result of `index` takes after its argument's layout.
   if (!assigns && !std::ranges::is_sorted(self.strides(), std::greater())) return {};
@@ -88,9 +88,25 @@ std::optional<Values> run_sparse_index(const Call& call, const Packed& self) {
   if (!offsets.defined()) return {};
   if (!assigns) return Values{Packed::copy_of(self.read_at(offsets), self.bits(), call.name())};
   const at::Tensor& values = arguments[2].toTensor();
-  if (!is_in_memory(values) || !at::is_expandable_to(values.sizes(), offsets.sizes())) return {};
+  if (!is_in_memory(values) || !values.is_cpu() ||
+      !at::is_expandable_to(values.sizes(), offsets.sizes()))
+    return {};
   self.write_at(offsets, fitting(values, self.bits(), call.name()).expand(offsets.sizes()));
   return Values{call.arguments()[0]};
+}
+
+// A move to another device sends the bytes.
+std::optional<Values> run_move(const Call& call, const Packed& self) {
+  const c10::IValue* format = argument_named(call, "memory_format");
+  if ((call.name() != "aten::to" && call.name() != "aten::_to_copy") || !format->isNone())
+    return {};
+  const at::Tensor& tensor = call.arguments()[0].toTensor();
+  const at::Tensor probe =
+      call.run(with_self(call, at::zeros({0}, tensor.options())))[0].toTensor();
+  if (probe.device() == self.device() || probe.scalar_type() != at::kByte || !is_in_memory(probe))
+    return {};
+  const at::Tensor compact = tensor.clone();
+  return Values{Packed::of(compact)->rewrap(Packed::of(compact)->inner().to(probe.device()))};
 }
 
 // The calls that are about the bytes, and not the values.
@@ -127,6 +143,7 @@ class PackedType final : public WrapperType {
   std::optional<Values> handle(const Call& call) const override {
     if (Packed* self = packed_self(call)) {
       if (std::optional<Values> results = run_special(call, *self)) return results;
+      if (std::optional<Values> results = run_move(call, *self)) return results;
       if (std::optional<Values> results = run_sparse_index(call, *self)) return results;
       if (!call.schema().is_mutable()) {
         if (std::optional<Values> results = run_view(call, *self)) return results;

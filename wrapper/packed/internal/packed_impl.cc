@@ -2,9 +2,13 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
+#include <ATen/ops/empty_strided.h>
+#include <ATen/ops/zeros.h>
 #include <c10/util/safe_numerics.h>
 
 #include <numeric>
+
+#include "aleator/wrapper/packed/internal/bit_planes.h"
 
 namespace aleator::internal {
 namespace {
@@ -12,10 +16,12 @@ namespace {
 // Not through the dispatcher, where a mode or a transform could give something else.
 at::Tensor dense_like(const c10::TensorImpl& like) {
   const at::IntArrayRef sizes = like.sizes();
-  if (like.is_non_overlapping_and_dense())
-    return at::detail::empty_strided_cpu(sizes, like.strides(), at::kByte);
-  return at::detail::empty_strided_cpu(sizes, at::infer_dense_strides(sizes, like.strides()),
-                                       at::kByte);
+  const c10::DimVector strides =
+      like.is_non_overlapping_and_dense()
+          ? c10::DimVector(like.strides())
+          : c10::DimVector(at::infer_dense_strides(sizes, like.strides()));
+  if (like.is_cpu()) return at::detail::empty_strided_cpu(sizes, strides, at::kByte);
+  return at::empty_strided(sizes, strides, at::device(like.device()).dtype(at::kByte));
 }
 
 // Calls visit(offset, stride, count, place) for each run of the view's elements, in the order in
@@ -81,7 +87,7 @@ class Width final : public Description {
 }  // namespace
 
 bool is_in_memory(const at::Tensor& t) {
-  return t.is_cpu() && t.layout() == at::kStrided && !t.is_quantized() && !t.is_nested() &&
+  return !t.is_meta() && t.layout() == at::kStrided && !t.is_quantized() && !t.is_nested() &&
          Wrapper::of(t) == nullptr &&
          !t.key_set().has_any(c10::python_ks | c10::functorch_transforms_ks) && t.has_storage();
 }
@@ -115,8 +121,15 @@ at::Tensor Packed::over(at::Tensor bytes, int64_t bits, at::IntArrayRef sizes,
 
 at::Tensor Packed::copy_of(const at::Tensor& values, int64_t bits, std::string_view operation) {
   TORCH_CHECK(is_in_memory(values), operation,
-              ": only an ordinary dense tensor on the CPU can be packed; move it there first");
+              ": only an ordinary dense tensor with values can be packed; make it one first");
   const int64_t count = byte_count(values.sizes(), bits, operation);
+  if (!values.is_cpu()) {
+    const at::Tensor fitted = fitting(values, bits, operation);
+    at::Tensor packed = over(at::zeros(count, fitted.options()), bits, values.sizes(),
+                             dense_like(*values.unsafeGetTensorImpl()).strides());
+    of(packed)->write(fitted);
+    return packed;
+  }
   at::Tensor dense = as_bytes(values, bits, operation).resolve_neg();
   if (!dense.is_non_overlapping_and_dense()) dense = dense.clone();
   at::Tensor bytes = at::detail::empty_cpu({count}, at::kByte);
@@ -137,6 +150,7 @@ BitStream Packed::stream() const {
 }
 
 at::Tensor Packed::read() const {
+  if (!is_cpu()) return dense_like(*this).copy_(BitPlanes(inner(), bits_, *this).read());
   const BitStream from = stream();
   at::Tensor values = dense_like(*this);
   auto* to = values.mutable_data_ptr<uint8_t>();
@@ -148,6 +162,7 @@ at::Tensor Packed::read() const {
 }
 
 void Packed::write(const at::Tensor& values) const {
+  if (!is_cpu()) return BitPlanes(inner(), bits_, *this).write(values);
   const BitStream to = stream();
   // A copy too if they are the bytes themselves.
   const bool usable = values.strides() == strides() && is_non_overlapping_and_dense() &&

@@ -32,7 +32,7 @@ class Packed final : public Wrapper {
   at::Tensor read() const;
   // `values` is plain uint8 of this shape, and has passed `fitting`.
   void write(const at::Tensor& values) const;
-  // Likewise for the elements at these int64 offsets, which must be this tensor's.
+  // Likewise for the elements at these int64 offsets, which must be this tensor's. CPU only.
   at::Tensor read_at(const at::Tensor& offsets) const;
   void write_at(const at::Tensor& offsets, const at::Tensor& values) const;
 
@@ -57,7 +57,7 @@ at::Tensor fitting(const at::Tensor& values, int64_t bits, std::string_view oper
 // Throws if the shape or the width is impossible.
 int64_t byte_count(at::IntArrayRef shape, int64_t bits, std::string_view operation);
 
-// Whether its elements can be read through a pointer on the CPU.
+// Whether it is an ordinary dense tensor with values, on any device.
 bool is_in_memory(const at::Tensor& t);
 
 }  // namespace aleator::internal

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <numeric>
+#include <sstream>
 
 #include "aleator/wrapper/tracked/internal/batching/rules/pointwise.h"
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
@@ -112,6 +113,45 @@ bool agrees(const at::Tensor& physical, const at::Tensor& trial, const PlatedCal
   return roughly_equal(some_sample(physical, call.plates(), call.plates()), trial);
 }
 
+// The calls on a device whose rule has agreed with a trial run. Comparing the two makes the host
+// wait, so there it is done once for each operator, set of options, and layout of the tensors.
+class Proven {
+ public:
+  explicit Proven(const PlatedCall& call) {
+    if (std::ranges::all_of(tensors_in(call.arguments()), &at::Tensor::is_cpu)) return;
+    std::ostringstream text;
+    text << call.op().operator_name() << at::IntArrayRef(call.plates().sizes())
+         << c10::impl::tls_local_dispatch_key_set().excluded_.raw_repr();
+    const Values options = map_tensors(call.arguments(), [&](const at::Tensor& t) {
+      text << t.device() << t.dtype() << t.sizes() << t.strides();
+      for (const Plate& plate : plates_of(t)) text << ' ' << call.plates().position(plate);
+      return at::Tensor();
+    });
+    for (const c10::IValue& option : options) {
+      const bool printable = option.isScalar() || option.isString() || option.isIntList();
+      printable ? text << ',' << option : text << ',' << option.tagKind();
+    }
+    signature_ = std::move(text).str();
+  }
+
+  bool is_known() const { return !signature_.empty() && known().contains(signature_); }
+  void remember() const {
+    if (signature_.empty()) return;
+    if (known().size() >= kMost) known().clear();
+    known().insert(signature_);
+  }
+
+ private:
+  static constexpr size_t kMost = 4096;
+  static absl::flat_hash_set<std::string>& known() {
+    thread_local absl::flat_hash_set<std::string> signatures;
+    return signatures;
+  }
+
+  // Empty on the CPU.
+  std::string signature_;
+};
+
 }  // namespace
 
 std::optional<Values> run_batched(const PlatedCall& call) {
@@ -120,10 +160,12 @@ std::optional<Values> run_batched(const PlatedCall& call) {
 
   // Some rules accept calls that a sample would not, change the shape or dtype of a 0-dim sample,
   // or mix samples up. One real sample shows what its results must be, or raises the right error.
-  const std::vector<at::Tensor> trials = [&] {
+  const Proven proven(call);
+  std::optional<std::vector<at::Tensor>> trials;
+  if (!proven.is_known()) {
     const at::NoGradGuard no_grad;
-    return tensors_in(call.evaluate(call.sample_arguments()));
-  }();
+    trials = tensors_in(call.evaluate(call.sample_arguments()));
+  }
 
   // Without a plate, a target could not hold every sample and a random operator could share noise.
   Values physical;
@@ -156,7 +198,9 @@ std::optional<Values> run_batched(const PlatedCall& call) {
   const auto as_tried = [&](const at::Tensor& a, const at::Tensor& b) {
     return agrees(a, b, call);
   };
-  if (!results || !std::ranges::equal(tensors_in(*results), trials, as_tried)) return {};
+  if (!results || (trials && !std::ranges::equal(tensors_in(*results), *trials, as_tried)))
+    return {};
+  if (trials) proven.remember();
   if (looped) note_loop(call.name());
   return results;
 }

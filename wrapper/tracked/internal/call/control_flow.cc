@@ -34,8 +34,7 @@ std::optional<Values> run_query(const PlatedCall& call) {
         "there is one value for each sample, so no single one to read",
         "branch with where(); look up with index_select or table[z] (in C++, table.index({z})); "
         "reduce the plate with mean(); run other code under deterministic(), or stateful() if it "
-        "has "
-        "memory; or log with average() or unwrap()");
+        "has memory; or log with average() or unwrap()");
   }
   call.dependence().report_read();
   return std::nullopt;

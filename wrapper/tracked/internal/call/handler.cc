@@ -64,20 +64,25 @@ class TrackedType final : public WrapperType {
     if (std::optional<Values> followed = with_ancestry_followed(boxed)) {
       return serve_call(Call(boxed.op(), *followed));
     }
-    if (boxed.name() == "aten::broadcast_tensors") return broadcast_tensors(boxed);
-    const std::optional<Values> copied = with_scalars_copied(boxed);
+    const std::string_view name = boxed.name();
+    if (name == "aten::broadcast_tensors") return broadcast_tensors(boxed);
+    const bool indexes = name.starts_with("aten::index");
+    const std::optional<Values> copied = indexes ? with_scalars_copied(boxed) : std::nullopt;
     const PlatedCall call(copied ? Call(boxed.op(), *copied) : boxed);
     if (std::optional<Values> answer = run_query(call)) return *answer;
-    if (std::optional<Values> selected = run_as_select(call)) return *selected;
+    if (std::optional<Values> selected = indexes ? run_as_select(call) : std::nullopt)
+      return *selected;
     warn_of_traps(call);
     const std::vector<at::Tensor> targets =
         call.traits().writes ? targets_of(call) : std::vector<at::Tensor>();
     Values results =
         targets.empty() ? call.wrap_results(run_physical(call)) : run_write(call, targets);
     if (loses_derivative(call)) Tracked::of(results[0].toTensor())->note_lost_derivative();
-    report_shape_read(call);
-    keep_lengths_plain(call, results);
-    if (selects_view(call)) {
+    if (call.traits().shape_follows_data) {
+      report_shape_read(call);
+      keep_lengths_plain(call, results);
+    }
+    if (indexes && selects_view(call)) {
       Tracked::of(results[0].toTensor())->stand_for(call.tensor(0), call.arguments()[1]);
     }
     return results;

@@ -57,8 +57,9 @@ at::Tensor weighted_mean(const at::Tensor& t, const Plate& plate, std::string_vi
   const at::Tensor weights = weights_of(plate);
   if (!weights.defined()) return reduce(t, plate, operation, &mean_along);
   check_readable(t, operation);
+  const at::Tensor beside = weights.device() == t.device() ? weights : weights.to(t.device());
   const at::Tensor terms =
-      at_least_float(zero_where_weightless(t, weights)) * at_least_float(weights);
+      at_least_float(zero_where_weightless(t, beside)) * at_least_float(beside);
   return reduce(terms, plate, operation, &sum_along).to(at::result_type(t, weights));
 }
 
@@ -74,10 +75,21 @@ at::Tensor weights_of(const Plate& plate) {
 
 at::Tensor zero_where_weightless(const at::Tensor& t, const at::Tensor& weights) {
   // Finite values stay: a weight of 0 can still have a derivative.
-  return t.is_floating_point() ? at::where((weights != 0) | t.isfinite(), t, 0) : t;
+  return t.is_floating_point() ? at::where((weights != 0).to(t.device()) | t.isfinite(), t, 0) : t;
 }
 
 at::Tensor mean_except(at::Tensor t, const PlateSet& kept) {
+  const auto is_weighted = [](const Plate& plate) { return plate.weights().defined(); };
+  if (dependence_of(t).empty() && t.is_floating_point() && plates_of(t).count() > 0 &&
+      std::ranges::none_of(plates_of(t), is_weighted)) {
+    PlateSet left;
+    c10::DimVector dims;
+    for (int64_t i = 0; const Plate& plate : plates_of(t)) {
+      kept.contains(plate) ? left.add(plate, "mean") : dims.push_back(i);
+      ++i;
+    }
+    return dims.empty() ? t : fresh_result(physical_of(t).mean(dims), left, {});
+  }
   // Newest first, since weights vary only over older plates. They can also bring older plates in.
   for (int64_t i = plates_of(t).size() - 1; i >= 0; --i) {
     const PlateSet& plates = plates_of(t);

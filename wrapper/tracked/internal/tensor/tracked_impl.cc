@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include <bit>
+#include <thread>
 
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/internal/torch_internals.h"
@@ -18,8 +19,19 @@ Appearance one_sample(const at::Tensor& physical, int64_t plates) {
           physical.storage_offset(), physical.dtype()};
 }
 
-// A cache line each. Threads past the 64th share them.
-struct alignas(64) ThreadMutex : std::mutex {};
+// Every call takes one and hardly any waits, so it is cheaper to take than a std::mutex, and slower
+// to wait for. A cache line each. Threads past the 64th share them.
+class alignas(64) ThreadMutex {
+ public:
+  bool try_lock() { return !taken_.exchange(true, std::memory_order_acquire); }
+  void lock() {
+    while (!try_lock()) std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
+  void unlock() { taken_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> taken_ = false;
+};
 constinit std::array<ThreadMutex, 64> thread_mutexes;
 
 struct ThreadState {
@@ -54,7 +66,7 @@ void TensorLock::take(uint64_t locks) {
   holding_ = &this_thread.holds_locks;
   if (locks == 0 || std::exchange(*holding_, true)) return;
   for (held_ = locks; locks != 0; locks &= locks - 1) {
-    std::mutex& mutex = thread_mutexes[std::countr_zero(locks)];
+    ThreadMutex& mutex = thread_mutexes[std::countr_zero(locks)];
     if (!mutex.try_lock()) host.wait([&] { mutex.lock(); });
   }
 }

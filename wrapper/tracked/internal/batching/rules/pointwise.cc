@@ -67,11 +67,18 @@ std::optional<Values> pointwise_arguments(const PlatedCall& call) {
   if (dtype && *dtype != at::kFloat && *dtype != at::kDouble && *dtype != at::kLong) {
     return std::nullopt;
   }
-  return map_tensors(call.arguments(), [&](const at::Tensor& tensor) {
+  Values arguments = map_tensors(call.arguments(), [&](const at::Tensor& tensor) {
     at::Tensor view = aligned(tensor, call.plates(), rank);
     const bool cast = dtype && is_plated_scalar(tensor) && tensor.scalar_type() != at::kBool;
     return cast ? view.to(*dtype) : view;
   });
+  // Older torches cannot differentiate `clamp` where a bound has more elements than the input.
+  if (aten_name(call) == "clamp" && !call.only_plated(0) && call.tensor(0).dim() > 0) {
+    c10::DimVector sizes(rank - call.tensor(0).dim(), 1);
+    sizes.append(call.tensor(0).sizes().begin(), call.tensor(0).sizes().end());
+    arguments[0] = arguments[0].toTensor().expand(call.plates().sizes(sizes));
+  }
+  return arguments;
 }
 
 std::optional<Values> run_pointwise(const PlatedCall& call) {

@@ -1,0 +1,510 @@
+"""Everything on the stand-in device, against the CPU from the same random numbers."""
+
+import contextlib
+import copy
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributions as D
+import torch.nn.functional as F
+from stand_in import DEVICE, logged
+from test_distributions import FAMILIES, make
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+import aleator as al
+import aleator.distributions as A
+
+
+@pytest.fixture(autouse=True)
+def no_check_is_left_failing():
+    yield
+    al.Graph.check()
+
+
+def on_both(compute, **tolerance):
+    """`compute(device)` returns tensors."""
+    results = []
+    for device in ("cpu", DEVICE):
+        torch.manual_seed(0)
+        results.append([t.detach().cpu() for t in compute(device)])
+    assert_close(results[1], results[0], equal_nan=True, **tolerance)
+
+
+def test_the_stand_in_is_as_strict_as_cuda():
+    x = torch.ones(2, device=DEVICE, requires_grad=True)
+    assert_close((x * torch.tensor(2.0)).cpu(), torch.full([2], 2.0))
+    with pytest.raises(RuntimeError, match="device"):
+        x + torch.ones(2)
+    with pytest.raises(RuntimeError, match=r"device|on the CPU"):
+        torch.stack([x[0], torch.tensor(1.0)])
+    with pytest.raises(RuntimeError, match="generator"):
+        torch.rand(2, device=DEVICE, generator=torch.Generator())
+    threads, y = [], x * 2
+    y.register_hook(lambda _: threads.append(threading.get_ident()))
+    y.sum().backward()
+    assert threads != [threading.get_ident()]
+    with logged() as log:
+        x.sum().item(), x.tolist(), x.nonzero(), x.exp().view(1, 2)
+    assert len(log.reads) == 3 and "aten::exp" in log.kernels and "aten::view" not in log.kernels
+
+
+def coins(t):
+    return A.Bernoulli(logits=t)
+
+
+def one_hot(t):
+    return A.OneHotCategorical(logits=t)
+
+
+def normal(t):
+    return A.Normal(t, t.exp())
+
+
+# An estimator for a device, and a distribution that it takes.
+ESTIMATORS = {
+    "Pathwise": (lambda _: al.Pathwise(2), normal),
+    "ScoreFunction": (lambda _: al.ScoreFunction(4), coins),
+    "MovingAverage": (lambda _: al.ScoreFunction(1, al.MovingAverage()), one_hot),
+    "Learned": (lambda _: al.ScoreFunction(2, al.Learned()), coins),
+    "Enumerate": (lambda _: al.Enumerate(), coins),
+    "Arm": (lambda _: al.Arm(), coins),
+    "DisArm": (lambda _: al.DisArm(), coins),
+    "Vimco": (lambda _: al.Vimco(3), coins),
+    "Rebar": (lambda _: al.Rebar(), coins),
+    "Relax": (lambda _: al.Relax(), one_hot),
+    "Lax": (lambda _: al.Lax(), normal),
+    "WithoutReplacement": (lambda _: al.WithoutReplacement(3), coins),
+    "UnorderedSet": (lambda _: al.UnorderedSet(3), coins),
+    "SumAndSample": (lambda _: al.SumAndSample(), coins),
+    "StochasticBeamSearch": (lambda _: al.StochasticBeamSearch(2), coins),
+    "ImportanceSampling": (
+        lambda device: al.ImportanceSampling(coins(torch.zeros((), device=device)), samples=2),
+        coins,
+    ),
+    "MeasureValued": (lambda _: al.MeasureValued(), normal),
+    "Indecater": (lambda _: al.Indecater(), one_hot),
+    "Deduplicated": (lambda _: al.Deduplicated(), coins),
+    "StraightThrough": (lambda _: al.StraightThrough(), coins),
+    "ReinMax": (lambda _: al.ReinMax(), one_hot),
+    "GumbelSoftmax": (lambda _: al.GumbelSoftmax(), one_hot),
+    "GumbelSparsemax": (lambda _: al.GumbelSparsemax(), one_hot),
+    "GumbelEntmax": (lambda _: al.GumbelEntmax(), one_hot),
+}
+
+
+def test_no_estimator_is_left_out():
+    kinds = {
+        kind.__name__ for kind in al.Estimator.__subclasses__() if "aleator" in kind.__module__
+    }
+    assert kinds <= set(ESTIMATORS)
+
+
+def small_model(device, dtype=torch.float64):
+    theta = torch.tensor([0.3, -0.5, 0.8], dtype=dtype).to(device).requires_grad_()
+    return theta, torch.linspace(-1, 1, 6, dtype=dtype).view(2, 3).to(device)
+
+
+def step(theta, data, family, estimator, by_surrogate=False, **options):
+    graph, x = al.Graph(**options), al.independent(data, 0, "data")
+    z = graph.sample("z", family(theta + x), estimator)
+    cost = ((z - x).square() * theta).sum().sin()
+    graph.add_cost(
+        "c", -al.logsumexp(cost, al.plates(z)[-1]) if type(estimator) is al.Vimco else cost
+    )
+    theta.grad = None
+    if not by_surrogate:
+        return graph.backward(), theta.grad
+    loss = graph.surrogate()
+    loss.backward()
+    return loss, theta.grad
+
+
+@pytest.mark.parametrize("by_surrogate", [False, True])
+@pytest.mark.parametrize("particles", [1, 3])
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_estimators_give_the_cpus_answers(name, particles, by_surrogate):
+    def three_steps(device):
+        (make_estimator, family), model = ESTIMATORS[name], small_model(device)
+        estimator, results = make_estimator(device), []
+        for _ in range(3):
+            results += step(*model, family, estimator, by_surrogate, particles=particles)
+        assert all(t.device == model[0].device for t in results)
+        return [*results, *estimator.state_dict().values()]
+
+    on_both(three_steps)
+
+
+def documented_reads():
+    rows = (Path(__file__).parents[2] / "docs/devices.md").read_text().split("| Reads |")[1]
+    cells = [line.split("|") for line in rows.split("\n\n")[0].splitlines()[2:]]
+    return {name: int(row[2]) for row in cells for name in row[1].split("`")[1::2]}
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_the_manual_lists_each_estimators_reads(name):
+    (make_estimator, family), model = ESTIMATORS[name], small_model(DEVICE, torch.float32)
+    estimator = make_estimator(DEVICE)
+    al.Graph.check()
+    reads = []
+    # The first step at each shape also tries the batching rules.
+    for _ in range(6):
+        with logged() as log:
+            step(*model, family, estimator)
+        reads.append(log.reads)
+    assert min(map(len, reads)) == documented_reads()[name], reads
+
+
+def moved(value, device):
+    if isinstance(value, torch.Tensor):
+        return value.detach().to(device).requires_grad_()
+    return value
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("name", FAMILIES)
+def test_distributions_give_the_cpus_answers(name):
+    def everything(device):
+        keywords = {
+            key: moved(torch.tensor(value), device) if isinstance(value, list) else value
+            for key, value in FAMILIES[name][0].items()
+        }
+        d = getattr(A, name)(**keywords)
+        z, log_prob = d.sample_with_log_prob((3,))
+        calls = [
+            lambda: d.log_prob(z),
+            lambda: d.prob(z),
+            lambda: d.cdf(z),
+            lambda: d.icdf(torch.full_like(z, 0.3)),
+            lambda: d.mean,
+            lambda: d.variance,
+            lambda: d.mode,
+            lambda: A.kl_divergence(d, d.expand((2, *d.batch_shape))),
+            d.entropy,
+            d.enumerate_support,
+            *([d.rsample] if d.has_rsample else []),
+        ]
+        results = [z, log_prob]
+        for call in calls:
+            try:
+                results.append(call())
+            except NotImplementedError as error:
+                assert "has no" in str(error) or "no closed form" in str(error)
+        assert all(t.device == z.device for t in results)
+        graph = al.Graph(particles=4)
+        graph.add_cost("c", graph.sample("z", d).sin().sum())
+        results.append(graph.backward())
+        tensors = [t for t in keywords.values() if isinstance(t, torch.Tensor)]
+        return results + [t.grad for t in tensors if t.grad is not None]
+
+    assert make(A, name).batch_shape == (2,)
+    on_both(everything)
+
+
+def test_composite_distributions():
+    def compute(device):
+        theta, data = small_model(device)
+        mixture = A.MixtureSameFamily(A.Categorical(logits=theta), A.Normal(data, 1.0))
+        squashed = A.TransformedDistribution(
+            A.Independent(normal(theta), 1),
+            [A.AffineTransform(theta, 2.0), A.CorrCholeskyTransform()],
+        )
+        draws = [(d, d.sample((2,))) for d in (mixture, squashed)]
+        return [t for d, z in draws for t in (z, d.log_prob(z), d.log_prob(z.clone()))]
+
+    on_both(compute)
+
+
+class Vae(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder, self.decoder = torch.nn.Linear(12, 5), torch.nn.Linear(5, 12)
+        self.register_buffer("batch", torch.rand(8, 12))
+        self.register_buffer("prior", torch.zeros(5))
+
+    def with_aleator(self):
+        graph = al.Graph()
+        x = al.independent(self.batch, 0, "data")
+        q = A.Bernoulli(logits=self.encoder(x))
+        z = graph.sample("z", q, al.ScoreFunction(4))
+        graph.add_cost("reconstruction", (self.decoder(z) - x).square().sum())
+        graph.add_cost("kl", A.kl_divergence(q, A.Bernoulli(logits=self.prior)).sum())
+        self.z = al.unwrap(z)
+        return graph.backward()
+
+    def by_hand(self, z=None):
+        logits = self.encoder(self.batch)
+        p = logits.sigmoid()
+        z = torch.bernoulli(p.detach()[:, None].expand(-1, 4, -1)) if z is None else z
+        cost = (self.decoder(z) - self.batch[:, None]).square().sum(2)
+        kl = p * (logits - self.prior) + F.logsigmoid(-logits) - F.logsigmoid(-self.prior)
+        log_q = F.logsigmoid(logits[:, None] * (2 * z - 1)).sum(2)
+        advantage = (cost.detach() - cost.detach().mean(1, keepdim=True)) * (4 / 3)
+        loss = cost.mean() + kl.sum(1).mean()
+        (loss + (advantage * log_q).mean()).backward()
+        return loss.detach()
+
+
+def test_the_readmes_vae_step_reads_nothing_and_launches_little_more_than_by_hand():
+    model = Vae().to(DEVICE)
+    twin = copy.deepcopy(model)
+    with logged() as ours:
+        loss = model.with_aleator()
+    assert_close(loss.cpu(), twin.by_hand(model.z).cpu())
+    for a, b in zip(model.parameters(), twin.parameters(), strict=True):
+        assert_close(a.grad.cpu(), b.grad.cpu())
+    twin.zero_grad()
+    with logged() as theirs:
+        twin.by_hand()
+    assert ours.reads == theirs.reads == []
+    assert len(ours.kernels) <= 1.5 * len(theirs.kernels), (ours.kernels, theirs.kernels)
+
+
+FAULTS = {
+    "cost": (lambda t: A.Bernoulli(logits=t), float("nan"), r"costs? \[?'?c\b.*NaN"),
+    "logits": (lambda t: A.Bernoulli(logits=t * float("nan")), 1, "Bernoulli: logits must not"),
+    "classes": (lambda t: A.Categorical(logits=t * float("nan")), 1, "Categorical: logits"),
+    "probs": (lambda t: A.Bernoulli(t + 1), 1, r"Bernoulli: probs must lie in \[0, 1\]"),
+    "scale": (lambda t: A.Normal(t, t), 1, "Normal: scale must be positive"),
+    "bounds": (lambda t: A.Uniform(t, t - 1), 1, "Uniform: "),
+}
+
+
+def faulty_step(name, **options):
+    (family, factor, _), (theta, _) = FAULTS[name], small_model(DEVICE)
+    graph = al.Graph(2, **options)
+    graph.add_cost("c", graph.sample("z", family(theta)).sum() * factor)
+    return graph
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_failed_check_shows_in_the_cost_at_once_and_is_raised_within_100_steps(name):
+    al.Graph.check()
+    with logged() as log:
+        loss = faulty_step(name).backward()
+    assert log.reads == [] and loss.isnan()
+    model, steps = small_model(DEVICE), 0
+    with pytest.raises(RuntimeError, match=FAULTS[name][2] + ".*earlier step"), logged():
+        for steps in range(1, 200):  # noqa: B007
+            step(*model, coins, al.ScoreFunction(2))
+    assert steps == 100
+    assert step(*model, coins, al.ScoreFunction(2))[0].isfinite()
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_failed_check_can_be_read_sooner(name):
+    with pytest.raises(RuntimeError, match=FAULTS[name][2]):
+        faulty_step(name, strict=True).backward()
+    for read in (al.Graph.costs, lambda graph: graph.check()):
+        graph = faulty_step(name)
+        graph.backward()
+        with pytest.raises(RuntimeError, match=FAULTS[name][2]):
+            read(graph)
+
+
+def test_a_hundred_steps_read_once():
+    model = small_model(DEVICE)
+    al.Graph.check()
+    with logged() as log:
+        for _ in range(101):
+            step(*model, normal, al.ScoreFunction(2))
+    assert len(log.reads) == 1
+
+
+def test_a_failed_check_spoils_its_own_graph_each_time_and_no_later_one():
+    graph = faulty_step("scale")
+    assert graph.surrogate().isnan() and graph.backward().isnan()
+    faulty_step("probs")
+    assert step(*small_model(DEVICE), normal, al.Pathwise())[0].isfinite()
+    with pytest.raises(ValueError, match="scale"):
+        graph.check()
+
+
+def test_steps_that_take_no_gradient_read_their_checks_too():
+    with pytest.raises(ValueError, match="scale"), torch.no_grad():
+        for _ in range(101):
+            faulty_step("scale")
+
+
+SCALARS = [
+    name
+    for name, (keywords, _) in FAMILIES.items()
+    if make(A, name).event_shape == () and "Categorical" not in name
+]
+
+
+@pytest.mark.parametrize("name", SCALARS)
+def test_a_distribution_of_numbers_meets_the_devices_tensors(name):
+    def compute(device):
+        keywords = FAMILIES[name][0]
+        prior = getattr(A, name)(
+            **{k: v[0] if isinstance(v, list) else v for k, v in keywords.items()}
+        )
+        d = getattr(A, name)(**{k: torch.tensor(v).to(device) for k, v in keywords.items()})
+        results = [prior.log_prob(prior.sample((3,)).to(device))]
+        with contextlib.suppress(NotImplementedError):
+            results += [A.kl_divergence(d, prior), A.kl_divergence(prior, d)]
+        return results
+
+    on_both(compute)
+
+
+def test_the_hosts_noise_does_without_a_generator_of_the_device():
+    with al.Graph(generator=torch.Generator(DEVICE)):
+        order = torch.randperm(9)
+    torch.manual_seed(0)
+    assert order.equal(torch.randperm(9))
+
+
+def test_a_beam_search_stays_on_one_device():
+    graph, search = al.Graph(), al.StochasticBeamSearch(2)
+    graph.sample("z", coins(torch.zeros(2)), search)
+    with pytest.raises(RuntimeError, match=r"'y'.*move its parameters"):
+        graph.sample("y", coins(torch.zeros(2, device=DEVICE)), search)
+
+
+def test_outside_a_step_checks_are_read_at_once():
+    step(*small_model(DEVICE), coins, al.ScoreFunction(2))
+    with pytest.raises(ValueError, match="scale must be positive"):
+        A.Normal(0.0, -torch.ones(2, device=DEVICE))
+
+
+def test_a_value_outside_the_classes_is_reported_and_indexes_nothing():
+    graph = al.Graph()
+    A.Categorical(logits=torch.zeros(3, device=DEVICE)).log_prob(torch.tensor(7, device=DEVICE))
+    with pytest.raises(ValueError, match="last class"):
+        graph.check()
+
+
+@pytest.mark.parametrize("by_surrogate", [False, True])
+@pytest.mark.parametrize("name", ["ScoreFunction", "Enumerate", "Learned", "Rebar", "DisArm"])
+@pytest.mark.parametrize("draws_on_cpu", [False, True])
+def test_costs_and_draws_on_the_cpu_beside_the_devices(draws_on_cpu, name, by_surrogate):
+    def compute(device):
+        theta, _ = small_model("cpu" if draws_on_cpu else device)
+        graph = al.Graph(particles=2)
+        z = graph.sample("z", coins(theta), ESTIMATORS[name][0](device))
+        graph.add_cost("host", (z.cpu() * theta.cpu()).sum().square())
+        graph.add_cost("device", z.to(device).sum().sin())
+        graph.add_cost("number", 2.5)
+        if not by_surrogate:
+            return graph.backward(), theta.grad, *graph.costs().values()
+        loss = graph.surrogate()
+        return loss, *torch.autograd.grad(loss, theta)
+
+    on_both(compute)
+
+
+@pytest.mark.parametrize("family", [coins, one_hot, normal, lambda t: D.Normal(t, 1.0)])
+def test_a_generator_of_the_device(family):
+    def compute(device):
+        generator = torch.Generator(device).manual_seed(5)
+        state = torch.get_rng_state(), torch.standin.get_rng_state()
+        results = step(*small_model(device), family, al.ScoreFunction(3), generator=generator)
+        assert_close((torch.get_rng_state(), torch.standin.get_rng_state()), state)
+        return results
+
+    on_both(compute)
+
+
+@pytest.mark.parametrize("name", ["MovingAverage", "Learned", "Rebar", "Relax", "GumbelSoftmax"])
+def test_learned_state_moves_with_its_module(name):
+    def holder(device):
+        return torch.nn.ModuleDict({"estimator": ESTIMATORS[name][0](device)}).to(device)
+
+    def compute(device):
+        family, first, second = ESTIMATORS[name][1], holder("cpu"), holder(device)
+        step(*small_model("cpu"), family, first.estimator)
+        second.load_state_dict(first.to(device).state_dict())
+        torch.manual_seed(1)
+        results = step(*small_model(device), family, second.estimator)
+        assert {t.device.type for t in second.state_dict().values()} == {torch.device(device).type}
+        return *results, *second.state_dict().values()
+
+    on_both(compute)
+
+
+def sampling_layer(graph, t):
+    return (graph.sample("z", coins(t), al.ScoreFunction(3)) * t).sin()
+
+
+def unmodified_layer(graph, t):
+    z = D.Categorical(logits=t).sample() + torch.bernoulli(t.sigmoid())
+    return F.dropout(z + D.Normal(t, 1.0).rsample() + torch.randn_like(t), 0.0).sin()
+
+
+@pytest.mark.parametrize("by_surrogate", [False, True])
+@pytest.mark.parametrize("layer", [sampling_layer, unmodified_layer])
+def test_a_checkpoint_is_recomputed_on_autograds_thread(layer, by_surrogate):
+    def compute(device):
+        theta, _ = small_model(device)
+        with al.Graph() as graph:
+            graph.add_cost("c", checkpoint(layer, graph, theta, use_reentrant=False).sum())
+        graph.surrogate().backward() if by_surrogate else graph.backward()
+        return [theta.grad]
+
+    on_both(compute)
+
+
+def test_a_mode_sees_the_backward_pass():
+    class Names(al.Mode):
+        def handle(self, call):
+            names.append(call.name)
+            return call.run()
+
+    names, (theta, _) = [], small_model(DEVICE)
+    with Names():
+        theta.sin().sum().backward()
+    with al.Trace(backward=True) as trace:
+        theta.sin().sum().backward()
+    assert "aten::cos" in names and "aten::cos" in [call.name for call in trace.calls]
+    assert torch.autograd.is_multithreading_enabled()
+
+
+def test_a_batching_rule_is_tried_once_for_each_signature():
+    def reads(values, **options):
+        with logged() as log:
+            result = al.independent(values, 0, "data").diag_embed(**options)
+        assert_close(al.unwrap(result).cpu(), values.cpu().diag_embed(**options))
+        return len(log.reads)
+
+    values = torch.randn(4, 7).to(DEVICE)
+    assert reads(values) > 0 and reads(values * 2) == 0
+    assert reads(values, offset=1) > 0 and reads(values[:, :5]) > 0 and reads(values, offset=1) == 0
+
+
+def test_the_checker():
+    theta, _ = small_model(DEVICE)
+
+    def model(graph, estimator):
+        graph.add_cost("c", graph.sample("z", coins(theta), estimator).sum().pow(4))
+
+    estimators = [al.ScoreFunction(4), al.StraightThrough()]
+    report = al.check_estimators(model, [theta], estimators, runs=200, particles=200)
+    assert [check.finding for check in report.checks] == ["unbiased", "biased"]
+
+
+@pytest.mark.parametrize("bits", range(1, 8))
+def test_packed_tensors(bits, tmp_path):
+    values = torch.randint(1 << bits, (5, 7, 3), dtype=torch.uint8)
+
+    def compute(device):
+        packed = al.pack(values.to(device), bits)
+        results = [al.packed_bytes(packed).clone(), al.unpack(packed[1:, ::2].transpose(0, 2))]
+        packed[2, 1:6:2] = 1
+        packed[torch.tensor([0, 4]).to(device), :, 1] = 0
+        packed.permute(2, 0, 1)[2].copy_(packed[:, :, 0].clone())
+        derived = [packed, packed[3:3], torch.cat([packed, packed]), packed.flatten()[5:]]
+        assert all(al.packed_bits(t) == bits and t.device == results[0].device for t in derived)
+        return *results, al.packed_bytes(packed), packed.float().mean(0), *map(al.unpack, derived)
+
+    on_both(compute)
+    packed = al.pack(values, bits).to(DEVICE)
+    al.save_packed(packed, tmp_path / "packed")
+    for back in (packed.cpu(), al.load_packed(tmp_path / "packed"), copy.deepcopy(packed).cpu()):
+        assert al.packed_bits(back) == bits and al.unpack(back).equal(values)
+    with pytest.raises(RuntimeError, match="does not fit"):
+        packed[0] += 1 << bits
+    assert al.unpack(packed).cpu().equal(values)
