@@ -2,7 +2,10 @@ load("//tools:library.bzl", "bundled")
 
 cc_library(
     name = "steps",
-    srcs = ["steps.cc"],
+    srcs = [
+        "policies.cc",
+        "steps.cc",
+    ],
     hdrs = ["steps.h"],
     visibility = ["//tests:__subpackages__"],
     deps = [

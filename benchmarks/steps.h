@@ -1,4 +1,4 @@
-// Gradient steps with a leave-one-out baseline, each with Aleator and by hand.
+// Gradient steps, each with Aleator and by hand. All but PPO's have a leave-one-out baseline.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -37,6 +37,9 @@ class TrainingStep {
 std::unique_ptr<TrainingStep> three_coins_step();
 // 784-512-256, 20 latents of 10 classes, a batch of 100, and 5 samples.
 std::unique_ptr<TrainingStep> vae_step();
+
+// Actor and critic of 4-64-64, on 32 steps of 8 carts.
+std::unique_ptr<TrainingStep> ppo_step();
 
 enum class Shape : uint8_t {
   // A cost at each draw.

@@ -45,6 +45,8 @@ void compare_steps(benchmark::State& state, int block, TrainingStep& step) {
 
 void three_coins(benchmark::State& state) { compare_steps(state, 50, *three_coins_step()); }
 
+void ppo(benchmark::State& state) { compare_steps(state, 10, *ppo_step()); }
+
 void vae(benchmark::State& state) {
   const std::unique_ptr<TrainingStep> step = vae_step();
   compare_steps(state, 1, *step);
@@ -100,6 +102,7 @@ void two_threads(benchmark::State& state) {
 }
 
 BENCHMARK(three_coins)->Iterations(500);
+BENCHMARK(ppo)->Iterations(200);
 BENCHMARK(vae)->Iterations(300);
 BENCHMARK_CAPTURE(sequence, chain, Shape::kChain)->Iterations(50);
 BENCHMARK_CAPTURE(sequence, two_chains, Shape::kTwoChains)->Iterations(50);

@@ -108,6 +108,7 @@ bool Wrapper::hides(const WrapperType& type) const {
 c10::intrusive_ptr<c10::TensorImpl> Wrapper::shallow_copy_and_detach(
     const c10::VariableVersion& version, bool allow_changes) const {
   const internal::ModesVisible no_modes(nullptr);
+  if (is_deferred()) const_cast<Wrapper*>(this)->compute_inner();
   c10::intrusive_ptr<TensorImpl> copy =
       rewrap(at::Tensor(inner_.getIntrusivePtr()->shallow_copy_and_detach(version, allow_changes)))
           .unsafeReleaseIntrusivePtr();

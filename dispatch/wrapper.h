@@ -68,6 +68,7 @@ class Wrapper : public internal::SeeThrough {
   const at::Tensor& inner() const {
     // See Note [Wrappers and autograd].
     if (C10_UNLIKELY(autograd_meta() != nullptr)) const_cast<Wrapper*>(this)->follow_autograd();
+    if (C10_UNLIKELY(is_deferred())) const_cast<Wrapper*>(this)->compute_inner();
     return inner_;
   }
 
@@ -123,6 +124,11 @@ class Wrapper : public internal::SeeThrough {
 
   const at::Tensor& inner_unchecked() const { return inner_; }
 
+  // While this is set, the inner tensor has no values yet, and reading it calls `compute_inner`.
+  void set_deferred(bool deferred) { deferred_.store(deferred, std::memory_order_release); }
+  bool is_deferred() const { return deferred_.load(std::memory_order_acquire); }
+  virtual void compute_inner() {}
+
  private:
   void show(const Appearance& appearance);
   void follow_autograd();
@@ -130,6 +136,7 @@ class Wrapper : public internal::SeeThrough {
 
   at::Tensor inner_;
   const WrapperType* type_;
+  std::atomic<bool> deferred_ = false;
 };
 
 }  // namespace aleator

@@ -21,6 +21,7 @@ cc_binary(
         ],
     )
     for name in [
+        "cartpole",
         "foreign",
         "own_estimator",
         "policy_gradient",

@@ -69,20 +69,25 @@ void bind_plate(py::module_& module) {
   py::class_<Plate>(module, "Plate",
                     "A hidden dimension, told apart from others by identity.\n\n"
                     "`weights` has the shape [size] and is used as given; by default each index "
-                    "weighs 1 / size.")
-      .def(py::init([](std::string name, int64_t size, const std::optional<at::Tensor>& weights) {
-             return weights ? Plate(std::move(name), size, *weights) : Plate(std::move(name), size);
+                    "weighs 1 / size.\n\nAn `ordered` plate is time: each index weighs 1 by "
+                    "default, and a graph credits a draw with the costs from its index on.")
+      .def(py::init([](std::string name, int64_t size, const std::optional<at::Tensor>& weights,
+                       bool ordered) {
+             return Plate(std::move(name), size,
+                          Plate::Options{ordered, weights.value_or(at::Tensor())});
            }),
-           "name"_a, "size"_a, "weights"_a = py::none())
+           "name"_a, "size"_a, "weights"_a = py::none(), py::kw_only(), "ordered"_a = false)
+      .def_property_readonly("ordered", &Plate::ordered)
       .def_property_readonly("name", &Plate::name)
       .def_property_readonly("size", &Plate::size)
-      .def_property_readonly("weights", &Plate::weights, "None if every index weighs the same.")
+      .def_property_readonly("weights", &Plate::weights, "None if every index weighs 1 / size.")
       .def(
           "__eq__", [](const Plate& a, const Plate& b) { return a == b; }, py::is_operator())
       .def("__hash__", &Plate::id)
       .def("__deepcopy__", [](const Plate& plate, const py::object& /*memo*/) { return plate; })
       .def("__repr__", [](const Plate& plate) {
-        return py::str("Plate({!r}, {})").format(plate.name(), plate.size());
+        return py::str("Plate({!r}, {}{})")
+            .format(plate.name(), plate.size(), plate.ordered() ? ", ordered=True" : "");
       });
 }
 
@@ -147,6 +152,9 @@ void bind_tracked(py::module_& module) {
   over_plate("logsumexp", &logsumexp, "The log-sum-exp over the plate, without its weights.");
   over_plate("log_mean_exp", &log_mean_exp,
              "The log of the mean of exp(t), by the plate's weights.");
+  module.def("any_sample", &any_sample, "condition"_a,
+             "Whether it holds in any sample, as a bool that adds no dependence: to end a loop "
+             "whose body is masked by it.");
   module.def("average", &average, "t"_a,
              "For logging: the mean over all its plates, by their weights, as a plain tensor.");
   module.def("depends_on", [](const at::Tensor& t, const std::vector<at::Tensor>& values) {

@@ -19,12 +19,14 @@ namespace aleator {
 // Some of a draw's downstream costs, those that depend on it, added up.
 struct Credit {
   // One scalar for each index of the draw's plates but `mixed`; other plates are averaged out.
+  // Along an ordered plate, a draw with no `correction` gets the cost to go.
   at::Tensor cost;
   // The draw's plates that were reduced on the way to these costs, newest first. Along them the
   // costs depend on every index of the draw, so a term for them is summed, not averaged.
   std::vector<Plate> mixed;
 
-  // The product of the sizes of `mixed`: what turns an average over those plates into a sum.
+  // What turns an average over those plates into a sum: the product of their sizes, but for those
+  // whose indices weigh 1 already.
   double scale() const;
 };
 

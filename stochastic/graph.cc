@@ -12,6 +12,7 @@
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/internal/credit/gradient.h"
 #include "aleator/stochastic/internal/diagram.h"
+#include "aleator/stochastic/internal/given_draws.h"
 #include "aleator/stochastic/internal/graph_state.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
@@ -39,6 +40,7 @@ at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
   // A branch may rightly have no cost.
   TORCH_CHECK(!graph.costs.empty() || !graph.owner->control_flow().empty(), name,
               ": the graph has no cost; call add_cost first");
+  graph.settle();
   if (at::GradMode::is_enabled()) graph.law.check_graph(graph.costs, backward);
   graph.owner->finish();
   const auto reopen =
@@ -101,6 +103,30 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
   return state().sample(name, distribution, estimator);
 }
 
+at::Tensor Graph::score(const std::string& name, const Distribution& distribution,
+                        const at::Tensor& value, const ScoreOptions& options) {
+  return internal::score_given(state(), name, distribution, value, options);
+}
+
+at::Tensor Graph::score(const std::string& name, const Distribution& distribution,
+                        const at::Tensor& value, const Baseline& baseline) {
+  return score(name, distribution, value, ScoreOptions{.baseline = baseline});
+}
+
+Graph::Mask::Mask(Graph& graph, const at::Tensor& alive) {
+  GraphState& state = graph.state();
+  if (state.recomputation.is_under_way()) return;
+  const DrawOwner::Use use(*state.owner, "mask");
+  if (internal::may_be_recomputed()) state.recomputation.expect();
+  const FunctionScope scope("aleator::mask", alive);
+  number_ = state.masks.add(alive);
+  graph_ = graph.state_;
+}
+
+Graph::Mask::~Mask() {
+  if (graph_ != nullptr) graph_->masks.remove(number_);
+}
+
 void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
   state().add_cost(name, cost);
 }
@@ -110,8 +136,9 @@ void Graph::add_number(const std::string& name, double cost) {
 }
 
 std::map<std::string, at::Tensor> Graph::costs() const {
-  const GraphState& graph = state();
+  GraphState& graph = state();
   const DrawOwner::Use use(*graph.owner, "costs");
+  graph.settle();
   check();
   const at::NoGradGuard no_grad;
   const internal::Objective objective(graph.draws, graph.costs);
@@ -149,11 +176,13 @@ at::Tensor Graph::backward() {
 
 std::string Graph::dot() const {
   const DrawOwner::Use use(*state().owner, "dot");
+  state().settle();
   return internal::plate_diagram(state().draws, state().costs);
 }
 
 std::string Graph::credit_table() const {
   const DrawOwner::Use use(*state().owner, "credit_table");
+  state().settle();
   return internal::credit_table(state().draws, state().costs);
 }
 

@@ -11,7 +11,7 @@
 
 #include <memory>
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/baselines.h"
 
 namespace aleator {
 
@@ -33,6 +33,30 @@ class Graph {
     bool strict = false;
   };
 
+  struct ScoreOptions {
+    // By default, leave-one-out if the value has the graph's particles, and otherwise none.
+    Baseline baseline;
+    // The log-probability of the value under the policy that made it, if that was another. The
+    // costs are then importance-weighted, without bias.
+    at::Tensor behavior_log_prob;
+    // With that, PPO's clipped ratio for each step instead. Biased.
+    std::optional<double> clip;
+  };
+
+  // While it lives, the graph is under a mask.
+  class [[nodiscard]] Mask {
+   public:
+    Mask(Graph& graph, const at::Tensor& alive);
+    ~Mask();
+    Mask(const Mask&) = delete;
+    Mask& operator=(const Mask&) = delete;
+
+   private:
+    // Null while a checkpoint repeats the code.
+    std::shared_ptr<internal::GraphState> graph_;
+    uint64_t number_ = 0;
+  };
+
   Graph();
   explicit Graph(int64_t particles);
   explicit Graph(Options options);
@@ -45,6 +69,17 @@ class Graph {
                     const Estimator& estimator);
   // With `Pathwise` where the distribution allows, else `ScoreFunction`.
   at::Tensor sample(const std::string& name, const Distribution& distribution);
+
+  // A draw that was made elsewhere, such as by a rollout worker, for the score function. Returns
+  // `value`, tracked. Anything may have been computed from it, so every cost of the graph depends
+  // on it: index by index along the plates that they share, and on every index of the others.
+  at::Tensor score(const std::string& name, const Distribution& distribution,
+                   const at::Tensor& value, const ScoreOptions& options);
+  at::Tensor score(const std::string& name, const Distribution& distribution,
+                   const at::Tensor& value, const Baseline& baseline = {});
+
+  // Draws and costs count only where `alive`, one boolean for each sample, holds. Masks nest.
+  Mask mask(const at::Tensor& alive) { return {*this, alive}; }
 
   // `cost` is one scalar for each sample. Costs add up, each averaged over its plates.
   void add_cost(const std::string& name, const at::Tensor& cost);

@@ -28,7 +28,6 @@ Site::Site(internal::SiteState state, const Distribution& distribution) {
     internal::check_readable(parameter, "sample");
     state.parameter_plates.add(internal::plates_of(parameter), "sample");
   }
-  if (state.graph->particles) state.plates.add(*state.graph->particles, "sample");
   state.plates.add(state.parameter_plates, "sample");
   state_ = std::make_shared<internal::SiteState>(std::move(state));
 }
@@ -37,9 +36,15 @@ const std::string& Site::name() const { return state_->name; }
 int64_t Site::occurrence() const { return state_->occurrence; }
 const Distribution& Site::distribution() const { return *state_->distribution; }
 const OptionalGenerator& Site::generator() const { return state_->graph->generator; }
-const std::optional<Plate>& Site::particles() const { return state_->graph->particles; }
+const at::Tensor& Site::mask() const { return state_->mask; }
 std::vector<Plate> Site::plates() const { return {state_->plates.begin(), state_->plates.end()}; }
 Site Site::with(const Distribution& distribution) const { return {*state_, distribution}; }
+
+const std::optional<Plate>& Site::particles() const {
+  static const std::optional<Plate> none;
+  const std::optional<Plate>& particles = state_->graph->particles;
+  return particles && state_->plates.contains(*particles) ? particles : none;
+}
 
 std::shared_ptr<void>& Site::shared_place(std::type_index type) const {
   return state_->graph->shared[type];

@@ -31,8 +31,12 @@ class Site {
   const OptionalGenerator& generator() const;
   // The graph's plate of particles, if it has several.
   const std::optional<Plate>& particles() const;
-  // The draw is made once for each index of these: the parameters' plates and the particles.
+  // The draw is made once for each index of these: the plates of the parameters and of the mask,
+  // and the particles.
   std::vector<Plate> plates() const;
+  // Where the draw counts; undefined for everywhere. The graph applies it to all that a `Draw` has,
+  // so it matters only to what an estimator learns by itself.
+  const at::Tensor& mask() const;
 
   // The same draw, from another distribution, which must outlive the result.
   Site with(const Distribution& distribution) const;

@@ -22,6 +22,8 @@ enum class FastPath : uint8_t {
   kCategorical,
   kArithmetic,
   kGradientOfMean,
+  kRecurrence,
+  kRouting,
   kCount
 };
 

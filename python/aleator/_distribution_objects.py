@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch.distributions import constraints
@@ -85,10 +85,37 @@ def _over(constraint: Any, event_dim: int) -> Any:
     return constraints.independent(constraint, more) if more > 0 else constraint
 
 
+class _Vectors(constraints.Constraint):
+    is_discrete, event_dim = True, 1
+
+    def __init__(self, holds: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        self.check = holds  # type: ignore[method-assign, assignment]
+
+
+def _rankings(d: Any) -> Any:
+    items = constraints.integer_interval(0, d.logits.shape[-1] - 1)
+    return _Vectors(lambda v: items.check(v).all(-1) & (v.sort().values.diff() > 0).all(-1))
+
+
+def _subsets(d: Any) -> Any:
+    return _Vectors(lambda v: constraints.boolean.check(v).all(-1) & (v.sum(-1) == d.k))
+
+
+class _TopK:
+    """What torch's class would declare, if it had one."""
+
+    arg_constraints: ClassVar = {"logits": constraints.real_vector}
+    has_rsample, has_enumerate_support = False, True
+
+
+_STAND_INS = {"KSubset": _TopK, "Logistic": theirs.Normal, "PlackettLuce": _TopK}
+
 # Where torch's own would need more of the object than its parameters, or torch has none.
 _SUPPORTS: dict[str, Callable[[Any], Any]] = {
     "Categorical": lambda d: constraints.integer_interval(0, d.logits.shape[-1] - 1),
     "Independent": lambda d: _over(d.base_dist.support, len(d.event_shape)),
+    "KSubset": _subsets,
+    "PlackettLuce": _rankings,
     "MixtureSameFamily": lambda d: constraints.MixtureSameFamilyConstraint(
         d.component_distribution.support
     ),
@@ -124,7 +151,7 @@ def _taking_theirs(kind: Any) -> None:
 
 def _complete_family(kind: Any) -> None:
     name = kind.__name__
-    twin = getattr(theirs, "Normal" if name == "Logistic" else name)
+    twin = _STAND_INS.get(name) or getattr(theirs, name)
     kind.arg_constraints = _declared(twin, "arg_constraints")
     kind.support = (
         constraints.dependent_property(_SUPPORTS[name])

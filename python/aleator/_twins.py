@@ -16,11 +16,13 @@ CHANCES = "probs or logits"
 _KEYWORDS = {
     "Chi2": ("df",),
     "Independent": ("base_distribution", "reinterpreted_batch_ndims"),
+    "KSubset": ("logits", "k"),
     "LKJCholesky": ("dim", "concentration"),
     "Logistic": ("loc", "scale"),
     "MixtureSameFamily": ("mixture_distribution", "component_distribution"),
     "Multinomial": ("total_count", CHANCES),
     "MultivariateNormal": ("loc", "scale_tril"),
+    "PlackettLuce": ("logits", "k"),
     "RelaxedBernoulli": ("temperature", CHANCES),
     "RelaxedOneHotCategorical": ("temperature", CHANCES),
     "TransformedDistribution": ("base_distribution", "transforms"),

@@ -192,6 +192,16 @@ void bind_chance_families(py::module_& module) {
 void bind_vector_families(py::module_& module) {
   using Tensor = const at::Tensor&;
   using LowRank = LowRankMultivariateNormal;
+  Binding<PlackettLuce>(module, "PlackettLuce", "The indices of an ordered top k: a ranking.")
+      .init<Tensor, int64_t>("logits"_a, "k"_a)
+      .property("logits", [](const PlackettLuce& d) { return d.logits(); })
+      .property("k", [](const PlackettLuce& d) { return d.k(); });
+  Binding<KSubset>(
+      module, "KSubset",
+      "A 0/1 vector with k ones, in proportion to the exponential of their logits' sum.")
+      .init<Tensor, int64_t>("logits"_a, "k"_a)
+      .property("logits", [](const KSubset& d) { return d.logits(); })
+      .property("k", [](const KSubset& d) { return d.k(); });
   Binding<Dirichlet>(module, "Dirichlet", "On the simplex.")
       .init<Tensor>("concentration"_a)
       .property("concentration", &Dirichlet::concentration);

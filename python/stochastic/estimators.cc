@@ -3,6 +3,7 @@
 #include <pybind11/functional.h>
 
 #include "python/held.h"
+#include "python/stochastic/tensor_argument.h"
 #include "python/stochastic/torch_distribution.h"
 
 namespace aleator::python {
@@ -47,29 +48,61 @@ void bind_relaxation(py::module_& module, const char* name, const char* doc) {
 
 void bind_baselines(py::module_& module) {
   py::class_<NoBaseline, Baseline>(module, "NoBaseline", "Subtracts nothing.").def(py::init<>());
-  py::class_<LeaveOneOut, Baseline>(module, "LeaveOneOut",
-                                    "The mean cost of the other samples, or else particles.")
-      .def(py::init<>());
+  py::class_<LeaveOneOut, Baseline>(
+      module, "LeaveOneOut",
+      "The mean cost of the other indices of the plate `over`: RLOO.\n\nWithout one, of the other "
+      "samples, or else particles.")
+      .def(py::init([](const std::optional<Plate>& over) {
+             return over ? LeaveOneOut(*over) : LeaveOneOut();
+           }),
+           "over"_a = py::none());
+  py::class_<Standardized, Baseline>(
+      module, "Standardized",
+      "GRPO's advantage, (cost - mean) / (std + 1e-4) across the plate `over`. Biased.")
+      .def(py::init<const Plate&>(), "over"_a);
+  const Critic::Options critic;
+  py::class_<Critic, Baseline>(module, "Critic",
+                               "A baseline from `value`, your prediction of the cost to go, along "
+                               "an ordered plate or a loop of draws of one name. "
+                               "Biased unless `discount` and `gae_lambda` are 1.\n\nThe value "
+                               "after the last step is `bootstrap`, or 0. An episode also ends "
+                               "where it is `terminated`, with nothing to come, or `truncated`, "
+                               "with `bootstrap` to come. `value` gets the gradient of "
+                               "`loss_weight` times its squared error.")
+      .def(py::init([](const py::object& value, double discount, double gae_lambda,
+                       const py::object& bootstrap, double loss_weight,
+                       const py::object& terminated, const py::object& truncated) {
+             return Critic(tensor_from(value, "Critic: value"),
+                           {discount, gae_lambda, tensor_from(bootstrap, "Critic: bootstrap"),
+                            loss_weight, tensor_from(terminated, "Critic: terminated"),
+                            tensor_from(truncated, "Critic: truncated")});
+           }),
+           "value"_a, "discount"_a = critic.discount, "gae_lambda"_a = critic.gae_lambda,
+           "bootstrap"_a = py::none(), "loss_weight"_a = critic.loss_weight, py::kw_only(),
+           "terminated"_a = py::none(), "truncated"_a = py::none());
   py::class_<MovingAverage, Baseline>(
       module, "MovingAverage", "An average of earlier steps' costs. Make it outside the loop.")
       .def(py::init<double>(), "decay"_a = MovingAverage::Options().decay);
   const Learned::Options defaults;
-  py::class_<Learned, Baseline>(module, "Learned",
-                                "Learns to predict the cost. Make it outside the loop.\n\nWithout "
-                                "a `network`, it has a small one that trains itself. Yours gets "
-                                "the gradient of its squared error, for your optimiser.")
+  py::class_<Learned, Baseline>(
+      module, "Learned",
+      "Learns to predict the cost. Make it outside the loop.\n\nWithout "
+      "a `network`, it has a small one that trains itself. Yours gets "
+      "the gradient of its squared error times `loss_weight`, for your optimiser.")
       .def(py::init(
                [](int64_t hidden, double rate) { return Learned(Learned::Options{hidden, rate}); }),
            py::kw_only(), "hidden"_a = defaults.hidden, "learning_rate"_a = defaults.learning_rate)
-      .def(py::init([](const py::function& network) {
-             return Learned([held = HeldObject(network)](const at::Tensor& input) {
-               const py::gil_scoped_acquire lock;
-               return py::module_::import("aleator._host")
-                   .attr("call_in_own_dtype")(held.get(), input)
-                   .cast<at::Tensor>();
-             });
+      .def(py::init([](const py::function& network, double loss_weight) {
+             return Learned(
+                 [held = HeldObject(network)](const at::Tensor& input) {
+                   const py::gil_scoped_acquire lock;
+                   return py::module_::import("aleator._host")
+                       .attr("call_in_own_dtype")(held.get(), input)
+                       .cast<at::Tensor>();
+                 },
+                 loss_weight);
            }),
-           "network"_a)
+           "network"_a, "loss_weight"_a = 1.0)
       .def("given", &Learned::given, "input"_a,
            "The same baseline, with this input in place of the distribution's parameters.");
 }

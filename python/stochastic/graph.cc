@@ -8,6 +8,7 @@
 #include "aleator/stochastic/internal/credit/autograd_graph.h"
 #include "aleator/stochastic/internal/scope/sampler_mode.h"
 #include "python/held.h"
+#include "python/stochastic/tensor_argument.h"
 #include "python/stochastic/torch_distribution.h"
 
 namespace aleator::python {
@@ -24,6 +25,25 @@ at::Tensor sample(const py::object& self, const std::string& name, const py::obj
   const Keeping keeping(self);
   return estimator != nullptr ? graph.sample(name, *any, *estimator) : graph.sample(name, *any);
 }
+
+at::Tensor score(const py::object& self, const std::string& name, const py::object& distribution,
+                 const at::Tensor& value, const Baseline* baseline,
+                 const py::object& behavior_log_prob, std::optional<double> clip) {
+  TORCH_CHECK_TYPE(py::isinstance<Graph>(self), "score: self must be a Graph");
+  const AnyDistribution any =
+      distribution_from(distribution, c10::str("score '", name, "': distribution"));
+  const Keeping keeping(self);
+  return self.cast<Graph&>().score(
+      name, *any, value,
+      Graph::ScoreOptions{baseline != nullptr ? *baseline : Baseline(),
+                          tensor_from(behavior_log_prob, "score: behavior_log_prob"), clip});
+}
+
+struct PythonMask {
+  Graph* graph;
+  at::Tensor alive;
+  Entered<Graph::Mask> scope;
+};
 
 void add_cost(Graph& graph, const std::string& name, const py::object& cost) {
   if (THPVariable_Check(cost.ptr())) return graph.add_cost(name, THPVariable_Unpack(cost.ptr()));
@@ -85,6 +105,9 @@ void bind_graph(py::module_& module) {
   internal::expects_one_backward = &expects_one_backward;
   internal::find_compound_sampler = &find_compound_sampler;
   module.def("mark_as_state", &internal::SamplerMode::mark_as_state, "tensor"_a);
+  py::class_<PythonMask>(module, "Mask", "What Graph.mask returns, for `with`.")
+      .def("__enter__", [](PythonMask& mask) { mask.scope.enter(*mask.graph, mask.alive); })
+      .def("__exit__", [](PythonMask& mask, const py::args& /*error*/) { mask.scope.exit(); });
   const Graph::Options defaults;
   py::class_<Graph>(
       module, "Graph",
@@ -115,6 +138,21 @@ void bind_graph(py::module_& module) {
                   "one failed.")
       .def("sample", &sample, "name"_a, "distribution"_a, "estimator"_a = py::none(),
            "A tracked draw. Without an estimator: Pathwise where possible, else ScoreFunction.")
+      .def("score", &score, "name"_a, "distribution"_a, "value"_a, "baseline"_a = py::none(),
+           "behavior_log_prob"_a = py::none(), "clip"_a = py::none(),
+           "A draw that was made elsewhere, on which every cost of the graph depends. Returns "
+           "`value`, tracked.\n\n"
+           "If another policy made it, `behavior_log_prob` importance-weights the costs, without "
+           "bias. With `clip` too, "
+           "each step has PPO's clipped ratio instead, which is biased.")
+      .def(
+          "mask",
+          [](Graph& graph, const py::object& alive) {
+            return PythonMask{&graph, tensor_from(alive, "mask: alive")};
+          },
+          "alive"_a, py::keep_alive<0, 1>(),
+          "Under `with`, draws and costs count only where `alive`, one bool for each sample, "
+          "holds. Masks nest.")
       .def("add_cost", &add_cost, "name"_a, "cost"_a,
            "Adds one scalar for each sample. Costs add up, each averaged over its plates.")
       // Autograd refuses to start while Python's lock is held.

@@ -58,6 +58,8 @@ void bind_site(py::module_& module) {
           samples, "pathwise"_a = false,
           "As sample or rsample, with the log-probability of the whole draw.")
       .def_property_readonly("plates", [](Handle site) { return site->plates(); })
+      .def_property_readonly(
+          "mask", [](Handle site) { return site->mask(); }, "Where the draw counts, or None.")
       .def_property_readonly("particles", [](Handle site) { return site->particles(); })
       .def(
           "sample_plate", [](Handle site, int64_t count) { return site->sample_plate(count); },

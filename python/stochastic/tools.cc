@@ -96,6 +96,8 @@ void bind_estimator_tools(py::module_& module) {
       .def(py::init(&make_baseline), "prepare"_a, "state"_a = py::none())
       .def("prepare", &prepare_baseline, "site"_a, "samples"_a = py::none(),
            "The `baseline` for a Draw at this site, with this plate of samples; or None.")
+      .def_property_readonly("biased", &Baseline::biased,
+                             "Whether it changes the gradient's mean, by design.")
       .def_property_readonly("state", [](const Baseline& self) { return self.state(); })
       .def_property_readonly("_estimator_state", [](const Baseline& self) { return self.state(); });
   py::class_<Learner>(

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/categorical.h"
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/searchsorted.h>
 #include <c10/util/accumulate.h>
 
@@ -28,16 +29,41 @@ at::Tensor Categorical::enumerate_support() const {
   return over_batch(at::arange(classes(), given(0).options().dtype(at::kLong)));
 }
 
+// The first class whose cumulative probability passes each share of the total. That takes several
+// copies of the table in double, so a large one is gone through in blocks of classes.
+at::Tensor Categorical::inverse_cdf(const at::Tensor& shares) const {
+  constexpr int64_t kManyClasses = 1 << 12;
+  constexpr int64_t kBlocks = 32;
+  const auto count_up_to = [](const at::Tensor& cdf, const at::Tensor& points) {
+    return at::searchsorted(cdf.contiguous(), points, /*out_int32=*/false, /*right=*/true);
+  };
+  if (classes() < kManyClasses) {
+    const at::Tensor cdf = chances_.wide_p().cumsum(-1);
+    return count_up_to(cdf, shares * cdf.slice(-1, -1));
+  }
+  const std::vector<at::Tensor> blocks = chances_.normalised().detach().chunk(kBlocks, -1);
+  const auto p_of = [&](const at::Tensor& block) {
+    return chances_.is_logit() ? wide(block).exp() : wide(block);
+  };
+  std::vector<at::Tensor> masses;
+  masses.reserve(blocks.size());
+  for (const at::Tensor& block : blocks) masses.push_back(p_of(block).sum(-1, /*keepdim=*/true));
+  at::Tensor points = shares * at::cat(masses, -1).sum(-1, /*keepdim=*/true);
+  at::Tensor index;
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    const at::Tensor passed = count_up_to(p_of(blocks[i]).cumsum(-1), points);
+    index = i == 0 ? passed : index + passed;
+    points = points - masses[i];
+  }
+  return index.clamp_max(classes() - 1);
+}
+
 // By the inverse CDF: one uniform for each draw, in double so that rare classes keep their share.
 at::Tensor Categorical::draw(at::IntArrayRef sample_shape,
                              const OptionalGenerator& generator) const {
-  const at::Tensor cdf = chances_.wide_p().cumsum(-1);
-  const int64_t draws = c10::multiply_integers(sample_shape);
-  const at::Tensor points =
-      empty_noise(with_last(batch_shape(), draws), cdf.scalar_type()).uniform_(0, 1, generator) *
-      cdf.slice(-1, -1);
+  const c10::DimVector shape = with_last(batch_shape(), c10::multiply_integers(sample_shape));
   at::Tensor index =
-      at::searchsorted(cdf.contiguous(), points, /*out_int32=*/false, /*right=*/true);
+      inverse_cdf(empty_noise(shape, widest_dtype(given(0))).uniform_(0, 1, generator));
   // There a NaN may not have been noticed yet, and an index out of bounds would end the process.
   if (!index.is_cpu()) index = index.clamp_max(classes() - 1);
   return sample_shape.empty() ? index.squeeze(-1)

@@ -34,6 +34,7 @@ class Categorical : public internal::Family {
 
   Categorical(const char* name, const at::Tensor& chances, internal::Given form);
   at::Tensor pick(const at::Tensor& table, const at::Tensor& value) const;
+  at::Tensor inverse_cdf(const at::Tensor& shares) const;
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
   internal::ClassProbabilities chances_;

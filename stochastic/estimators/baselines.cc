@@ -4,6 +4,8 @@
 #include <ATen/ops/scalar_tensor.h>
 
 #include "aleator/stochastic/internal/credit/leave_one_out.h"
+#include "aleator/stochastic/internal/credit/steps.h"
+#include "aleator/stochastic/internal/graph_context.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
@@ -22,6 +24,37 @@ Baseline::Estimate leave_one_out(const Site& site, const std::optional<Plate>& s
   return internal::LeaveOneOutEstimate{std::move(choices), required, site.name()};
 }
 
+const Plate& comparable(const char* baseline, const Plate& over) {
+  TORCH_CHECK(
+      !over.ordered(), baseline, ": over is the ordered plate ", over,
+      ", whose steps depend on each other; use a plate of independent episodes, or a Critic");
+  TORCH_CHECK(over.size() >= 2, baseline, ": over must have at least 2 indices to compare, but is ",
+              over, "; use a larger plate, or MovingAverage");
+  return over;
+}
+
+void check_has(const Site& site, const char* baseline, const Plate& over) {
+  TORCH_CHECK(site.state().plates.contains(over), baseline, ": the draw '", site.name(),
+              "' lacks the plate ", over, ", and has [", site.state().plates,
+              "]; use the same Plate for both, or expand() the parameters along it");
+}
+
+// The mean cost of one step that counts, or nullopt if none does.
+std::optional<double> typical_cost(c10::ArrayRef<Credit> credits, const at::Tensor& mask) {
+  const auto mean = [](at::Tensor t) {
+    for (const Plate& plate : internal::PlateSet(internal::plates_of(t))) {
+      if (plate.ordered())
+        t = internal::to_sequence(t, plate).sum().div(std::max<int64_t>(1, plate.size()));
+    }
+    return internal::physical_of(internal::mean_except(t, {})).item<double>();
+  };
+  double cost = 0;
+  for (const Credit& credit : credits)
+    cost += credit.scale() * mean(internal::masked(credit.cost, mask));
+  const double share = mask.defined() ? mean(mask.to(at::kFloat)) : 1;
+  return share > 0 ? std::optional(cost / share) : std::nullopt;
+}
+
 Baseline::Prepare moving_average(double decay, const EstimatorState& state) {
   TORCH_CHECK(decay >= 0 && decay < 1, "MovingAverage: decay must lie in [0, 1), but is ", decay);
   return [decay, state](const Site& site, const std::optional<Plate>& /*samples*/) {
@@ -29,16 +62,14 @@ Baseline::Prepare moving_average(double decay, const EstimatorState& state) {
     // Read now and updated once, so that a second `surrogate()` does not see this step's cost.
     const at::Tensor known = slot.get();
     const double average = known.defined() ? known.item<double>() : 0;
-    return [decay, slot, average, updated = false](c10::ArrayRef<Credit> credits) mutable {
-      if (!std::exchange(updated, true)) {
-        double cost = 0;
-        for (const Credit& credit : credits) {
-          const at::Tensor mean = internal::mean_except(credit.cost, {});
-          cost += credit.scale() * internal::physical_of(mean).item<double>();
-        }
+    return [decay, slot, average, mask = site.mask(),
+            updated = false](c10::ArrayRef<Credit> credits) mutable {
+      if (const auto cost =
+              std::exchange(updated, true) ? std::nullopt : typical_cost(credits, mask)) {
         const at::Tensor now = slot.get();
-        if (now.defined()) cost = decay * now.item<double>() + (1 - decay) * cost;
-        slot.set(at::full(1, cost, at::kDouble));
+        slot.set(at::full(1,
+                          now.defined() ? decay * now.item<double>() + (1 - decay) * *cost : *cost,
+                          at::kDouble));
       }
       return at::scalar_tensor(average, at::kDouble);
     };
@@ -61,6 +92,23 @@ LeaveOneOut::LeaveOneOut()
     : Baseline([](const Site& site, const std::optional<Plate>& samples) {
         return leave_one_out(site, samples, /*required=*/true);
       }) {}
+
+LeaveOneOut::LeaveOneOut(const Plate& over)
+    : Baseline([over = comparable("LeaveOneOut", over)](const Site& site,
+                                                        const std::optional<Plate>& /*samples*/) {
+        check_has(site, "LeaveOneOut", over);
+        return internal::LeaveOneOutEstimate{
+            {over}, /*required=*/true, site.name(), /*is_named=*/true};
+      }) {}
+
+Standardized::Standardized(const Plate& over)
+    : Baseline(
+          [over = comparable("Standardized", over)](const Site& site,
+                                                    const std::optional<Plate>& /*samples*/) {
+            check_has(site, "Standardized", over);
+            return internal::StandardizedEstimate{over};
+          },
+          {}, /*biased=*/true) {}
 
 MovingAverage::MovingAverage(double decay, const EstimatorState& state)
     : Baseline(moving_average(decay, state), state) {}

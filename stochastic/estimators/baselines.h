@@ -1,5 +1,5 @@
-// Baselines for `ScoreFunction`: guesses at a sample's cost that do not depend on that sample. They
-// lower the variance and leave the mean alone.
+// Baselines for `ScoreFunction` and `Graph::score`: guesses at a sample's cost that do not depend
+// on that sample. They lower the variance and, unless they are `biased`, leave the mean alone.
 #pragma once
 
 #include "aleator/stochastic/estimator.h"
@@ -21,13 +21,16 @@ class Baseline {
   }
 
   const EstimatorState& state() const { return state_; }
+  // Whether it changes the gradient's mean, by design.
+  bool biased() const { return biased_; }
 
-  explicit Baseline(Prepare prepare, EstimatorState state = {})
-      : prepare_(std::move(prepare)), state_(std::move(state)) {}
+  explicit Baseline(Prepare prepare, EstimatorState state = {}, bool biased = false)
+      : prepare_(std::move(prepare)), state_(std::move(state)), biased_(biased) {}
 
  private:
   Prepare prepare_;
   EstimatorState state_;
+  bool biased_ = false;
 };
 
 class NoBaseline final : public Baseline {
@@ -42,6 +45,19 @@ class NoBaseline final : public Baseline {
 class LeaveOneOut final : public Baseline {
  public:
   LeaveOneOut();
+  // Across a plate of yours, such as the answers to one prompt: RLOO. An index that is masked at
+  // every step is left out.
+  explicit LeaveOneOut(const Plate& over);
+};
+
+// GRPO's advantage: (cost - mean) / (standard deviation + 1e-4) across the plate, with n - 1 in the
+// variance. Biased. An index that is masked at every step is left out.
+//
+// Shao et al., "DeepSeekMath: Pushing the Limits of Mathematical Reasoning in Open Language
+// Models", 2024.
+class Standardized final : public Baseline {
+ public:
+  explicit Standardized(const Plate& over);
 };
 
 // An exponential moving average of the costs of earlier steps, one for each draw, by name. Make it

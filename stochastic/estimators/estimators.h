@@ -2,6 +2,7 @@
 #pragma once
 
 #include "aleator/stochastic/estimators/arm.h"
+#include "aleator/stochastic/estimators/critic.h"
 #include "aleator/stochastic/estimators/deduplicated.h"
 #include "aleator/stochastic/estimators/disarm.h"
 #include "aleator/stochastic/estimators/enumerate.h"

@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 
 #include "aleator/stochastic/estimators/internal/network.h"
+#include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
@@ -12,6 +13,11 @@ namespace {
 Learned::Network present(Learned::Network network) {
   TORCH_CHECK(network != nullptr, "Learned: network is empty");
   return network;
+}
+
+// A NaN that is masked must not reach the network's gradient.
+at::Tensor without_padding(const at::Tensor& input, const Site& site) {
+  return input.is_floating_point() ? internal::masked(input, site.mask()) : input;
 }
 
 }  // namespace
@@ -24,31 +30,36 @@ Learned::Learned(Options options) : Learned(options, EstimatorState("Learned")) 
 Learned::Learned(Options options, const EstimatorState& state)
     : Learned(
           [options, state](const Site& site, const at::Tensor& input) -> Estimate {
-            const at::Tensor features = internal::features_of(
-                input.defined() ? std::vector{input} : site.distribution().parameters());
+            const at::Tensor features = without_padding(
+                internal::features_of(input.defined() ? std::vector{input}
+                                                      : site.distribution().parameters()),
+                site);
             const internal::SmallNetwork network(features.size(0), options.hidden);
             const Learner learner = network.learner(state, site, options.learning_rate);
             const at::Tensor guess = network(learner, features) + learner.centre();
-            return [learner, guess](c10::ArrayRef<Credit> credits) {
+            return [learner, guess, mask = site.mask()](c10::ArrayRef<Credit> credits) {
               const at::Tensor cost = total_cost(credits, plates(guess));
-              learner.learn((guess - cost).square(), cost);
+              learner.learn(internal::masked(guess - cost, mask).square(), cost);
               return guess.detach();
             };
           },
           state, {}) {}
 
-Learned::Learned(Network network)
+Learned::Learned(Network network, double loss_weight)
     : Learned(
-          [network = present(std::move(network))](const Site& site,
-                                                  const at::Tensor& input) -> Estimate {
+          [network = present(std::move(network)),
+           weight = internal::not_negative("Learned", "loss_weight", loss_weight)](
+              const Site& site, const at::Tensor& input) -> Estimate {
             const std::vector<at::Tensor> parameters = site.distribution().parameters();
             TORCH_CHECK(input.defined() || parameters.size() == 1, "sample '", site.name(),
                         "': this distribution has no single parameter to show to the Learned ",
                         "baseline's network; give it an input with given(input)");
-            const at::Tensor guess = network((input.defined() ? input : parameters[0]).detach());
+            const at::Tensor shown = (input.defined() ? input : parameters[0]).detach();
+            at::Tensor guess = network(without_padding(shown, site));
             TORCH_CHECK(guess.defined() && guess.numel() == 1 && guess.is_floating_point(),
                         "sample '", site.name(),
                         "': the Learned baseline's network must return one real number");
+            if (weight != 1) guess = guess.detach().add(gradient_only(guess), weight);
             return [guess = guess.sum()](c10::ArrayRef<Credit> /*credits*/) { return guess; };
           },
           {}, {}) {}

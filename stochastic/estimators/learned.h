@@ -25,9 +25,9 @@ class Learned final : public Baseline {
   // A small network that trains itself.
   Learned() : Learned(Options()) {}
   explicit Learned(Options options);
-  // A network of yours. The surrogate gives it the gradient of its squared error, for your
-  // optimiser, so it should share no parameter with the model.
-  explicit Learned(Network network);
+  // A network of yours. The surrogate gives it the gradient of its squared error times
+  // `loss_weight`, for your optimiser, so it should share no parameter with the model.
+  explicit Learned(Network network, double loss_weight = 1);
 
   // The same baseline, with this input.
   [[nodiscard]] Learned given(const at::Tensor& input) const;

@@ -23,6 +23,7 @@ class ScoreFunction final : public Estimator {
       : ScoreFunction(options.samples, std::move(options.baseline)) {}
 
   Draw draw(const Site& site) const override;
+  bool biased() const override { return baseline_.biased(); }
 
  private:
   int64_t samples_;
@@ -31,6 +32,9 @@ class ScoreFunction final : public Estimator {
 
 namespace internal {
 void check_fixed_support(const Site& site, std::string_view estimator);
-}
+// Unless `always`, it leaves out a score that nothing needs.
+Draw scored_draw(const at::Tensor& value, const at::Tensor& log_prob, Baseline::Estimate estimate,
+                 bool always = false);
+}  // namespace internal
 
 }  // namespace aleator

@@ -108,10 +108,11 @@ struct SiteState {
   GraphContext* graph;
   std::string name;
   int64_t occurrence;
+  // Those of the parameters, and of the mask; and the particles, unless the value is given.
+  PlateSet plates;
+  at::Tensor mask;
   const Distribution* distribution = nullptr;
   PlateSet parameter_plates;
-  // Those, and the particles.
-  PlateSet plates;
 };
 
 }  // namespace aleator::internal

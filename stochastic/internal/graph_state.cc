@@ -6,7 +6,10 @@
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
+#include "aleator/stochastic/internal/credit/critic_estimate.h"
+#include "aleator/stochastic/internal/credit/leave_one_out.h"
 #include "aleator/stochastic/internal/credit/objective.h"
+#include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/reduce.h"
@@ -48,7 +51,97 @@ Route route_of(const Draw& draw, const at::Tensor& value, const PlateSet& site_p
   return std::ranges::any_of(plates_of(value), carries) ? Route::kWeights : Route::kNone;
 }
 
+std::optional<Plate> ordered_plate(const PlateSet& plates, const char* operation,
+                                   const std::string& name) {
+  std::optional<Plate> time;
+  for (const Plate& plate : plates) {
+    if (!plate.ordered()) continue;
+    TORCH_CHECK(!time, operation, " '", name, "': the draw has two ordered plates, ", *time,
+                " and ", plate,
+                ", so no one order of steps; flatten the two dimensions into one plate");
+    time = plate;
+  }
+  return time;
+}
+
+// Other draws are credited index by index, which is exact for what tracked tensors compute.
+bool is_credited_along(const Plate& time, const DrawRecord& draw) {
+  const auto varies = [&](const Plate& plate) {
+    return plate.weights().defined() && plates_of(plate.weights()).contains(time);
+  };
+  if (!draw.log_prob.defined() || draw.correction) return false;
+  const auto* weighted = std::ranges::find_if(draw.plates, varies);
+  if (weighted == draw.plates.end()) return plates_of(draw.log_prob).contains(time);
+  TORCH_CHECK(!draw.is_given && draw.baseline.target<CriticEstimate>() == nullptr,
+              draw.is_given ? "score" : "sample", " '", draw.name, "': costs cannot add up along ",
+              time, " while the weights of the plate ", *weighted,
+              " vary over it; make that draw with ScoreFunction");
+  return false;
+}
+
+bool is_reshaped(const DrawRecord& draw) {
+  if (draw.correction) return false;
+  const auto* critic = draw.baseline.target<CriticEstimate>();
+  return critic != nullptr ? !critic->only_subtracts()
+                           : draw.baseline.target<StandardizedEstimate>() != nullptr;
+}
+
 }  // namespace
+
+PlateSet GraphState::plates_of_draws() const {
+  PlateSet plates = plates_of(masks.alive());
+  if (particles) plates.add(*particles, "sample");
+  return plates;
+}
+
+void GraphState::apply_mask(const Site& site, DrawRecord& record, at::Tensor& value) {
+  record.mask = site.mask();
+  if (record.log_prob.defined()) {
+    law.note_cleared("the log-probability of", record.name, record.log_prob);
+    record.log_prob = masked(record.log_prob, record.mask);
+  }
+  if (const auto* critic = record.baseline.target<CriticEstimate>())
+    law.note_cleared("the Critic's value for", record.name, critic->value);
+  value = detached_outside(value, record.mask);
+  for (const Plate& plate : record.plates) {
+    if (!plate.weights().defined() || site.state().plates.contains(plate)) continue;
+    TORCH_CHECK(state_of(plate).generation == 0, "sample '", record.name,
+                "': a mask cannot follow the beams of a search; end its sequences with end_token");
+    state_of(plate).weights = detached_outside(plate.weights(), record.mask);
+  }
+}
+
+at::Tensor GraphState::apply_mask(const std::string& name, const at::Tensor& cost,
+                                  Dependence& dependence) {
+  for (const Plate& plate : plates_of(masks.alive())) {
+    TORCH_CHECK(!plate.ordered() || plates_of(cost).empty() || plates_of(cost).contains(plate),
+                "add_cost '", name, "': the mask has the ordered plate ", plate,
+                ", which the cost lacks; add it outside the mask ",
+                "to count it once, or expand() it along that plate to count it at each step");
+  }
+  dependence.add(masks.dependence());
+  law.note_cleared("the cost", name, cost);
+  return masked(cost, masks.alive());
+}
+
+Dependence GraphState::on_given_draws(const PlateSet& cost_plates) const {
+  Dependence all;
+  for (auto [plates, dependence] : given_) {
+    for (const Plate& plate : plates) {
+      if (!cost_plates.contains(plate)) dependence.mix(plate);
+    }
+    all.add(dependence);
+  }
+  return all;
+}
+
+void GraphState::settle() {
+  for (size_t i = 0; i < unsettled_; ++i) {
+    costs[i].dependence.add(on_given_draws(plates_of(costs[i].value)));
+    conditions.check_cost(costs[i].name, costs[i].dependence, draws);
+  }
+  unsettled_ = 0;
+}
 
 void GraphState::check_open(const char* operation, const std::string& name) const {
   TORCH_CHECK(!is_being_differentiated, operation, " '", name,
@@ -94,13 +187,14 @@ Dependence GraphState::add_record(DrawRecord record, const Dependence& parents) 
 }
 
 at::Tensor GraphState::sample(const std::string& name, const Distribution& distribution,
-                              const Estimator& estimator, Found found) {
+                              const Estimator& estimator, Found found, const at::Tensor& given) {
   if (recomputation.is_under_way()) {
     const at::Tensor earlier = recomputation.recall(name);
     return copy_for_user(earlier, dependence_of(earlier));
   }
-  const DrawOwner::Use use(*owner, "sample");
-  check_open("sample", name);
+  const char* operation = given.defined() ? "score" : "sample";
+  const DrawOwner::Use use(*owner, operation);
+  check_open(operation, name);
   std::optional<OutsideCheckpoint> outside;
   std::optional<Recomputation::Key> key;
   if (may_be_recomputed()) {
@@ -117,8 +211,15 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
                                     {"estimator", estimator.name()}};
   };
   FunctionScope scope("aleator::sample", arguments, &kDrawStyle);
-  const Site site({.graph = this, .name = name, .occurrence = occurrences_[name]}, distribution);
+  const Site site({.graph = this,
+                   .name = name,
+                   .occurrence = occurrences_[name],
+                   .plates = given.defined() ? plates_of(given) : plates_of_draws(),
+                   .mask = masks.alive()},
+                  distribution);
+  const std::optional<Plate> time = ordered_plate(site.state().plates, operation, name);
   Dependence parents = owner->control_flow();
+  if (site.mask().defined()) parents.add(masks.dependence().without_paths());
   for (const at::Tensor& parameter : parameters) {
     const TensorLock lock(parameter);
     parents.add(dependence_of(parameter));
@@ -134,35 +235,45 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
     }
     return t;
   };
-  const at::Tensor value = over_site(draw.value);
+  at::Tensor value = over_site(draw.value);
   parents.add(dependence_of(value).without_paths());
   if (draw.log_prob.defined()) parents.add(dependence_of(draw.log_prob).without_paths());
-  check_own(parents, "sample", name);
+  check_own(parents, operation, name);
 
   for (const Plate& plate : plates_of(value)) {
     if (!site.state().plates.contains(plate)) owner->own(plate);
   }
   if (found.fault == nullptr) found.fault = fault_of(parameters);
+  DrawRecord record{.name = name,
+                    .distribution = distribution.name(),
+                    .estimator = estimator.name(),
+                    .plates = plates_of(value),
+                    .device = value.device(),
+                    .log_prob = draw.log_prob.defined()
+                                    ? without_dependence(at_least_float(draw.log_prob))
+                                    : at::Tensor(),
+                    .baseline = draw.log_prob.defined() ? std::move(draw.baseline) : nullptr,
+                    .differentiates_credits = draw.differentiates_credits,
+                    .route = route_of(draw, value, site.state().plates),
+                    .found = found,
+                    .made_without_grad = !at::GradMode::is_enabled(),
+                    .costs_before = costs.size(),
+                    .is_given = given.defined()};
+  record.correction = std::move(draw.correction);
+  record.is_reshaped = is_reshaped(record);
+  if (time && is_credited_along(*time, record)) record.time = time;
+  if (site.mask().defined()) apply_mask(site, record, value);
+  if (value.requires_grad() && at::GradMode::is_enabled())
+    record.node = torch::autograd::impl::gradient_edge(physical_of(value)).function;
   conditions.add(site, draw, draws.size());
-  const Route route = route_of(draw, value, site.state().plates);
-  const bool has_path = value.requires_grad() && at::GradMode::is_enabled();
-  const Dependence dependence = add_record(
-      {.name = name,
-       .distribution = distribution.name(),
-       .estimator = estimator.name(),
-       .plates = plates_of(value),
-       .device = value.device(),
-       .log_prob = draw.log_prob.defined() ? without_dependence(at_least_float(draw.log_prob))
-                                           : at::Tensor(),
-       .correction = std::move(draw.correction),
-       .baseline = draw.log_prob.defined() ? std::move(draw.baseline) : nullptr,
-       .differentiates_credits = draw.differentiates_credits,
-       .route = route,
-       .node =
-           has_path ? torch::autograd::impl::gradient_edge(physical_of(value)).function : nullptr,
-       .found = found,
-       .made_without_grad = !at::GradMode::is_enabled()},
-      parents);
+  const Dependence dependence = add_record(std::move(record), parents);
+  if (given.defined()) {
+    auto same =
+        std::ranges::find(given_, plates_of(value), &std::pair<PlateSet, Dependence>::first);
+    if (same == given_.end()) same = given_.insert(same, {plates_of(value), {}});
+    same->second.add(dependence.without_paths());
+    unsettled_ = costs.size();
+  }
   ++occurrences_[name];
   if (key) {
     recomputation.expect();
@@ -196,14 +307,11 @@ at::Tensor GraphState::account_for_weights(const std::string& name, at::Tensor c
   bool is_first = true;
   for (int64_t i = plates_of(cost).size() - 1; i >= 0; --i) {
     const Plate plate = plates_of(cost)[i];
+    if (has_equal_weights(plate)) continue;
     const at::Tensor weights = weights_of(plate);
-    if (!weights.defined()) continue;
     dependence.add(dependence_of(weights).without_paths());
     if (!conditions.probes(plate)) {
-      if (std::exchange(is_first, false) && physical_of(cost).requires_grad() &&
-          !always_in(cost, kFinite)) {
-        law.note_cleared(name, cost);
-      }
+      if (std::exchange(is_first, false)) law.note_cleared("the cost", name, cost);
       cost = zero_where_weightless(cost, without_dependence(weights));
     }
     i = plates_of(cost).position(plate);
@@ -244,7 +352,9 @@ void GraphState::add_cost(const std::string& name, const at::Tensor& cost) {
   }
   Dependence dependence = owner->control_flow();
   dependence.add(own);
+  if (masks.alive().defined()) value = apply_mask(name, value, dependence);
   value = account_for_weights(name, std::move(value), dependence);
+  if (!given_.empty()) dependence.add(on_given_draws(plates_of(value)));
   // A mean would drop a bad value of weight 0, where the surrogate could no longer find it.
   const auto probes = [&](const Plate& plate) { return conditions.probes(plate); };
   if (std::ranges::any_of(plates_of(value), probes)) check_finite("add_cost", name, value);

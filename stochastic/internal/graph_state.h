@@ -6,6 +6,7 @@
 
 #include "aleator/stochastic/internal/credit/conditions.h"
 #include "aleator/stochastic/internal/credit/gradient_law.h"
+#include "aleator/stochastic/internal/masks.h"
 #include "aleator/stochastic/internal/recomputation.h"
 
 namespace aleator::internal {
@@ -17,17 +18,26 @@ class GraphState : public GraphContext {
   GraphState(const GraphState&) = delete;
   GraphState& operator=(const GraphState&) = delete;
 
+  // With `given`, the estimator brings that value, which was drawn elsewhere.
   at::Tensor sample(const std::string& name, const Distribution& distribution,
-                    const Estimator& estimator, Found found = {});
+                    const Estimator& estimator, Found found = {}, const at::Tensor& given = {});
+  // A draw is made for each index of these, whatever its parameters: the particles, and the mask's.
+  PlateSet plates_of_draws() const;
   // Makes `value`, which was computed from noise, a pathwise draw. Returns its dependence.
   Dependence add_noise(const std::string& name, const at::Tensor& value, Found found);
   void add_cost(const std::string& name, const at::Tensor& cost);
 
+  // Makes the costs depend on the given draws that came after them. Call it before reading `costs`.
+  void settle();
+
   std::vector<DrawRecord> draws;
   std::vector<CostRecord> costs;
+  Masks masks;
   Conditions conditions;
   GradientLaw law;
   Recomputation recomputation;
+  // The sources behind given values, whose draws have been excused from needing a gradient.
+  std::unordered_set<SourceSet> seen_behind_given;
   // While true, an objective refers to the records.
   bool is_being_differentiated = false;
   // Set by a scope as `sample` begins: whether its parameters came from a tensor that needs a
@@ -45,7 +55,15 @@ class GraphState : public GraphContext {
   Dependence add_record(DrawRecord record, const Dependence& parents);
   at::Tensor account_for_weights(const std::string& name, at::Tensor cost, Dependence& dependence);
 
+  at::Tensor apply_mask(const std::string& name, const at::Tensor& cost, Dependence& dependence);
+  void apply_mask(const Site& site, DrawRecord& record, at::Tensor& value);
+  Dependence on_given_draws(const PlateSet& cost_plates) const;
+
   absl::flat_hash_map<std::string, int64_t> occurrences_;
+  // The given draws and what they depend on, by their plates.
+  std::vector<std::pair<PlateSet, Dependence>> given_;
+  // How many of the first costs may lack some of those.
+  size_t unsettled_ = 0;
 };
 
 }  // namespace aleator::internal

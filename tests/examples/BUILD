@@ -4,6 +4,7 @@ aleator_test(
     name = "examples_test",
     srcs = ["examples_test.cc"],
     data = [
+        "//examples:cartpole",
         "//examples:foreign",
         "//examples:own_estimator",
         "//examples:policy_gradient",

@@ -80,6 +80,13 @@ TEST(Examples, PolicyGradient) {
   EXPECT_LT(figure(output, "episodes 501 to 600:"), 6) << output;
 }
 
+TEST(Examples, CartPole) {
+  const std::string output = run("examples/cartpole '" + scratch("curve.svg") + "'").output;
+  EXPECT_LT(figure(output, "first 20 episodes:"), 50) << output;
+  EXPECT_GT(figure(output, "last 20 episodes:"), 200) << output;
+  EXPECT_THAT(contents(scratch("curve.svg")), HasSubstr(">PPO</text>"));
+}
+
 TEST(Examples, ReplayBuffer) {
   const std::string output = run("examples/replay_buffer").output;
   EXPECT_THAT(output, HasSubstr("800000 draws in 100000 bytes"));

@@ -29,6 +29,7 @@ def test_python_page():
         "foreign.md",
         "operators.md",
         "packed.md",
+        "policies.md",
         "programs.md",
         "scopes.md",
         "tracing.md",

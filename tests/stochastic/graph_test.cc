@@ -247,6 +247,7 @@ TEST(Graph, StepsMatchTheHandWrittenOnesWithoutLooping) {
   at::manual_seed(0);
   EXPECT_LT(benchmarks::three_coins_step()->gradient_mismatch(), 1e-3);
   EXPECT_LT(benchmarks::vae_step()->gradient_mismatch(), 1e-3);
+  EXPECT_LT(benchmarks::ppo_step()->gradient_mismatch(), 1e-3);
   using enum benchmarks::Shape;
   for (const auto shape : {kIndependent, kChain, kTwoChains, kFanIn, kReversedSum}) {
     EXPECT_LT(benchmarks::sequence_step(50, shape)->gradient_mismatch(), 1e-3);

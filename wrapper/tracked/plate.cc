@@ -1,5 +1,7 @@
 #include "aleator/wrapper/tracked/plate.h"
 
+#include <ATen/ops/ones.h>
+
 #include <atomic>
 #include <ostream>
 
@@ -23,6 +25,14 @@ Plate::Plate(std::string name, int64_t size, at::Tensor weights) : Plate(std::mo
               "Plate '", state_->name, "': weights must be a floating-point tensor of shape [",
               size, "]");
   state_->weights = std::move(weights);
+}
+
+Plate::Plate(std::string name, int64_t size, Options options)
+    : Plate(options.weights.defined() ? Plate(std::move(name), size, std::move(options.weights))
+                                      : Plate(std::move(name), size)) {
+  state_->ordered = options.ordered;
+  state_->adds_up = options.ordered && !state_->weights.defined();
+  if (state_->adds_up) state_->weights = at::ones(size, at::kFloat);
 }
 
 std::ostream& operator<<(std::ostream& out, const Plate& plate) {

@@ -24,15 +24,24 @@ PlateState& state_of(const Plate& plate);
 
 class Plate {
  public:
+  struct Options {
+    // Time. A graph credits a draw at one index with the costs from that index on.
+    bool ordered = false;
+    // As below. Without them, each index of an ordered plate weighs 1, so that costs add up.
+    at::Tensor weights;
+  };
+
   // Every index weighs 1 / size. A mean over an empty plate is 0.
   Plate(std::string name, int64_t size);
   // `weights` has the shape [size], and is used as given: it is not normalised. It may require grad
   // and have other plates.
   Plate(std::string name, int64_t size, at::Tensor weights);
+  Plate(std::string name, int64_t size, Options options);
 
   const std::string& name() const { return state_->name; }
   int64_t size() const { return state_->size; }
-  // Undefined if every index weighs the same.
+  bool ordered() const { return state_->ordered; }
+  // Undefined if every index weighs 1 / size.
   const at::Tensor& weights() const { return state_->weights; }
   // Unique, and larger for a plate made later.
   uint64_t id() const { return state_->id; }
@@ -45,6 +54,13 @@ class Plate {
 };
 
 inline internal::PlateState& internal::state_of(const Plate& plate) { return *plate.state_; }
+
+namespace internal {
+// Whether it has the weights that it would have if given none.
+inline bool has_equal_weights(const Plate& plate) {
+  return !plate.weights().defined() || state_of(plate).adds_up;
+}
+}  // namespace internal
 
 // "data (100)".
 std::ostream& operator<<(std::ostream& out, const Plate& plate);

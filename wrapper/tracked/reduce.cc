@@ -26,7 +26,7 @@ at::Tensor logsumexp_along(const at::Tensor& physical, int64_t dim) {
 
 // Equal, fixed weights would only shift a logsumexp by a constant.
 bool has_telling_weights(const Plate& plate) {
-  if (!plate.weights().defined() || plate.size() == 0) return false;
+  if (internal::has_equal_weights(plate) || plate.size() == 0) return false;
   const at::Tensor& weights = internal::physical_of(plate.weights());
   return weights.requires_grad() || !weights.eq(weights.slice(-1, 0, 1)).all().item<bool>();
 }
@@ -90,6 +90,15 @@ at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate) {
   constexpr double kMost = 80;
   const at::Tensor mean = weighted_mean((x - shift).clamp_max(kMost).exp(), plate, "log_mean_exp");
   return scope.returns((mean.log() + shift).to(at::result_type(t, weights)));
+}
+
+bool any_sample(const at::Tensor& condition) {
+  const internal::TensorLock lock(condition);
+  internal::check_readable(condition, "any_sample");
+  TORCH_CHECK(condition.scalar_type() == at::kBool, "any_sample: the condition must be boolean, ",
+              "but is ", condition.scalar_type(), "; compare it, as in x != 0");
+  const FunctionScope scope("aleator::any_sample", condition);
+  return internal::physical_of(condition).any().item<bool>();
 }
 
 at::Tensor average(const at::Tensor& t) {

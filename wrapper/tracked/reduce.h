@@ -24,6 +24,10 @@ at::Tensor variance(const at::Tensor& t, const Plate& plate);
 // The logarithm of the `mean` of the exponential, without overflow.
 at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate);
 
+// Whether `condition` holds anywhere, in any sample. The answer adds no dependence, so use it only
+// to end a loop whose body is masked by `condition`.
+bool any_sample(const at::Tensor& condition);
+
 // For logging: the `mean` over all its plates, as a plain tensor of at least float32 with no
 // gradient.
 at::Tensor average(const at::Tensor& t);

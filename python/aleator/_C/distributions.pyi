@@ -411,6 +411,16 @@ class OneHotCategoricalStraightThrough(OneHotCategorical):
     @classmethod
     def from_logits(cls, logits: Tensor, /) -> Self: ...
 
+class PlackettLuce(Distribution):
+    def __init__(self, logits: Tensor, k: int, validate_args: bool | None = None) -> None: ...
+    logits: Tensor
+    k: int
+
+class KSubset(Distribution):
+    def __init__(self, logits: Tensor, k: int, validate_args: bool | None = None) -> None: ...
+    logits: Tensor
+    k: int
+
 class Multinomial(Distribution):
     def __init__(
         self,

@@ -6,9 +6,8 @@
 namespace aleator::internal::cpu {
 
 bool Field::fits(const at::Tensor& t) {
-  const auto weighted = [](const Plate& plate) { return plate.weights().defined(); };
-  return can_read(physical_of(t)) && physical_of(t).is_contiguous() && physical_of(t).numel() > 0 &&
-         std::ranges::none_of(plates_of(t), weighted);
+  return can_read(physical_of(t)) && physical_of(t).is_contiguous() &&
+         plates_of(t).has_equal_weights();
 }
 
 std::optional<Field> Field::read(const at::Tensor& t) {
@@ -51,7 +50,7 @@ Field Field::mean_except(const PlateSet& kept) const {
   for (const Plate& plate : plates_) {
     if (kept.contains(plate)) shared.add(plate, "backward");
   }
-  const double scale = shared.count() / plates_.count();
+  const double scale = plates_.equal_weight() / shared.equal_weight();
   return summed_to(std::move(shared), scale);
 }
 

@@ -105,9 +105,11 @@ at::Tensor Conditions::limit_derivatives(at::Tensor surrogate,
   const DrawRecord& draw = draws[*first_order_draw_];
   const std::string message =
       c10::str("surrogate: ", draw.estimator, ", which drew '", draw.name,
-               "', gives only first derivatives, in reverse mode; for others, draw with ",
-               kinked_ ? "Pathwise, as this density has a kink"
-                       : "ScoreFunction, Enumerate or UnorderedSet");
+               "', gives only first derivatives, in reverse mode; for others, ",
+               kinked_            ? "draw with Pathwise, as this density has a kink"
+               : draw.is_reshaped ? "end episodes with a mask, and leave out the Critic's "
+                                    "bootstrap, terminated and truncated"
+                                  : "draw with ScoreFunction, Enumerate or UnorderedSet");
   TORCH_CHECK(!has_tangents(), message);
   if (in_transform()) {
     // No Function can stand guard there, so nothing must be able to ask for a second derivative.

@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/stochastic/internal/credit/assignment.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
@@ -25,15 +26,18 @@ at::Tensor add_up(std::vector<at::Tensor> terms) {
   return at::stack(terms).sum();
 }
 
-bool has_equal_weights(const PlateSet& plates) {
-  const auto weighted = [](const Plate& plate) { return plate.weights().defined(); };
-  return plates.count() > 0 && std::ranges::none_of(plates, weighted);
+// The mean of a draw's scores times a factor. Its steps add up, whatever their weights.
+at::Tensor mean_of_term(const at::Tensor& scores, const at::Tensor& factor,
+                        const DrawRecord& draw) {
+  const at::Tensor term = scores.mul(factor);
+  return plain_mean(draw.time ? summed_over(term, *draw.time) : term);
 }
 
 // 1 - p(z; new) / p(z; old) has mean 0 for all parameters, so every derivative of it has too.
-at::Tensor baseline_term(const Objective::Terms& terms) {
+at::Tensor baseline_term(const Terms& terms) {
   const at::Tensor& log_prob = terms.draw.log_prob;
-  return score_of(log_prob).expm1().mul(terms.baseline.tensor().to(log_prob.options()).neg());
+  return mean_of_term(score_of(log_prob).expm1(),
+                      terms.baseline.tensor().to(log_prob.options()).neg(), terms.draw);
 }
 
 // The tensors that a backward pass starts from. Each term is a mean over plates; where the plates
@@ -42,11 +46,11 @@ class Roots {
  public:
   // Returns the mean's value.
   PlatedScalar add_mean(const at::Tensor& t) {
-    if (!has_equal_weights(plates_of(t)) || !FastPathScope::take(FastPath::kGradientOfMean)) {
+    if (!plates_of(t).has_equal_weights() || !FastPathScope::take(FastPath::kGradientOfMean)) {
       return PlatedScalar::constant(add(plain_mean(t)));
     }
     if (const at::Tensor& physical = physical_of(t); physical.requires_grad()) {
-      const double share = 1 / plates_of(t).count();
+      const double share = plates_of(t).equal_weight();
       add(physical, cpu::can_read(physical)
                         ? cpu::Field(plates_of(t), t.scalar_type(), share).physical()
                         : physical.new_full(physical.sizes(), share));
@@ -54,25 +58,25 @@ class Roots {
     return PlatedScalar::constant(t);
   }
 
-  void add_score(const Objective::Terms& terms) {
+  void add_score(const Terms& terms) {
     const at::Tensor& log_prob = terms.draw.log_prob;
     const bool has_baseline = terms.baseline.defined();
     const PlateSet& plates = plates_of(log_prob);
-    if (!has_equal_weights(plates) || plates != terms.draw.plates ||
+    if (!plates.has_equal_weights() || plates != terms.draw.plates ||
         !FastPathScope::take(FastPath::kGradientOfMean)) {
       for (size_t i = 0; i < terms.leaves.size(); ++i) {
-        add(plain_mean(
-            score_of(log_prob, terms.leaves[i].mixed).mul(terms.downstream[i].tensor())));
+        add(mean_of_term(summed_over(score_of(log_prob), terms.leaves[i].mixed),
+                         terms.downstream[i].tensor(), terms.draw));
       }
-      if (has_baseline) add(plain_mean(baseline_term(terms)));
+      if (has_baseline) add(baseline_term(terms));
       return;
     }
     PlatedScalar gradient;
     for (size_t i = 0; i < terms.leaves.size(); ++i) {
       const double scale = product_of_sizes(terms.leaves[i].mixed);
-      gradient.add_mean(terms.downstream[i], plates, scale / plates.count());
+      gradient.add_mean(terms.downstream[i], plates, scale * plates.equal_weight());
     }
-    if (has_baseline) gradient.add_mean(terms.baseline, plates, -1 / plates.count());
+    if (has_baseline) gradient.add_mean(terms.baseline, plates, -plates.equal_weight());
     if (!gradient.defined()) return;
     const cpu::Field* field = gradient.field();
     const at::Tensor& root = physical_of(log_prob);
@@ -116,8 +120,8 @@ at::Tensor build_surrogate(const Objective& objective) {
   if (std::ranges::none_of(objective.draws(), &DrawRecord::wants_credits)) return total;
 
   parts.clear();
-  objective.assign_credit([&](const Objective::Terms& terms) {
-    if (terms.baseline.defined()) parts.push_back(plain_mean(baseline_term(terms)));
+  assign_credit(objective, [&](const Terms& terms) {
+    if (terms.baseline.defined()) parts.push_back(baseline_term(terms));
     for (const at::Tensor& correction : terms.corrections) parts.push_back(plain_mean(correction));
   });
   return parts.empty() ? total : total.add(add_up(parts).to(total.options()));
@@ -135,7 +139,7 @@ at::Tensor back_propagate(const Objective& objective) {
     sum.add_mean(PlatedScalar::constant(log_prob), {}, 0);
   }
   at::Tensor total = objective.checked(sum.defined() ? sum.physical() : at::zeros({}));
-  objective.assign_credit([&](const Objective::Terms& terms) {
+  assign_credit(objective, [&](const Terms& terms) {
     if (terms.draw.log_prob.defined()) roots.add_score(terms);
     for (const at::Tensor& correction : terms.corrections) roots.add_mean(correction);
   });

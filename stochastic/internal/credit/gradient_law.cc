@@ -68,9 +68,50 @@ void GradientLaw::warn(Cause cause, const DrawRecord& draw, const std::string& o
                         "' may be lost or biased: ", reason()));
 }
 
-void GradientLaw::note_cleared(const std::string& name, const at::Tensor& cost) {
-  if (cleared_.empty()) cleared_name_ = name;
-  cleared_.push_back(physical_of(cost));
+void GradientLaw::note_cleared(const char* role, const std::string& name, const at::Tensor& t) {
+  if (!physical_of(t).requires_grad() || on_host_in(t, kFinite)) return;
+  cleared_.emplace_back(c10::str(role, " '", name, "'"), physical_of(t));
+}
+
+void GradientLaw::note_given(const std::string& name, const at::Tensor& value) {
+  const SourceSet& doubts = dependence_of(value).doubts();
+  scores_a_sampler_ |= doubts && !subtract(lost_derivative(), doubts);
+  if (NodePtr node = physical_of(value).grad_fn())
+    given_with_gradient_.emplace_back(name, std::move(node));
+}
+
+void GradientLaw::check_given(const std::vector<CostRecord>& costs,
+                              const std::string& operation) const {
+  std::vector<at::Tensor> roots;
+  roots.reserve(costs.size());
+  for (const CostRecord& cost : costs) roots.push_back(physical_of(cost.value));
+  const auto nodes = nodes_behind(roots);
+  for (const auto& [name, node] : given_with_gradient_) {
+    if (!nodes.contains(node.get())) continue;
+    owner_->warn("given " + name, c10::str(operation, ": the gradient through '", name,
+                                           "' may be counted twice: it is scored, and ",
+                                           "a cost also has a gradient through its value; compute "
+                                           "costs from what score() returns"));
+  }
+}
+
+void GradientLaw::watch_cleared() {
+  std::vector<at::Tensor> tensors;
+  at::Tensor total;
+  for (const auto& [name, t] : cleared_) {
+    tensors.push_back(t);
+    total = total.defined() ? total.add(t.detach().sum().to(total.device())) : t.detach().sum();
+  }
+  const std::string name = std::exchange(cleared_, {}).front().first;
+  // On a device, this is the one read for them all.
+  if (always_in(total, kFinite)) return;
+  watch_gradients(tensors, [owner = owner_, name] {
+    owner->warn("weight 0",
+                c10::str("backward: a gradient is NaN or infinite, as ", name,
+                         " is at an index that is masked or ",
+                         "has weight 0: that clears the value, but not autograd's 0 * NaN; ",
+                         "replace the bad inputs with where() before computing with them"));
+  });
 }
 
 void GradientLaw::check_faults(const CostRecord& cost) {
@@ -81,12 +122,13 @@ void GradientLaw::check_faults(const CostRecord& cost) {
     for_each_draw(cost.dependence.sources(), check, &checked_faults_);
   }
   const SourceSet& doubts = cost.dependence.doubts();
-  if (doubts && !subtract(lost_derivative(), doubts)) {
+  if (doubts && !scores_a_sampler_ && !subtract(lost_derivative(), doubts)) {
     owner_->warn(
         "sampler",
         c10::str(adding(cost), ": the gradient may be biased: the cost depends on a value from ",
                  "one of torch's samplers or a distribution's sample(), whose parameters need a ",
-                 "gradient; draw it with graph.sample or inside the graph's scope, or detach() ",
+                 "gradient; draw it with graph.sample or inside the graph's scope, give it to "
+                 "graph.score first, or detach() ",
                  "the parameters to treat it as data"));
   }
 }
@@ -204,14 +246,8 @@ void GradientLaw::check_graph(const std::vector<CostRecord>& costs, bool certain
     if (found != draws_->end() && found->found.fault == nullptr)
       warn(Cause::kNoGrad, *found, operation);
   }
-  if (cleared_.empty()) return;
-  watch_gradients(std::exchange(cleared_, {}), [owner = owner_, name = cleared_name_] {
-    owner->warn(
-        "weight 0",
-        c10::str("backward: a gradient is NaN or infinite, as the cost '", name, "' is at an ",
-                 "index of weight 0: the weight clears the value, but not autograd's 0 * NaN; ",
-                 "replace the bad inputs with where() before computing with them"));
-  });
+  if (!given_with_gradient_.empty()) check_given(costs, operation);
+  if (!cleared_.empty()) watch_cleared();
 }
 
 }  // namespace aleator::internal

@@ -19,8 +19,10 @@ class GradientLaw {
   void note_fault() { any_fault_ = true; }
   // A warning that is given if the graph is differentiated.
   void defer(std::string message) { deferred_.insert(std::move(message)); }
-  // `cost` had values that are not finite where the weight is 0.
-  void note_cleared(const std::string& name, const at::Tensor& cost);
+  // Some values of `t` were cleared, being masked or of weight 0. `role` is as in "the cost".
+  void note_cleared(const char* role, const std::string& name, const at::Tensor& t);
+  // This value, which was made elsewhere, is now a draw.
+  void note_given(const std::string& name, const at::Tensor& value);
 
   // `own` is the cost's dependence without that of control flow.
   void check_cost(const CostRecord& cost, const Dependence& own);
@@ -38,6 +40,8 @@ class GradientLaw {
   void check_faults(const CostRecord& cost);
   void check_centred(const CostRecord& cost) const;
   void check_doubted(const std::vector<CostRecord>& costs, const std::string& operation) const;
+  void check_given(const std::vector<CostRecord>& costs, const std::string& operation) const;
+  void watch_cleared();
 
   std::shared_ptr<DrawOwner> owner_;
   const std::vector<DrawRecord>* draws_;
@@ -45,8 +49,10 @@ class GradientLaw {
   SourceSet doubted_;
   bool any_fault_ = false;
   std::set<std::string> deferred_;
-  std::string cleared_name_;
-  std::vector<at::Tensor> cleared_;
+  // What each is called in a warning. On the CPU, only those that are not finite.
+  std::vector<std::pair<std::string, at::Tensor>> cleared_;
+  std::vector<std::pair<std::string, NodePtr>> given_with_gradient_;
+  bool scores_a_sampler_ = false;
   // So that a chain of costs takes linear time.
   std::unordered_set<SourceSet> checked_faults_;
   std::unordered_set<SourceSet> checked_missing_;

@@ -4,7 +4,7 @@
 
 #include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/distributions/validation.h"
-#include "aleator/stochastic/internal/credit/leave_one_out.h"
+#include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/stochastic/internal/diagram.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
@@ -17,39 +17,19 @@ at::Tensor moved_to(at::Device device, const at::Tensor& t) {
   return t.device() == device ? t : t.to(device);
 }
 
-void check_scalar(const at::Tensor& t, const char* role, const DrawRecord& draw) {
-  TORCH_CHECK(t.dim() == 0, "surrogate: the ", role, " of the draw '", draw.name,
-              "' must be one scalar for each sample, but has the shape ", t.sizes());
-}
-
-// Shows the estimator its downstream costs.
-void ask_estimator(c10::ArrayRef<Credit> credits, Objective::Terms& terms) {
-  const DrawRecord& draw = terms.draw;
-  if (const at::Tensor guess = draw.baseline ? draw.baseline(credits) : at::Tensor();
-      guess.defined()) {
-    const at::Tensor baseline = at_least_float(guess);
-    check_scalar(baseline, "baseline", draw);
-    terms.baseline = PlatedScalar::constant(baseline);
-    if (baseline.requires_grad()) {
-      const at::Tensor cost = total_cost(credits, {draw.plates.begin(), draw.plates.end()});
-      terms.corrections.push_back(gradient_only(baseline.sub(cost).square()));
-    }
-  }
-  if (at::Tensor term = draw.correction ? draw.correction(credits) : at::Tensor(); term.defined()) {
-    check_scalar(term, "correction", draw);
-    terms.corrections.push_back(at_least_float(term));
-  }
-}
-
 }  // namespace
 
-at::Tensor score_of(const at::Tensor& log_prob, c10::ArrayRef<Plate> mixed) {
-  PlatedScalar sum(log_prob);
-  for (const Plate& plate : mixed) {
-    if (plates_of(log_prob).contains(plate)) sum = sum.sum_over(plate);
+at::Tensor summed_over(const at::Tensor& t, c10::ArrayRef<Plate> plates) {
+  PlatedScalar sum(t);
+  for (const Plate& plate : plates) {
+    if (plates_of(t).contains(plate)) sum = sum.sum_over(plate);
   }
-  const at::Tensor total = sum.tensor();
-  return Tracked::make(physical_of(total).sub(physical_of(total).detach()), plates_of(total), {});
+  return sum.tensor();
+}
+
+at::Tensor score_of(const at::Tensor& log_prob) {
+  const at::Tensor& physical = physical_of(log_prob);
+  return Tracked::make(physical.sub(physical.detach()), plates_of(log_prob), {});
 }
 
 void check_finite(std::string_view operation, const std::string& name, const at::Tensor& cost) {
@@ -82,25 +62,53 @@ Objective::Objective(const std::vector<DrawRecord>& draws, const std::vector<Cos
         cost.value = aleator::expand(cost.value, plate);
     }
   }
+  if (std::ranges::none_of(draws, &DrawRecord::weighs_costs)) return;
+  ratios_ = add_up(
+      [](const DrawRecord& draw) { return draw.weighs_costs() ? draw.log_ratio : at::Tensor(); });
+  for (at::Tensor& ratio : ratios_) ratio = ratio.defined() ? ratio.exp() : ratio;
+  unweighted_ = costs_;
+  for (auto& [value, id] : costs_) value = ratios_[id].defined() ? value.mul(ratios_[id]) : value;
+}
+
+std::vector<at::Tensor> Objective::add_up(
+    c10::function_ref<at::Tensor(const DrawRecord&)> term_of) const {
+  std::vector<at::Tensor> values(sums_.sums().size());
+  for (size_t i = 0; i < draws_->size(); ++i) {
+    const DrawRecord& draw = (*draws_)[i];
+    const at::Tensor term = sums_.leaves(i).empty() ? at::Tensor() : term_of(draw);
+    if (!term.defined()) continue;
+    for (const auto& [id, mixed, spans_time] : sums_.leaves(i)) {
+      at::Tensor sum = summed_over(term, mixed);
+      if (spans_time) {
+        sum = summed_over(sum, *draw.time);
+      } else if (draw.time) {
+        sum = from_sequence(to_sequence(sum, draw.time).cumsum(0), draw.time);
+      }
+      values[id] = moved_to(device_, sum);
+    }
+  }
+  for (size_t id = 0; const ScoreSums::Sum& sum : sums_.sums()) {
+    const at::Tensor& older = values[sum.older];
+    const at::Tensor& newer = values[sum.newer];
+    if (sum.older != 0)
+      values[id] = !older.defined() ? newer : newer.defined() ? older.add(newer) : older;
+    ++id;
+  }
+  return values;
 }
 
 const std::vector<at::Tensor>& Objective::scores() const {
   if (!scores_.empty()) return scores_;
-  scores_.resize(sums_.sums().size());
-  for (size_t i = 0; i < draws_->size(); ++i) {
-    const at::Tensor& log_prob = (*draws_)[i].log_prob;
-    if (!log_prob.defined()) continue;
-    for (const auto& [id, mixed] : sums_.leaves(i))
-      scores_[id] = moved_to(device_, score_of(log_prob, mixed));
-  }
-  for (size_t id = 0; const ScoreSums::Sum& sum : sums_.sums()) {
-    const at::Tensor& older = scores_[sum.older];
-    const at::Tensor& newer = scores_[sum.newer];
-    if (sum.older != 0)
-      scores_[id] = !older.defined() ? newer : newer.defined() ? older.add(newer) : older;
-    ++id;
-  }
-  return scores_;
+  return scores_ = add_up([](const DrawRecord& draw) {
+           return draw.log_prob.defined() && !draw.is_reshaped ? score_of(draw.log_prob)
+                                                               : at::Tensor();
+         });
+}
+
+void Objective::require(const at::Tensor& t, const Range& range,
+                        c10::function_ref<std::string()> complaint) const {
+  if (!t.is_cpu() && defers_since_ && defer_check(t, range, complaint)) return;
+  TORCH_CHECK(always_in(t, range), complaint());
 }
 
 at::Tensor Objective::checked(const at::Tensor& total) const {
@@ -121,11 +129,16 @@ void Objective::check_total(const at::Tensor& total) const {
               "log-probability or weight is not finite; look at the draws' parameters");
 }
 
-// For each leaf, the costs whose sums contain it, averaged down to the leaf's plates.
-std::vector<PlatedScalar> Objective::downstream_costs(bool differentiable) const {
+std::vector<PlatedScalar> Objective::downstream_costs() const {
+  const bool differentiable = at::GradMode::is_enabled() &&
+                              std::ranges::any_of(*draws_, &DrawRecord::differentiates_credits);
   const at::AutoGradMode grad_mode(differentiable);
   std::vector<PlatedScalar> totals(sums_.sums().size());
-  for (const auto& [value, id] : costs_) {
+  const auto weighted = [&](const PlatedScalar& total, ScoreSums::Id other) {
+    return PlatedScalar(total.tensor().mul(ratios_[other]));
+  };
+  const auto weighs = [&](ScoreSums::Id id) { return !ratios_.empty() && ratios_[id].defined(); };
+  for (const auto& [value, id] : ratios_.empty() ? costs_ : unweighted_) {
     if (id == 0) continue;
     totals[id].add_mean(differentiable ? PlatedScalar(value) : PlatedScalar::constant(value),
                         sums_.plates(id));
@@ -134,7 +147,12 @@ std::vector<PlatedScalar> Objective::downstream_costs(bool differentiable) const
     const ScoreSums::Sum& sum = sums_.sums()[id];
     if (sum.older == 0) continue;
     PlatedScalar total = std::exchange(totals[id], {});
-    totals[sum.newer].add_mean(total, sums_.plates(sum.newer));
+    if (weighs(sum.older)) {
+      totals[sum.newer].add_mean(weighted(total, sum.older), sums_.plates(sum.newer));
+    } else {
+      totals[sum.newer].add_mean(total, sums_.plates(sum.newer));
+    }
+    if (weighs(sum.newer)) total = weighted(total, sum.newer);
     // A downstream cost's gradient also passes through the draws on the way to it.
     if (differentiable && scores()[sum.newer].defined()) {
       total = PlatedScalar(scores()[sum.newer].exp().mul(total.tensor()));
@@ -142,34 +160,6 @@ std::vector<PlatedScalar> Objective::downstream_costs(bool differentiable) const
     totals[sum.older].add_mean(total, sums_.plates(sum.older));
   }
   return totals;
-}
-
-void Objective::assign_credit(c10::function_ref<void(const Terms&)> visit) const {
-  const bool differentiable = at::GradMode::is_enabled() &&
-                              std::ranges::any_of(*draws_, &DrawRecord::differentiates_credits);
-  std::vector<PlatedScalar> totals = downstream_costs(differentiable);
-  std::vector<Credit> credits;
-  for (size_t i = 0; i < draws_->size(); ++i) {
-    Terms terms{(*draws_)[i], sums_.leaves(i)};
-    const DrawRecord& draw = terms.draw;
-    const auto* others = draw.correction ? nullptr : draw.baseline.target<LeaveOneOutEstimate>();
-    credits.clear();
-    for (const auto& [id, mixed] : terms.leaves) {
-      PlatedScalar& total = totals[id];
-      const at::Tensor with_gradient =
-          total.field() != nullptr ? at::Tensor() : moved_to(draw.device, total.tensor());
-      if (with_gradient.defined()) total = PlatedScalar::constant(with_gradient);
-      if (others != nullptr) {
-        others->add(total, mixed, terms.baseline);
-      } else if (draw.wants_credits()) {
-        const bool attached = differentiable && draw.differentiates_credits;
-        credits.push_back({attached ? with_gradient : total.tensor(), mixed});
-      }
-      terms.downstream.push_back(std::move(total));
-    }
-    if (others == nullptr) ask_estimator(credits, terms);
-    visit(terms);
-  }
 }
 
 }  // namespace aleator::internal

@@ -6,10 +6,15 @@
 //   sum over costs c of  dice(draws that c depends on) * c
 //   - sum over draws d of  (dice(d) - 1) * d's baseline   +   the corrections.
 //
-// gradient.h derives both the surrogate and the backward pass from it. A new kind of baseline or of
-// downstream cost belongs here, and reaches both.
+// Along an ordered plate, a cost depends on a draw's steps up to its own, and the baselines of the
+// steps add up. For a draw by another policy, dice also has the likelihood ratio as a factor. A
+// *reshaped* draw is left out of the first line, and has minus its advantage as its baseline.
+//
+// gradient.h derives both the surrogate and the backward pass from it. A new kind of downstream
+// cost belongs here, and one of baseline in assignment.h; either reaches both.
 #pragma once
 
+#include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/credit/plated_scalar.h"
 #include "aleator/stochastic/internal/credit/score_sums.h"
 
@@ -27,6 +32,7 @@ class Objective {
             std::optional<uint64_t> defers_since = {});
 
   const std::vector<DrawRecord>& draws() const { return *draws_; }
+  const std::vector<CostRecord>& cost_records() const { return *records_; }
   const std::vector<Cost>& costs() const { return costs_; }
   const ScoreSums& sums() const { return sums_; }
   // The value of each of the sums; undefined where it has no score.
@@ -36,23 +42,19 @@ class Objective {
   // finite; but with `defers_since`, see Note [Deferred checks].
   at::Tensor checked(const at::Tensor& total) const;
 
-  // What one draw is credited with. None of it has a gradient but the corrections.
-  struct Terms {
-    const DrawRecord& draw;
-    // The costs downstream of the draw, added up: one total for each of the draw's leaves.
-    c10::ArrayRef<ScoreSums::Leaf> leaves;
-    c10::SmallVector<PlatedScalar, 1> downstream;
-    // Undefined for none.
-    PlatedScalar baseline;
-    // Each has the value 0.
-    c10::SmallVector<at::Tensor, 1> corrections;
-  };
-  // Estimators learn from this, so call it once, after `checked`.
-  void assign_credit(c10::function_ref<void(const Terms&)> visit) const;
+  // Throws the complaint unless `t` lies in the range; later, on a device.
+  void require(const at::Tensor& t, const Range& range,
+               c10::function_ref<std::string()> complaint) const;
+
+  // For each leaf of the sums, the costs that depend on it, averaged down to its plates. They have
+  // the likelihood ratios of the other draws, but not of its own; and a gradient only if some draw
+  // `differentiates_credits`.
+  std::vector<PlatedScalar> downstream_costs() const;
 
  private:
   void check_total(const at::Tensor& total) const;
-  std::vector<PlatedScalar> downstream_costs(bool differentiable) const;
+  // The value of each of the sums, from a term for each draw, which may be undefined.
+  std::vector<at::Tensor> add_up(c10::function_ref<at::Tensor(const DrawRecord&)> term_of) const;
 
   const std::vector<DrawRecord>* draws_;
   const std::vector<CostRecord>* records_;
@@ -61,11 +63,16 @@ class Objective {
   at::Device device_ = at::kCPU;
   ScoreSums sums_;
   std::vector<Cost> costs_;
+  // The likelihood ratio of each of the sums, if any draw weighs costs; and the costs without it.
+  std::vector<at::Tensor> ratios_;
+  std::vector<Cost> unweighted_;
   mutable std::vector<at::Tensor> scores_;
 };
 
-// log_prob - detach(log_prob), summed over those of these plates that it has.
-at::Tensor score_of(const at::Tensor& log_prob, c10::ArrayRef<Plate> mixed = {});
+// `t`, summed without weights over those of these plates that it has.
+at::Tensor summed_over(const at::Tensor& t, c10::ArrayRef<Plate> plates);
+// log_prob - detach(log_prob).
+at::Tensor score_of(const at::Tensor& log_prob);
 void check_finite(std::string_view operation, const std::string& name, const at::Tensor& cost);
 
 }  // namespace aleator::internal

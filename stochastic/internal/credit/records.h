@@ -36,8 +36,20 @@ struct DrawRecord {
   NodePtr node;
   Found found;
   bool made_without_grad = false;
+  // The ordered plate, if the draw is credited with the costs to go along it.
+  std::optional<Plate> time;
+  // Where it counts; undefined for everywhere. `log_prob` is 0 elsewhere.
+  at::Tensor mask;
+  size_t costs_before = 0;
+  // Whether it was made elsewhere. If by another policy, the logarithm of the likelihood ratio.
+  bool is_given = false;
+  at::Tensor log_ratio;
+  std::optional<double> clip;
+  // Whether its score is multiplied by an advantage that is not a cost less a baseline.
+  bool is_reshaped = false;
 
-  bool wants_credits() const { return correction || baseline; }
+  bool wants_credits() const { return correction || baseline || is_reshaped; }
+  bool weighs_costs() const { return log_ratio.defined() && !clip; }
 };
 
 struct CostRecord {

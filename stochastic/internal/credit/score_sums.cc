@@ -28,14 +28,16 @@ ScoreSums::Id ScoreSums::add_leaf(const Source& source) {
   if (!draw.log_prob.defined() && !draw.correction) return 0;
   std::vector<Plate> mixed;
   for (const Plate& plate : std::views::reverse(draw.plates)) {
-    if (is_mixed(source, plate)) mixed.push_back(plate);
+    if (plate != draw.time && is_mixed(source, plate)) mixed.push_back(plate);
   }
+  const bool spans_time = draw.time && is_mixed(source, *draw.time);
   auto& leaves = leaves_[source.index];
-  const auto* known = std::ranges::find(leaves, mixed, &Leaf::mixed);
-  if (known != leaves.end()) return known->id;
-  PlateSet plates = draw.plates;
+  for (const Leaf& known : leaves) {
+    if (known.mixed == mixed && known.spans_time == spans_time) return known.id;
+  }
+  PlateSet plates = spans_time ? draw.plates.without(*draw.time) : draw.plates;
   for (const Plate& plate : mixed) plates = plates.without(plate);
-  return leaves.emplace_back(Leaf{append(0, 0, plates), std::move(mixed)}).id;
+  return leaves.emplace_back(Leaf{append(0, 0, plates), std::move(mixed), spans_time}).id;
 }
 
 ScoreSums::Id ScoreSums::join(Id older, Id newer) {

@@ -25,6 +25,9 @@ class ScoreSums {
   struct Leaf {
     Id id;
     std::vector<Plate> mixed;
+    // Whether the draw's `time` was mixed too; `mixed` leaves it out. If not, the score at each
+    // step is summed over the steps up to it.
+    bool spans_time;
   };
 
   explicit ScoreSums(const std::vector<DrawRecord>& draws)

@@ -161,11 +161,13 @@ PlateSet SamplerMode::plates_for(const std::vector<at::Tensor>& parameters,
                                  std::string_view name) const {
   PlateSet plates;
   for (const at::Tensor& parameter : parameters) plates.add(plates_of(parameter), name);
-  if (!graph_->particles || plates.contains(*graph_->particles)) return plates;
-  TORCH_CHECK(!may_be_recomputed(), name,
-              ": a checkpoint could not repeat this draw for each particle; ",
-              "make it with graph.sample, or expand its parameters along the particles beforehand");
-  plates.add(*graph_->particles, name);
+  for (const Plate& plate : graph_->plates_of_draws()) {
+    if (plates.contains(plate)) continue;
+    TORCH_CHECK(
+        !may_be_recomputed(), name, ": a checkpoint could not repeat this draw along the plate ",
+        plate, "; make it with graph.sample, or expand its parameters along that plate beforehand");
+    plates.add(plate, name);
+  }
   return plates;
 }
 

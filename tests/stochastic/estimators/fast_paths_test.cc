@@ -38,19 +38,38 @@ void add_random_model(Graph& graph, const Tensor& theta, const Tensor& critic, u
   }
 }
 
+// A masked rollout with several episodes in a row, whose actions choose among large matrices.
+void add_rollout(Graph& graph, const Tensor& theta, const Tensor& critic, uint64_t seed) {
+  const Plate row("row", 3);
+  const Plate time("time", 6 + static_cast<int64_t>(seed % 7), {.ordered = true});
+  const auto noise = [&] { return wrap(random({row.size(), time.size()}), {row, time}); };
+  const Graph::Mask mask = graph.mask(noise() > -1);
+  const Critic baseline(critic * noise(), {.discount = 0.9,
+                                           .gae_lambda = 0.8,
+                                           .bootstrap = noise(),
+                                           .terminated = noise() > 1,
+                                           .truncated = noise() > 1});
+  const Tensor action =
+      graph.sample("action", Categorical::from_logits(theta[0] * noise() * values({1, -1})),
+                   ScoreFunction(1, baseline));
+  graph.add_cost(
+      "step",
+      (theta[1] * random({2, 48, 48})).index({action}).matmul(noise() * random({48})).mean());
+}
+
 using internal::FastPath;
 using internal::FastPathScope;
 
 TEST(FastPaths, OnAgreesWithOffAndBackwardWithTheSurrogate) {
   std::map<FastPath, int64_t> runs;
-  for (uint64_t seed = 0; seed < 300; ++seed) {
+  for (uint64_t seed = 0; seed < 460; ++seed) {
     const auto run = [&](bool fast, bool by_surrogate) {
       const FastPathScope scope(fast);
       at::manual_seed(seed);
       const Tensor theta = start();
       const Tensor critic = leaf(0.7);
       Graph graph(1 + static_cast<int64_t>(seed % 2));
-      add_random_model(graph, theta, critic, seed);
+      (seed < 300 ? add_random_model : add_rollout)(graph, theta, critic, seed);
       const Tensor loss = by_surrogate ? graph.surrogate() : graph.backward();
       if (by_surrogate) loss.backward();
       for (FastPath path{}; path != FastPath::kCount; path = FastPath(static_cast<int>(path) + 1)) {

@@ -13,6 +13,7 @@ PlatedCall::PlatedCall(const Call& call) : Call(call), traits_(traits_of(call.op
     if (const Tracked* tracked = Tracked::of(tensor)) {
       plates_.add(tracked->plates(), name());
       dependence_.add(tracked->dependence());
+      has_selection_ |= tracked->selection() != nullptr;
     }
   });
   dependence_.check_plates(plates_, name());

@@ -24,6 +24,8 @@ class PlatedCall : public Call {
   const OperatorTraits& traits() const { return traits_; }
   // Whether it is piecewise constant, with gradients on. See Note [Paths].
   bool cuts_paths() const;
+  // Whether an argument is one of Note [Deferred selections].
+  bool has_selection() const { return has_selection_; }
   // Whether no other argument has a plate.
   bool only_plated(size_t argument) const;
 
@@ -46,6 +48,7 @@ class PlatedCall : public Call {
   OperatorTraits traits_;
   PlateSet plates_;
   Dependence dependence_;
+  bool has_selection_ = false;
 };
 
 }  // namespace aleator::internal

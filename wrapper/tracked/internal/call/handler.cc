@@ -4,6 +4,7 @@
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
 #include "aleator/wrapper/tracked/internal/call/control_flow.h"
 #include "aleator/wrapper/tracked/internal/call/indexing.h"
+#include "aleator/wrapper/tracked/internal/call/routing.h"
 #include "aleator/wrapper/tracked/internal/call/traps.h"
 #include "aleator/wrapper/tracked/internal/call/writes.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
@@ -72,11 +73,15 @@ class TrackedType final : public WrapperType {
     if (std::optional<Values> answer = run_query(call)) return *answer;
     if (std::optional<Values> selected = indexes ? run_as_select(call) : std::nullopt)
       return *selected;
+    if (std::optional<Values> routed = call.has_selection() ? run_on_selection(call) : std::nullopt)
+      return *routed;
     warn_of_traps(call);
     const std::vector<at::Tensor> targets =
         call.traits().writes ? targets_of(call) : std::vector<at::Tensor>();
-    Values results =
-        targets.empty() ? call.wrap_results(run_physical(call)) : run_write(call, targets);
+    std::optional<Values> deferred = indexes ? defer_selection(call) : std::nullopt;
+    Values results = deferred          ? std::move(*deferred)
+                     : targets.empty() ? call.wrap_results(run_physical(call))
+                                       : run_write(call, targets);
     if (loses_derivative(call)) Tracked::of(results[0].toTensor())->note_lost_derivative();
     if (call.traits().shape_follows_data) {
       report_shape_read(call);

@@ -54,6 +54,17 @@ class PlateSet {
     for (const Plate& plate : plates_) product *= static_cast<double>(plate.size());
     return product;
   }
+  // Whether every index of them all weighs the same, and there is one; and that weight.
+  bool has_equal_weights() const {
+    return count() > 0 && std::ranges::all_of(plates_, &internal::has_equal_weights);
+  }
+  double equal_weight() const {
+    double indices = 1;
+    for (const Plate& plate : plates_) {
+      if (!state_of(plate).adds_up) indices *= static_cast<double>(plate.size());
+    }
+    return 1 / indices;
+  }
   // The plates' sizes, then `sample_sizes`.
   c10::DimVector sizes(at::IntArrayRef sample_sizes = {}) const;
 

@@ -19,6 +19,9 @@ struct PlateState : c10::intrusive_ptr_target {
   int64_t size = 0;
   uint64_t id = 0;
   at::Tensor weights;
+  bool ordered = false;
+  // Whether the weights are an ordered plate's default, all 1.
+  bool adds_up = false;
   // Made by `independent` from a name, so the user holds no Plate to tell it from a namesake.
   bool anonymous = false;
   // Whether `independent` has hidden a batch under it.

@@ -54,8 +54,10 @@ at::Tensor reduce(const at::Tensor& t, const Plate& plate, std::string_view oper
 }
 
 at::Tensor weighted_mean(const at::Tensor& t, const Plate& plate, std::string_view operation) {
+  if (!plate.weights().defined()) return reduce(t, plate, operation, &mean_along);
+  if (state_of(plate).adds_up && t.defined() && t.is_floating_point())
+    return reduce(t, plate, operation, &sum_along);
   const at::Tensor weights = weights_of(plate);
-  if (!weights.defined()) return reduce(t, plate, operation, &mean_along);
   check_readable(t, operation);
   const at::Tensor beside = weights.device() == t.device() ? weights : weights.to(t.device());
   const at::Tensor terms =
@@ -79,16 +81,21 @@ at::Tensor zero_where_weightless(const at::Tensor& t, const at::Tensor& weights)
 }
 
 at::Tensor mean_except(at::Tensor t, const PlateSet& kept) {
-  const auto is_weighted = [](const Plate& plate) { return plate.weights().defined(); };
-  if (dependence_of(t).empty() && t.is_floating_point() && plates_of(t).count() > 0 &&
-      std::ranges::none_of(plates_of(t), is_weighted)) {
+  if (dependence_of(t).empty() && t.is_floating_point() && plates_of(t).has_equal_weights()) {
     PlateSet left;
+    PlateSet gone;
     c10::DimVector dims;
     for (int64_t i = 0; const Plate& plate : plates_of(t)) {
-      kept.contains(plate) ? left.add(plate, "mean") : dims.push_back(i);
+      (kept.contains(plate) ? left : gone).add(plate, "mean");
+      if (!kept.contains(plate)) dims.push_back(i);
       ++i;
     }
-    return dims.empty() ? t : fresh_result(physical_of(t).mean(dims), left, {});
+    if (dims.empty()) return t;
+    if (std::ranges::none_of(gone, &Plate::ordered))
+      return fresh_result(physical_of(t).mean(dims), left, {});
+    const at::Tensor total = physical_of(t).sum(dims);
+    return fresh_result(gone.equal_weight() == 1 ? total : total.mul(gone.equal_weight()), left,
+                        {});
   }
   // Newest first, since weights vary only over older plates. They can also bring older plates in.
   for (int64_t i = plates_of(t).size() - 1; i >= 0; --i) {

@@ -112,6 +112,7 @@ void Tracked::mark_if_index() {
 void Tracked::release_resources() {
   Wrapper::release_resources();
   aliases_.reset();
+  selection_.reset();
   plates_ = {};
   dependence_ = {};
 }

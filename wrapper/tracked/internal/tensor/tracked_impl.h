@@ -19,6 +19,18 @@ namespace aleator::internal {
 const WrapperType& tracked_type();
 void register_tracked_kernels();
 
+// Note [Deferred selections]
+// With a plated `z`, `table[z]` copies a whole matrix for each sample, though a mixture of experts
+// only multiplies by it. So a large selection is not copied until something reads its physical
+// tensor, and a matrix product goes to the table instead.
+struct Selection {
+  // Plain, of the shape [choices, rows, columns]. A copy, which later writes do not reach.
+  at::Tensor table;
+  // Physical, and in range.
+  at::Tensor index;
+  bool transposed = false;
+};
+
 class Tracked final : public Wrapper {
  public:
   Tracked(at::Tensor&& physical, const PlateSet& plates, Dependence&& dependence);
@@ -47,6 +59,11 @@ class Tracked final : public Wrapper {
   c10::intrusive_ptr<Description> describe() const override;
   // Makes this tensor stand for another physical one.
   void become(at::Tensor physical, PlateSet plates);
+
+  // See Note [Deferred selections]. `selection` is null once the copy is made.
+  static at::Tensor make_deferred(Selection selection, const PlateSet& plates,
+                                  Dependence dependence);
+  const Selection* selection() const { return selection_.get(); }
 
   // The rest are Note [Aliases].
 
@@ -81,6 +98,7 @@ class Tracked final : public Wrapper {
 
   void mirror_autograd() override;
   void adopt_custom_function() override;
+  void compute_inner() override;
   void mark_if_index();
   void settle_paths();
 
@@ -99,6 +117,7 @@ class Tracked final : public Wrapper {
   mutable std::atomic<bool> missed_writes_ = false;
   // Made when the first alias is.
   mutable std::shared_ptr<Aliases> aliases_;
+  std::unique_ptr<Selection> selection_;
 };
 
 // Note [Threads]

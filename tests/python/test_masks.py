@@ -1,0 +1,182 @@
+"""A masked index counts for nothing: each model is compared with one that lacks those indices."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import aleator as al
+import aleator.distributions as A
+
+pytestmark = pytest.mark.usefixtures("float64")
+ALIVE = torch.tensor([True, False, True, False])
+ROW = al.Plate("row", 4)
+
+
+def each(t):
+    return al.wrap(t, [ROW])
+
+
+@pytest.mark.parametrize("library", [A, torch.distributions])
+@pytest.mark.parametrize(
+    ("family", "good", "padding"),
+    [
+        ("Categorical", [0, 2], -100),
+        ("Bernoulli", [[1.0, 0, 1], [0, 0, 1]], torch.nan),
+        ("OneHotCategorical", [[0.0, 0, 1], [1, 0, 0]], 0),
+        ("Dirichlet", [[0.2, 0.3, 0.5], [0.6, 0.2, 0.2]], -1),
+        ("Poisson", [[1.0, 0, 4], [2, 2, 1]], torch.inf),
+    ],
+)
+def test_padding_may_be_anything(library, family, good, padding):
+    theta, good = torch.rand(4, 3, requires_grad=True), torch.tensor(good)
+    value = good.new_full((4, *good.shape[1:]), padding).index_put((ALIVE,), good)
+    cost, graph = torch.tensor([2, torch.nan, -1, torch.inf]), al.Graph(strict=True)
+    with graph.mask(each(ALIVE)):
+        graph.score("a", getattr(library, family)(each(theta)), each(value))
+        graph.add_cost("cost", each(cost))
+    assert_close(graph.backward(), torch.tensor(1 / 4))
+    log_prob = getattr(torch.distributions, family)(theta[ALIVE]).log_prob(good).view(2, -1).sum(1)
+    assert_close(theta.grad, torch.autograd.grad(cost[ALIVE] @ log_prob / 4, theta)[0])
+
+
+ESTIMATORS = [
+    al.ScoreFunction(3),
+    al.Enumerate(),
+    al.DisArm(),
+    al.Arm(),
+    al.UnorderedSet(2),
+    al.WithoutReplacement(2),
+    al.SumAndSample(),
+    al.Indecater(),
+    al.MeasureValued(),
+    al.Deduplicated(3),
+    al.Rebar(),
+    al.Relax(),
+    al.ScoreFunction(1, al.Learned()),
+    al.ScoreFunction(1, al.MovingAverage()),
+    al.ImportanceSampling(A.Bernoulli(probs=torch.full([2], 0.5)), samples=2),
+]
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
+def test_each_estimator_under_a_mask_and_along_time(estimator, ordered):
+    logits, runs = torch.randn(4, 2), 4000
+    leaf = logits.expand(runs, 4, 2).clone().requires_grad_()
+    plates = [al.Plate("run", runs), al.Plate("row", 4, ordered=ordered)]
+    graph = al.Graph(strict=True)
+    with graph.mask(al.wrap(ALIVE, plates[1:])):
+        z = graph.sample("z", A.Bernoulli(logits=al.wrap(leaf, plates)), estimator)
+    # Outside the mask, so that only the draw's own masking keeps the gradient at 0.
+    graph.add_cost("cost", 3 * z[0] * z[1] + z[0])
+    graph.backward()
+    p = logits.requires_grad_().sigmoid()
+    exact = torch.autograd.grad((3 * p[:, 0] * p[:, 1] + p[:, 0]).sum(), logits)[0]
+    got = leaf.grad * runs * (1 if ordered else 4)
+    assert not got[:, ~ALIVE].any()
+    tolerance = (5 * got.std(0) / runs**0.5 + 1e-9)[ALIVE]
+    assert ((got.mean(0) - exact)[ALIVE].abs() <= tolerance).all()
+    assert ((got.mean(0) - 2 * exact)[ALIVE].abs() > tolerance).any()
+
+
+def test_a_masked_pathwise_draw_has_no_gradient():
+    loc, graph = torch.zeros(4, requires_grad=True), al.Graph()
+    with graph.mask(each(ALIVE)):
+        z = graph.sample("z", A.Normal(each(loc), 1.0))
+    graph.add_cost("cost", z)
+    graph.backward()
+    assert_close(loc.grad, ALIVE / 4)
+
+
+def test_masks_nest_and_end_with_their_block():
+    graph, cost = al.Graph(), each(torch.tensor([1.0, 2, 4, 8]))
+    with graph.mask(each(ALIVE)):
+        with pytest.raises(KeyError), graph.mask(cost > 1):
+            graph.add_cost("both", cost)
+            raise KeyError
+        graph.add_cost("outer", cost)
+        graph.add_cost("number", 1)
+    graph.add_cost("none", cost)
+    got = {name: 4 * float(value) for name, value in graph.costs().items()}
+    assert got == {"both": 4, "outer": 5, "number": 2, "none": 15}
+
+
+def test_a_cost_depends_on_its_mask():
+    logit, graph = torch.zeros((), requires_grad=True), al.Graph(strict=True)
+    with graph.mask(graph.sample("go", A.Bernoulli(logits=logit), al.Enumerate()) == 1):
+        graph.add_cost("toll", 4)
+    assert_close((graph.backward(), logit.grad), (torch.tensor(2.0), torch.tensor(1.0)))
+
+    logit, graph = torch.zeros((), requires_grad=True), al.Graph(strict=True)
+    go = graph.sample("go", A.Bernoulli(logits=logit), al.ScoreFunction(8, al.NoBaseline()))
+    with graph.mask(go == 1):
+        graph.add_cost("toll", 4)
+    graph.backward()
+    assert_close(logit.grad, 2 * al.average(go))
+
+
+def test_a_sampler_in_a_scope_follows_the_mask():
+    logit = torch.zeros((), requires_grad=True)
+    with al.Graph(strict=True) as graph:
+        with graph.mask(each(ALIVE)):
+            coin = torch.bernoulli(logit.sigmoid())
+        graph.add_cost("cost", coin + 2)
+    graph.backward()
+    coins = al.unwrap(coin, [ROW])
+    assert_close(logit.grad, ((coins + 2) * (coins - 0.5) * ALIVE).mean())
+
+
+def test_a_moving_average_leaves_out_what_is_masked():
+    estimator, seen = al.ScoreFunction(1, al.MovingAverage()), []
+    for _ in range(2):
+        logits, graph = torch.zeros(4, requires_grad=True), al.Graph()
+        with graph.mask(each(ALIVE)):
+            graph.add_cost(
+                "cost", 7 + 0 * graph.sample("z", A.Bernoulli(logits=each(logits)), estimator)
+            )
+        graph.backward()
+        seen.append(float(logits.grad.abs().sum()))
+    assert seen == [7 * 0.5 * 2 / 4, 0]
+
+
+def test_arithmetic_on_a_masked_nan_is_warned_of_and_the_way_out_is_silent():
+    x = each(torch.tensor([1, torch.nan, 3, torch.nan]))
+
+    def gradient(inputs):
+        w, graph = torch.ones((), requires_grad=True), al.Graph()
+        with graph.mask(each(ALIVE)):
+            graph.add_cost("cost", w * inputs)
+        graph.backward()
+        return w.grad
+
+    with pytest.warns(al.GradientWarning, match="the cost 'cost'.*masked.*where"):
+        gradient(x)
+    assert gradient(x.where(each(ALIVE), 0)) == 1
+
+
+def test_any_sample_adds_no_dependence():
+    logit, graph = torch.zeros((), requires_grad=True), al.Graph(100, strict=True)
+    z = graph.sample("z", A.Bernoulli(logits=logit), al.ScoreFunction(1, al.NoBaseline()))
+    assert al.any_sample(z == 1) is True and al.any_sample(z == 2) is False
+    graph.add_cost("later", 5 + logit)
+    graph.backward()
+    assert logit.grad == 1
+
+
+def test_bad_input():
+    graph, time = al.Graph(), al.Plate("time", 4, ordered=True)
+    for alive, message in [
+        (each(ALIVE.long()), "must be boolean"),
+        (ALIVE, "one boolean for each"),
+    ]:
+        with pytest.raises(RuntimeError, match="mask: alive.*" + message), graph.mask(alive):
+            pass
+    with pytest.raises(RuntimeError, match=r"any_sample.*boolean"):
+        al.any_sample(torch.ones(2))
+    with graph.mask(al.wrap(ALIVE, [time])):
+        with pytest.raises(RuntimeError, match=r"add_cost 'reward'.*outside the mask"):
+            graph.add_cost("reward", each(torch.ones(4)))
+        step = "z", A.Categorical(logits=torch.zeros(3)), al.StochasticBeamSearch(2)
+        graph.sample(*step)
+        with pytest.raises(RuntimeError, match=r"mask cannot follow.*end_token"):
+            graph.sample(*step)
