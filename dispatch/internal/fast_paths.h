@@ -22,7 +22,7 @@ enum class FastPath : uint8_t {
   kCategorical,
   kArithmetic,
   kGradientOfMean,
-  kRecurrence,
+  kAdvantages,
   kRouting,
   kCount
 };

@@ -6,6 +6,7 @@ aleator_library(
     # Their base classes.
     exposed = [
         "internal/family.h",
+        "internal/top_k.h",
         "internal/gaussian.h",
         "internal/location_scale.h",
         "internal/matrices.h",

@@ -107,6 +107,6 @@ Baseline::Prepare prepare_critic(const at::Tensor& value, const Critic::Options&
 
 Critic::Critic(const at::Tensor& value, const Options& options)
     : Baseline(prepare_critic(value, options), {},
-               options.discount != 1 || options.gae_lambda != 1) {}
+               options.discount != 1 || options.gae_lambda != 1 || options.bootstrap.defined()) {}
 
 }  // namespace aleator

@@ -18,7 +18,7 @@ class Critic final : public Baseline {
  public:
   // Each tensor is one scalar for each sample.
   struct Options {
-    // Unless both are 1, the gradient is biased.
+    // Unless both are 1 and there is no `bootstrap`, the gradient is biased.
     double discount = 1;
     double gae_lambda = 1;
     // The value after the last step, unless that is masked; or else 0. If it has the ordered plate,

@@ -42,7 +42,8 @@ class GivenValue final : public Estimator {
     if (!behavior.defined()) {
       validate(operation, "value", masked(log_prob, site.mask()),
                {-kInf, kInf, false, false, false,
-                "have a positive, finite probability wherever it is not masked"});
+                "have a positive, finite probability wherever it is not masked (score a squashed "
+                "action as it was before its tanh)"});
       return scored_draw(value, log_prob, std::move(estimate));
     }
     const at::Tensor old =

@@ -114,8 +114,8 @@ void GraphState::apply_mask(const Site& site, DrawRecord& record, at::Tensor& va
 at::Tensor GraphState::apply_mask(const std::string& name, const at::Tensor& cost,
                                   Dependence& dependence) {
   for (const Plate& plate : plates_of(masks.alive())) {
-    TORCH_CHECK(!plate.ordered() || plates_of(cost).empty() || plates_of(cost).contains(plate),
-                "add_cost '", name, "': the mask has the ordered plate ", plate,
+    TORCH_CHECK(!plate.ordered() || plates_of(cost).contains(plate), "add_cost '", name,
+                "': the mask has the ordered plate ", plate,
                 ", which the cost lacks; add it outside the mask ",
                 "to count it once, or expand() it along that plate to count it at each step");
   }
@@ -137,7 +137,7 @@ Dependence GraphState::on_given_draws(const PlateSet& cost_plates) const {
 
 void GraphState::settle() {
   for (size_t i = 0; i < unsettled_; ++i) {
-    costs[i].dependence.add(on_given_draws(plates_of(costs[i].value)));
+    costs[i].dependence.add(on_given_draws(costs[i].own_plates));
     conditions.check_cost(costs[i].name, costs[i].dependence, draws);
   }
   unsettled_ = 0;
@@ -350,17 +350,19 @@ void GraphState::add_cost(const std::string& name, const at::Tensor& cost) {
     if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
     value = for_the_record(std::move(value), plates_of(cost));
   }
+  PlateSet own_plates = plates_of(value);
   Dependence dependence = owner->control_flow();
   dependence.add(own);
   if (masks.alive().defined()) value = apply_mask(name, value, dependence);
   value = account_for_weights(name, std::move(value), dependence);
-  if (!given_.empty()) dependence.add(on_given_draws(plates_of(value)));
+  if (!given_.empty()) dependence.add(on_given_draws(own_plates));
   // A mean would drop a bad value of weight 0, where the surrogate could no longer find it.
   const auto probes = [&](const Plate& plate) { return conditions.probes(plate); };
   if (std::ranges::any_of(plates_of(value), probes)) check_finite("add_cost", name, value);
   check_own(dependence, "add_cost", name);
   conditions.check_cost(name, dependence, draws);
-  CostRecord record{name, std::move(value), std::move(dependence), !at::GradMode::is_enabled()};
+  CostRecord record{name, std::move(value), std::move(own_plates), std::move(dependence),
+                    !at::GradMode::is_enabled()};
   record.lost_gradient =
       record.made_without_grad && (cost.requires_grad() || recomputation.in_function());
   law.check_cost(record, own);

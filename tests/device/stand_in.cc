@@ -38,7 +38,8 @@ const c10::Storage& host_of(const c10::Storage& storage) {
 
 struct Allocator final : c10::Allocator {
   c10::DataPtr allocate(size_t bytes) override {
-    return pointer_to({c10::Storage::use_byte_size_t(), bytes, c10::GetCPUAllocator(), true});
+    return pointer_to(c10::Storage(c10::Storage::use_byte_size_t(), static_cast<int64_t>(bytes),
+                                   c10::GetCPUAllocator(), true));
   }
   void copy_data(void* to, const void* from, size_t bytes) const override {
     std::memcpy(toggled(to), toggled(from), bytes);

@@ -508,3 +508,45 @@ def test_packed_tensors(bits, tmp_path):
     with pytest.raises(RuntimeError, match="does not fit"):
         packed[0] += 1 << bits
     assert al.unpack(packed).cpu().equal(values)
+
+
+def ppo_step(device, clip=0.2):
+    row, time = al.Plate("row", 3), al.Plate("time", 7, ordered=True)
+    leaves = [torch.randn(3, 7, *more).to(device).requires_grad_() for more in ([4], [])]
+    numbers, flags = torch.randn(3, 3, 7).to(device), (torch.rand(3, 3, 7) < 0.25).to(device)
+    action = torch.randint(4, (3, 7)).to(device)
+    logits, value, cost, after, old, dead, terminated, truncated, action = (
+        al.wrap(t, [row, time]) for t in (*leaves, *numbers, *flags, action)
+    )
+    with logged() as log:
+        graph = al.Graph()
+        with graph.mask(~dead):
+            critic = al.Critic(value, 0.9, 0.8, after, terminated=terminated, truncated=truncated)
+            graph.score("a", A.Categorical(logits=logits), action, critic, -1 + old / 4, clip)
+            graph.add_cost("step", cost)
+        graph.add_cost("end", al.sum(cost, time).sin())
+        loss = graph.backward()
+    return [loss, *(t.grad for t in leaves)], log.reads
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("clip", [None, 0.2])
+def test_a_policys_update_gives_the_cpus_answers_and_reads_once(clip):
+    on_both(lambda device: ppo_step(device, clip)[0])
+    # Whether anything that the mask cleared is NaN.
+    assert min(len(ppo_step(DEVICE, clip)[1]) for _ in range(3)) == 1
+
+
+@pytest.mark.parametrize("family", [A.PlackettLuce, A.KSubset])
+def test_routers_give_the_cpus_answers(family):
+    inputs = torch.randn(4, 64, 64), torch.randn(32, 4)
+
+    def route(device):
+        table, logits = (t.to(device, copy=True).requires_grad_() for t in inputs)
+        graph = al.Graph()
+        z = graph.sample("z", family(al.independent(logits, 0, "data"), 2))
+        first = z[0] if family is A.PlackettLuce else z.argmax()
+        graph.add_cost("cost", (table[first] @ table[0, 0]).sin().mean())
+        return graph.backward(), table.grad, logits.grad
+
+    on_both(route)

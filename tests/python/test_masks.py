@@ -174,8 +174,9 @@ def test_bad_input():
     with pytest.raises(RuntimeError, match=r"any_sample.*boolean"):
         al.any_sample(torch.ones(2))
     with graph.mask(al.wrap(ALIVE, [time])):
-        with pytest.raises(RuntimeError, match=r"add_cost 'reward'.*outside the mask"):
-            graph.add_cost("reward", each(torch.ones(4)))
+        for total in (each(torch.ones(4)), al.sum(al.wrap(torch.ones(4), [time]), time), 1):
+            with pytest.raises(RuntimeError, match=r"add_cost 'reward'.*outside the mask"):
+                graph.add_cost("reward", total)
         step = "z", A.Categorical(logits=torch.zeros(3)), al.StochasticBeamSearch(2)
         graph.sample(*step)
         with pytest.raises(RuntimeError, match=r"mask cannot follow.*end_token"):

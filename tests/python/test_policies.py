@@ -96,6 +96,26 @@ def test_a_cost_without_plates_depends_on_every_index(buffer):
     buffer.check(2 * N * buffer.log_prob)
 
 
+@pytest.mark.parametrize("cost_first", [False, True])
+def test_a_mask_does_not_make_a_shared_cost_each_rows_own(buffer, cost_first):
+    b, real = buffer, torch.arange(N) > 0
+    with b.graph.mask(al.wrap(real, [b.row])):
+        steps = [b.score, lambda: b.graph.add_cost("all", 2.0)]
+        for step in steps[::-1] if cost_first else steps:
+            step()
+    b.check(2 * (N - 1) * b.log_prob[1:])
+
+
+def test_a_team_with_one_critic_draws_jointly(buffer):
+    b, cost = buffer, buffer.cost[0]
+    value = b.value[0]
+    team = A.Categorical(logits=al.wrap(b.logits.transpose(0, 1), [b.time]))
+    critic = al.Critic(al.wrap(value, [b.time]), 0.9, 0.8, loss_weight=0)
+    b.graph.score("a", team, al.wrap(b.action.T, [b.time]), critic)
+    b.graph.add_cost("team", al.wrap(cost, [b.time]))
+    b.check(N * gae(cost[None], value[None], 0.9, 0.8) * b.log_prob)
+
+
 def test_weights_of_time_weigh_the_costs():
     logits, cost, weights = torch.randn(T, requires_grad=True), torch.randn(T), torch.rand(T)
     time, graph = al.Plate("time", T, weights, ordered=True), al.Graph()
@@ -146,10 +166,16 @@ def test_actor_critic(buffer, discount, lam, ends):
     if ends in ("bootstrap", "mask"):
         ours, theirs = {"bootstrap": al.wrap(after[:, -1], [b.row])}, {"after": after}
     if ends == "episodes":
+        terminated[0, -1] = True
+        after = after.where(~terminated, torch.nan)
         theirs = {"after": after, "terminated": terminated, "truncated": truncated}
         ours = {k.replace("after", "bootstrap"): b.each(t) for k, t in theirs.items()}
     critic = al.Critic(b.each(b.value), discount, lam, loss_weight=0.3, **ours)
-    assert critic.biased == (discount != 1 or lam != 1) == al.ScoreFunction(1, critic).biased
+    assert (
+        critic.biased
+        == (discount != 1 or lam != 1 or "bootstrap" in ours)
+        == al.ScoreFunction(1, critic).biased
+    )
     with b.graph.mask(b.each(alive)):
         b.score(critic)
         b.graph.add_cost("cost", b.each(b.cost))
@@ -429,6 +455,12 @@ def ungrouped(b):
     b.graph.backward()
 
 
+def team(b):
+    b.score(al.Critic(b.each(b.value)))
+    b.graph.add_cost("team", al.wrap(b.cost[0], [b.time]))
+    b.graph.backward()
+
+
 def nan_value(b):
     b.score(al.Critic(b.each(b.value * torch.nan)))
     b.graph.add_cost("cost", b.each(b.cost))
@@ -461,6 +493,7 @@ REFUSED = {
     "LeaveOneOut: over is the ordered plate": lambda b: al.LeaveOneOut(b.time),
     "Standardized: over must have at least 2": lambda b: al.Standardized(al.Plate("one", 1)),
     "LeaveOneOut on the draw 'a' would be biased": ungrouped,
+    "Critic on the draw 'a'.*team.*distribution's shape": team,
     "Critic: discount must lie in": lambda b: al.Critic(0.0, discount=1.1),
     "Critic: gae_lambda must lie in": lambda b: al.Critic(0.0, gae_lambda=torch.nan),
     "Critic: loss_weight": lambda b: al.Critic(0.0, loss_weight=-1),

@@ -30,6 +30,7 @@ USES = {
     "detached": lambda w, x: w.detach() @ x + w @ x,
     "first read without gradients": lambda w, x: torch.no_grad()(w.sum)() + w[0],
     "checkpoint": lambda w, x: checkpoint(lambda w, x: (w @ x).sin(), w, x, use_reentrant=False),
+    "checkpoint, then read": lambda w, x: USES["checkpoint"](w, x) + w.sum(1),
 }
 
 
@@ -77,6 +78,32 @@ def test_a_later_write_to_the_table_or_the_index_does_not_reach_it():
     table.zero_(), index.zero_()
     assert_close(al.unwrap(chosen @ al.wrap(x, plates)), (expected @ x[..., None])[..., 0])
     assert_close(al.unwrap(chosen), expected)
+
+
+@pytest.mark.parametrize("use", ["matrix @ vector", "vector @ transpose"])
+def test_a_hook_runs_or_is_refused(use):
+    table, index, x, plates = inputs()
+    chosen = table[al.wrap(index, plates)]
+    chosen.register_hook(lambda gradient: 2 * gradient)
+    al.unwrap(USES[use](chosen, al.wrap(x, plates))).sum().backward()
+    assert_close(table.grad, torch.autograd.grad(2 * (table[index] @ x[..., None]).sum(), table)[0])
+
+    chosen = table[al.wrap(index, plates)]
+    product = USES[use](chosen, al.wrap(x, plates))
+    chosen.register_hook(lambda gradient: 2 * gradient)
+    with pytest.raises(RuntimeError, match="hook it before you use it"):
+        al.unwrap(product).sum().backward()
+
+
+def test_a_selection_may_be_made_in_a_checkpoint():
+    table, index, x, plates = inputs()
+
+    def expert(x):
+        return (table[al.wrap(index, plates)] @ x).sin()
+
+    al.unwrap(checkpoint(expert, al.wrap(x, plates), use_reentrant=False)).sum().backward()
+    expected = (table[index] @ x[..., None]).sin().sum()
+    assert_close((table.grad, x.grad), torch.autograd.grad(expected, (table, x)))
 
 
 def test_errors_are_those_of_one_sample():

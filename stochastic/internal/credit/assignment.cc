@@ -8,8 +8,8 @@
 #include "aleator/stochastic/internal/credit/leave_one_out.h"
 #include "aleator/stochastic/internal/credit/rollouts.h"
 #include "aleator/stochastic/internal/credit/steps.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator::internal {
 namespace {
@@ -47,10 +47,13 @@ at::Tensor advantage_in(const Terms& terms) {
 }
 
 // The factor of the score in the gradient of max(ratio * advantage, clipped ratio * advantage).
-at::Tensor clipped(const at::Tensor& advantage, const DrawRecord& draw, double clip) {
-  const at::Tensor ratio = draw.log_ratio.exp();
-  const at::Tensor is_past = at::where(advantage < 0, ratio > 1 + clip, ratio < 1 - clip);
-  return at::where(is_past | (advantage == 0), 0, ratio * advantage);
+at::Tensor clipped(const at::Tensor& advantages, const DrawRecord& draw, double clip) {
+  const at::Tensor advantage = aligned(advantages, draw.plates, 0);
+  const at::Tensor ratio = aligned(draw.log_ratio, draw.plates, 0).exp();
+  // At an advantage of 0 this also drops a ratio that is infinite.
+  const at::Tensor is_past = at::where(advantage <= 0, ratio > 1 + clip, ratio < 1 - clip);
+  return Tracked::make(ratio.mul(advantage).masked_fill_(is_past, 0).expand(draw.plates.sizes()),
+                       draw.plates, {});
 }
 
 PlatedScalar with_own_ratio(const at::Tensor& sums, const DrawRecord& draw,
@@ -104,7 +107,9 @@ class Assignment {
           : draw.clip ? "clip"
                       : "Standardized",
           " on the draw '", draw.name, "' needs a cost for each index of the plate ", leaf.mixed[0],
-          ", but one lacks that plate or mixes it; leave the plate on each cost, and add a ",
+          ", but one lacks that plate or mixes it; leave the plate on each cost; for a cost that "
+          "a ",
+          "team shares, keep that dimension in the distribution's shape instead of a plate; add a ",
           "term that no draw affects, such as weight decay, to surrogate() yourself");
     }
   }

@@ -1,12 +1,52 @@
 #include "aleator/stochastic/internal/credit/critic_estimate.h"
 
-#include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/where.h>
+#include <ATen/ops/zeros.h>
 
+#include "aleator/stochastic/internal/cpu/advantages.h"
 #include "aleator/stochastic/internal/credit/steps.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
 namespace aleator::internal {
+namespace {
+
+// Where a step that counts ends its episode; undefined for nowhere.
+at::Tensor ends_of(const cpu::Steps& steps) {
+  at::Tensor ends = steps.terminated.defined() ? steps.terminated : steps.truncated;
+  if (steps.terminated.defined() && steps.truncated.defined())
+    ends = ends.logical_or(steps.truncated);
+  return ends.defined() && steps.alive.defined() ? ends.logical_and(steps.alive) : ends;
+}
+
+std::pair<at::Tensor, at::Tensor> advantages_by_operators(const cpu::Steps& steps) {
+  const auto next_step = [](const at::Tensor& t) { return at::constant_pad_nd(t, {-1, 1}); };
+  if (steps.costs.numel() == 0) return {steps.costs, steps.costs};
+  const at::Tensor ends = ends_of(steps);
+  at::Tensor costs = steps.costs;
+  at::Tensor next = next_step(steps.values);
+  if (steps.bootstrap.defined()) {
+    at::Tensor last = steps.bootstrap.select(-1, -1);
+    if (steps.alive.defined()) last = last.where(steps.alive.select(-1, -1), 0);
+    if (ends.defined()) last = at::where(ends.select(-1, -1), 0, last);
+    next.select(-1, -1).copy_(last);
+  }
+  at::Tensor carry = costs.new_full(costs.sizes(), steps.discount * steps.gae_lambda);
+  if (ends.defined()) carry = at::where(ends, 0, carry);
+  if (steps.alive.defined()) {
+    at::Tensor skips = next_step(steps.alive.logical_not());
+    if (ends.defined()) skips = skips.logical_and(ends.logical_not());
+    costs = sums_to_go(costs, skips);
+    next = sums_to_go(next, skips);
+    carry = carry.where(steps.alive, 1);
+  }
+  if (steps.truncated.defined()) next = at::where(steps.truncated, steps.bootstrap, next);
+  if (steps.terminated.defined()) next = at::where(steps.terminated, 0, next);
+  const at::Tensor errors = costs.add(next, steps.discount).sub(steps.values);
+  return {sums_to_go(steps.alive.defined() ? errors.where(steps.alive, 0) : errors, carry), carry};
+}
+
+}  // namespace
 
 at::Tensor CriticEstimate::operator()(c10::ArrayRef<Credit> /*credits*/) const {
   TORCH_CHECK(false, "Critic: it is a baseline for ScoreFunction and Graph::score only; in an ",
@@ -15,50 +55,37 @@ at::Tensor CriticEstimate::operator()(c10::ArrayRef<Credit> /*credits*/) const {
 
 Advantages estimate_advantages(const Rollout& rollout) {
   const CriticEstimate& critic = rollout.critic;
-  const at::Tensor& alive = rollout.alive;
-  const at::Tensor value = masked(critic.value, alive);
-  const at::Tensor guess = value.detach();
-  const at::Tensor zero = physical_of(guess).new_zeros({});
-  const at::Tensor dead = alive.defined() ? alive.logical_not() : at::Tensor();
-
-  at::Tensor ends = critic.terminated.defined() ? critic.terminated : critic.truncated;
-  if (critic.terminated.defined() && critic.truncated.defined())
-    ends = ends.logical_or(critic.truncated);
-  if (ends.defined() && alive.defined()) ends = ends.logical_and(alive);
-
-  at::Tensor costs = rollout.costs;
-  if (rollout.final_cost.defined()) {
+  const at::Tensor value = masked(critic.value, rollout.alive);
+  PlateSet plates = plates_of(rollout.final_cost);
+  for (const at::Tensor& t :
+       {rollout.costs, value, critic.bootstrap, critic.terminated, critic.truncated})
+    plates.add(plates_of(t), "backward");
+  const at::ScalarType dtype = c10::promoteTypes(value.scalar_type(), rollout.costs.scalar_type());
+  const auto plain = [&](const at::Tensor& t) {
+    if (!t.defined()) return t;
+    const at::Tensor all = spread(t, plates);
+    return all.is_floating_point() ? all.detach().to(dtype) : all;
+  };
+  cpu::Steps steps{plain(rollout.costs),     plain(value),
+                   plain(critic.bootstrap),  plain(rollout.alive),
+                   plain(critic.terminated), plain(critic.truncated),
+                   critic.discount,          critic.gae_lambda};
+  if (rollout.final_cost.defined() && steps.costs.size(-1) > 0) {
     // It may depend on every episode of the row, so it comes at the end of each.
-    const at::Tensor yes = zero.eq(0);
-    const at::Tensor earlier = ends.defined() ? ends : yes.logical_not().expand(costs.sizes());
-    const at::Tensor last = at::cat({earlier.slice(0, 0, -1), yes.expand(1)});
-    costs = costs.add(masked(rollout.final_cost, last.slice(0, 0, costs.size(0))));
+    at::Tensor last = at::zeros(steps.costs.sizes(), steps.costs.options().dtype(at::kBool));
+    if (const at::Tensor ends = ends_of(steps); ends.defined()) last.copy_(ends);
+    last.select(-1, -1).fill_(true);
+    steps.costs = steps.costs.add(at::where(last, plain(rollout.final_cost).unsqueeze(-1), 0));
   }
-  at::Tensor next = zero;
-  if (critic.bootstrap.defined() && costs.size(0) > 0) {
-    next = critic.bootstrap.select(0, -1).to(zero.scalar_type());
-    if (alive.defined()) next = masked(next, alive.select(0, -1));
-  }
-  next = next_of(guess, next);
-  if (alive.defined()) {
-    at::Tensor skips = next_of(dead, zero.ne(0));
-    if (ends.defined()) skips = skips.logical_and(ends.logical_not());
-    costs = sums_to_go(costs, skips);
-    next = sums_to_go(next, skips);
-  }
-  if (critic.truncated.defined()) next = at::where(critic.truncated, critic.bootstrap, next);
-  if (critic.terminated.defined()) next = next.masked_fill(critic.terminated, 0);
+  auto [values, carry] = cpu::advantages(steps);
+  if (!values.defined()) std::tie(values, carry) = advantages_by_operators(steps);
 
-  const at::Tensor errors = masked(costs.add(next, critic.discount).sub(guess), alive);
-  at::Tensor carry =
-      physical_of(errors).new_full(errors.sizes(), critic.discount * critic.gae_lambda);
-  if (ends.defined()) carry = at::where(ends, 0, carry);
-  if (alive.defined()) carry = carry.where(alive, 1);
-  Advantages advantages{sums_to_go(errors, carry), carry};
+  Advantages advantages{Tracked::make(values, plates, {}), Tracked::make(carry, plates, {})};
   if (value.requires_grad() && critic.loss_weight > 0) {
-    // The target is `guess` plus the advantage.
-    const at::Tensor change = value.sub(guess);
-    advantages.loss = change.mul(change.sub(advantages.values, 2)).sum().mul(critic.loss_weight);
+    // The target is the value plus the advantage.
+    const at::Tensor change = spread(value, plates).sub(steps.values);
+    advantages.loss = Tracked::make(
+        change.mul(change.sub(values, 2)).sum(-1).mul(critic.loss_weight), plates, {});
   }
   return advantages;
 }

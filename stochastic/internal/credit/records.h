@@ -55,6 +55,8 @@ struct DrawRecord {
 struct CostRecord {
   std::string name;
   at::Tensor value;
+  // Those that it was given with. Along a mask's others, it may depend on every index.
+  PlateSet own_plates;
   Dependence dependence;
   bool made_without_grad = false;
   // Whether that left out a gradient which it had.

@@ -1,10 +1,8 @@
 #include "aleator/stochastic/internal/credit/steps.h"
 
-#include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/where.h>
 
-#include "aleator/stochastic/internal/cpu/recurrence.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
@@ -28,31 +26,28 @@ at::Tensor step_costs(const at::Tensor& cost, const Plate& time) {
   return sequence.mul(Tracked::make(weights, plates_of(time.weights()), {}));
 }
 
-at::Tensor next_of(const at::Tensor& sequence, const at::Tensor& last) {
-  return at::cat({sequence.slice(0, 1), last.expand(1)}).slice(0, 0, sequence.size(0));
-}
-
 at::Tensor sums_to_go(const at::Tensor& terms, const at::Tensor& carry) {
-  if (!carry.defined()) {
-    return Tracked::make(physical_of(terms).flip(-1).cumsum(-1).flip(-1), plates_of(terms), {});
-  }
   PlateSet plates = plates_of(terms);
   plates.add(plates_of(carry), "backward");
   at::Tensor sums = spread(terms, plates);
-  at::Tensor factors = spread(carry, plates).to(sums.scalar_type()).expand(sums.sizes());
-  if (at::Tensor fast = cpu::sums_to_go(sums, factors); fast.defined())
-    return Tracked::make(std::move(fast), plates, {});
-  // Each round doubles the number of steps that a sum covers.
-  for (int64_t reach = 1; reach < terms.size(0); reach *= 2) {
-    sums = sums.addcmul(factors, at::constant_pad_nd(sums, {-reach, reach}));
-    factors = factors.mul(at::constant_pad_nd(factors, {-reach, reach}));
+  if (carry.defined()) {
+    at::Tensor factors = spread(carry, plates).to(sums.scalar_type()).expand(sums.sizes());
+    // Each round doubles the number of steps that a sum covers.
+    for (int64_t reach = 1; reach < sums.size(-1); reach *= 2) {
+      sums = sums.addcmul(factors, at::constant_pad_nd(sums, {-reach, reach}));
+      factors = factors.mul(at::constant_pad_nd(factors, {-reach, reach}));
+    }
+  } else {
+    sums = sums.flip(-1).cumsum(-1).flip(-1);
   }
-  return Tracked::make(std::move(sums), plates, {});
+  return plates.empty() ? sums : Tracked::make(std::move(sums), plates, {});
 }
 
 at::Tensor importance_weighted(const at::Tensor& sums, const at::Tensor& log_ratios,
                                const at::Tensor& carry) {
-  const at::Tensor later = next_of(sums, physical_of(sums).new_zeros({}));
+  if (sums.size(0) == 0) return sums;
+  const at::Tensor later =
+      Tracked::make(at::constant_pad_nd(physical_of(sums), {-1, 1}), plates_of(sums), {});
   const at::Tensor added = sums.sub(carry.defined() ? later.mul(carry) : later);
   return sums_to_go(added.mul(log_ratios.cumsum(0).exp()), carry);
 }

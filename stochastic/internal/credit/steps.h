@@ -13,10 +13,8 @@ at::Tensor from_sequence(const at::Tensor& sequence, const std::optional<Plate>&
 // The sequence of a cost that has this plate, times the plate's weights.
 at::Tensor step_costs(const at::Tensor& cost, const Plate& time);
 
-// At each step, the next one's value; and `last` at the last.
-at::Tensor next_of(const at::Tensor& sequence, const at::Tensor& last);
-
-// sum[t] = terms[t] + carry[t] * sum[t + 1], with no gradient. Without `carry`, it is 1.
+// sum[t] = terms[t] + carry[t] * sum[t + 1], with no gradient. Without `carry`, it is 1. The steps
+// of a plain tensor are its last dimension.
 at::Tensor sums_to_go(const at::Tensor& terms, const at::Tensor& carry = {});
 
 // Weighs what each step adds to such sums by the likelihood ratio of all the steps up to it:

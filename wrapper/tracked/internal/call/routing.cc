@@ -1,6 +1,7 @@
 #include "aleator/wrapper/tracked/internal/call/routing.h"
 
 #include <ATen/ExpandUtils.h>
+#include <ATen/SavedTensorHooks.h>
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
 
@@ -13,12 +14,15 @@ namespace {
 // Copying this many elements takes about as long as the calls that each matrix costs otherwise.
 constexpr int64_t kElementsForEachProduct = 1 << 14;
 
+size_t open_checkpoints() { return at::SavedTensorDefaultHooks::get_tls_state().stack.size(); }
+
 const Selection* selection_of(const at::Tensor& t) {
   const Tracked* tracked = Tracked::of(t);
   const Selection* selection = tracked != nullptr ? tracked->selection() : nullptr;
+  // A checkpoint must repeat what it did, and a selection from outside may be copied by then.
+  if (selection == nullptr || selection->checkpoints != open_checkpoints()) return nullptr;
   // A custom Function or `requires_grad_` may have given it a history that the table lacks.
-  return selection != nullptr && t.requires_grad() == selection->table.requires_grad() ? selection
-                                                                                       : nullptr;
+  return t.requires_grad() == selection->table.requires_grad() ? selection : nullptr;
 }
 
 // Multiplies the rows that chose one matrix in one product.
@@ -64,6 +68,8 @@ at::Tensor routed_product(const at::Tensor& a, const at::Tensor& b, const PlateS
   const at::Tensor all_rows = aligned(rows, plates, std::ssize(batch) + 2).expand(sizes);
   at::Tensor product = multiply_by_choice(
       all_rows.flatten(0, -3), flips ? selection.table.mT() : selection.table, index.flatten());
+  if (selection.check_no_hooks && product.requires_grad())
+    product.register_hook([check = selection.check_no_hooks](const at::Tensor&) { check(); });
   sizes.back() = product.size(-1);
   product = product.view(sizes);
   return other.dim() == 1 ? product.squeeze(-2) : on_left ? product.mT().contiguous() : product;
@@ -101,8 +107,10 @@ std::optional<Values> defer_selection(const PlatedCall& call) {
       !FastPathScope::take(FastPath::kRouting)) {
     return std::nullopt;
   }
-  return Values{Tracked::make_deferred({table.clone(), index.remainder(choices)}, call.plates(),
-                                       call.dependence())};
+  return Values{Tracked::make_deferred({.table = table.clone(),
+                                        .index = index.remainder(choices),
+                                        .checkpoints = open_checkpoints()},
+                                       call.plates(), call.dependence())};
 }
 
 std::optional<Values> run_on_selection(const PlatedCall& call) {

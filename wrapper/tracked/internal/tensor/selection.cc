@@ -20,6 +20,12 @@ class SelectionBackward final : public torch::autograd::Node {
 
   std::string name() const override { return "SelectionBackward"; }
 
+  void check_no_hooks() const {
+    TORCH_CHECK(tensor_pre_hooks_.empty() && retains_grad_hooks_.empty(),
+                "register_hook, retain_grad: table[index] was multiplied before it was hooked, so "
+                "its gradient goes straight to the table; hook it before you use it");
+  }
+
  private:
   torch::autograd::variable_list apply(torch::autograd::variable_list&& gradients) override {
     if (!gradients[0].defined()) return {gradients[0]};
@@ -48,7 +54,12 @@ at::Tensor Tracked::make_deferred(Selection selection, const PlateSet& plates,
       selection.table.new_empty(at::IntArrayRef(sizes).slice(plates.size())).expand(sizes);
   blank = (selection.transposed ? blank.mT() : blank).variable_data();
   if (selection.table.requires_grad() && at::GradMode::is_enabled()) {
-    torch::autograd::set_history(blank, make_node<SelectionBackward>(selection));
+    const auto node = make_node<SelectionBackward>(selection);
+    torch::autograd::set_history(blank, node);
+    selection.check_no_hooks = [node, untransposed = std::move(selection.check_no_hooks)] {
+      node->check_no_hooks();
+      if (untransposed) untransposed();
+    };
   } else {
     selection.table = selection.table.detach();
   }

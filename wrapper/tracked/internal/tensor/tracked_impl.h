@@ -6,6 +6,7 @@
 // Plates (a, b) over logical [3]: physical [A, B, 3].
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "aleator/dispatch/internal/memory.h"
@@ -29,6 +30,10 @@ struct Selection {
   // Physical, and in range.
   at::Tensor index;
   bool transposed = false;
+  // How many checkpoints it was made in.
+  size_t checkpoints = 0;
+  // Sees that nobody has hooked its gradient, which a product does not compute. May be null.
+  std::function<void()> check_no_hooks;
 };
 
 class Tracked final : public Wrapper {
