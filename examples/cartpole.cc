@@ -17,7 +17,7 @@ namespace {
 
 constexpr int64_t kCarts = 8;
 constexpr int64_t kSteps = 32;
-constexpr int kUpdates = 200;
+constexpr int kUpdates = 400;
 constexpr int kEpochs = 20;
 
 struct Cart {

@@ -20,7 +20,7 @@ def example(monkeypatch):
 def test_ppo_on_cartpole(example):
     ppo = example("ppo_cartpole")
     assert ppo.evaluate(ppo.Agent(), 0) < 100
-    assert ppo.evaluate(ppo.train(0, 30_000)[0], 0) > 200
+    assert ppo.evaluate(ppo.train(0)[0], 0) > 200
 
 
 @pytest.mark.parametrize("method", ["grpo", "rloo"])
