@@ -2,8 +2,8 @@
 
 Usage: ALEATOR_EXTRAS=1 ./dev python benchmarks/policies.py [MODEL]
 
-Each pair is first checked to give the same gradients. The two then take turns on one thread, and the
-median ratio counts. The language model is left out unless one is named.
+Each pair is first checked to give the same gradients. The two then take turns on one thread, and
+the median ratio counts. The language model is left out unless one is named.
 """
 
 import copy

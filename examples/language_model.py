@@ -2,7 +2,8 @@
 
 Usage: ALEATOR_EXTRAS=1 ./dev python examples/language_model.py distilbert/distilgpt2
 
-The model is a name on the Hugging Face hub, or a folder. It needs transformers, matplotlib and tqdm.
+The model is a folder, or a name on the Hugging Face hub.
+This needs transformers, matplotlib and tqdm.
 """
 
 import argparse
@@ -29,7 +30,7 @@ def reward_of(text: str) -> float:
 
 
 class Batch(NamedTuple):
-    """A row for each answer to each prompt. Prompts are padded on the left, answers on the right."""
+    """A row for each answer to each prompt. Prompts are padded left, and answers right."""
 
     tokens: Tensor
     attention: Tensor

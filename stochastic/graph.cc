@@ -105,7 +105,8 @@ at::Tensor Graph::sample(const std::string& name, const Distribution& distributi
 
 at::Tensor Graph::score(const std::string& name, const Distribution& distribution,
                         const at::Tensor& value, const ScoreOptions& options) {
-  return internal::score_given(state(), name, distribution, value, options);
+  return internal::score_given(state(), name, distribution,
+                               {value, options.baseline, options.behavior_log_prob, options.clip});
 }
 
 at::Tensor Graph::score(const std::string& name, const Distribution& distribution,

@@ -89,7 +89,7 @@ class _Vectors(constraints.Constraint):
     is_discrete, event_dim = True, 1
 
     def __init__(self, holds: Callable[[torch.Tensor], torch.Tensor]) -> None:
-        self.check = holds  # type: ignore[method-assign, assignment]
+        self.check = holds  # type: ignore[method-assign]
 
 
 def _rankings(d: Any) -> Any:

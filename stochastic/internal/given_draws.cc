@@ -19,8 +19,7 @@ at::Tensor as_data(const at::Tensor& t) {
 // The score function, for a value that it is given.
 class GivenValue final : public Estimator {
  public:
-  GivenValue(const at::Tensor& value, const Graph::ScoreOptions& options)
-      : value_(&value), options_(&options) {}
+  explicit GivenValue(const GivenDraw& given) : given_(&given) {}
 
   std::string name() const override { return "ScoreFunction"; }
 
@@ -32,13 +31,13 @@ class GivenValue final : public Estimator {
                 "draw with graph.sample and Pathwise");
     check_plates(site, operation);
     check_shape(site.distribution(), operation);
-    Baseline::Estimate estimate = options_->baseline.prepare(site, std::nullopt);
+    Baseline::Estimate estimate = given_->baseline.prepare(site, std::nullopt);
     // A copy, which the backward pass can keep while the caller fills its buffer again.
     const at::Tensor value =
-        Tracked::make(physical_of(*value_).detach().clone(), plates_of(*value_),
-                      dependence_of(*value_).without_paths());
+        Tracked::make(physical_of(given_->value).detach().clone(), plates_of(given_->value),
+                      dependence_of(given_->value).without_paths());
     at::Tensor log_prob = log_prob_of(site, value, operation);
-    const at::Tensor& behavior = options_->behavior_log_prob;
+    const at::Tensor& behavior = given_->behavior_log_prob;
     if (!behavior.defined()) {
       validate(operation, "value", masked(log_prob, site.mask()),
                {-kInf, kInf, false, false, false,
@@ -62,32 +61,32 @@ class GivenValue final : public Estimator {
   void check_plates(const Site& site, const std::string& operation) const {
     const auto check_within = [&](const PlateSet& plates, const char* whose, const char* way_out) {
       for (const Plate& plate : plates) {
-        TORCH_CHECK(plates_of(*value_).contains(plate), operation, ": ", whose, " has the plate ",
-                    plate, ", which value lacks; ", way_out);
+        TORCH_CHECK(plates_of(given_->value).contains(plate), operation, ": ", whose,
+                    " has the plate ", plate, ", which value lacks; ", way_out);
       }
     };
     constexpr const char* kHide =
         "hide the same dimensions of each as the same plates, with wrap()";
     check_within(site.state().parameter_plates, "the distribution", kHide);
-    check_within(plates_of(options_->behavior_log_prob), "behavior_log_prob", kHide);
+    check_within(plates_of(given_->behavior_log_prob), "behavior_log_prob", kHide);
     check_within(plates_of(site.mask()), "the mask", "score it outside that mask");
     // One number for all is a policy that chooses uniformly.
-    const PlateSet& behavior = plates_of(options_->behavior_log_prob);
-    TORCH_CHECK(behavior.empty() || behavior == plates_of(*value_), operation,
+    const PlateSet& behavior = plates_of(given_->behavior_log_prob);
+    TORCH_CHECK(behavior.empty() || behavior == plates_of(given_->value), operation,
                 ": behavior_log_prob has the plates [", behavior, "], but value has [",
-                plates_of(*value_), "]; give it for each index of them all");
+                plates_of(given_->value), "]; give it for each index of them all");
   }
 
   void check_shape(const Distribution& distribution, const std::string& operation) const {
     c10::DimVector shape(distribution.batch_shape());
     shape.append(distribution.event_shape().begin(), distribution.event_shape().end());
-    const at::IntArrayRef sizes = value_->sizes();
+    const at::IntArrayRef sizes = given_->value.sizes();
     TORCH_CHECK(
         sizes.size() >= shape.size() && sizes.slice(sizes.size() - shape.size()).equals(shape),
         operation, ": value has the shape ", sizes, ", but a draw of this ", distribution.name(),
         " has ", at::IntArrayRef(shape),
         "; hide the same dimensions of both as plates, with wrap()");
-    const at::Tensor& behavior = options_->behavior_log_prob;
+    const at::Tensor& behavior = given_->behavior_log_prob;
     const at::IntArrayRef events = sizes.slice(0, sizes.size() - distribution.event_shape().size());
     TORCH_CHECK(
         !behavior.defined() ||
@@ -118,8 +117,7 @@ class GivenValue final : public Estimator {
     }
   }
 
-  const at::Tensor* value_;
-  const Graph::ScoreOptions* options_;
+  const GivenDraw* given_;
   mutable at::Tensor log_ratio_;
 };
 
@@ -153,27 +151,28 @@ void check_not_drawn(GraphState& graph, const std::string& name, const Distribut
 }  // namespace
 
 at::Tensor score_given(GraphState& graph, const std::string& name, const Distribution& distribution,
-                       const at::Tensor& value, const Graph::ScoreOptions& options) {
-  const GivenValue given(value, options);
+                       const GivenDraw& draw) {
+  const at::Tensor& value = draw.value;
+  const GivenValue given(draw);
   if (graph.recomputation.is_under_way()) return graph.sample(name, distribution, given);
   const DrawOwner::Use use(*graph.owner, "score");
   TORCH_CHECK(value.defined(), "score '", name, "': value is undefined");
   TORCH_CHECK(
-      !options.clip || options.behavior_log_prob.defined(), "score '", name,
+      !draw.clip || draw.behavior_log_prob.defined(), "score '", name,
       "': clip bounds the ratio to the policy that made value; give its behavior_log_prob too");
-  if (options.clip) positive(c10::str("score '", name, "'"), "clip", *options.clip);
+  if (draw.clip) positive(c10::str("score '", name, "'"), "clip", *draw.clip);
   {
-    const TensorLock lock(value, options.behavior_log_prob);
+    const TensorLock lock(value, draw.behavior_log_prob);
     check_readable(value, "score");
-    if (options.behavior_log_prob.defined()) check_readable(options.behavior_log_prob, "score");
+    if (draw.behavior_log_prob.defined()) check_readable(draw.behavior_log_prob, "score");
     check_not_drawn(graph, name, distribution, value);
   }
   at::Tensor result = graph.sample(name, distribution, given, {}, value);
   graph.law.note_given(name, value);
   DrawRecord& record = graph.draws.back();
   record.log_ratio = given.log_ratio();
-  record.clip = options.clip;
-  record.is_reshaped |= options.clip.has_value();
+  record.clip = draw.clip;
+  record.is_reshaped |= draw.clip.has_value();
   return result;
 }
 

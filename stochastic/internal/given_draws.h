@@ -1,11 +1,19 @@
 // `Graph::score`: a draw that was made elsewhere.
 #pragma once
 
-#include "aleator/stochastic/graph.h"
+#include "aleator/stochastic/estimators/baselines.h"
 
 namespace aleator::internal {
 
+// The arguments of `Graph::score`, which outlive the call.
+struct GivenDraw {
+  const at::Tensor& value;
+  const Baseline& baseline;
+  const at::Tensor& behavior_log_prob;
+  std::optional<double> clip;
+};
+
 at::Tensor score_given(GraphState& graph, const std::string& name, const Distribution& distribution,
-                       const at::Tensor& value, const Graph::ScoreOptions& options);
+                       const GivenDraw& draw);
 
 }  // namespace aleator::internal

@@ -1,4 +1,4 @@
-"""Given draws, ordered plates and critics: against textbook losses, and against exact enumeration."""
+"""Given draws, ordered plates and critics: against textbook losses and exact enumeration."""
 
 import itertools
 from types import SimpleNamespace

@@ -1,4 +1,4 @@
-"""`table[z]` of large matrices, which is not copied for each sample, against a loop over samples."""
+"""`table[z]` of large matrices, not copied for each sample, against a loop over samples."""
 
 import pytest
 import torch
