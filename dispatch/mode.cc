@@ -37,7 +37,8 @@ ModeScope::~ModeScope() {
   while (*link != nullptr && *link != this) link = &(*link)->outer_;
   if (*link == this) *link = outer_;
   set_innermost(innermost_scope);
-  if (open_scopes > 0 && --open_scopes == 0)
+  if (open_scopes == 0) return;
+  if (--open_scopes == 0)
     c10::AutogradState::get_tls_state().set_multithreading_enabled(autograd_had_threads);
 }
 

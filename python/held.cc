@@ -16,7 +16,7 @@ HeldObject::HeldObject(const py::object& object) : is_weak_(Keeping::owner_ != n
 }
 
 py::object HeldObject::get() const {
-  const auto reference = py::reinterpret_borrow<py::object>(reference_.get());
+  auto reference = py::reinterpret_borrow<py::object>(reference_.get());
   if (!is_weak_) return reference;
   const py::object box = reference();
   TORCH_CHECK(!box.is_none(),

@@ -17,8 +17,16 @@ from pathlib import Path
 
 from includes import included_by, with_headers
 
-# Most of a file's compile time, so it is precompiled for the files that include it anyway.
-COMMON = "#include <ATen/core/Tensor.h>"
+# Headers are most of a file's compile time, so it gets the first of these that it includes anyway,
+# precompiled.
+COMMON = (
+    '"tests/support/checks.h"',
+    '"python/bindings.h"',
+    '"aleator/stochastic/site.h"',
+    '"aleator/dispatch/call.h"',
+    '"aleator/stochastic/distributions/internal/family.h"',
+    "<ATen/core/Tensor.h>",
+)
 
 
 @dataclass
@@ -27,6 +35,8 @@ class Check:
     source: Path
     command: list[str]
     settings: set[Path]
+    # A header of `COMMON`, and the command that precompiles it.
+    precompiled: tuple[str, list[str]] | None = None
 
     def stamp(self, cache: Path) -> Path:
         digest = hashlib.sha256(self.name.encode() + bytes(self.source))
@@ -59,10 +69,17 @@ def flags_of(arguments: list[str]) -> list[str]:
     return [*kept, "-O0", "-U_FORTIFY_SOURCE", "-w"]
 
 
-def alone(flags: list[str], common: Path, source: Path) -> Check:
-    needs_common = any(COMMON in path.read_text() for path in with_headers(source))
-    header = ["-include", str(common)] if needs_common else []
-    return Check("compiling alone", source, [*flags, *header, "-fsyntax-only", str(source)], set())
+def alone(flags: list[str], folder: Path, source: Path) -> Check:
+    text = "".join(path.read_text() for path in with_headers(source))
+    command = [*flags, "-fsyntax-only", str(source)]
+    for index, name in enumerate(COMMON):
+        if f"#include {name}" in text:
+            header = folder / f"common{index}.h"
+            header.write_text(f"#include {name}\n")
+            precompiled = name, [*flags, "-x", "c++-header", str(header)]
+            command += ["-include", str(header)]
+            return Check("compiling alone", source, command, set(), precompiled)
+    return Check("compiling alone", source, command, set())
 
 
 def main() -> int:
@@ -70,17 +87,14 @@ def main() -> int:
     cache.mkdir(parents=True, exist_ok=True)
     entries = json.loads((folder / "compile_commands.json").read_text())
     commands = {Path(entry["file"]): flags_of(entry["arguments"]) for entry in entries}
-    common = folder / "common.h"
     checks = [tidy(clang_tidy, folder, source) for source in sorted(commands)]
     for bundle, flags in commands.items():
         if bundle.name.endswith("_bundle.cc"):
-            checks += [alone(flags, common, source) for source in included_by(bundle)]
+            checks += [alone(flags, folder, source) for source in included_by(bundle)]
     pending = [check for check in checks if not check.stamp(cache).exists()]
-    if any(str(common) in check.command for check in pending):
-        common.write_text(COMMON)
-        flags = next(flags for source, flags in commands.items() if "stochastic" in source.parts)
-        subprocess.run([*flags, "-x", "c++-header", str(common)], check=True)
+    headers = dict(check.precompiled for check in pending if check.precompiled)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(subprocess.check_call, headers.values()))
         results = list(pool.map(lambda check: check.passes(cache), pending))
     return 0 if checks and all(results) else 1
 

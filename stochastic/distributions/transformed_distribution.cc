@@ -199,7 +199,7 @@ at::Tensor TransformedDistribution::log_prob(const at::Tensor& value) const {
   const std::vector<at::Tensor> stages = stages_from(start, value.requires_grad());
   // A transform's parameters may have been trained since the draw.
   if (!always(stages.back().eq(value))) return pulled_back(value, transforms().size());
-  const at::Tensor exact = pushed_forward(stages, base_->log_prob(start), value.requires_grad());
+  at::Tensor exact = pushed_forward(stages, base_->log_prob(start), value.requires_grad());
   if (!is_variable(value)) return exact;
   // Only the way back has a derivative by the value itself, so it serves where it loses nothing.
   const at::Tensor back = pulled_back(value, transforms().size());

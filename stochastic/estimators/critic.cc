@@ -79,14 +79,13 @@ Baseline::Prepare prepare_critic(const at::Tensor& value, const Critic::Options&
   TORCH_CHECK(!options.truncated.defined() || options.bootstrap.defined(),
               "Critic: a truncated episode needs the value of the state that it reached; give that "
               "as bootstrap");
-  const CriticEstimate critic{
-      kept_scalar("value", value, false, /*detach=*/options.loss_weight == 0),
-      kept_scalar("bootstrap", options.bootstrap, false),
-      kept_scalar("terminated", options.terminated, true),
-      kept_scalar("truncated", options.truncated, true),
-      fraction("discount", options.discount),
-      fraction("gae_lambda", options.gae_lambda),
-      internal::not_negative("Critic", "loss_weight", options.loss_weight)};
+  CriticEstimate critic{kept_scalar("value", value, false, /*detach=*/options.loss_weight == 0),
+                        kept_scalar("bootstrap", options.bootstrap, false),
+                        kept_scalar("terminated", options.terminated, true),
+                        kept_scalar("truncated", options.truncated, true),
+                        fraction("discount", options.discount),
+                        fraction("gae_lambda", options.gae_lambda),
+                        internal::not_negative("Critic", "loss_weight", options.loss_weight)};
   const internal::TensorLock lock(value);
   const bool reaches_draws =
       critic.value.requires_grad() && internal::dependence_of(value).paths().attached;

@@ -40,22 +40,21 @@ at::Tensor wrap(const at::Tensor& t, c10::ArrayRef<Plate> plates) {
   return scope.returns(internal::hide_dims(t, plates, "wrap", std::move(doubts)));
 }
 
-at::Tensor internal::peek(const at::Tensor& t, std::optional<c10::ArrayRef<Plate>> wanted) {
+at::Tensor internal::peek(const at::Tensor& t, std::optional<c10::ArrayRef<Plate>> plates) {
   const TensorLock lock(t);
   TORCH_CHECK(t.defined(), "unwrap: the tensor is undefined");
   // A transform may hand back its own wrapper, which is as plain as a tensor gets inside it.
-  if (wanted || Wrapper::of(t) != nullptr) check_readable(t, "unwrap");
+  if (plates || Wrapper::of(t) != nullptr) check_readable(t, "unwrap");
   FunctionScope scope("aleator::unwrap", t);
-  if (!wanted) return scope.returns(physical_of(t));
-  const c10::ArrayRef<Plate> plates = *wanted;
-  const PlateSet all = PlateSet().with_new(plates, "unwrap");
+  if (!plates) return scope.returns(physical_of(t));
+  const PlateSet all = PlateSet().with_new(*plates, "unwrap");
   const at::Tensor followed = internal::follow(t, all);
   for (const Plate& plate : internal::plates_of(followed)) {
     TORCH_CHECK(all.contains(plate), "unwrap: the tensor's plate ", plate,
                 " is not among the plates given; list it, or reduce it first with mean or sum");
   }
   const at::Tensor physical = internal::spread(followed, all);
-  const c10::DimVector order = internal::order_of(plates, all, physical.dim());
+  const c10::DimVector order = internal::order_of(*plates, all, physical.dim());
   return scope.returns(std::ranges::is_sorted(order) ? physical : physical.permute(order));
 }
 

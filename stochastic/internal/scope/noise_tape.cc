@@ -240,7 +240,7 @@ at::Tensor NoiseTape::refreshed(const at::Tensor& t, bool is_target, std::string
   const bool possible = place.version == version_of(t) &&
                         (!may_be_recomputed() || nodes_[place.node].met.empty()) &&
                         (!is_target || (tracked != nullptr && !tracked->has_aliases()));
-  const at::Tensor value = possible ? replay(place) : at::Tensor();
+  at::Tensor value = possible ? replay(place) : at::Tensor();
   if (value.defined() && !is_target) return value;
   if (value.defined()) {
     const at::AutoGradMode keep_history(true);
