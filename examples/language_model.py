@@ -91,6 +91,7 @@ def backward(model: Any, reference: Any, batch: Batch, method: str) -> dict[str,
         token = graph.score("token", policy, token, BASELINES[method](over=answer))
         graph.add_cost("kl", KL_WEIGHT * (policy.log_prob(token) - at_first))
     graph.add_cost("reward", -each(batch.reward))
+    del policy  # It holds the logits, which the backward pass does not need.
     graph.backward()
     return graph.costs()
 
