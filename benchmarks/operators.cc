@@ -78,11 +78,24 @@ void add_two_plates(benchmark::State& state) {
   compare(state, 1000, [&] { return x.add(y); }, [&] { return a.add(b); });
 }
 
+// Plain tensors inside a graph's scope, beside the same outside it.
+void add_in_scope(benchmark::State& state) {
+  const at::Tensor x = at::rand({16});
+  const auto block = [&] { return seconds_for_one(2000, [&] { return x.add(x); }); };
+  const auto in_scope = [&] {
+    al::Graph graph;
+    const al::GraphScope scope(graph);
+    return block();
+  };
+  compare(state, 1, in_scope, block);
+}
+
 BENCHMARK(no_wrapper)->Iterations(300);
 BENCHMARK(add)->Iterations(1000);
 BENCHMARK(exp)->Iterations(1000);
 BENCHMARK(atan2_boxed)->Iterations(500);
 BENCHMARK(add_two_plates)->Iterations(1000);
+BENCHMARK(add_in_scope)->Iterations(300);
 
 }  // namespace
 }  // namespace benchmarks
