@@ -86,8 +86,11 @@ AnyDistribution distribution_from(const py::object& object, const std::string& r
       " must come from aleator.distributions or torch.distributions, but is a ",
       Py_TYPE(object.ptr())->tp_name);
   const py::object ours = replacements().attr("replacement")(object);
-  if (!ours.is_none()) return ours.cast<std::shared_ptr<Distribution>>();
-  return std::make_shared<TorchDistribution>(object);
+  if (ours.is_none()) return std::make_shared<TorchDistribution>(object);
+  // The Python object lives as long, so that `object_of` finds an owner that may be kept.
+  const Keeping no_owner(nullptr);
+  return std::shared_ptr<Distribution>(std::make_shared<HeldObject>(ours),
+                                       ours.cast<Distribution*>());
 }
 
 py::object object_of(const Distribution& distribution) {

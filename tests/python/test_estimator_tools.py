@@ -71,6 +71,23 @@ def test_a_support_that_outlives_its_site_raises():
         kept[0].log_p()
 
 
+@pytest.mark.parametrize("library", [A, torch.distributions])
+@pytest.mark.parametrize("independent", [False, True])
+def test_a_distribution_may_outlive_its_site(library, independent):
+    kept = []
+
+    def draw(site):
+        kept.append(site.distribution)
+        return al.Draw(site.sample())
+
+    chances = torch.linspace(0.1, 0.9, 20).view(10, 2)
+    for probs in chances:
+        coins = library.Bernoulli(probs)
+        coins = library.Independent(coins, 1) if independent else coins
+        al.Graph().sample("z", coins, Custom(draw))
+    torch.testing.assert_close(torch.stack([one.mean for one in kept]), chances)
+
+
 def test_a_learner_steps_as_torchs_adam():
     target = torch.tensor([1.0, -2.0], dtype=torch.float64)
     ours, state = [], al.EstimatorState("Mine")
