@@ -12,6 +12,14 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def validation_restored():
+    """torch.compile turns torch's validation off for the whole process."""
+    before = torch.distributions.Distribution._validate_args
+    yield
+    torch.distributions.Distribution.set_default_validate_args(before)
+
+
 @pytest.fixture
 def float64():
     torch.set_default_dtype(torch.float64)
