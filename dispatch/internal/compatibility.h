@@ -21,7 +21,8 @@ namespace aleator::internal {
 // Whether `table.index({z})` leaves a batched 0-dim `z` to the operator, and does not read it.
 inline constexpr bool kIndexesByBatchedScalars = TORCH_VERSION_MINOR > 7;
 // Whether `clamp` can be differentiated where a bound has more elements than the input.
-inline constexpr bool kClampBroadcastsBounds = TORCH_VERSION_MINOR > 7;
+// It cannot in 2.11, and can in 2.14.
+inline constexpr bool kClampBroadcastsBounds = TORCH_VERSION_MINOR >= 14;
 
 using NodePtr = decltype(torch::autograd::Edge::function);
 
