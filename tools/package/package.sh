@@ -89,9 +89,9 @@ build_wheel() {
   ALEATOR_BUILD_FOLDER=$cache/pip-build/wheel-$python-$torch PATH=$bin:$PATH CMAKE_PREFIX_PATH=$tools \
   CC=$compiler CXX=$compiler LDSHARED="$compiler -shared" LDCXXSHARED="$compiler -shared" \
     "$bin/python" -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$work" .
-  # conda's compiler adds its own folder to the search path.
+  # conda's compiler adds its own folder to the search path. Setting the path overwrites that text;
+  # removing it would leave the text in the file.
   "$bin/python" -m zipfile --extract "$work"/*.whl "$work/wheel"
-  "$patchelf" --remove-rpath "$work"/wheel/aleator/_C.*.so
   "$patchelf" --set-rpath "\$ORIGIN/../torch/lib" "$work"/wheel/aleator/_C.*.so
   (cd "$work/wheel" && "$bin/python" -m zipfile --create ../*.whl ./*)
   PATH=$tools/bin:$PATH auditwheel repair --plat manylinux_2_28_x86_64 --only-plat \
