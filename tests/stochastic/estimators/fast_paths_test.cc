@@ -52,9 +52,9 @@ void add_rollout(Graph& graph, const Tensor& theta, const Tensor& critic, uint64
   const Tensor action =
       graph.sample("action", Categorical::from_logits(theta[0] * noise() * values({1, -1})),
                    ScoreFunction(1, baseline));
-  graph.add_cost(
-      "step",
-      (theta[1] * random({2, 48, 48})).index({action}).matmul(noise() * random({48})).mean());
+  // The operator itself, since libtorch 2.7's `Tensor::index` reads a 0-dim index.
+  const Tensor chosen = at::index(theta[1] * random({2, 48, 48}), {action});
+  graph.add_cost("step", chosen.matmul(noise() * random({48})).mean());
 }
 
 using internal::FastPath;
