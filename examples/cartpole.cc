@@ -18,7 +18,10 @@ namespace {
 constexpr int64_t kCarts = 8;
 constexpr int64_t kSteps = 32;
 constexpr int kUpdates = 400;
-constexpr int kEpochs = 20;
+constexpr int kEpochs = 10;
+// An actor that outruns its critic can lose a good policy late in training.
+constexpr double kActorRate = 3e-4;
+constexpr double kCriticRate = 3e-3;
 
 struct Cart {
   explicit Cart(std::mt19937& engine) {
@@ -96,7 +99,7 @@ void update(Network& actor, Network& critic, torch::optim::Adam& optimiser, cons
   const auto each = [&](const at::Tensor& t) { return al::wrap(t, {time, cart}); };
   const at::Tensor state = each(rollout.state);
   const al::Critic::Options options{.discount = 0.98,
-                                    .gae_lambda = 0.8,
+                                    .gae_lambda = 0.95,
                                     .bootstrap = each(critic(rollout.next_state).detach()),
                                     .terminated = each(rollout.terminated),
                                     .truncated = each(rollout.truncated)};
@@ -127,7 +130,8 @@ int main(int argc, char** argv) try {
   std::vector<int> lengths;
   for (int done = 0; done < kUpdates; ++done) {
     const double left = 1 - static_cast<double>(done) / kUpdates;
-    for (auto& group : optimiser.param_groups()) group.options().set_lr(1e-3 * left);
+    optimiser.param_groups()[0].options().set_lr(kActorRate * left);
+    optimiser.param_groups()[1].options().set_lr(kCriticRate * left);
     update(actor, critic, optimiser, play(actor, carts, engine, lengths), 0.2 * left);
     absl::FPrintF(stderr, "\r[%-40s] last episode: %3d steps",
                   std::string(40 * (done + 1) / kUpdates, '#'),
