@@ -141,10 +141,9 @@ void check_not_drawn(GraphState& graph, const std::string& name, const Distribut
   for_each_source(
       dependence_of(value).sources(),
       [&](const Source& source) {
-        if (source.owner != graph.owner) return;
-        const char*& fault = graph.draws[source.index].found.fault;
-        // By its text, since each object file may have its own copy of a literal.
-        if (fault != nullptr && std::string_view(fault) == kDrawnWithoutGrad) fault = nullptr;
+        if (source.owner == graph.owner &&
+            graph.draws[source.index].found.fault == kDrawnWithoutGrad)
+          graph.draws[source.index].found.fault = nullptr;
       },
       &graph.seen_behind_given);
 }

@@ -60,7 +60,8 @@ class GradientLaw {
   std::unordered_set<SourceSet> checked_noise_;
 };
 
-inline constexpr const char* kDrawnWithoutGrad =
+// An array, so that its address identifies it: each object file may have its own copy of a literal.
+inline constexpr char kDrawnWithoutGrad[] =
     "it was drawn under no_grad, from parameters that need a gradient; draw it with gradients on, "
     "or detach() the parameters to treat it as data";
 
