@@ -171,6 +171,16 @@ PlateSet SamplerMode::plates_for(const std::vector<at::Tensor>& parameters,
   return plates;
 }
 
+PlateSet SamplerMode::prepare_draw(const std::vector<at::Tensor>& parameters,
+                                   std::string_view name) {
+  for (const at::Tensor& parameter : parameters) tape_.fix(parameter);
+  PlateSet plates = plates_for(parameters, name);
+  TORCH_CHECK(
+      plates.empty() || !may_be_recomputed(), name,
+      ": a checkpoint could not repeat this draw along its plates; make it with graph.sample");
+  return plates;
+}
+
 at::Tensor SamplerMode::add_draw(const Distribution& distribution, const at::Tensor& value,
                                  c10::function_ref<at::Tensor()> log_prob, const char* fault) {
   const bool was_off = !at::GradMode::is_enabled();
@@ -196,11 +206,7 @@ at::Tensor SamplerMode::sample(const Distribution& distribution, at::IntArrayRef
   const auto busy = working();
   // As a part of another language's distribution, it is scored with the whole.
   if (find_compound_sampler != nullptr && find_compound_sampler()) return {};
-  for (const at::Tensor& parameter : parameters) tape_.fix(parameter);
-  const PlateSet plates = plates_for(parameters, distribution.name());
-  TORCH_CHECK(
-      plates.empty() || !may_be_recomputed(), distribution.name(),
-      ": a checkpoint could not repeat this draw along its plates; make it with graph.sample");
+  const PlateSet plates = prepare_draw(parameters, distribution.name());
   const Distribution::ScoredDraw drawn = along(plates, [&] {
     return distribution.scored_draw(
         sample_shape, generator || may_be_recomputed() ? generator : graph_->generator,
@@ -347,12 +353,7 @@ void SamplerMode::start_compound(const CompoundSampler& sampler) {
     std::vector<std::pair<std::string, at::Tensor>> noise;
   } listener;
   const Distribution& distribution = *sampler.distribution;
-  const std::vector<at::Tensor> parameters = distribution.parameters();
-  for (const at::Tensor& parameter : parameters) tape_.fix(parameter);
-  const PlateSet plates = plates_for(parameters, distribution.name());
-  TORCH_CHECK(
-      plates.empty() || !may_be_recomputed(), distribution.name(),
-      ": a checkpoint could not repeat this draw along its plates; make it with graph.sample");
+  const PlateSet plates = prepare_draw(distribution.parameters(), distribution.name());
   const OutsideCheckpoint outside;
   const at::Tensor value = along(plates, [&] {
     const ModeScope scope(listener);

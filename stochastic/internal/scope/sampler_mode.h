@@ -65,6 +65,8 @@ class SamplerMode final : public FunctionObserver, public SampleHandler {
   Note joint_note(c10::ArrayRef<c10::IValue> values);
   bool deserves_draw(const std::vector<at::Tensor>& parameters);
   PlateSet plates_for(const std::vector<at::Tensor>& parameters, std::string_view name) const;
+  // Fixes the noise in a distribution's parameters, and returns the plates to draw along.
+  PlateSet prepare_draw(const std::vector<at::Tensor>& parameters, std::string_view name);
 
   Values run_sampler(const Call& call);
   Values run_as_noise(const Call& call);
