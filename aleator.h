@@ -15,6 +15,7 @@
 #include "aleator/stochastic/graph.h"
 #include "aleator/stochastic/graph_scope.h"
 #include "aleator/stochastic/learner.h"
+#include "aleator/stochastic/merge.h"
 #include "aleator/wrapper/foreign/foreign_module.h"
 #include "aleator/wrapper/packed/packed.h"
 #include "aleator/wrapper/tracked/deterministic.h"

@@ -70,13 +70,15 @@ void bind_plate(py::module_& module) {
                     "A hidden dimension, told apart from others by identity.\n\n"
                     "`weights` has the shape [size] and is used as given; by default each index "
                     "weighs 1 / size.\n\nAn `ordered` plate is time: each index weighs 1 by "
-                    "default, and a graph credits a draw with the costs from its index on.")
+                    "default, and a graph credits a draw with the costs from its index on.\n\n"
+                    "With `total`, it is a minibatch of that many data: each weighs total / size.")
       .def(py::init([](std::string name, int64_t size, const std::optional<at::Tensor>& weights,
-                       bool ordered) {
+                       bool ordered, std::optional<int64_t> total) {
              return Plate(std::move(name), size,
-                          Plate::Options{ordered, weights.value_or(at::Tensor())});
+                          Plate::Options{ordered, weights.value_or(at::Tensor()), total});
            }),
-           "name"_a, "size"_a, "weights"_a = py::none(), py::kw_only(), "ordered"_a = false)
+           "name"_a, "size"_a, "weights"_a = py::none(), py::kw_only(), "ordered"_a = false, "total"_a = py::none())
+      .def_property_readonly("total", &Plate::total)
       .def_property_readonly("ordered", &Plate::ordered)
       .def_property_readonly("name", &Plate::name)
       .def_property_readonly("size", &Plate::size)
@@ -87,7 +89,7 @@ void bind_plate(py::module_& module) {
       .def("__deepcopy__", [](const Plate& plate, const py::object& /*memo*/) { return plate; })
       .def("__repr__", [](const Plate& plate) {
         return py::str("Plate({!r}, {}{})")
-            .format(plate.name(), plate.size(), plate.ordered() ? ", ordered=True" : "");
+            .format(plate.name(), plate.size(), plate.total() ? c10::str(", total=", *plate.total()) : plate.ordered() ? ", ordered=True" : "");
       });
 }
 
@@ -149,6 +151,7 @@ void bind_tracked(py::module_& module) {
           const char* doc) { module.def(name, function, "t"_a, "plate"_a, doc); };
   over_plate("expand", &expand, "A copy of `t` for each index of the plate.");
   over_plate("sum", &sum, "The sum over the plate, without its weights.");
+  over_plate("max", &max, "The largest value over the plate, without its weights.");
   over_plate("logsumexp", &logsumexp, "The log-sum-exp over the plate, without its weights.");
   over_plate("log_mean_exp", &log_mean_exp,
              "The log of the mean of exp(t), by the plate's weights.");

@@ -1,5 +1,6 @@
 #include "aleator/stochastic/finite_support.h"
 
+#include <ATen/ops/pow.h>
 #include <ATen/ops/stack.h>
 #include <c10/util/accumulate.h>
 
@@ -7,6 +8,8 @@
 #include "aleator/stochastic/distributions/binomial.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/one_hot_categorical.h"
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator {
 
@@ -15,6 +18,17 @@ namespace {
 const Categorical* categorical_in(const Distribution& family) {
   const auto* one_hot = dynamic_cast<const OneHotCategorical*>(&family);
   return one_hot != nullptr ? &one_hot->categorical() : dynamic_cast<const Categorical*>(&family);
+}
+
+// Whether `condition` holds at every index of its plates that are summed out.
+at::Tensor at_all_summed_out(const at::Tensor& condition) {
+  const internal::PlateSet& plates = internal::plates_of(condition);
+  at::Tensor all = internal::physical_of(condition);
+  for (int64_t i = plates.size() - 1; i >= 0; --i) {
+    if (internal::is_summed_out(plates[i])) all = all.all(i);
+  }
+  return internal::Tracked::make(all, plates.where(std::not_fn(&internal::is_summed_out)),
+                                 internal::dependence_of(condition));
 }
 
 }  // namespace
@@ -124,11 +138,37 @@ at::Tensor FiniteSupport::impossible() const {
 }
 
 at::Tensor FiniteSupport::values(const at::Tensor& outcomes) const {
+  return values_but(impossible(), outcomes);
+}
+
+at::Tensor FiniteSupport::shared_values(const at::Tensor& outcomes) const {
+  at::Tensor never = impossible();
+  if (never.defined() && dynamic_cast<const Binomial*>(family_) == nullptr)
+    never = at_all_summed_out(never);
+  if (never.defined() && never.is_cpu() && internal::always(never.logical_not())) never.reset();
+  return values_but(never, outcomes);
+}
+
+at::Tensor FiniteSupport::prob(const at::Tensor& outcomes) const {
+  check_outcomes("prob", outcomes);
+  const at::Tensor chances = look_up(p(), outcomes);
+  return variables_ == 1 ? chances.squeeze(-1) : chances.prod(-1);
+}
+
+at::Tensor FiniteSupport::all_outcomes() const {
+  const std::vector<at::Tensor> parameters = family_->parameters();
+  const at::Tensor& beside = parameters.empty() ? support_ : parameters[0];
+  const at::Tensor numbers = internal::counting(std::llround(size()), beside).unsqueeze(1);
+  if (variables_ == 1) return numbers;
+  const at::Tensor places = internal::counting(variables_, beside).flip(0);
+  return numbers.div(at::pow(classes_, places), "floor").remainder(classes_);
+}
+
+at::Tensor FiniteSupport::values_but(const at::Tensor& never, const at::Tensor& outcomes) const {
   check_outcomes("values", outcomes);
-  at::Tensor possible = outcomes;
-  if (const at::Tensor never = impossible(); never.defined()) {
-    possible = never.to(at::kByte).argmin(-1).where(look_up(never, outcomes), outcomes);
-  }
+  const at::Tensor possible =
+      never.defined() ? never.to(at::kByte).argmin(-1).where(look_up(never, outcomes), outcomes)
+                      : outcomes;
   const at::Tensor coded = code_ == Code::kOneHot  ? one_hot(possible)
                            : code_ == Code::kOther ? events().index_select(0, possible.flatten())
                                                    : possible;

@@ -39,6 +39,14 @@ class FiniteSupport {
   // The entry of `table`, which is [variables, classes], for each class of the outcomes.
   static at::Tensor look_up(const at::Tensor& table, const at::Tensor& outcomes);
 
+  // As `values`, but the same for all outcomes of the marginalized draws above. So it replaces only
+  // a class that they all rule out, and a count past a Binomial's own total.
+  at::Tensor shared_values(const at::Tensor& outcomes) const;
+  // A product, not a sum of logarithms, which keeps the derivative where a probability is 0.
+  at::Tensor prob(const at::Tensor& outcomes) const;
+
+  // Every outcome, counting as digits do: [size, variables].
+  at::Tensor all_outcomes() const;
   // Independent outcomes: [samples, variables].
   at::Tensor sample(int64_t samples) const;
   // The value for points of the simplex, [..., variables, classes].
@@ -51,6 +59,7 @@ class FiniteSupport {
   at::Tensor shaped(const at::Tensor& t, at::IntArrayRef leading) const;
   // Which those classes are, as [variables, classes]; undefined if it is known that there is none.
   at::Tensor impossible() const;
+  at::Tensor values_but(const at::Tensor& never, const at::Tensor& outcomes) const;
   // Each class as one event, flattened.
   at::Tensor events() const;
 

@@ -12,8 +12,10 @@
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/internal/credit/gradient.h"
 #include "aleator/stochastic/internal/diagram.h"
+#include "aleator/stochastic/internal/draw_handle.h"
 #include "aleator/stochastic/internal/given_draws.h"
 #include "aleator/stochastic/internal/graph_state.h"
+#include "aleator/stochastic/internal/inference.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
 namespace aleator {
@@ -39,15 +41,19 @@ at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
       announce_costs(graph, backward ? "aleator::backward" : "aleator::surrogate");
   // A branch may rightly have no cost.
   TORCH_CHECK(!graph.costs.empty() || !graph.owner->control_flow().empty(), name,
-              ": the graph has no cost; call add_cost first");
+              ": the graph has no cost; call add_cost first",
+              graph.observations.empty() ? "" : ", as in add_cost(\"nll\", -graph.log_marginal())");
   graph.settle();
-  if (at::GradMode::is_enabled()) graph.law.check_graph(graph.costs, backward);
+  if (at::GradMode::is_enabled()) {
+    internal::check_evidence_used(graph, name);
+    graph.law.check_graph(graph.costs, backward);
+  }
   graph.owner->finish();
   const auto reopen =
       c10::make_scope_exit([&graph, was = std::exchange(graph.is_being_differentiated, true)] {
         graph.is_being_differentiated = was;
       });
-  return scope.returns(use(internal::Objective(graph.draws, graph.costs, graph.defers_since)));
+  return scope.returns(use(internal::Objective(graph.draws, graph.costs, graph.owner->max_elements(), graph.defers_since)));
 }
 
 at::Tensor surrogate_of(const GraphState& graph, const internal::Objective& objective) {
@@ -142,7 +148,7 @@ std::map<std::string, at::Tensor> Graph::costs() const {
   graph.settle();
   check();
   const at::NoGradGuard no_grad;
-  const internal::Objective objective(graph.draws, graph.costs);
+  const internal::Objective objective(graph.draws, graph.costs, graph.owner->max_elements());
   std::map<std::string, at::Tensor> totals;
   for (size_t i = 0; i < graph.costs.size(); ++i) {
     const at::Tensor mean = average(objective.costs()[i].value);
@@ -151,6 +157,47 @@ std::map<std::string, at::Tensor> Graph::costs() const {
   }
   return totals;
 }
+
+Plate Graph::plate_of(const at::Tensor& z) {
+  GraphState& graph = state();
+  const internal::DrawHandle& draw = internal::handle_of(z, *graph.owner, "plate_of");
+  if (draw.own_plate) return *draw.own_plate;
+  const DrawOwner::Use use(*graph.owner, "plate_of");
+  const auto [place, is_new] =
+      graph.single_plates.try_emplace(*draw.index, graph.draws[*draw.index].name, 1);
+  if (is_new) graph.owner->own(place->second);
+  return place->second;
+}
+
+at::Tensor Graph::log_prob(const at::Tensor& z, LogProbOptions options) {
+  GraphState& graph = state();
+  const DrawOwner::Use use(*graph.owner, "log_prob");
+  const internal::DrawHandle& handle = internal::handle_of(z, *graph.owner, "log_prob");
+  TORCH_CHECK(handle.index, "log_prob: z is a merged state, not a draw; use posterior(z)");
+  FunctionScope scope("aleator::log_prob", z);
+  const internal::DrawRecord& draw = graph.draws[*handle.index];
+  // Such a draw's correction takes the score out, and makes up for it.
+  const bool without_score = options.detach_parameters && !draw.corrects_score;
+  if (without_score && draw.route != internal::Route::kNone) {
+    graph.conditions.note_dropped_score(*handle.index);
+    graph.law.note_dropped_score(internal::subtract(draw.sources, draw.parents));
+  }
+  return scope.returns(handle.log_prob_of(z, without_score));
+}
+
+void Graph::observe(const std::string& name, const Distribution& distribution,
+                    const at::Tensor& value) {
+  internal::observe(state(), name, distribution, value);
+}
+
+void Graph::factor(const std::string& name, const at::Tensor& log_weight) {
+  internal::add_factor(state(), name, log_weight);
+}
+
+at::Tensor Graph::log_marginal() { return internal::log_marginal(state()); }
+at::Tensor Graph::posterior(const at::Tensor& z) { return internal::posterior(state(), z); }
+Graph::Outcomes Graph::decode() { return internal::decode(state()); }
+Graph::Outcomes Graph::sample_posterior() { return internal::sample_posterior(state()); }
 
 void Graph::check() { internal::read_deferred_checks(); }
 
@@ -178,7 +225,7 @@ at::Tensor Graph::backward() {
 std::string Graph::dot() const {
   const DrawOwner::Use use(*state().owner, "dot");
   state().settle();
-  return internal::plate_diagram(state().draws, state().costs);
+  return internal::plate_diagram(state().draws, state().observations, state().costs);
 }
 
 std::string Graph::credit_table() const {
@@ -192,6 +239,8 @@ std::ostream& operator<<(std::ostream& out, const Graph& graph) {
   const DrawOwner::Use use(*state.owner, "Graph");
   out << "Graph(particles=" << (state.particles ? state.particles->size() : 1);
   out << ", draws=[" << internal::summary_of(state.draws) << "]";
+  if (!state.observations.empty())
+    out << ", evidence=[" << internal::summary_of(state.observations) << "]";
   return out << ", costs=[" << internal::summary_of(state.costs) << "])";
 }
 

@@ -26,7 +26,8 @@ class Graph {
     // With several, every draw is made once for each, on one plate that all draws share.
     int64_t particles = 1;
     // A draw throws if it would have more elements than this over all its plates. So does any
-    // result that depends on a draw, if the sizes of its plates alone multiply past it.
+    // result that depends on a draw, if the sizes of its plates alone multiply past it, and any
+    // table that summing out marginalized draws would need.
     int64_t max_elements = int64_t{1} << 26;
     OptionalGenerator generator;
     // Throw where a gradient may be wrong, instead of telling torch's warning handler.
@@ -91,6 +92,32 @@ class Graph {
   // For logging: the estimate of each cost, as a plain scalar with no gradient. Namesakes add up.
   std::map<std::string, at::Tensor> costs() const;
 
+  // The plate of the samples of `z`, which `sample` returned: of size 1 if it has one sample.
+  Plate plate_of(const at::Tensor& z);
+  struct LogProbOptions {
+    // Leaves a gradient only through `z` itself: sticking the landing. First derivatives only.
+    bool detach_parameters = false;
+  };
+  // The log-probability of that whole draw, as one scalar for each sample.
+  at::Tensor log_prob(const at::Tensor& z, LogProbOptions options);
+  at::Tensor log_prob(const at::Tensor& z, bool detach_parameters = false) {
+    return log_prob(z, LogProbOptions{detach_parameters});
+  }
+
+  // Evidence, for the four functions that follow. Costs are not conditioned on it.
+  void observe(const std::string& name, const Distribution& distribution, const at::Tensor& value);
+  void factor(const std::string& name, const at::Tensor& log_weight);
+  // The log-probability of the evidence so far, with the `Marginalize` draws summed out. It keeps
+  // its other plates, but for plates of data that share such a draw: those it adds up.
+  at::Tensor log_marginal();
+  // Given the evidence, the probability of each outcome of a marginalized draw or a merged state.
+  at::Tensor posterior(const at::Tensor& z);
+  // A joint outcome of the marginalized draws: for each name, its values in the order drawn.
+  using Outcomes = std::map<std::string, std::vector<at::Tensor>>;
+  // The likeliest one, given the evidence; and a random one, which is a scored draw of this graph.
+  Outcomes decode();
+  Outcomes sample_posterior();
+
   // A plain scalar. Its value estimates the expected cost, and its derivatives estimate that
   // cost's.
   [[nodiscard]] at::Tensor surrogate();
@@ -102,7 +129,7 @@ class Graph {
   // `costs`.
   static void check();
 
-  // The draws, costs and plates so far, in plate notation, for Graphviz.
+  // The draws, evidence, costs and plates so far, in plate notation, for Graphviz.
   std::string dot() const;
   // Which cost credits which draw, and along which plates it cannot tell one index from another.
   std::string credit_table() const;

@@ -9,6 +9,7 @@
 #include "aleator/stochastic/internal/cpu/draws.h"
 #include "aleator/stochastic/internal/graph_context.h"
 #include "aleator/wrapper/tracked/internal/call/independent_noise.h"
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
@@ -29,6 +30,8 @@ Site::Site(internal::SiteState state, const Distribution& distribution) {
     state.parameter_plates.add(internal::plates_of(parameter), "sample");
   }
   state.plates.add(state.parameter_plates, "sample");
+  state.plates = internal::with_contexts(std::move(state.plates));
+  state.scored = {};
   state_ = std::make_shared<internal::SiteState>(std::move(state));
 }
 
@@ -70,7 +73,7 @@ void Site::check_size(double samples) const {
   }
   TORCH_CHECK(elements <= static_cast<double>(most), "sample '", name(), "': ", samples,
               " values for each index of the plates [", state_->plates, "] would be ", elements,
-              " elements, past the limit of ", most, "; ", internal::kUseParticles);
+              " elements, past the limit of ", most, "; ", internal::way_to_shrink(state_->plates));
 }
 
 std::optional<Plate> Site::sample_plate(int64_t samples) const {
@@ -130,7 +133,7 @@ std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(const std::optional
   if (auto fast = pathwise
                       ? std::nullopt
                       : internal::cpu::sample_with_log_prob(distribution(), all, generator())) {
-    return {internal::Tracked::make(std::move(fast->first), all, {}),
+    return state_->scored = {internal::Tracked::make(std::move(fast->first), all, {}),
             internal::Tracked::make(std::move(fast->second), all, {})};
   }
   Distribution::ScoredDraw drawn;
@@ -142,7 +145,9 @@ std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(const std::optional
   const internal::Unrounded precise;
   const at::Tensor terms =
       pathwise ? distribution().log_prob_at(drawn.latent.detach()) : drawn.log_prob();
-  return {std::move(value), total_of(wrap(terms, added_plates(samples)))};
+  std::pair scored(std::move(value), total_of(wrap(terms, added_plates(samples))));
+  if (!pathwise) state_->scored = scored;
+  return scored;
 }
 
 at::Tensor Site::sample_stack(int64_t samples) const {

@@ -32,7 +32,7 @@ class Site {
   // The graph's plate of particles, if it has several.
   const std::optional<Plate>& particles() const;
   // The draw is made once for each index of these: the plates of the parameters and of the mask,
-  // and the particles.
+  // and the particles. Below a marginalized draw, also those that it was made for.
   std::vector<Plate> plates() const;
   // Where the draw counts; undefined for everywhere. The graph applies it to all that a `Draw` has,
   // so it matters only to what an estimator learns by itself.

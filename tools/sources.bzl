@@ -8,7 +8,7 @@ PACKAGES = {
     "dispatch/program": ["internal/float64"],
     "dispatch/trace": [],
     "python": ["distributions", "stochastic", "trace"],
-    "stochastic": ["estimators", "internal/checker", "internal/scope"],
+    "stochastic": ["estimators", "internal/checker", "internal/elimination", "internal/scope"],
     "stochastic/distributions": [],
     "wrapper/foreign": [],
     "wrapper/packed": [],

@@ -112,6 +112,12 @@ void bind_unbiased(py::module_& module) {
                           "Differentiates through the draw. Costs must be continuous in it.");
   estimator_class<Enumerate>(module, "Enumerate", "Sums exactly over every joint outcome.")
       .def(py::init<>());
+  estimator_class<Marginalize>(module, "Marginalize",
+                               "Enumerate's answers by variable elimination: linear in a chain.")
+      .def(py::init<>());
+  bind_sampling<DoublyReparameterized>(
+      module, "DoublyReparameterized",
+      "DReG, for a continuous draw and the cost -log_mean_exp(log_weight, plate).");
   estimator_class<ScoreFunction>(module, "ScoreFunction",
                                  "REINFORCE, for any cost and any distribution whose support "
                                  "is fixed.\n\nThe default baseline is leave-one-out where "
@@ -135,7 +141,7 @@ void bind_unbiased(py::module_& module) {
   bind_sampling<WithoutReplacement>(module, "WithoutReplacement",
                                     "REINFORCE without replacement. UnorderedSet is never worse.");
   bind_sampling<Vimco>(module, "Vimco",
-                       "For the cost log(samples) - logsumexp(log_weight, plate).");
+                       "For a multiple of the bound log_mean_exp(log_weight, plate).");
   estimator_class<SumAndSample>(module, "SumAndSample",
                                 "Sums the likeliest joint outcomes, and samples the rest.")
       .def(py::init<int64_t, int64_t>(), "summed"_a = 1, "samples"_a = 1);

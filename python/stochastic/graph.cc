@@ -7,6 +7,7 @@
 #include "aleator/stochastic/graph_scope.h"
 #include "aleator/stochastic/internal/credit/autograd_graph.h"
 #include "aleator/stochastic/internal/scope/sampler_mode.h"
+#include "aleator/stochastic/merge.h"
 #include "python/held.h"
 #include "python/stochastic/tensor_argument.h"
 #include "python/stochastic/torch_distribution.h"
@@ -37,6 +38,20 @@ at::Tensor score(const py::object& self, const std::string& name, const py::obje
       name, *any, value,
       Graph::ScoreOptions{baseline != nullptr ? *baseline : Baseline(),
                           tensor_from(behavior_log_prob, "score: behavior_log_prob"), clip});
+}
+
+void observe(Graph& graph, const std::string& name, const py::object& distribution,
+             const py::object& value) {
+  const AnyDistribution any =
+      distribution_from(distribution, c10::str("observe '", name, "': distribution"));
+  at::Tensor observed = tensor_from(value, "observe: value");
+  // A number has no dtype of its own.
+  if (observed.defined() && !THPVariable_Check(value.ptr()) && observed.dim() == 0 &&
+      !any->parameters().empty()) {
+    observed = observed.to(any->parameters()[0].device(),
+                           c10::promoteTypes(any->parameters()[0].scalar_type(), at::kFloat));
+  }
+  graph.observe(name, *any, observed);
 }
 
 struct PythonMask {
@@ -105,6 +120,10 @@ void bind_graph(py::module_& module) {
   internal::expects_one_backward = &expects_one_backward;
   internal::find_compound_sampler = &find_compound_sampler;
   module.def("mark_as_state", &internal::SamplerMode::mark_as_state, "tensor"_a);
+  // It may run a backward pass.
+  module.def("merge", &merge, "state"_a, py::call_guard<py::gil_scoped_release>(),
+             "Declares that the future depends on past draws only through this integer or boolean "
+             "state.\n\nUnder Marginalize, paths that reach one state become one.");
   py::class_<PythonMask>(module, "Mask", "What Graph.mask returns, for `with`.")
       .def("__enter__", [](PythonMask& mask) { mask.scope.enter(*mask.graph, mask.alive); })
       .def("__exit__", [](PythonMask& mask, const py::args& /*error*/) { mask.scope.exit(); });
@@ -155,13 +174,37 @@ void bind_graph(py::module_& module) {
           "holds. Masks nest.")
       .def("add_cost", &add_cost, "name"_a, "cost"_a,
            "Adds one scalar for each sample. Costs add up, each averaged over its plates.")
+      .def("plate_of", &Graph::plate_of, "z"_a,
+           "The plate of a draw's own samples; of size 1 if it has one sample.")
+      .def("log_prob", py::overload_cast<const at::Tensor&, bool>(&Graph::log_prob), "z"_a,
+           "detach_parameters"_a = false,
+           "The log-probability of a whole draw.\n\nWith `detach_parameters`, it has a gradient "
+           "only through `z`: sticking the landing.")
+      .def("observe", &observe, "name"_a, "distribution"_a, "value"_a,
+           "Evidence: `value` came from this distribution. Costs are not conditioned on it.")
+      .def(
+          "factor",
+          [](Graph& graph, const std::string& name, const py::object& log_weight) {
+            graph.factor(name, tensor_from(log_weight, "factor: log_weight"));
+          },
+          "name"_a, "log_weight"_a, "Evidence, as one log-weight for each sample. It may be -inf.")
+      .def("log_marginal", &Graph::log_marginal,
+           "The log-probability of the evidence, with the Marginalize draws summed out.\n\nIt "
+           "keeps its other plates, so its negative is a cost.")
+      .def("posterior", &Graph::posterior, "z"_a,
+           "The probability of each outcome of a marginalized draw, given the evidence.")
+      .def("decode", &Graph::decode,
+           "The likeliest joint outcome of the marginalized draws, given the evidence: for each "
+           "name, a list of values in the order drawn.")
+      .def("sample_posterior", &Graph::sample_posterior,
+           "As decode, but a random outcome, which is a scored draw of this graph.")
       // Autograd refuses to start while Python's lock is held.
       .def("surrogate", &Graph::surrogate, py::call_guard<py::gil_scoped_release>(),
            "A plain scalar whose value and derivatives estimate those of the expected cost.")
       .def("backward", &Graph::backward, py::call_guard<py::gil_scoped_release>(),
            "Back-propagates the surrogate, and returns its value.")
       .def("dot", &Graph::dot,
-           "The draws, costs and plates so far, in plate notation, for Graphviz.")
+           "The draws, evidence, costs and plates so far, in plate notation, for Graphviz.")
       .def("credit_table", &Graph::credit_table, "Which cost credits which draw.")
       .def_property_readonly(
           "particles", [](const Graph& graph) { return graph.particles(); },

@@ -46,6 +46,9 @@ class TorchDistribution final : public Distribution {
     }
     return equivalent_.get();
   }
+  std::shared_ptr<Distribution> clone() const override {
+    return std::make_shared<TorchDistribution>(*this);
+  }
   at::Tensor log_prob(const at::Tensor& value) const override {
     return ask<at::Tensor>("log_prob", value);
   }

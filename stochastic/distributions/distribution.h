@@ -10,6 +10,7 @@
 #include <c10/util/FunctionRef.h>
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -104,6 +105,10 @@ class Distribution {
   using Same = c10::function_ref<at::Tensor(const at::Tensor&)>;
   virtual void follow_draw(const at::Tensor& /*value*/, const at::Tensor& /*copy*/,
                            Same /*same*/) const {}
+
+  // A copy with its own type, which `Graph::log_prob` keeps. Null for a class of yours, unless you
+  // override it.
+  virtual std::shared_ptr<Distribution> clone() const;
 
  protected:
   explicit Distribution(at::IntArrayRef batch_shape, at::IntArrayRef event_shape = {})

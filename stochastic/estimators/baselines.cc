@@ -45,6 +45,8 @@ std::optional<double> typical_cost(c10::ArrayRef<Credit> credits, const at::Tens
     for (const Plate& plate : internal::PlateSet(internal::plates_of(t))) {
       if (plate.ordered())
         t = internal::to_sequence(t, plate).sum().div(std::max<int64_t>(1, plate.size()));
+      // The guess is for one datum of a minibatch.
+      if (plate.total()) t = t.div(*plate.total());
     }
     return internal::physical_of(internal::mean_except(t, {})).item<double>();
   };

@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimators/internal/shared_samples.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/internal/graph_context.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
@@ -16,24 +17,16 @@ namespace {
 struct Bound {
   // Takes the first `logsumexp` in which one sample's log-weight says nothing of another sample.
   void see(std::string_view operation, const at::Tensor& t) {
-    if (operation != "logsumexp" || log_weights.defined()) return;
-    bool mixed = false;
-    const auto look = [&](const auto& source) { mixed |= is_mixed(source, plate); };
-    internal::for_each_source(internal::dependence_of(t).sources(), look);
-    if (!mixed && !has_branched()) log_weights = internal::wide(t.detach()).clone();
+    if (operation == "logsumexp" && !log_weights.defined() && !has_branched() &&
+        !internal::any_mixed_along(internal::dependence_of(t).sources(), plate)) {
+      log_weights = t.detach().clone();
+    }
   }
-
-  // After a branch on the samples, each has had a say in how the others' log-weights are computed.
-  bool has_branched() const {
-    bool mixed = false;
-    internal::for_each_source(owner->control_flow().sources(),
-                              [&](const auto& source) { mixed |= is_mixed(source, plate); });
-    return mixed;
-  }
+  bool has_branched() const { return internal::has_branched_on(plate, *graph->owner); }
 
   Plate plate;
-  // The graph's, which outlives the use of this.
-  internal::DrawOwner* owner;
+  // It outlives the use of this.
+  internal::GraphContext* graph;
   at::Tensor log_weights;
 };
 
@@ -48,20 +41,33 @@ std::pair<at::Tensor, at::Tensor> either_side(const at::Tensor& x, double nothin
   return {before(x), before(x.flip(0)).flip(0)};
 }
 
-at::Tensor cost_without_each(const Bound& bound) {
-  const at::Tensor x = internal::revealed(bound.log_weights, bound.plate, "Vimco");
-  const auto count = static_cast<double>(bound.plate.size());
+// The cost, for each sample with its log-weight replaced by the mean of the others'.
+at::Tensor cost_without_each(const internal::BoundInCost& cost, const Plate& plate) {
+  const at::Tensor x = internal::revealed(internal::wide(cost.exponents.detach()), plate, "Vimco");
+  const auto count = static_cast<double>(plate.size());
   const auto [left_sum, right_sum] =
       either_side(x, 0, [](const at::Tensor& t) { return t.cumsum(0); });
   const auto [left, right] =
       either_side(x, -internal::kInf, [](const at::Tensor& t) { return t.logcumsumexp(0); });
   const at::Tensor total = left.logaddexp(right).logaddexp((left_sum + right_sum) / (count - 1));
-  return wrap((std::log(count) - total).nan_to_num(0, 0, 0), bound.plate).sum();
+  return (wrap(total, plate).sum() * cost.slope + cost.intercept).nan_to_num(0, 0, 0);
+}
+
+// Where the graph could not follow the bound to a cost, the cost is taken to be minus the bound.
+std::vector<internal::BoundInCost> costs_of(const Bound& bound) {
+  const std::vector<internal::BoundInCost>& known = bound.graph->bounds[bound.plate.id()];
+  if (!known.empty() && !bound.has_branched()) return known;
+  if (!bound.log_weights.defined()) return {};
+  const at::Tensor& like = internal::physical_of(bound.log_weights);
+  return {{bound.log_weights, like.new_full({}, -1),
+           static_cast<double>(bound.log_weights.numel()) * std::log(bound.plate.size())}};
 }
 
 // The other costs get leave-one-out.
 Baseline::Estimate vimco_estimate(const Site& site, const std::shared_ptr<Bound>& bound) {
-  return [bound, linear = Baseline().prepare(site, bound->plate),
+  internal::PlateSet plates = site.state().plates;
+  plates.add(bound->plate, "Vimco");
+  return [bound, plates, linear = Baseline().prepare(site, bound->plate),
           name = site.name()](c10::ArrayRef<Credit> credits) {
     TORCH_CHECK(bound->log_weights.defined() || bound->has_branched(),
                 "surrogate: Vimco, which drew '", name,
@@ -71,11 +77,15 @@ Baseline::Estimate vimco_estimate(const Site& site, const std::shared_ptr<Bound>
     std::ranges::copy_if(credits, std::back_inserter(unmixed), [&](const Credit& credit) {
       return std::ranges::count(credit.mixed, bound->plate) == 0;
     });
-    if (!bound->log_weights.defined()) return linear(unmixed);
-    // Scores are summed over the plate, and baselines are averaged.
-    const at::Tensor baseline = cost_without_each(*bound) * bound->plate.size();
-    const at::Tensor more = linear(unmixed);
-    return more.defined() ? baseline + more : baseline;
+    at::Tensor baseline = linear(unmixed);
+    for (const internal::BoundInCost& cost : costs_of(*bound)) {
+      const at::Tensor each = internal::mean_except(cost_without_each(cost, bound->plate), plates);
+      // Scores are summed over the plates that the cost lacks, and baselines are averaged.
+      const internal::PlateSet lacking = plates.without(internal::plates_of(each));
+      const at::Tensor term = each * (static_cast<double>(bound->plate.size()) / lacking.equal_weight());
+      baseline = baseline.defined() ? baseline + term : term;
+    }
+    return baseline;
   };
 }
 
@@ -84,20 +94,19 @@ Baseline::Estimate vimco_estimate(const Site& site, const std::shared_ptr<Bound>
 Draw Vimco::draw(const Site& site) const {
   // By the ids of their plates.
   auto& bounds = site.shared<std::map<uint64_t, std::shared_ptr<Bound>>>();
-  std::shared_ptr<Bound> bound;
-  for (const Plate& plate : site.plates()) {
-    if (bounds.contains(plate.id()) && plate.size() == samples_) bound = bounds[plate.id()];
-  }
+  const std::optional<Plate> shared = internal::plate_of_bound(site, samples_);
   const Baseline baseline([&](const Site& /*site*/, const std::optional<Plate>& samples) {
-    if (samples) {
-      bounds[samples->id()] = bound =
-          std::make_shared<Bound>(*samples, site.state().graph->owner.get());
-      site.state().graph->owner->listen(*samples, std::bind_front(&Bound::see, bound));
+    const Plate& plate = samples ? *samples : *shared;
+    std::shared_ptr<Bound>& bound = bounds[plate.id()];
+    if (!bound) {
+      bound = std::make_shared<Bound>(plate, site.state().graph);
+      internal::state_of(plate).wants_slopes = true;
+      site.state().graph->owner->listen(plate, std::bind_front(&Bound::see, bound));
     }
     return vimco_estimate(site, bound);
   });
   internal::check_fixed_support(site, "Vimco");
-  return ScoreFunction(bound ? 1 : samples_, baseline).draw(site);
+  return ScoreFunction(shared ? 1 : samples_, baseline).draw(site);
 }
 
 }  // namespace aleator

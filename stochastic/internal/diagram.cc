@@ -54,11 +54,12 @@ std::string arrows_to(const std::string& node, const SourceSet& sources,
 }
 
 // Graphviz's boxes cannot overlap, so they nest oldest outermost, and a plate that lies across
-// others gets a box in each.
+// others gets a box in each. The outcomes of a marginalized draw get none.
 struct Box {
   void add(const PlateSet& plates, const std::string& node) {
     Box* box = this;
-    for (const Plate& plate : plates) {
+    for (const Plate& plate : with_contexts(plates)) {
+      if (is_conditional(plate)) continue;
       box = &box->inner[plate.id()];
       box->label = c10::str(plate);
     }
@@ -83,17 +84,42 @@ struct Box {
 }  // namespace
 
 std::string plate_diagram(const std::vector<DrawRecord>& draws,
+                          const std::vector<Observation>& observations,
                           const std::vector<CostRecord>& costs) {
   Box outermost;
   std::string arrows;
   const std::vector<std::string> draw_names = unique_names(draws);
   for (size_t i = 0; i < draws.size(); ++i) {
     const std::string node = absl::StrCat("d", i);
+    const bool is_eliminated = draws[i].outcomes.defined();
+    const std::string method =
+        is_eliminated ? absl::StrCat(draws[i].estimator, ": ",
+                                     draws[i].plates[draws[i].plates.size() - 1].size(),
+                                     " outcomes eliminated")
+                      : draws[i].estimator;
     const std::string label =
-        dot_label({absl::StrCat(draw_names[i], " ~ ", draws[i].distribution), draws[i].estimator});
+        dot_label({absl::StrCat(draw_names[i], " ~ ", draws[i].distribution), method});
     outermost.add(draws[i].plates,
-                  absl::StrCat("  ", node, " [label=", label, ", fillcolor=\"#d6e9f8\"];\n"));
+                  absl::StrCat("  ", node, " [label=", label,
+                               is_eliminated ? ", style=\"filled,dashed\"" : "",
+                               ", fillcolor=\"#d6e9f8\"];\n"));
     arrows += arrows_to(node, draws[i].parents, draws);
+  }
+  const std::vector<std::string> evidence_names = unique_names(observations);
+  std::map<uint64_t, size_t> by_tag;
+  for (size_t i = 0; i < observations.size(); ++i) {
+    const Observation& seen = observations[i];
+    const std::string node = absl::StrCat("o", i);
+    const bool is_factor = seen.distribution.empty();
+    const std::string label = is_factor ? dot_label({evidence_names[i], "factor"})
+                                        : dot_label({absl::StrCat(evidence_names[i], " ~ ",
+                                                                  seen.distribution),
+                                                     "observed"});
+    outermost.add(plates_of(seen.log_weight),
+                  absl::StrCat("  ", node, " [label=", label, is_factor ? ", shape=box" : "",
+                               ", fillcolor=\"#d0d0d0\"];\n"));
+    arrows += arrows_to(node, seen.dependence.sources(), draws);
+    by_tag[seen.tag->id] = i;
   }
   const std::vector<std::string> cost_names = unique_names(costs);
   for (size_t i = 0; i < costs.size(); ++i) {
@@ -101,7 +127,15 @@ std::string plate_diagram(const std::vector<DrawRecord>& draws,
     outermost.add(plates_of(costs[i].value),
                   absl::StrCat("  ", node, " [label=", dot_label({cost_names[i]}),
                                ", shape=box, fillcolor=\"#fde3c8\"];\n"));
-    arrows += arrows_to(node, costs[i].dependence.sources(), draws);
+    const SourceSet& sources = costs[i].dependence.sources();
+    SourceSet rest = sources;
+    for_each_source(subtract(sources, without_tags(sources)), [&](const Source& tag) {
+      const auto seen = by_tag.find(tag.id);
+      if (seen == by_tag.end()) return;
+      absl::StrAppend(&arrows, "  o", seen->second, " -> ", node, ";\n");
+      rest = subtract(rest, observations[seen->second].dependence.sources());
+    });
+    arrows += arrows_to(node, rest, draws);
   }
   int64_t boxes = 0;
   return absl::StrCat(
@@ -137,6 +171,9 @@ std::string credit_table(const std::vector<DrawRecord>& draws,
 }
 
 std::string summary_of(const std::vector<DrawRecord>& draws) { return names_with_counts(draws); }
+std::string summary_of(const std::vector<Observation>& observations) {
+  return names_with_counts(observations);
+}
 std::string summary_of(const std::vector<CostRecord>& costs) { return names_with_counts(costs); }
 
 }  // namespace aleator::internal

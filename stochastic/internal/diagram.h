@@ -6,12 +6,14 @@
 namespace aleator::internal {
 
 std::string plate_diagram(const std::vector<DrawRecord>& draws,
+                          const std::vector<Observation>& observations,
                           const std::vector<CostRecord>& costs);
 std::string credit_table(const std::vector<DrawRecord>& draws,
                          const std::vector<CostRecord>& costs);
 
 // Their names, each once: "z x 3, y".
 std::string summary_of(const std::vector<DrawRecord>& draws);
+std::string summary_of(const std::vector<Observation>& observations);
 std::string summary_of(const std::vector<CostRecord>& costs);
 
 }  // namespace aleator::internal

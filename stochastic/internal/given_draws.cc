@@ -1,7 +1,5 @@
 #include "aleator/stochastic/internal/given_draws.h"
 
-#include "aleator/stochastic/distributions/categorical.h"
-#include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/internal/credit/steps.h"
@@ -36,7 +34,8 @@ class GivenValue final : public Estimator {
     const at::Tensor value =
         Tracked::make(physical_of(given_->value).detach().clone(), plates_of(given_->value),
                       dependence_of(given_->value).without_paths());
-    at::Tensor log_prob = log_prob_of(site, value, operation);
+    at::Tensor log_prob = log_prob_under(site.mask(), site.distribution(), value, operation);
+    site.state().scored = {value, log_prob};
     const at::Tensor& behavior = given_->behavior_log_prob;
     if (!behavior.defined()) {
       validate(operation, "value", masked(log_prob, site.mask()),
@@ -94,27 +93,6 @@ class GivenValue final : public Estimator {
         operation,
         ": behavior_log_prob must be floating-point, with one number for each sample or the shape ",
         events, " of log_prob(value); hide the same dimensions of both as plates, with wrap()");
-  }
-
-  static at::Tensor log_prob_of(const Site& site, const at::Tensor& value,
-                                const std::string& operation) {
-    const Distribution& distribution = site.distribution();
-    at::Tensor possible = value;
-    if (site.mask().defined()) {
-      // Padding may be anything, so a value from the support takes its place.
-      const bool is_class = dynamic_cast<const Categorical*>(&site.family()) != nullptr;
-      possible = is_class ? masked(value, site.mask())
-                          : value.where(site.mask().to(value.device()),
-                                        as_data(site.sample(std::nullopt)).to(value.scalar_type()));
-    }
-    try {
-      const Unrounded precise;
-      const at::Tensor terms = distribution.log_prob(possible);
-      return terms.dim() == 0 ? terms : terms.sum();
-    } catch (const InvalidArgument& error) {
-      throw InvalidArgument(
-          c10::str(operation, ": ", error.msg(), "; if it is padding, score it under a mask"));
-    }
   }
 
   const GivenDraw* given_;

@@ -2,7 +2,19 @@
 
 #include <ATen/core/grad_mode.h>
 
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
+
 namespace aleator::internal {
+
+std::string_view way_to_shrink(const PlateSet& plates) {
+  if (std::ranges::count_if(plates, &is_conditional) < 2) {
+    return "draw one sample at each step of a graph with several particles, or raise the graph's "
+           "max_elements";
+  }
+  return "a value that depends on many marginalized draws is a table over them all, so give each "
+         "step's term to add_cost, observe or factor instead of keeping a total or a stack; "
+         "merge() a running count or state; or raise the graph's max_elements";
+}
 
 DrawOwner::Use::Use(DrawOwner& owner, std::string_view operation)
     : owner_(owner.in_use_here() ? nullptr : &owner) {
@@ -50,12 +62,13 @@ void DrawOwner::on_failure(const Dependence& dependence) {
 
 void DrawOwner::own(const Plate& plate) {
   const std::lock_guard lock(mutex_);
-  own_plates_.push_back(state_of(plate).ancestry);
+  own_plates_.insert(state_of(plate).ancestry);
+  state_of(plate).of_samples = true;
 }
 
 bool DrawOwner::owns(const Plate& plate) {
   const std::lock_guard lock(mutex_);
-  return std::ranges::count(own_plates_, state_of(plate).ancestry) > 0;
+  return own_plates_.contains(state_of(plate).ancestry);
 }
 
 SourceSet DrawOwner::exported_on(c10::ArrayRef<Plate> plates) {
@@ -96,21 +109,47 @@ void DrawOwner::on_reduction(std::string_view operation, const at::Tensor& t, co
   (*listener)(operation, t);
 }
 
-void DrawOwner::check_plates(const PlateSet& plates, std::string_view operation) const {
+void DrawOwner::remember_merge(uint64_t plate, const at::Tensor& state, const at::Tensor& merged) {
+  const std::lock_guard lock(mutex_);
+  if (open_) merges_[plate].emplace_back(state, merged);
+}
+
+DrawOwner::Merges DrawOwner::merges_of(uint64_t plate) {
+  const std::lock_guard lock(mutex_);
+  const auto found = merges_.find(plate);
+  return found == merges_.end() ? Merges() : found->second;
+}
+
+void DrawOwner::assume_constant(const at::Tensor& zeros) {
+  const std::lock_guard lock(mutex_);
+  if (open_) assumed_constant_.push_back(zeros);
+  eventful_ = true;
+}
+
+std::vector<at::Tensor> DrawOwner::take_assumed_constant() {
+  if (!eventful_) return {};
+  const std::lock_guard lock(mutex_);
+  return std::exchange(assumed_constant_, {});
+}
+
+void DrawOwner::check_size(const PlateSet& plates, std::string_view operation) const {
   ALEATOR_REQUIRE(plates.count() <= static_cast<double>(max_elements_), operation,
                   ": the result would have ", plates.count(), " samples, over the plates [", plates,
-                  "], past the limit of ", max_elements_, "; ", kUseParticles);
+                  "], past the limit of ", max_elements_, "; ", way_to_shrink(plates));
 }
 
 void DrawOwner::close() {
   forget_results();
   decltype(listeners_) freed_unlocked;
+  decltype(merges_) merges;
+  const std::vector<at::Tensor> zeros = take_assumed_constant();
   const std::lock_guard lock(mutex_);
   open_ = false;
   finished_ = true;
   read_ = {};
   events_ = {};
   listeners_.swap(freed_unlocked);
+  merges_.swap(merges);
 }
 
 }  // namespace aleator::internal

@@ -1,6 +1,8 @@
 // What a graph shares with its sites, and with the tensors that depend on its draws.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <atomic>
 #include <functional>
 #include <map>
@@ -57,13 +59,22 @@ class DrawOwner final : public SourceOwner {
   const std::atomic<bool>& finished() const { return finished_; }
   // Shows the listener each value that depends on a draw and is reduced over this plate.
   void listen(const Plate& plate, ReductionListener listener);
+  // So that a checkpoint's second call of `merge` gives the plate that its first did: what that was
+  // given and gave, by the id of the state's newest plate.
+  using Merges = std::vector<std::pair<at::Tensor, at::Tensor>>;
+  void remember_merge(uint64_t plate, const at::Tensor& state, const at::Tensor& merged);
+  Merges merges_of(uint64_t plate);
+  // Probabilities of 0 whose outcomes `merge` left out before it could tell that they have no
+  // derivative. Taking them empties the list.
+  void assume_constant(const at::Tensor& zeros);
+  std::vector<at::Tensor> take_assumed_constant();
   // Breaks the cycles from here through the draws, when the graph ends.
   void close();
 
  private:
   void on_read(const Dependence& dependence) override;
   void on_reduction(std::string_view operation, const at::Tensor& t, const Plate& plate) override;
-  void check_plates(const PlateSet& plates, std::string_view operation) const override;
+  void check_size(const PlateSet& plates, std::string_view operation) const override;
 
   void on_export(const SourceSet& sources) override;
   void on_failure(const Dependence& dependence) override;
@@ -77,22 +88,34 @@ class DrawOwner final : public SourceOwner {
   bool strict_;
   std::atomic<bool> finished_ = false;
   std::atomic<std::thread::id> user_;
-  // Whether `read_` or `events_` has anything, which spares most graphs the lock.
+  // Whether `read_`, `events_` or `assumed_constant_` has anything, which spares most graphs the lock.
   std::atomic<bool> eventful_ = false;
   // No tensor is freed under it, since that may wait for Python's lock.
   std::mutex mutex_;
   bool open_ = true;
   Dependence read_;
   Events events_;
-  c10::SmallVector<uint64_t, 4> own_plates_;
+  absl::flat_hash_set<uint64_t> own_plates_;
   std::set<std::string> causes_;
   std::string first_warning_;
   std::map<uint64_t, std::shared_ptr<ReductionListener>> listeners_;
+  std::map<uint64_t, Merges> merges_;
+  std::vector<at::Tensor> assumed_constant_;
 };
 
-inline constexpr std::string_view kUseParticles =
-    "draw one sample at each step of a graph with several particles, or raise the graph's "
-    "max_elements";
+// The way out for a result over these plates that is too large.
+std::string_view way_to_shrink(const PlateSet& plates);
+
+// A cost that is `slope` times the total of logsumexp(exponents, a plate), plus `intercept`. Neither
+// of the two depends on that plate's samples, and each exponent depends only on its own.
+struct BoundInCost {
+  at::Tensor exponents;
+  // A scalar on the cost's plates, with no gradient.
+  at::Tensor slope;
+  double intercept;
+  // Whether a scored draw on that plate is among the exponents' sources.
+  bool has_scores;
+};
 
 struct GraphContext {
   OptionalGenerator generator;
@@ -100,6 +123,8 @@ struct GraphContext {
   std::shared_ptr<DrawOwner> owner;
   // See Note [Deferred checks]. None for a strict graph.
   std::optional<uint64_t> defers_since;
+  // By the id of each plate that `wants_slopes`.
+  std::map<uint64_t, std::vector<BoundInCost>> bounds;
   // For `Site::shared`.
   std::map<std::type_index, std::shared_ptr<void>> shared;
 };
@@ -108,11 +133,16 @@ struct SiteState {
   GraphContext* graph;
   std::string name;
   int64_t occurrence;
-  // Those of the parameters, and of the mask; and the particles, unless the value is given.
+  // Those of the parameters and of the mask, with their contexts; and the particles, unless the
+  // value is given.
   PlateSet plates;
   at::Tensor mask;
   const Distribution* distribution = nullptr;
   PlateSet parameter_plates;
+  // The last value that was drawn with its log-probability, for `Graph::log_prob`.
+  mutable std::pair<at::Tensor, at::Tensor> scored;
+  // Set by an estimator, for its `DrawRecord`.
+  mutable bool corrects_score = false;
 };
 
 }  // namespace aleator::internal

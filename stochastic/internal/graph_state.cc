@@ -8,8 +8,8 @@
 #include "aleator/stochastic/internal/cpu/buffers.h"
 #include "aleator/stochastic/internal/credit/critic_estimate.h"
 #include "aleator/stochastic/internal/credit/leave_one_out.h"
-#include "aleator/stochastic/internal/credit/objective.h"
 #include "aleator/stochastic/internal/credit/steps.h"
+#include "aleator/stochastic/internal/draw_handle.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/reduce.h"
@@ -19,21 +19,10 @@ namespace {
 
 constexpr CallStyle kDrawStyle{CallKind::kDraw, "draw",
                                R"(, style="filled,rounded", fillcolor="#d6e9f8")"};
-constexpr CallStyle kCostStyle{CallKind::kCost, "cost", R"(, style=filled, fillcolor="#fde3c8")"};
 
 constexpr const char* kDrawnInFunction =
     "it was drawn inside a reentrant checkpoint or a custom autograd Function, where gradients are "
     "off; checkpoint with use_reentrant=False, or draw outside";
-
-// The graph keeps dependence apart from values, so that its own arithmetic merges none. No user
-// sees these, so they also do without the mirror of Note [Wrappers and autograd].
-at::Tensor for_the_record(at::Tensor physical, const PlateSet& plates) {
-  return at::Tensor(c10::make_intrusive<Tracked>(std::move(physical), plates, Dependence()));
-}
-
-at::Tensor without_dependence(const at::Tensor& t) {
-  return for_the_record(physical_of(t), plates_of(t));
-}
 
 // A copy, because the caller may write to it, and `log_prob` has saved the original.
 at::Tensor copy_for_user(const at::Tensor& value, Dependence dependence) {
@@ -45,8 +34,7 @@ Route route_of(const Draw& draw, const at::Tensor& value, const PlateSet& site_p
   if (draw.log_prob.defined() || draw.correction) return Route::kScore;
   if (value.requires_grad()) return Route::kValue;
   const auto carries = [&](const Plate& plate) {
-    return plate.weights().defined() && plate.weights().requires_grad() &&
-           !site_plates.contains(plate);
+    return !site_plates.contains(plate) && is_weighted(plate) && plate.weights().requires_grad();
   };
   return std::ranges::any_of(plates_of(value), carries) ? Route::kWeights : Route::kNone;
 }
@@ -66,10 +54,8 @@ std::optional<Plate> ordered_plate(const PlateSet& plates, const char* operation
 
 // Other draws are credited index by index, which is exact for what tracked tensors compute.
 bool is_credited_along(const Plate& time, const DrawRecord& draw) {
-  const auto varies = [&](const Plate& plate) {
-    return plate.weights().defined() && plates_of(plate.weights()).contains(time);
-  };
-  if (!draw.log_prob.defined() || draw.correction) return false;
+  const auto varies = [&](const Plate& plate) { return varies_over(plate, time); };
+  if (!draw.log_prob.defined() || draw.correction || draw.is_inner()) return false;
   const auto* weighted = std::ranges::find_if(draw.plates, varies);
   if (weighted == draw.plates.end()) return plates_of(draw.log_prob).contains(time);
   TORCH_CHECK(!draw.is_given && draw.baseline.target<CriticEstimate>() == nullptr,
@@ -84,6 +70,26 @@ bool is_reshaped(const DrawRecord& draw) {
   const auto* critic = draw.baseline.target<CriticEstimate>();
   return critic != nullptr ? !critic->only_subtracts()
                            : draw.baseline.target<StandardizedEstimate>() != nullptr;
+}
+
+void check_inner(const DrawRecord& draw, const char* operation) {
+  const bool has_critic = draw.baseline.target<CriticEstimate>() != nullptr;
+  const char* misfit = draw.is_given                 ? "a given value"
+                       : draw.differentiates_credits ? draw.estimator.c_str()
+                       : has_critic                  ? "a Critic"
+                       : draw.is_reshaped            ? "Standardized"
+                                                     : nullptr;
+  TORCH_CHECK(misfit == nullptr, operation, " '", draw.name, "': ", misfit,
+              " cannot depend on the marginalized draw '",
+              std::ranges::find_if(draw.plates, &is_summed_out)->name(),
+              "'; make that draw with ScoreFunction, or this one with graph.sample, ScoreFunction ",
+              "and the default baseline");
+}
+
+// The newest plate that the draw added.
+std::optional<Plate> own_plate_of(const at::Tensor& value, const Site& site) {
+  const PlateSet added = plates_of(value).without(site.state().plates);
+  return added.empty() ? std::nullopt : std::optional(added[added.size() - 1]);
 }
 
 }  // namespace
@@ -104,43 +110,25 @@ void GraphState::apply_mask(const Site& site, DrawRecord& record, at::Tensor& va
     law.note_cleared("the Critic's value for", record.name, critic->value);
   value = detached_outside(value, record.mask);
   for (const Plate& plate : record.plates) {
-    if (!plate.weights().defined() || site.state().plates.contains(plate)) continue;
+    if (!is_weighted(plate) || is_conditional(plate) || site.state().plates.contains(plate)) continue;
     TORCH_CHECK(state_of(plate).generation == 0, "sample '", record.name,
                 "': a mask cannot follow the beams of a search; end its sequences with end_token");
     state_of(plate).weights = detached_outside(plate.weights(), record.mask);
   }
 }
 
-at::Tensor GraphState::apply_mask(const std::string& name, const at::Tensor& cost,
-                                  Dependence& dependence) {
+at::Tensor GraphState::apply_mask(const char* operation, const std::string& name,
+                                  const at::Tensor& t, Dependence& dependence) {
+  const char* role = std::string_view(operation) == "add_cost" ? "the cost" : "the evidence";
   for (const Plate& plate : plates_of(masks.alive())) {
-    TORCH_CHECK(!plate.ordered() || plates_of(cost).contains(plate), "add_cost '", name,
-                "': the mask has the ordered plate ", plate,
-                ", which the cost lacks; add it outside the mask ",
+    TORCH_CHECK(!plate.ordered() || with_contexts(plates_of(t)).contains(plate), operation, " '",
+                name, "': the mask has the ordered plate ", plate, ", which ", role,
+                " lacks; add it outside the mask ",
                 "to count it once, or expand() it along that plate to count it at each step");
   }
   dependence.add(masks.dependence());
-  law.note_cleared("the cost", name, cost);
-  return masked(cost, masks.alive());
-}
-
-Dependence GraphState::on_given_draws(const PlateSet& cost_plates) const {
-  Dependence all;
-  for (auto [plates, dependence] : given_) {
-    for (const Plate& plate : plates) {
-      if (!cost_plates.contains(plate)) dependence.mix(plate);
-    }
-    all.add(dependence);
-  }
-  return all;
-}
-
-void GraphState::settle() {
-  for (size_t i = 0; i < unsettled_; ++i) {
-    costs[i].dependence.add(on_given_draws(costs[i].own_plates));
-    conditions.check_cost(costs[i].name, costs[i].dependence, draws);
-  }
-  unsettled_ = 0;
+  law.note_cleared(role, name, t);
+  return masked(t, masks.alive());
 }
 
 void GraphState::check_open(const char* operation, const std::string& name) const {
@@ -190,7 +178,9 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
                               const Estimator& estimator, Found found, const at::Tensor& given) {
   if (recomputation.is_under_way()) {
     const at::Tensor earlier = recomputation.recall(name);
-    return copy_for_user(earlier, dependence_of(earlier));
+    at::Tensor again = copy_for_user(earlier, dependence_of(earlier));
+    Tracked::of(again)->origin = Tracked::of(earlier)->origin;
+    return again;
   }
   const char* operation = given.defined() ? "score" : "sample";
   const DrawOwner::Use use(*owner, operation);
@@ -235,7 +225,12 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
     }
     return t;
   };
-  at::Tensor value = over_site(draw.value);
+  const std::optional<Plate> own_plate = own_plate_of(draw.value, site);
+  Conditional* marginalized = own_plate ? conditional_of(*own_plate) : nullptr;
+  at::Tensor value = marginalized != nullptr ? draw.value : over_site(draw.value);
+  for (const Plate& plate : site.state().plates) {
+    if (is_conditional(plate)) parents.add(conditional_of(plate)->dependence.without_paths());
+  }
   parents.add(dependence_of(value).without_paths());
   if (draw.log_prob.defined()) parents.add(dependence_of(draw.log_prob).without_paths());
   check_own(parents, operation, name);
@@ -247,7 +242,7 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
   DrawRecord record{.name = name,
                     .distribution = distribution.name(),
                     .estimator = estimator.name(),
-                    .plates = plates_of(value),
+                    .plates = with_contexts(plates_of(value)),
                     .device = value.device(),
                     .log_prob = draw.log_prob.defined()
                                     ? without_dependence(at_least_float(draw.log_prob))
@@ -260,13 +255,27 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
                     .costs_before = costs.size(),
                     .is_given = given.defined()};
   record.correction = std::move(draw.correction);
+  record.corrects_score = site.state().corrects_score;
   record.is_reshaped = is_reshaped(record);
+  if (record.is_inner()) check_inner(record, operation);
+  if (marginalized != nullptr) record.outcomes = without_dependence(value);
   if (time && is_credited_along(*time, record)) record.time = time;
   if (site.mask().defined()) apply_mask(site, record, value);
   if (value.requires_grad() && at::GradMode::is_enabled())
     record.node = torch::autograd::impl::gradient_edge(physical_of(value)).function;
   conditions.add(site, draw, draws.size());
   const Dependence dependence = add_record(std::move(record), parents);
+  const auto handle = std::make_shared<DrawHandle>();
+  handle->owner = owner.get();
+  handle->index = draws.size() - 1;
+  handle->own_plate = own_plate;
+  handle->dependence = dependence;
+  handle->dependence.paths().add(parents.paths());
+  if (!found.by_scope) handle->keep_density(site, draw);
+  if (marginalized != nullptr) {
+    marginalized->dependence = handle->dependence;
+    marginals.reset();
+  }
   if (given.defined()) {
     auto same =
         std::ranges::find(given_, plates_of(value), &std::pair<PlateSet, Dependence>::first);
@@ -277,9 +286,12 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
   ++occurrences_[name];
   if (key) {
     recomputation.expect();
-    recomputation.remember(*key, Tracked::make(physical_of(value), plates_of(value), dependence));
+    const at::Tensor kept = Tracked::make(physical_of(value), plates_of(value), dependence);
+    Tracked::of(kept)->origin = handle;
+    recomputation.remember(*key, kept);
   }
   at::Tensor result = copy_for_user(value, dependence);
+  Tracked::of(result)->origin = handle;
   distribution.follow_draw(draw.value, result, [&](const at::Tensor& t) {
     return copy_for_user(over_site(t), dependence);
   });
@@ -298,76 +310,6 @@ Dependence GraphState::add_noise(const std::string& name, const at::Tensor& valu
                      .node = physical_of(value).grad_fn(),
                      .found = found},
                     dependence_of(value));
-}
-
-// Brings in what the weights of the cost's plates depend on, and clears non-finite values of weight
-// 0, whose product with a score would otherwise put NaN in the gradient.
-at::Tensor GraphState::account_for_weights(const std::string& name, at::Tensor cost,
-                                           Dependence& dependence) {
-  bool is_first = true;
-  for (int64_t i = plates_of(cost).size() - 1; i >= 0; --i) {
-    const Plate plate = plates_of(cost)[i];
-    if (has_equal_weights(plate)) continue;
-    const at::Tensor weights = weights_of(plate);
-    dependence.add(dependence_of(weights).without_paths());
-    if (!conditions.probes(plate)) {
-      if (std::exchange(is_first, false)) law.note_cleared("the cost", name, cost);
-      cost = zero_where_weightless(cost, without_dependence(weights));
-    }
-    i = plates_of(cost).position(plate);
-  }
-  return cost;
-}
-
-void GraphState::add_cost(const std::string& name, const at::Tensor& cost) {
-  if (recomputation.is_under_way()) return;
-  const DrawOwner::Use use(*owner, "add_cost");
-  check_open("add_cost", name);
-  std::optional<OutsideCheckpoint> outside;
-  if (may_be_recomputed()) {
-    outside.emplace();
-    recomputation.expect();
-  }
-  const auto arguments = [&] { return FunctionScope::Arguments{{"name", name}, {"cost", cost}}; };
-  FunctionScope scope("aleator::add_cost", arguments, &kCostStyle);
-  TORCH_CHECK(cost.defined(), "add_cost '", name, "': the cost is undefined");
-  Dependence own;
-  at::Tensor value;
-  {
-    const TensorLock lock(cost);
-    check_readable(cost, "add_cost");
-    TORCH_CHECK(cost.numel() == 1 && !cost.is_complex(), "add_cost '", name,
-                "': the cost must be one real scalar for each sample, but is ", cost.scalar_type(),
-                " of shape ", cost.sizes(), "; reduce it with sum() or mean(), or hide a batch ",
-                "dimension with independent()");
-    own = dependence_of(cost);
-    // A copy, because the caller may go on writing to a running total.
-    const at::Tensor& physical = physical_of(cost);
-    value = !cost.is_floating_point()
-                ? at_least_float(physical.to(c10::get_default_dtype_as_scalartype()))
-            : cost.element_size() < 4 ? physical.to(at::kFloat)
-                                      : cpu::clone(physical);
-    if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
-    value = for_the_record(std::move(value), plates_of(cost));
-  }
-  PlateSet own_plates = plates_of(value);
-  Dependence dependence = owner->control_flow();
-  dependence.add(own);
-  if (masks.alive().defined()) value = apply_mask(name, value, dependence);
-  value = account_for_weights(name, std::move(value), dependence);
-  if (!given_.empty()) dependence.add(on_given_draws(own_plates));
-  // A mean would drop a bad value of weight 0, where the surrogate could no longer find it.
-  const auto probes = [&](const Plate& plate) { return conditions.probes(plate); };
-  if (std::ranges::any_of(plates_of(value), probes)) check_finite("add_cost", name, value);
-  check_own(dependence, "add_cost", name);
-  conditions.check_cost(name, dependence, draws);
-  CostRecord record{name, std::move(value), std::move(own_plates), std::move(dependence),
-                    !at::GradMode::is_enabled()};
-  record.lost_gradient =
-      record.made_without_grad && (cost.requires_grad() || recomputation.in_function());
-  law.check_cost(record, own);
-  scope.returns(record.value);
-  costs.push_back(std::move(record));
 }
 
 }  // namespace aleator::internal

@@ -1,13 +1,15 @@
 // What stands behind a `Graph`: its records, and the rules by which they are made. A graph's scope
-// and the checker use it too.
+// and the checker use it too. Evidence has its rules in inference.h.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
 
 #include "aleator/stochastic/internal/credit/conditions.h"
 #include "aleator/stochastic/internal/credit/gradient_law.h"
+#include "aleator/stochastic/internal/elimination/posterior.h"
 #include "aleator/stochastic/internal/masks.h"
 #include "aleator/stochastic/internal/recomputation.h"
+#include "aleator/wrapper/tracked/internal/tensor/linear_form.h"
 
 namespace aleator::internal {
 
@@ -30,8 +32,23 @@ class GraphState : public GraphContext {
   // Makes the costs depend on the given draws that came after them. Call it before reading `costs`.
   void settle();
 
+  // These throw if the graph is being differentiated; and if a draw of another is among the sources.
+  void check_open(const char* operation, const std::string& name) const;
+  void check_own(const Dependence& dependence, const char* operation,
+                 const std::string& name) const;
+  // `t`, with 0 where the masks do not hold. It adds their dependence.
+  at::Tensor apply_mask(const char* operation, const std::string& name, const at::Tensor& t,
+                        Dependence& dependence);
+
   std::vector<DrawRecord> draws;
   std::vector<CostRecord> costs;
+  std::vector<Observation> observations;
+  // How many of those some answer has taken in.
+  size_t observations_used = 0;
+  // For `posterior`, until the next marginalized draw or observation; and whether with gradients.
+  std::optional<std::pair<Marginals, bool>> marginals;
+  // What `plate_of` gave for draws of one sample.
+  std::map<size_t, Plate> single_plates;
   Masks masks;
   Conditions conditions;
   GradientLaw law;
@@ -47,16 +64,19 @@ class GraphState : public GraphContext {
   std::function<Draw(const Site&, const Estimator&)> draw_instead;
 
  private:
-  void check_open(const char* operation, const std::string& name) const;
-  void check_own(const Dependence& dependence, const char* operation,
-                 const std::string& name) const;
   const char* fault_of(const std::vector<at::Tensor>& parameters) const;
   // Adds the draw's own source to `parents`.
   Dependence add_record(DrawRecord record, const Dependence& parents);
-  at::Tensor account_for_weights(const std::string& name, at::Tensor cost, Dependence& dependence);
-
-  at::Tensor apply_mask(const std::string& name, const at::Tensor& cost, Dependence& dependence);
   void apply_mask(const Site& site, DrawRecord& record, at::Tensor& value);
+
+  // costs.cc defines the rest, and `add_cost`.
+  at::Tensor account_for_weights(const std::string& name, at::Tensor cost, Dependence& dependence);
+  CostRecord record_of(const std::string& name, at::Tensor value, const Dependence& own,
+                       PlateSet own_plates);
+  bool can_take_terms(const LinearForm& form) const;
+  void add_terms(const CostRecord& whole, const PlateSet& plates, const LinearForm& form);
+  void note_bound(const LinearForm::Term& term, const CostRecord& cost, double scale,
+                  double intercept);
   Dependence on_given_draws(const PlateSet& cost_plates) const;
 
   absl::flat_hash_map<std::string, int64_t> occurrences_;

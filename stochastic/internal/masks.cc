@@ -1,8 +1,35 @@
 #include "aleator/stochastic/internal/masks.h"
 
+#include <ATen/Context.h>
+
+#include "aleator/dispatch/mode.h"
+#include "aleator/stochastic/distributions/categorical.h"
+#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
 namespace aleator::internal {
+namespace {
+
+// `value`, with one from the support in place of its padding.
+at::Tensor padded_from_support(const at::Tensor& value, const at::Tensor& mask,
+                               const Distribution& distribution) {
+  if (dynamic_cast<const Categorical*>(&distribution) != nullptr) return masked(value, mask);
+  // A copy of the generator, so that padding takes no random number from the model.
+  at::Generator generator;
+  at::Generator shared = at::globalContext().defaultGenerator(
+      distribution.parameters().empty() ? value.device() : distribution.parameters()[0].device());
+  {
+    const ModesVisible no_modes(nullptr);
+    const std::lock_guard lock(shared.mutex());
+    generator = shared.clone();
+  }
+  const at::Tensor drawn = distribution.sample({}, generator);
+  const at::Tensor possible = Tracked::make(physical_of(drawn).detach(), plates_of(drawn), {});
+  return value.where(mask.to(value.device()), possible.to(value.options()));
+}
+
+}  // namespace
 
 uint64_t Masks::add(const at::Tensor& alive) {
   const TensorLock lock(alive);
@@ -36,6 +63,20 @@ at::Tensor detached_outside(const at::Tensor& t, const at::Tensor& mask) {
   const at::Tensor all = spread(t, plates);
   return fresh_result(all.where(aligned(mask, plates, t.dim()).to(t.device()), all.detach()),
                       plates, dependence_of(t));
+}
+
+at::Tensor log_prob_under(const at::Tensor& mask, const Distribution& distribution,
+                          const at::Tensor& value, const std::string& operation) {
+  const at::Tensor possible = mask.defined() ? padded_from_support(value, mask, distribution) : value;
+  try {
+    const Unrounded precise;
+    const at::Tensor terms = distribution.log_prob(possible);
+    return terms.dim() == 0 ? terms : terms.sum();
+  } catch (const InvalidArgument& error) {
+    throw InvalidArgument(
+        c10::str(operation, ": ", error.msg(), "; if it is padding, ",
+                 operation.substr(0, operation.find(' ')), " it under a mask"));
+  }
 }
 
 }  // namespace aleator::internal

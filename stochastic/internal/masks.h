@@ -1,6 +1,7 @@
 // The masks that a graph is under.
 #pragma once
 
+#include "aleator/stochastic/distributions/distribution.h"
 #include "aleator/wrapper/tracked/internal/tensor/dependence.h"
 
 namespace aleator::internal {
@@ -27,5 +28,10 @@ class Masks {
 
 // `t`, with no gradient where `mask` does not hold. It must have the mask's plates.
 at::Tensor detached_outside(const at::Tensor& t, const at::Tensor& mask);
+
+// The total log-probability of `value`, which may be anything where `mask` does not hold. The result
+// means nothing there. `mask` may be undefined.
+at::Tensor log_prob_under(const at::Tensor& mask, const Distribution& distribution,
+                          const at::Tensor& value, const std::string& operation);
 
 }  // namespace aleator::internal

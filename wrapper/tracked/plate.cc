@@ -1,15 +1,26 @@
 #include "aleator/wrapper/tracked/plate.h"
 
-#include <ATen/ops/ones.h>
+#include <ATen/ops/full.h>
 
 #include <atomic>
 #include <ostream>
+
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
+#include "aleator/wrapper/tracked/internal/tensor/release.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator {
 
 uint64_t internal::next_id() {
   static std::atomic<uint64_t> clock = 1;
   return clock.fetch_add(1, std::memory_order_relaxed);
+}
+
+internal::PlateState::~PlateState() {
+  // A loop, because recursion would overflow the stack on a long ancestry.
+  while (previous && previous.use_count() == 1) previous = std::exchange(previous->previous, {});
+  weights.reset();
+  if (conditional) release_iteratively(std::move(conditional));
 }
 
 Plate::Plate(std::string name, int64_t size) : state_(c10::make_intrusive<internal::PlateState>()) {
@@ -24,6 +35,7 @@ Plate::Plate(std::string name, int64_t size, at::Tensor weights) : Plate(std::mo
                   weights.size(0) == size,
               "Plate '", state_->name, "': weights must be a floating-point tensor of shape [",
               size, "]");
+  state_->is_summed_out = std::ranges::any_of(internal::plates_of(weights), &internal::is_summed_out);
   state_->weights = std::move(weights);
 }
 
@@ -31,12 +43,31 @@ Plate::Plate(std::string name, int64_t size, Options options)
     : Plate(options.weights.defined() ? Plate(std::move(name), size, std::move(options.weights))
                                       : Plate(std::move(name), size)) {
   state_->ordered = options.ordered;
-  state_->adds_up = options.ordered && !state_->weights.defined();
-  if (state_->adds_up) state_->weights = at::ones(size, at::kFloat);
+  state_->total = options.total;
+  if (options.total) {
+    TORCH_CHECK(!options.ordered && !state_->weights.defined(), "Plate '", state_->name,
+                "': total gives each datum of a minibatch the weight total / size, so it takes ",
+                "neither weights nor ordered; scale your weights by that instead");
+    TORCH_CHECK(size > 0 && *options.total >= size, "Plate '", state_->name,
+                "': total is the number of data that the minibatch comes from, so 1 <= size <= ",
+                "total must hold, but size is ", size, " and total is ", *options.total);
+    state_->common_weight = static_cast<double>(*options.total) / static_cast<double>(size);
+  } else if (options.ordered && !state_->weights.defined()) {
+    state_->common_weight = 1;
+  }
+  if (state_->common_weight > 0) state_->weights = at::full(size, state_->common_weight, at::kFloat);
+}
+
+const at::Tensor& Plate::weights() const {
+  return internal::is_merged(*this) ? internal::one_hot_weights(*this) : state_->weights;
 }
 
 std::ostream& operator<<(std::ostream& out, const Plate& plate) {
-  return out << plate.name() << " (" << plate.size() << ")";
+  out << plate.name();
+  const internal::Conditional* conditional = internal::conditional_of(plate);
+  if (conditional != nullptr && conditional->occurrence > 0)
+    out << "[" << conditional->occurrence << "]";
+  return out << " (" << plate.size() << ")";
 }
 
 }  // namespace aleator

@@ -29,6 +29,8 @@ class Plate {
     bool ordered = false;
     // As below. Without them, each index of an ordered plate weighs 1, so that costs add up.
     at::Tensor weights;
+    // For a minibatch, the number of data that it was drawn from. Each index weighs total / size.
+    std::optional<int64_t> total;
   };
 
   // Every index weighs 1 / size. A mean over an empty plate is 0.
@@ -41,8 +43,9 @@ class Plate {
   const std::string& name() const { return state_->name; }
   int64_t size() const { return state_->size; }
   bool ordered() const { return state_->ordered; }
+  std::optional<int64_t> total() const { return state_->total; }
   // Undefined if every index weighs 1 / size.
-  const at::Tensor& weights() const { return state_->weights; }
+  const at::Tensor& weights() const;
   // Unique, and larger for a plate made later.
   uint64_t id() const { return state_->id; }
 
@@ -56,9 +59,17 @@ class Plate {
 inline internal::PlateState& internal::state_of(const Plate& plate) { return *plate.state_; }
 
 namespace internal {
-// Whether it has the weights that it would have if given none.
+// Whether an index may weigh anything but 1 / size.
+inline bool is_weighted(const Plate& plate) {
+  return state_of(plate).weights.defined() || state_of(plate).conditional;
+}
+// Whether it was given no tensor of weights; and if so, one over what each index weighs.
 inline bool has_equal_weights(const Plate& plate) {
-  return !plate.weights().defined() || state_of(plate).adds_up;
+  return !is_weighted(plate) || state_of(plate).common_weight > 0;
+}
+inline double inverse_weight(const Plate& plate) {
+  const double weight = state_of(plate).common_weight;
+  return weight > 0 ? 1 / weight : static_cast<double>(plate.size());
 }
 }  // namespace internal
 

@@ -6,6 +6,7 @@
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/linear_form.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
@@ -22,6 +23,17 @@ FunctionScope announce(std::string_view name, const at::Tensor& t, const Plate& 
 
 at::Tensor logsumexp_along(const at::Tensor& physical, int64_t dim) {
   return physical.logsumexp(dim);
+}
+
+at::Tensor with_form(at::Tensor result, std::optional<internal::LinearForm> form) {
+  internal::set_linear_form(result, std::move(form));
+  return result;
+}
+
+at::Tensor unweighted_logsumexp(const at::Tensor& t, const Plate& plate) {
+  const at::Tensor result = reduce(t, plate, "logsumexp", &logsumexp_along);
+  if (result.requires_grad()) internal::state_of(plate).exponentiated = true;
+  return with_form(result, internal::form_of_logsumexp(t, plate, result));
 }
 
 // Equal, fixed weights would only shift a logsumexp by a constant.
@@ -50,13 +62,23 @@ at::Tensor expand(const at::Tensor& t, const Plate& plate) {
 at::Tensor sum(const at::Tensor& t, const Plate& plate) {
   const internal::TensorLock lock(t);
   FunctionScope scope = announce("aleator::sum", t, plate);
-  return scope.returns(reduce(t, plate, "sum", &internal::sum_along));
+  const at::Tensor total = reduce(t, plate, "sum", &internal::sum_along);
+  return scope.returns(with_form(total, internal::form_of_sum(t, plate, 1)));
+}
+
+at::Tensor max(const at::Tensor& t, const Plate& plate) {
+  const internal::TensorLock lock(t);
+  FunctionScope scope = announce("aleator::max", t, plate);
+  TORCH_CHECK(plate.size() > 0, "max: the plate ", plate, " is empty, so there is no largest value");
+  return scope.returns(reduce(t, plate, "max", [](const at::Tensor& physical, int64_t dim) {
+    return physical.amax(dim);
+  }));
 }
 
 at::Tensor logsumexp(const at::Tensor& t, const Plate& plate) {
   const internal::TensorLock lock(t);
   FunctionScope scope = announce("aleator::logsumexp", t, plate);
-  at::Tensor result = reduce(t, plate, "logsumexp", &logsumexp_along);
+  at::Tensor result = unweighted_logsumexp(t, plate);
   if (has_telling_weights(plate)) {
     internal::warn(
         internal::dependence_of(t),
@@ -73,8 +95,7 @@ at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate) {
   internal::check_readable(t, "log_mean_exp");
   const at::Tensor weights = internal::weights_of(plate);
   if (!weights.defined() || plate.size() == 0) {
-    const at::Tensor total = reduce(t, plate, "logsumexp", &logsumexp_along);
-    return scope.returns(total - std::log(std::max<int64_t>(1, plate.size())));
+    return scope.returns(unweighted_logsumexp(t, plate) - std::log(std::max<int64_t>(1, plate.size())));
   }
   const at::Tensor x =
       internal::at_least_float(t.is_floating_point() ? t : t.to(weights.scalar_type()));
@@ -118,7 +139,9 @@ at::Tensor average(const at::Tensor& t) {
 at::Tensor mean(const at::Tensor& t, const Plate& plate) {
   const internal::TensorLock lock(t);
   FunctionScope scope = announce("aleator::mean", t, plate);
-  return scope.returns(weighted_mean(t, plate, "mean"));
+  const at::Tensor result = weighted_mean(t, plate, "mean");
+  const double weight = 1 / internal::inverse_weight(plate);
+  return scope.returns(with_form(result, internal::form_of_sum(t, plate, weight)));
 }
 
 at::Tensor variance(const at::Tensor& t, const Plate& plate) {

@@ -12,8 +12,9 @@ namespace aleator {
 // earlier plate of the same ancestry, such as a step of a beam search, follows its parents here.
 at::Tensor expand(const at::Tensor& t, const Plate& plate);
 
-// These two ignore the plate's weights. `logsumexp` warns if they differ or need a gradient.
+// These three ignore the plate's weights. `logsumexp` warns if they differ or need a gradient.
 at::Tensor sum(const at::Tensor& t, const Plate& plate);
+at::Tensor max(const at::Tensor& t, const Plate& plate);
 at::Tensor logsumexp(const at::Tensor& t, const Plate& plate);
 
 // The sum of weight times value. An index of weight 0 counts for nothing, even if it is infinite.

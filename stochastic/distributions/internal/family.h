@@ -46,6 +46,10 @@ class Family : public Distribution {
  public:
   std::string name() const override { return name_; }
   std::vector<at::Tensor> parameters() const override { return {given_.begin(), given_.end()}; }
+  // Swaps each of them for a tensor with the same values.
+  void replace_parameters(Same same) {
+    for (at::Tensor& parameter : given_) parameter = same(parameter);
+  }
   SupportKind support_kind() const override;
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
                          bool differentiable) const override;

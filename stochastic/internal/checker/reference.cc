@@ -18,7 +18,7 @@ constexpr double kMostOutcomes = 4096;
 // The plate of equally weighted samples that the draw added, if any.
 std::optional<Plate> samples_of(const Draw& draw, const Site& site) {
   for (const Plate& plate : plates_of(draw.value)) {
-    if (!plate.weights().defined() && !site.state().plates.contains(plate)) return plate;
+    if (!is_weighted(plate) && !site.state().plates.contains(plate)) return plate;
   }
   return std::nullopt;
 }

@@ -34,7 +34,8 @@ void ask_estimator(c10::ArrayRef<Credit> credits, Terms& terms) {
   }
   if (at::Tensor term = draw.correction ? draw.correction(credits) : at::Tensor(); term.defined()) {
     check_scalar(term, "correction", draw);
-    terms.corrections.push_back(masked(at_least_float(term), draw.mask));
+    terms.corrections.push_back(
+        draw.corrects_score ? term : masked(at_least_float(term), draw.mask));
   }
 }
 
@@ -86,7 +87,7 @@ class Assignment {
     } else if (standardized != nullptr) {
       advantages.values = standardized->advantage(advantage_in(terms), members(draw));
     } else {
-      add_baseline(terms);
+      add_baseline(terms, index);
     }
     if (draw.is_reshaped) {
       reshape(terms, advantages);
@@ -134,18 +135,20 @@ class Assignment {
     }
   }
 
-  void add_baseline(Terms& terms) {
+  void add_baseline(Terms& terms, size_t index) {
     const DrawRecord& draw = terms.draw;
     if (!draw.baseline && !draw.correction) return;
     const auto* others = draw.correction ? nullptr : draw.baseline.target<LeaveOneOutEstimate>();
-    for (size_t i = 0; i < terms.leaves.size(); ++i) {
+    const auto add = [&](const PlatedScalar& cost, const std::vector<Plate>& mixed) {
       if (others != nullptr) {
-        others->add(terms.downstream[i], terms.leaves[i].mixed, terms.baseline,
-                    others->is_named ? members(draw) : at::Tensor());
+        others->add(cost, mixed, terms.baseline, others->is_named ? members(draw) : at::Tensor());
       } else if (!draw.differentiates_credits) {
-        credits_.push_back({terms.downstream[i].tensor(), terms.leaves[i].mixed});
+        credits_.push_back({cost.tensor(), mixed});
       }
-    }
+    };
+    for (size_t i = 0; i < terms.leaves.size(); ++i) add(terms.downstream[i], terms.leaves[i].mixed);
+    for (const Credit& credit : objective_->inner_credits(index))
+      add(PlatedScalar(credit.cost), credit.mixed);
     if (others == nullptr) ask_estimator(credits_, terms);
   }
 

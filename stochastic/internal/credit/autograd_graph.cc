@@ -1,8 +1,11 @@
 #include "aleator/stochastic/internal/credit/autograd_graph.h"
 
+#include <ATen/ops/arange.h>
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
 #include <torch/csrc/autograd/variable.h>
 
-#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator::internal {
 namespace {
@@ -53,6 +56,32 @@ Nodes nodes_behind(c10::ArrayRef<at::Tensor> tensors) {
   std::vector<NodePtr> roots;
   for (const at::Tensor& tensor : tensors) roots.push_back(tensor.grad_fn());
   return visit_nodes(roots, [](const NodePtr& /*node*/) {});
+}
+
+bool has_nonzero_derivative(const at::Tensor& t) {
+  // That of x / (x + 0) comes out as a rounding error.
+  const auto is_nonzero = [](const at::Tensor& slope, at::ScalarType dtype) {
+    constexpr double kRoundings = 256;
+    return !always(slope.abs().le(kRoundings * epsilon_of(c10::promoteTypes(dtype, at::kFloat))));
+  };
+  const at::Tensor& tangent = t._fw_grad(0);
+  if (tangent.defined() && is_nonzero(tangent, t.scalar_type())) return true;
+  if (!t.requires_grad()) return false;
+  std::vector<at::Tensor> leaves;
+  visit_nodes(t.grad_fn(), [&](const NodePtr& node) {
+    if (const auto* sink = dynamic_cast<const torch::autograd::AccumulateGrad*>(node.get()))
+      leaves.push_back(sink->variable);
+  });
+  // Unequal factors, so that derivatives do not cancel.
+  const at::Tensor factors = at::arange(t.numel(), t.options()).sin().add(2);
+  const std::vector<at::Tensor> slopes = torch::autograd::grad(
+      {t}, leaves, {factors}, /*retain_graph=*/true, /*create_graph=*/false, /*allow_unused=*/true);
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!slopes[i].defined()) continue;
+    const at::Tensor scale = leaves[i].detach().abs().clamp_min(1).div(std::sqrt(t.numel()));
+    if (is_nonzero(slopes[i].to_dense().mul(scale), leaves[i].scalar_type())) return true;
+  }
+  return false;
 }
 
 bool would_mislead_a_node(const at::Tensor& root, const at::Tensor& leaf) {

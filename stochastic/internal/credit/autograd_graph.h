@@ -10,6 +10,10 @@ namespace aleator::internal {
 // Every node that a backward pass from these plain tensors would run.
 absl::flat_hash_set<torch::autograd::Node*> nodes_behind(c10::ArrayRef<at::Tensor> tensors);
 
+// Whether some element of this plain vector has a first derivative by any leaf, beyond rounding. It
+// takes a backward pass.
+bool has_nonzero_derivative(const at::Tensor& t);
+
 // Set by a language's bindings: whether the node takes any backward pass through it for the step's
 // one and only, as that of DistributedDataParallel's static graph does.
 inline bool (*expects_one_backward)(const NodePtr& node) = nullptr;

@@ -50,7 +50,7 @@ void Conditions::add(const Site& site, const Draw& draw, size_t index) {
   }
   if (draw.exact) return;
   for (const Plate& plate : plates_of(draw.value)) {
-    if (plate.weights().defined() && std::ranges::count(site.plates(), plate) == 0) {
+    if (is_weighted(plate) && std::ranges::count(site.plates(), plate) == 0) {
       coupled_.try_emplace(state_of(plate).ancestry, Coupled{index, draw.probes});
     }
   }
@@ -72,7 +72,8 @@ void Conditions::check_cost(const std::string& name, const Dependence& dependenc
           false, "add_cost '", name, "': ", draw.estimator, " would be biased, because the ",
           "cost depends on a reduction over the samples of '", draw.name, "', which are not ",
           "independent draws of equal weight; leave their plate on the cost, and log with ",
-          "average(), or draw with ScoreFunction");
+          "average(), or draw with ScoreFunction; for -log of a probability, draw with ",
+          "Marginalize, and use factor() and log_marginal()");
     }
   };
   if (!coupled_.empty()) for_each_source(dependence.sources(), check_mixing, &checked_sources_);
@@ -101,12 +102,13 @@ void Conditions::check_cost(const std::string& name, const Dependence& dependenc
 
 at::Tensor Conditions::limit_derivatives(at::Tensor surrogate,
                                          const std::vector<DrawRecord>& draws) const {
-  if (!first_order_draw_) return surrogate;
-  const DrawRecord& draw = draws[*first_order_draw_];
+  if (!first_order_draw_ && !dropped_score_) return surrogate;
+  const DrawRecord& draw = draws[first_order_draw_ ? *first_order_draw_ : *dropped_score_];
   const std::string message =
       c10::str("surrogate: ", draw.estimator, ", which drew '", draw.name,
                "', gives only first derivatives, in reverse mode; for others, ",
-               kinked_            ? "draw with Pathwise, as this density has a kink"
+               !first_order_draw_ ? "call log_prob without detach_parameters"
+               : kinked_            ? "draw with Pathwise, as this density has a kink"
                : draw.is_reshaped ? "end episodes with a mask, and leave out the Critic's "
                                     "bootstrap, terminated and truncated"
                                   : "draw with ScoreFunction, Enumerate or UnorderedSet");

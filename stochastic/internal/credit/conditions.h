@@ -12,6 +12,9 @@ class Conditions {
   // `index` is the draw's place among the records.
   void add(const Site& site, const Draw& draw, size_t index);
 
+  // The log-probability of this draw was taken without its score.
+  void note_dropped_score(size_t index) { dropped_score_ = index; }
+
   // Whether the plate's samples of weight 0 matter.
   bool probes(const Plate& plate) const;
 
@@ -34,6 +37,7 @@ class Conditions {
   std::optional<size_t> first_order_draw_;
   // Whether that is because of its distribution.
   bool kinked_ = false;
+  std::optional<size_t> dropped_score_;
   bool differentiates_credits_ = false;
 };
 

@@ -27,17 +27,17 @@ at::Tensor add_up(std::vector<at::Tensor> terms) {
 }
 
 // The mean of a draw's scores times a factor. Its steps add up, whatever their weights.
-at::Tensor mean_of_term(const at::Tensor& scores, const at::Tensor& factor,
-                        const DrawRecord& draw) {
-  const at::Tensor term = scores.mul(factor);
+at::Tensor mean_of_term(const at::Tensor& scores, const at::Tensor& factor, const DrawRecord& draw,
+                        const Objective& objective) {
+  const at::Tensor term = objective.summed_out(scores.mul(factor));
   return plain_mean(draw.time ? summed_over(term, *draw.time) : term);
 }
 
 // 1 - p(z; new) / p(z; old) has mean 0 for all parameters, so every derivative of it has too.
-at::Tensor baseline_term(const Terms& terms) {
+at::Tensor baseline_term(const Terms& terms, const Objective& objective) {
   const at::Tensor& log_prob = terms.draw.log_prob;
   return mean_of_term(score_of(log_prob).expm1(),
-                      terms.baseline.tensor().to(log_prob.options()).neg(), terms.draw);
+                      terms.baseline.tensor().to(log_prob.options()).neg(), terms.draw, objective);
 }
 
 // The tensors that a backward pass starts from. Each term is a mean over plates; where the plates
@@ -58,7 +58,7 @@ class Roots {
     return PlatedScalar::constant(t);
   }
 
-  void add_score(const Terms& terms) {
+  void add_score(const Terms& terms, const Objective& objective) {
     const at::Tensor& log_prob = terms.draw.log_prob;
     const bool has_baseline = terms.baseline.defined();
     const PlateSet& plates = plates_of(log_prob);
@@ -66,9 +66,9 @@ class Roots {
         !FastPathScope::take(FastPath::kGradientOfMean)) {
       for (size_t i = 0; i < terms.leaves.size(); ++i) {
         add(mean_of_term(summed_over(score_of(log_prob), terms.leaves[i].mixed),
-                         terms.downstream[i].tensor(), terms.draw));
+                         terms.downstream[i].tensor(), terms.draw, objective));
       }
-      if (has_baseline) add(baseline_term(terms));
+      if (has_baseline) add(baseline_term(terms, objective));
       return;
     }
     PlatedScalar gradient;
@@ -121,8 +121,8 @@ at::Tensor build_surrogate(const Objective& objective) {
 
   parts.clear();
   assign_credit(objective, [&](const Terms& terms) {
-    if (terms.baseline.defined()) parts.push_back(baseline_term(terms));
-    for (const at::Tensor& correction : terms.corrections) parts.push_back(plain_mean(correction));
+    if (terms.baseline.defined()) parts.push_back(baseline_term(terms, objective));
+    for (const at::Tensor& correction : terms.corrections) parts.push_back(plain_mean(objective.summed_out(correction)));
   });
   return parts.empty() ? total : total.add(add_up(parts).to(total.options()));
 }
@@ -136,12 +136,13 @@ at::Tensor back_propagate(const Objective& objective) {
     // As in the surrogate, a score adds 0 in its own dtype, or NaN if it is not finite.
     const at::Tensor& log_prob = objective.draws()[i].log_prob;
     if (!log_prob.defined() || objective.sums().leaves(i).empty()) continue;
-    sum.add_mean(PlatedScalar::constant(log_prob), {}, 0);
+    const bool is_inner = objective.draws()[i].is_inner();
+    sum.add_mean(PlatedScalar::constant(is_inner ? physical_of(log_prob).mean() : log_prob), {}, 0);
   }
   at::Tensor total = objective.checked(sum.defined() ? sum.physical() : at::zeros({}));
   assign_credit(objective, [&](const Terms& terms) {
-    if (terms.draw.log_prob.defined()) roots.add_score(terms);
-    for (const at::Tensor& correction : terms.corrections) roots.add_mean(correction);
+    if (terms.draw.log_prob.defined()) roots.add_score(terms, objective);
+    for (const at::Tensor& correction : terms.corrections) roots.add_mean(objective.summed_out(correction));
   });
   roots.backward();
   return total;

@@ -1,7 +1,10 @@
 #include "aleator/stochastic/internal/credit/gradient_law.h"
 
+#include <ATen/ops/cat.h>
+
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/credit/autograd_graph.h"
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator::internal {
@@ -60,6 +63,10 @@ void GradientLaw::warn(Cause cause, const DrawRecord& draw, const std::string& o
         return "the cost averages to 0 across that draw's own samples or data, whatever the "
                "parameters; add the cost as it was before it was centred, and leave the baseline "
                "to the estimator";
+      case Cause::kDroppedScore:
+        return "log_prob with detach_parameters drops a term that has mean 0 in an ELBO, but not "
+               "in an importance-weighted bound; draw with DoublyReparameterized, or leave "
+               "detach_parameters out";
     }
     return {};
   };
@@ -135,13 +142,23 @@ void GradientLaw::check_faults(const CostRecord& cost) {
 
 void GradientLaw::check_centred(const CostRecord& cost) const {
   for (const Plate& plate : plates_of(cost.value)) {
-    if (plate.weights().defined() || !is_centred(cost.value, plate)) continue;
+    if (is_weighted(plate) || !is_centred(cost.value, plate)) continue;
     for_each_draw(cost.dependence.sources(), [&](const DrawRecord& draw, const Source& source) {
       if (draw.route == Route::kScore && draw.plates.contains(plate) && is_mixed(source, plate)) {
         warn(Cause::kCentred, draw, adding(cost));
       }
     });
   }
+}
+
+void GradientLaw::check_dropped_scores(const CostRecord& cost) const {
+  for_each_draw(cost.dependence.sources(), [&](const DrawRecord& draw, const Source& source) {
+    const auto is_bound = [&](const Plate& plate) {
+      return is_mixed(source, plate) && state_of(plate).exponentiated;
+    };
+    if (contains(dropped_scores_, source) && std::ranges::any_of(draw.plates, is_bound))
+      warn(Cause::kDroppedScore, draw, adding(cost));
+  });
 }
 
 void GradientLaw::check_cost(const CostRecord& cost, const Dependence& own) {
@@ -151,7 +168,10 @@ void GradientLaw::check_cost(const CostRecord& cost, const Dependence& own) {
   if (exported || doubted) doubted_ = unite(doubted_, unite(exported, doubted));
   if (cost.made_without_grad) return;
   check_faults(cost);
-  if (own.sources() && own.sources()->any_mixed) check_centred(cost);
+  if (own.sources() && own.sources()->any_mixed) {
+    check_centred(cost);
+    if (dropped_scores_) check_dropped_scores(cost);
+  }
   if (own.paths().cut) {
     const auto check = [&](const DrawRecord& draw, const Source& /*source*/) {
       warn(Cause::kCutNoise, draw, adding(cost));
@@ -187,7 +207,7 @@ void GradientLaw::check_doubted(const std::vector<CostRecord>& costs,
     attached = unite(attached, cost.dependence.paths().attached);
     roots.push_back(physical_of(cost.value));
     for (const Plate& plate : plates_of(cost.value)) {
-      if (ancestries.insert(state_of(plate).ancestry).second && plate.weights().defined()) {
+      if (ancestries.insert(state_of(plate).ancestry).second && is_weighted(plate) && !is_merged(plate)) {
         roots.push_back(physical_of(plate.weights()));
       }
     }
@@ -229,6 +249,11 @@ void GradientLaw::check_graph(const std::vector<CostRecord>& costs, bool certain
                             "the cost's own gradient is lost; ",
                             "call it with gradients on, and checkpoint with use_reentrant=False"));
     }
+  }
+  if (const std::vector<at::Tensor> zeros = owner_->take_assumed_constant();
+      !zeros.empty() && has_nonzero_derivative(at::cat(zeros))) {
+    defer(operation + ": merge left out a state of probability 0, though that probability has a "
+          "derivative, which is lost; call merge outside the checkpoint");
   }
   for (const std::string& message : deferred_) owner_->warn(message, message);
   for_each_draw(owner_->events().failed, [&](const DrawRecord& draw, const Source& /*source*/) {

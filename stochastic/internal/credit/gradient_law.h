@@ -24,13 +24,16 @@ class GradientLaw {
   // This value, which was made elsewhere, is now a draw.
   void note_given(const std::string& name, const at::Tensor& value);
 
+  // The log-probability of this draw was taken without its score.
+  void note_dropped_score(const SourceSet& draw) { dropped_scores_ = unite(dropped_scores_, draw); }
+
   // `own` is the cost's dependence without that of control flow.
   void check_cost(const CostRecord& cost, const Dependence& own);
   // Before a gradient is taken: certainly, by `backward`, or else perhaps.
   void check_graph(const std::vector<CostRecord>& costs, bool certainly);
 
  private:
-  enum class Cause : uint8_t { kFault, kNoGrad, kExported, kNoPath, kCutNoise, kCaught, kCentred };
+  enum class Cause : uint8_t { kFault, kNoGrad, kExported, kNoPath, kCutNoise, kCaught, kCentred, kDroppedScore };
 
   // Visits those that are this graph's draws.
   void for_each_draw(const SourceSet& sources,
@@ -39,6 +42,7 @@ class GradientLaw {
   void warn(Cause cause, const DrawRecord& draw, const std::string& operation) const;
   void check_faults(const CostRecord& cost);
   void check_centred(const CostRecord& cost) const;
+  void check_dropped_scores(const CostRecord& cost) const;
   void check_doubted(const std::vector<CostRecord>& costs, const std::string& operation) const;
   void check_given(const std::vector<CostRecord>& costs, const std::string& operation) const;
   void watch_cleared();
@@ -47,6 +51,7 @@ class GradientLaw {
   const std::vector<DrawRecord>* draws_;
   // The draws that some cost may have used in a way that the graph cannot follow.
   SourceSet doubted_;
+  SourceSet dropped_scores_;
   bool any_fault_ = false;
   std::set<std::string> deferred_;
   // What each is called in a warning. On the CPU, only those that are not finite.

@@ -37,18 +37,28 @@ void check_finite(std::string_view operation, const std::string& name, const at:
   // One of those may name the cause.
   read_deferred_checks();
   TORCH_CHECK(false, operation, ": the cost '", name,
-              "' is NaN or infinite for some sample; look at it with unwrap()");
+              "' is NaN or infinite for some sample; look at it with unwrap(); if it is -log of a ",
+              "probability that a sample can make 0, draw with Marginalize, and use factor() and ",
+              "log_marginal()");
 }
 
 Objective::Objective(const std::vector<DrawRecord>& draws, const std::vector<CostRecord>& costs,
-                     std::optional<uint64_t> defers_since)
+                     int64_t max_elements, std::optional<uint64_t> defers_since)
     : draws_(&draws), records_(&costs), defers_since_(defers_since), sums_(draws) {
   for (const DrawRecord& draw : draws) device_ = device_.is_cpu() ? draw.device : device_;
   for (const CostRecord& cost : costs) device_ = device_.is_cpu() ? cost.value.device() : device_;
+  const auto is_marginalized = [](const CostRecord& cost) {
+    return std::ranges::any_of(plates_of(cost.value), &is_summed_out);
+  };
+  if (std::ranges::any_of(costs, is_marginalized) ||
+      std::ranges::any_of(draws, &DrawRecord::is_inner)) {
+    expectation_ = std::make_unique<Expectation>(draws, costs, max_elements);
+  }
   costs_.reserve(costs.size());
   for (const CostRecord& record : costs) {
-    Cost& cost = costs_.emplace_back(moved_to(device_, record.value),
-                                     sums_.add(record.dependence.sources()));
+    const at::Tensor value = expectation_ ? expectation_->of_cost(costs_.size()) : record.value;
+    Cost& cost =
+        costs_.emplace_back(moved_to(device_, value), sums_.add(record.dependence.sources()));
     const PlateSet& plates = sums_.plates(cost.draws);
     if (plates == plates_of(cost.value)) continue;
     record.dependence.check_plates(plates, "surrogate");
@@ -58,7 +68,7 @@ Objective::Objective(const std::vector<DrawRecord>& draws, const std::vector<Cos
                   "beam search '", plate.name(),
                   "'; make that draw with StochasticBeamSearch or Pathwise too");
       // Weights need not add up to 1, so it matters that a cost meets those of its draws.
-      if (plate.weights().defined() || plate.size() == 0)
+      if (is_weighted(plate) || plate.size() == 0)
         cost.value = aleator::expand(cost.value, plate);
     }
   }

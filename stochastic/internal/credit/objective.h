@@ -10,6 +10,8 @@
 // steps add up. For a draw by another policy, dice also has the likelihood ratio as a factor. A
 // *reshaped* draw is left out of the first line, and has minus its advantage as its baseline.
 //
+// A cost on marginalized draws first becomes its mean over them: Note [Expectations].
+//
 // gradient.h derives both the surrogate and the backward pass from it. A new kind of downstream
 // cost belongs here, and one of baseline in assignment.h; either reaches both.
 #pragma once
@@ -17,6 +19,7 @@
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/credit/plated_scalar.h"
 #include "aleator/stochastic/internal/credit/score_sums.h"
+#include "aleator/stochastic/internal/elimination/expectation.h"
 
 namespace aleator::internal {
 
@@ -29,7 +32,7 @@ class Objective {
 
   // Both must outlive it.
   Objective(const std::vector<DrawRecord>& draws, const std::vector<CostRecord>& costs,
-            std::optional<uint64_t> defers_since = {});
+            int64_t max_elements, std::optional<uint64_t> defers_since = {});
 
   const std::vector<DrawRecord>& draws() const { return *draws_; }
   const std::vector<CostRecord>& cost_records() const { return *records_; }
@@ -37,6 +40,14 @@ class Objective {
   const ScoreSums& sums() const { return sums_; }
   // The value of each of the sums; undefined where it has no score.
   const std::vector<at::Tensor>& scores() const;
+
+  // `t`, averaged over any marginalized draws that it is on.
+  at::Tensor summed_out(const at::Tensor& t) const { return expectation_ ? expectation_->of(t) : t; }
+  // The downstream costs of an inner draw that have its score already.
+  c10::ArrayRef<Credit> inner_credits(size_t draw) const {
+    return expectation_ && (*draws_)[draw].is_inner() ? expectation_->credits_of(draw)
+                                                      : c10::ArrayRef<Credit>();
+  }
 
   // Returns this estimate of the expected cost. Throws, naming the cost to blame, unless it is
   // finite; but with `defers_since`, see Note [Deferred checks].
@@ -61,6 +72,8 @@ class Objective {
   std::optional<uint64_t> defers_since_;
   // Where costs and scores meet, if they are on several.
   at::Device device_ = at::kCPU;
+  // Null if nothing is marginalized.
+  std::unique_ptr<Expectation> expectation_;
   ScoreSums sums_;
   std::vector<Cost> costs_;
   // The likelihood ratio of each of the sums, if any draw weighs costs; and the costs without it.

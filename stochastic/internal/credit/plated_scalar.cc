@@ -55,9 +55,7 @@ PlatedScalar PlatedScalar::sum_over(const Plate& plate) const {
 
 double product_of_sizes(c10::ArrayRef<Plate> plates) {
   double product = 1;
-  for (const Plate& plate : plates) {
-    if (!state_of(plate).adds_up) product *= static_cast<double>(plate.size());
-  }
+  for (const Plate& plate : plates) product *= inverse_weight(plate);
   return product;
 }
 

@@ -132,7 +132,8 @@ void Rollouts::add_loop_costs(const std::vector<size_t>& loop, Rollout& rollout)
     while (drawn < loop.size() && draws[loop[drawn]].costs_before <= i) ++drawn;
     // A cost before the first draw can depend only on draws that were made elsewhere.
     if (drawn == 0 && !first.is_given) continue;
-    ++counts[objective_->cost_records()[i].name].at(drawn == 0 ? 0 : drawn < loop.size() ? 1 : 2);
+    if (const CostRecord& cost = objective_->cost_records()[i]; !cost.continues)
+      ++counts[cost.name].at(drawn == 0 ? 0 : drawn < loop.size() ? 1 : 2);
     totals[drawn].add_mean(PlatedScalar::constant(objective_->costs()[i].value), plates);
   }
   for (const auto& [name, count] : counts) {

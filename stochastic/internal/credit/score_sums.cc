@@ -26,6 +26,7 @@ ScoreSums::Id ScoreSums::add_block(const SourceSet& sources) {
 ScoreSums::Id ScoreSums::add_leaf(const Source& source) {
   const DrawRecord& draw = (*draws_)[source.index];
   if (!draw.log_prob.defined() && !draw.correction) return 0;
+  if (draw.is_inner_for(source)) return 0;
   std::vector<Plate> mixed;
   for (const Plate& plate : std::views::reverse(draw.plates)) {
     if (plate != draw.time && is_mixed(source, plate)) mixed.push_back(plate);

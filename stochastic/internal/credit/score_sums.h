@@ -33,7 +33,8 @@ class ScoreSums {
   explicit ScoreSums(const std::vector<DrawRecord>& draws)
       : draws_(&draws), leaves_(draws.size()) {}
 
-  // The sum over those of the sources that have a score or a correction. They must outlive this.
+  // The sum over those of the sources that have a score or a correction, but for the inner draws of
+  // Note [Expectations]. They must outlive this.
   Id add(const SourceSet& sources);
 
   const std::vector<Sum>& sums() const { return sums_; }

@@ -21,7 +21,7 @@ at::Tensor from_sequence(const at::Tensor& sequence, const std::optional<Plate>&
 
 at::Tensor step_costs(const at::Tensor& cost, const Plate& time) {
   at::Tensor sequence = to_sequence(cost, time);
-  if (state_of(time).adds_up) return sequence;
+  if (has_equal_weights(time)) return sequence;
   const at::Tensor weights = physical_of(time.weights()).detach().to(cost.device());
   return sequence.mul(Tracked::make(weights, plates_of(time.weights()), {}));
 }

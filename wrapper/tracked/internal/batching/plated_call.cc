@@ -14,6 +14,7 @@ PlatedCall::PlatedCall(const Call& call) : Call(call), traits_(traits_of(call.op
       plates_.add(tracked->plates(), name());
       dependence_.add(tracked->dependence());
       has_selection_ |= tracked->selection() != nullptr;
+      has_form_ |= tracked->form != nullptr;
     }
   });
   dependence_.check_plates(plates_, name());

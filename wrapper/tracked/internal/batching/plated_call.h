@@ -26,6 +26,8 @@ class PlatedCall : public Call {
   bool cuts_paths() const;
   // Whether an argument is one of Note [Deferred selections].
   bool has_selection() const { return has_selection_; }
+  // Whether an argument may have a form of Note [Linear forms].
+  bool has_form() const { return has_form_; }
   // Whether no other argument has a plate.
   bool only_plated(size_t argument) const;
 
@@ -49,6 +51,7 @@ class PlatedCall : public Call {
   PlateSet plates_;
   Dependence dependence_;
   bool has_selection_ = false;
+  bool has_form_ = false;
 };
 
 }  // namespace aleator::internal

@@ -53,6 +53,7 @@ Tensor unary(const Operator<const Tensor&, Rest...>& op, const Tensor& self, Res
   if (!FastPathScope::take(FastPath::kOperator)) return {};
   const TensorLock lock(self);
   const Tracked& x = *tracked(self);
+  if (x.form) return {};
   return result_of(call(op, is_bare(x.inner()), x.inner(), rest...), x.plates(),
                    Dependence(x.dependence()));
 }
@@ -100,6 +101,7 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
   const Tracked* y = tracked(b);
   const Tracked& first = x != nullptr ? *x : *y;
   const Tracked& last = y != nullptr ? *y : *x;
+  if (first.form || last.form) return {};
   const int64_t rank = std::max(a.dim(), b.dim());
   const auto finish = [&](const Tensor& left, const Tensor& right, const PlateSet& plates) {
     Tensor result = unless_refused(
@@ -127,7 +129,7 @@ Tensor sum_all(const Operator<const Tensor&, std::optional<at::ScalarType>>& op,
                std::optional<at::ScalarType> dtype) {
   const TensorLock lock(self);
   const Tracked& x = *tracked(self);
-  if (self.dim() == 0 || !FastPathScope::take(FastPath::kOperator)) return {};
+  if (self.dim() == 0 || x.form || !FastPathScope::take(FastPath::kOperator)) return {};
   c10::DimVector dims(self.dim());
   std::iota(dims.begin(), dims.end(), x.plates().size());
   return result_of(

@@ -8,6 +8,7 @@
 #include "aleator/wrapper/tracked/internal/call/traps.h"
 #include "aleator/wrapper/tracked/internal/call/writes.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/linear_form.h"
 
 namespace aleator::internal {
 namespace {
@@ -78,10 +79,13 @@ class TrackedType final : public WrapperType {
     warn_of_traps(call);
     const std::vector<at::Tensor> targets =
         call.traits().writes ? targets_of(call) : std::vector<at::Tensor>();
+    std::optional<LinearForm> form =
+        call.has_form() ? form_of_call(call, call.plates()) : std::nullopt;
     std::optional<Values> deferred = indexes ? defer_selection(call) : std::nullopt;
     Values results = deferred          ? std::move(*deferred)
                      : targets.empty() ? call.wrap_results(run_physical(call))
                                        : run_write(call, targets);
+    if (form) set_linear_form(results[0].toTensor(), std::move(form));
     if (loses_derivative(call)) Tracked::of(results[0].toTensor())->note_lost_derivative();
     if (call.traits().shape_follows_data) {
       report_shape_read(call);

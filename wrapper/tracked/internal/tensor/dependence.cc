@@ -3,6 +3,7 @@
 #include <set>
 
 #include "aleator/dispatch/internal/host.h"
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 
 namespace aleator::internal {
 namespace {
@@ -35,9 +36,14 @@ void Dependence::report_reduction(std::string_view operation, const at::Tensor& 
                  [&](const Source& source) { owner_of(source).on_reduction(operation, t, plate); });
 }
 
-void Dependence::check_plates(const PlateSet& plates, std::string_view operation) const {
+void Dependence::check_size(const PlateSet& plates, std::string_view operation) const {
   for_each_owner(sources_,
-                 [&](const Source& source) { owner_of(source).check_plates(plates, operation); });
+                 [&](const Source& source) { owner_of(source).check_size(plates, operation); });
+}
+
+void Dependence::check_plates(const PlateSet& plates, std::string_view operation) const {
+  if (plates.size() > 1) check_merges(plates, operation);
+  check_size(plates, operation);
 }
 
 std::weak_ptr<SourceOwner>& SourceOwner::newest() {
@@ -80,6 +86,13 @@ void emit_warning(const std::string& message) {
 
 bool is_mixed(const Source& source, const Plate& plate) {
   return std::ranges::binary_search(source.mixed, state_of(plate).ancestry);
+}
+
+bool any_mixed_along(const SourceSet& sources, const Plate& plate) {
+  bool mixed = false;
+  if (sources && sources->any_mixed)
+    for_each_source(sources, [&](const Source& source) { mixed |= is_mixed(source, plate); });
+  return mixed;
 }
 
 std::vector<std::string> labels_of(const SourceSet& sources) {

@@ -42,8 +42,8 @@ class SourceOwner : public SourceFamily {
   virtual void warn(const std::string& cause, const std::string& message) = 0;
   // The last that was made on this thread, for values that depend on none.
   static std::weak_ptr<SourceOwner>& newest();
-  // Throws if a result may not have these plates.
-  virtual void check_plates(const PlateSet& plates, std::string_view operation) const = 0;
+  // Throws if a result over these plates would be too large.
+  virtual void check_size(const PlateSet& plates, std::string_view operation) const = 0;
 };
 
 struct Paths {
@@ -96,6 +96,8 @@ class Dependence {
   void report_export() const;
   void report_failure() const;
   void report_reduction(std::string_view operation, const at::Tensor& t, const Plate& plate) const;
+  void check_size(const PlateSet& plates, std::string_view operation) const;
+  // That, and `check_merges`: throws if an operator's result may not have these plates.
   void check_plates(const PlateSet& plates, std::string_view operation) const;
 
   friend bool operator==(const Dependence&, const Dependence&) = default;
@@ -116,6 +118,7 @@ void warn(const Dependence& dependence, const std::string& message);
 void emit_warning(const std::string& message);
 
 bool is_mixed(const Source& source, const Plate& plate);
+bool any_mixed_along(const SourceSet& sources, const Plate& plate);
 // Sorted, each once.
 std::vector<std::string> labels_of(const SourceSet& sources);
 

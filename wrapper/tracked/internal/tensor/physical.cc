@@ -1,5 +1,8 @@
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
+#include <ATen/ops/arange.h>
+#include <ATen/ops/index.h>
+
 #include <numeric>
 
 #include "aleator/dispatch/internal/transforms.h"
@@ -35,6 +38,22 @@ at::Tensor aligned(const at::Tensor& tensor, const PlateSet& plates, int64_t ran
 at::Tensor spread(const at::Tensor& tensor, const PlateSet& plates) {
   if (plates_of(tensor).size() == plates.size()) return physical_of(tensor);
   return aligned(tensor, plates, tensor.dim()).expand(plates.sizes(tensor.sizes()));
+}
+
+at::Tensor picked(const at::Tensor& tensor, const Plate& plate, const at::Tensor& index) {
+  PlateSet plates = plates_of(tensor).without(plate);
+  plates.add(plates_of(index), "merge");
+  c10::List<std::optional<at::Tensor>> indices;
+  for (const Plate& own : plates_of(tensor)) {
+    if (own == plate) {
+      indices.push_back(aligned(index, plates, 0).to(tensor.device()));
+      continue;
+    }
+    c10::DimVector sizes(plates.size() - plates.position(own), 1);
+    sizes[0] = own.size();
+    indices.push_back(at::arange(own.size(), tensor.options().dtype(at::kLong)).view(sizes));
+  }
+  return fresh_result(at::index(physical_of(tensor), indices), plates, dependence_of(tensor));
 }
 
 at::Tensor fold(const at::Tensor& tensor, const PlateSet& plates, int64_t dim) {

@@ -13,6 +13,11 @@ at::Tensor aligned(const at::Tensor& tensor, const PlateSet& plates, int64_t ran
 // The physical tensor, expanded without copying. Plate b over logical [3]:  [B, 3] -> [A, B, 3].
 at::Tensor spread(const at::Tensor& tensor, const PlateSet& plates);
 
+// `tensor` at one index of a plate that it has, for each index of the plates of `index`, which is
+// an integer scalar. It keeps the dependence of `tensor`.
+// Plates (a, b) over logical [3], picking b by an index on c:  [A, B, 3] -> [A, C, 3].
+at::Tensor picked(const at::Tensor& tensor, const Plate& plate, const at::Tensor& index);
+
 // Joins the samples along a logical dimension, and parts them again.
 // Logical [2, 3], dim 1:  [A, B, 2, 3] <-> [2, A * B * 3].
 at::Tensor fold(const at::Tensor& tensor, const PlateSet& plates, int64_t dim);

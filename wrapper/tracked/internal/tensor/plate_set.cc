@@ -7,6 +7,7 @@ namespace aleator::internal {
 void PlateSet::add(const Plate& plate, std::string_view operation) {
   if (contains(plate)) return;
   for (const Plate& other : plates_) {
+    if (state_of(plate).conditional || state_of(other).conditional) continue;
     if (other.name() != plate.name()) continue;
     ALEATOR_REQUIRE(state_of(other).ancestry != state_of(plate).ancestry, operation,
                     ": values from two steps ", "of the beam search '", plate.name(),
@@ -36,11 +37,7 @@ PlateSet PlateSet::with_new(c10::ArrayRef<Plate> plates, std::string_view operat
 }
 
 PlateSet PlateSet::without(const Plate& plate) const {
-  PlateSet rest;
-  for (const Plate& other : plates_) {
-    if (other != plate) rest.plates_.push_back(other);
-  }
-  return rest;
+  return where([&](const Plate& other) { return other != plate; });
 }
 
 c10::DimVector PlateSet::sizes(at::IntArrayRef sample_sizes) const {

@@ -47,6 +47,18 @@ class PlateSet {
   // As `add`, for plates that must each be new.
   PlateSet with_new(c10::ArrayRef<Plate> plates, std::string_view operation) const;
   PlateSet without(const Plate& plate) const;
+  PlateSet without(const PlateSet& others) const {
+    return where([&](const Plate& plate) { return !others.contains(plate); });
+  }
+  template <class Test>
+  PlateSet where(Test test) const {
+    PlateSet some;
+    std::ranges::copy_if(plates_, std::back_inserter(some.plates_), test);
+    return some;
+  }
+  bool includes(const PlateSet& others) const {
+    return std::ranges::all_of(others, [&](const Plate& plate) { return contains(plate); });
+  }
 
   // The product of the plates' sizes. A double, since that can pass any integer.
   double count() const {
@@ -60,9 +72,7 @@ class PlateSet {
   }
   double equal_weight() const {
     double indices = 1;
-    for (const Plate& plate : plates_) {
-      if (!state_of(plate).adds_up) indices *= static_cast<double>(plate.size());
-    }
+    for (const Plate& plate : plates_) indices *= inverse_weight(plate);
     return 1 / indices;
   }
   // The plates' sizes, then `sample_sizes`.

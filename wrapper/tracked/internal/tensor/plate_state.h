@@ -4,28 +4,42 @@
 #include <ATen/core/Tensor.h>
 
 #include <atomic>
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace aleator::internal {
 
+struct Conditional;
+
 struct PlateState : c10::intrusive_ptr_target {
-  ~PlateState() override {
-    // A loop, because recursion would overflow the stack on a long ancestry.
-    while (previous && previous.use_count() == 1) previous = std::exchange(previous->previous, {});
-  }
+  ~PlateState() override;
 
   std::string name;
   int64_t size = 0;
   uint64_t id = 0;
   at::Tensor weights;
   bool ordered = false;
-  // Whether the weights are an ordered plate's default, all 1.
-  bool adds_up = false;
+  // What every index weighs, for a minibatch or an ordered plate's default; otherwise 0.
+  double common_weight = 0;
+  std::optional<int64_t> total;
   // Made by `independent` from a name, so the user holds no Plate to tell it from a namesake.
   bool anonymous = false;
   // Whether `independent` has hidden a batch under it.
   std::atomic<bool> of_data = false;
+  // Whether its indices are alternatives, as samples and particles are, and not parts of a whole.
+  std::atomic<bool> of_samples = false;
+  // Whether a `logsumexp` has been taken over it; and whether one starts a form of Note [Linear
+  // forms].
+  std::atomic<bool> exponentiated = false;
+  bool wants_slopes = false;
+
+  // See Note [Conditional plates]. Null for any other plate.
+  std::shared_ptr<Conditional> conditional;
+  // Whether it is conditional, or its weights vary over a plate of which this holds.
+  bool is_summed_out = false;
+  // The id of the first plate that a `merge` made of this one, or 0.
+  std::atomic<uint64_t> merged_into = 0;
 
   // The rest are Note [Ancestry]. `ancestry` is the id of the first plate in it.
   uint64_t ancestry = 0;

@@ -128,6 +128,13 @@ SourceSet mixed_along(const SourceSet& set, uint64_t ancestry) {
   });
 }
 
+bool contains(const SourceSet& set, const Source& source) {
+  const SourceNode* node = set.get();
+  while (node != nullptr && !node->is_leaf())
+    node = (source.id <= node->older->id ? node->older : node->newer).get();
+  return node != nullptr && node->id == source.id;
+}
+
 const Source& newest_source(const SourceSet& set) {
   const SourceNode* node = set.get();
   while (!node->is_leaf()) node = node->newer.get();

@@ -84,6 +84,7 @@ SourceSet subtract(const SourceSet& a, const SourceSet& b);
 // Marks as mixed each source that has an owner and is newer than the plate with this id.
 SourceSet mixed_along(const SourceSet& set, uint64_t ancestry);
 
+bool contains(const SourceSet& set, const Source& source);
 // Of a set that is not empty. It has an owner if any source does.
 const Source& newest_source(const SourceSet& set);
 const SourceSet& without_tags(const SourceSet& set);

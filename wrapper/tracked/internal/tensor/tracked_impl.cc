@@ -113,6 +113,8 @@ void Tracked::release_resources() {
   Wrapper::release_resources();
   aliases_.reset();
   selection_.reset();
+  form.reset();
+  origin.reset();
   plates_ = {};
   dependence_ = {};
 }
@@ -130,6 +132,7 @@ at::Tensor Tracked::rewrap(at::Tensor other) const {
 
 void Tracked::become(at::Tensor physical, PlateSet plates) {
   plates_ = std::move(plates);
+  form.reset();
   const Appearance appearance = one_sample(physical, plates_.size());
   reset(std::move(physical), appearance);
   mark_if_index();

@@ -36,6 +36,8 @@ struct Selection {
   std::function<void()> check_no_hooks;
 };
 
+struct LinearForm;
+
 class Tracked final : public Wrapper {
  public:
   Tracked(at::Tensor&& physical, const PlateSet& plates, Dependence&& dependence);
@@ -96,6 +98,11 @@ class Tracked final : public Wrapper {
   void forget_plain_base();
 
   void release_resources() override;
+
+  // See Note [Linear forms]. Read it with `linear_form_of`.
+  std::shared_ptr<const LinearForm> form;
+  // What the owner that made this very tensor keeps with it. No result inherits that.
+  std::shared_ptr<const void> origin;
 
  private:
   friend class TensorLock;

@@ -1,0 +1,87 @@
+#include "aleator/stochastic/internal/draw_handle.h"
+
+#include "aleator/stochastic/distributions/internal/family.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/internal/tensor/release.h"
+
+namespace aleator::internal {
+namespace {
+
+int64_t version_of(const at::Tensor& t) {
+  const Tracked* tracked = Tracked::of(t);
+  if (tracked != nullptr && tracked->selection() != nullptr) return 0;
+  return physical_of(t).is_inference() ? 0 : physical_of(t)._version();
+}
+
+int64_t versions_of(const Distribution& distribution) {
+  int64_t total = 0;
+  for (const at::Tensor& parameter : distribution.parameters()) total += version_of(parameter);
+  return total;
+}
+
+// Or in a chain of Normal(x, 1), each draw would keep all those before it.
+at::Tensor without_handle(const at::Tensor& t) {
+  const Tracked* tracked = Tracked::of(t);
+  return tracked != nullptr && tracked->origin ? Tracked::make(physical_of(t), plates_of(t), dependence_of(t))
+                                               : t;
+}
+
+}  // namespace
+
+DrawHandle::~DrawHandle() {
+  if (distribution) release_iteratively(std::move(distribution));
+}
+
+void DrawHandle::keep_density(const Site& site, const Draw& draw) {
+  if (const auto& [value, known] = site.state().scored; value.is_same(draw.value)) {
+    log_prob = known;
+    return;
+  }
+  const std::shared_ptr<Distribution> copy = site.family().clone();
+  if (auto* family = dynamic_cast<Family*>(copy.get())) family->replace_parameters(&without_handle);
+  if (copy) versions = versions_of(*copy);
+  distribution = copy;
+}
+
+at::Tensor DrawHandle::log_prob_of(const at::Tensor& value, bool without_score) const {
+  if (log_prob.defined()) {
+    const at::Tensor copy = at_least_float(
+        Tracked::make(spread(log_prob, plates_of(value)).clone(), plates_of(value), dependence));
+    return without_score ? copy.detach() : copy;
+  }
+  TORCH_CHECK(distribution != nullptr,
+              "log_prob: the graph could not keep this draw's distribution; use its own ",
+              "log_prob(z).sum(), or override its clone()");
+  TORCH_CHECK(versions_of(*distribution) == versions && version_of(value) == 0,
+              "log_prob: the draw or a parameter of its distribution has been changed in place ",
+              "since; call log_prob before that");
+  const NoValidation own_draw;
+  const Unrounded precise;
+  const auto at_value = [&](const at::Tensor& t) {
+    return at_least_float(distribution->log_prob(t)).sum();
+  };
+  at::Tensor whole = at_value(value);
+  if (!without_score) return whole;
+  const auto constant = [](const at::Tensor& t) {
+    return Tracked::make(physical_of(t).detach(), plates_of(t), {});
+  };
+  const at::Tensor fixed = constant(value);
+  distribution->follow_draw(value, fixed, constant);
+  return whole.sub(gradient_only(at_value(fixed)));
+}
+
+const DrawHandle& handle_of(const at::Tensor& value, const DrawOwner& owner,
+                            std::string_view operation) {
+  check_readable(value, operation);
+  const Tracked* tracked = Tracked::of(value);
+  const auto* handle =
+      tracked != nullptr ? static_cast<const DrawHandle*>(tracked->origin.get()) : nullptr;
+  TORCH_CHECK(handle != nullptr, operation,
+              ": z must be the very tensor that sample() returned, not one computed from it");
+  TORCH_CHECK(handle->owner == &owner, operation,
+              ": z is a draw of another graph; ask the graph that drew it");
+  return *handle;
+}
+
+}  // namespace aleator::internal

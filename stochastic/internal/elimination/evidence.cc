@@ -1,0 +1,124 @@
+#include "aleator/stochastic/internal/elimination/evidence.h"
+
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
+#include <absl/container/flat_hash_set.h>
+
+#include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+
+namespace aleator::internal {
+namespace {
+
+// A masked draw must not sway the likeliest outcome of the others, so its best choice costs nothing.
+Factor table_of(const Plate& plate, Semiring semiring) {
+  const Factor table = Factor::of_plate(plate, semiring);
+  const at::Tensor& mask = conditional_of(plate)->mask;
+  if (semiring != Semiring::kMax || !mask.defined()) return table;
+  const at::Tensor best = Factor{table.table.amax(-1), parents_of(plate)}.tensor();
+  return Factor::of(table.tensor() - best.masked_fill(mask.to(best.device()), 0));
+}
+
+// The plates that are summed out among these and above them, oldest first.
+std::vector<Plate> with_ancestors(const std::vector<Observation>& observations,
+                                  c10::ArrayRef<Plate> wanted, std::string_view operation) {
+  std::vector<Plate> found;
+  absl::flat_hash_set<uint64_t> seen;
+  const auto reach = [&](const auto& plates) {
+    for (const Plate& plate : plates) {
+      if (!is_summed_out(plate) || !seen.insert(plate.id()).second) continue;
+      TORCH_CHECK(is_conditional(plate), operation, ": the weights of the plate ", plate,
+                  " depend on a marginalized draw, so it cannot stay while that is summed out; ",
+                  "draw '", plate.name(), "' with Marginalize too, or with ScoreFunction");
+      found.push_back(plate);
+    }
+  };
+  reach(wanted);
+  for (const Observation& observation : observations) reach(plates_of(observation.log_weight));
+  // NOLINTNEXTLINE(modernize-loop-convert): it grows.
+  for (size_t i = 0; i < found.size(); ++i) reach(parents_of(found[i]));
+  std::ranges::sort(found, {}, &Plate::id);
+  return found;
+}
+
+// A term that lacks a plate of data counts once, so its indices share it.
+Factor shared_along(const Factor& term, const PlateSet& data) {
+  at::Tensor t = term.tensor();
+  for (const Plate& plate : data.without(term.plates)) {
+    t = has_equal_weights(plate)
+            ? t.div(std::max<int64_t>(1, plate.total().value_or(plate.size())))
+            : t.div(plate.weights().sum().to(t.device()));
+  }
+  return Factor::of(t);
+}
+
+// A long chain leaves many terms, so they add up in double.
+Factor total_of_terms(const Elimination& elimination, std::string_view operation) {
+  if (elimination.rest.empty()) return {at::zeros({})};
+  std::vector<std::pair<PlateSet, std::vector<at::Tensor>>> groups;
+  at::ScalarType dtype = at::kFloat;
+  for (const Factor& term : elimination.rest) {
+    auto group = std::ranges::find(groups, term.plates, [](const auto& g) { return g.first; });
+    if (group == groups.end()) group = groups.insert(group, {term.plates, {}});
+    group->second.push_back(term.table);
+    dtype = c10::promoteTypes(dtype, term.table.scalar_type());
+  }
+  std::vector<Factor> sums;
+  PlateSet data;
+  for (const auto& [plates, tables] : groups) {
+    const at::Tensor sum = tables.size() == 1   ? tables[0]
+                           : tables.size() == 2 ? tables[0].add(tables[1])
+                                                : wide(at::stack(tables)).sum(0);
+    sums.push_back(product_along({sum, plates}, elimination.joined, operation));
+    data.add(sums.back().plates.where(&is_data), operation);
+  }
+  Factor total = shared_along(sums[0], data);
+  for (const Factor& sum : c10::ArrayRef(sums).slice(1))
+    total = multiply(total, shared_along(sum, data), Semiring::kLogSum);
+  total.table = total.table.to(dtype);
+  return total;
+}
+
+// Marks the scored draws as mixed along the summed-out plates that they have.
+void mix_inner_draws(Dependence& dependence, const std::vector<DrawRecord>& draws) {
+  if (std::ranges::none_of(draws, &DrawRecord::is_inner)) return;
+  const SourceSet sources = without_tags(dependence.sources());
+  for_each_source(sources, [&](const Source& source) {
+    const DrawRecord& draw = draws[source.index];
+    if (!draw.is_inner()) return;
+    Dependence own(subtract(draw.sources, draw.parents));
+    for (const Plate& plate : draw.plates.where(&is_summed_out)) own.mix(plate);
+    dependence.add(own);
+  });
+}
+
+}  // namespace
+
+Evidence::Evidence(const std::vector<DrawRecord>& draws,
+                   const std::vector<Observation>& observations, c10::ArrayRef<Plate> wanted,
+                   Query query) {
+  query.joins_data = true;
+  std::vector<Factor> factors;
+  for (const Plate& plate : with_ancestors(observations, wanted, query.operation)) {
+    factors.push_back(table_of(plate, query.semiring));
+    dependence.add(conditional_of(plate)->dependence);
+  }
+  for (const Observation& observation : observations) {
+    factors.push_back(Factor::of(observation.log_weight));
+    dependence.add(observation.dependence);
+  }
+  elimination = eliminate(std::move(factors), query, /*keeps_steps=*/!wanted.empty());
+  log_weight = total_of_terms(elimination, query.operation);
+  for (const Plate& plate : elimination.joined) dependence.mix(plate);
+  mix_inner_draws(dependence, draws);
+}
+
+void Evidence::check_possible(std::string_view operation) const {
+  validate(operation, "the evidence", log_weight.table,
+           {-kInf, kInf, false, false, false,
+            "have a positive probability for every datum and sample (log_marginal() is -inf for "
+            "the others; observe them under a mask)"});
+}
+
+}  // namespace aleator::internal
