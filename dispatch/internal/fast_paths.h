@@ -24,6 +24,9 @@ enum class FastPath : uint8_t {
   kGradientOfMean,
   kAdvantages,
   kRouting,
+  kLookUp,
+  kDensity,
+  kChainStep,
   kCount
 };
 

@@ -1,5 +1,6 @@
 #include "aleator/dispatch/internal/memory.h"
 
+#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <numeric>
 
 #include "aleator/dispatch/wrapper.h"
@@ -33,6 +34,15 @@ bool has_its_memory(const at::Tensor& tensor) {
   const int64_t end = tensor.storage_offset() + extent_of(tensor.sizes(), tensor.strides());
   return tensor.numel() == 0 ||
          std::cmp_less_equal(end * tensor.element_size(), tensor.storage().nbytes());
+}
+
+bool is_plain_memory(const at::Tensor& t) {
+  using c10::DispatchKey;
+  constexpr c10::DispatchKeySet kTransforms({DispatchKey::FuncTorchDynamicLayerFrontMode,
+                                             DispatchKey::Functionalize, DispatchKey::Tracer});
+  return t.is_cpu() &&
+         is_ordinary(t) && !t.is_neg() && has_its_memory(t) &&
+         !c10::impl::tls_local_dispatch_key_set().included_.has_any(kTransforms);
 }
 
 at::Tensor without_repeats(at::Tensor tensor) {

@@ -2,12 +2,14 @@
 
 #include <c10/util/accumulate.h>
 
+#include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/one_hot_categorical.h"
 #include "aleator/stochastic/finite_support.h"
 #include "aleator/stochastic/internal/graph_context.h"
 #include "aleator/stochastic/internal/masks.h"
 #include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
 namespace aleator {
 namespace {
@@ -28,25 +30,38 @@ void check_table_size(const Site& site, const FiniteSupport& support) {
                     "ScoreFunction, or raise the graph's max_elements");
 }
 
-// The probability of each outcome, and its logarithm.
-std::pair<at::Tensor, at::Tensor> tables_of(const Site& site, const FiniteSupport& support,
-                                            const at::Tensor& outcomes) {
-  const auto* one_hot = dynamic_cast<const OneHotCategorical*>(&site.family());
-  const auto* categorical = one_hot != nullptr ? &one_hot->categorical()
-                                               : dynamic_cast<const Categorical*>(&site.family());
-  if (categorical != nullptr && categorical->batch_shape().empty())
-    return {categorical->chances().p(), categorical->chances().log_p()};
-  return {site.in_dtype(support.prob(outcomes)), site.in_dtype(support.log_prob(outcomes))};
+// Each has a first dimension for the outcomes.
+struct Tables {
+  at::Tensor values;
+  at::Tensor p;
+  at::Tensor log_p;
+};
+
+// One Categorical has its tables at hand.
+Tables tables_of(const Distribution& family, const Site& site, const FiniteSupport& support) {
+  const auto* one_hot = dynamic_cast<const OneHotCategorical*>(&family);
+  const auto* categorical =
+      one_hot != nullptr ? &one_hot->categorical() : dynamic_cast<const Categorical*>(&family);
+  if (categorical == nullptr || !categorical->batch_shape().empty()) {
+    const at::Tensor outcomes = support.all_outcomes();
+    return {support.shared_values(outcomes), site.in_dtype(support.prob(outcomes)),
+            site.in_dtype(support.log_prob(outcomes))};
+  }
+  const at::Tensor log_p = categorical->chances().log_p();
+  const bool are_numbers = one_hot == nullptr && internal::on_host_in(log_p, internal::kFinite);
+  return {are_numbers ? internal::counting(support.classes(), log_p)
+                      : support.shared_values(support.all_outcomes()),
+          categorical->chances().p(), log_p};
 }
 
 }  // namespace
 
 Draw Marginalize::draw(const Site& site) const {
-  if (c10::multiply_integers(site.family().batch_shape()) == 0) return {.value = site.sample({})};
+  const Distribution& family = site.family();
+  if (c10::multiply_integers(family.batch_shape()) == 0) return {.value = site.sample({})};
   const FiniteSupport support(site, "Marginalize");
   check_table_size(site, support);
-  const at::Tensor outcomes = support.all_outcomes();
-  auto [p, log_p] = tables_of(site, support, outcomes);
+  auto [values, p, log_p] = tables_of(family, site, support);
   if (site.mask().defined()) {
     p = internal::detached_outside(p, site.mask());
     log_p = internal::detached_outside(log_p, site.mask());
@@ -57,9 +72,12 @@ Draw Marginalize::draw(const Site& site) const {
   conditional->log_weights = internal::spread(log_p, conditional->parents);
   conditional->mask = site.mask();
   conditional->occurrence = site.occurrence();
-  const Plate plate(site.name(), outcomes.size(0), p);
+  const Plate plate(site.name(), values.size(0), p);
   internal::make_conditional(plate, std::move(conditional));
-  return {.value = internal::hide_dims(support.shared_values(outcomes), plate, "sample"),
+  // The newest plate comes last, as the outcomes do already.
+  return {.value = internal::fresh_result(internal::physical_of(values),
+                                          internal::plates_with(values, plate, "sample"),
+                                          internal::dependence_of(values)),
           .exact = true};
 }
 

@@ -133,8 +133,10 @@ void observe(GraphState& graph, const std::string& name, const Distribution& dis
   });
   check_readable(value, "observe");
   check_observed_shape(distribution, value, name);
+  const Distribution* plainest = &distribution;
+  while (const Distribution* plainer = plainest->equivalent()) plainest = plainer;
   add_observation(graph, "observe", {name, distribution.name()}, [&] {
-    return log_prob_under(graph.masks.alive(), distribution, value, "observe '" + name + "'");
+    return log_prob_under(graph.masks.alive(), *plainest, value, "observe '" + name + "'");
   });
   scope.returns(graph.observations.back().log_weight);
 }

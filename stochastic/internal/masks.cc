@@ -5,6 +5,7 @@
 #include "aleator/dispatch/mode.h"
 #include "aleator/stochastic/distributions/categorical.h"
 #include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/internal/cpu/densities.h"
 #include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
@@ -68,6 +69,7 @@ at::Tensor detached_outside(const at::Tensor& t, const at::Tensor& mask) {
 at::Tensor log_prob_under(const at::Tensor& mask, const Distribution& distribution,
                           const at::Tensor& value, const std::string& operation) {
   const at::Tensor possible = mask.defined() ? padded_from_support(value, mask, distribution) : value;
+  if (at::Tensor fast = cpu::total_log_prob(distribution, possible); fast.defined()) return fast;
   try {
     const Unrounded precise;
     const at::Tensor terms = distribution.log_prob(possible);

@@ -10,22 +10,32 @@
 namespace aleator::internal::cpu {
 
 bool can_read(const at::Tensor& t) {
-  using c10::DispatchKey;
-  constexpr c10::DispatchKeySet kTransforms({DispatchKey::FuncTorchDynamicLayerFrontMode,
-                                             DispatchKey::Functionalize, DispatchKey::Tracer});
-  return (t.scalar_type() == at::kFloat || t.scalar_type() == at::kDouble) && t.is_cpu() &&
-         is_ordinary(t) && !t.is_neg() && has_its_memory(t) &&
-         !c10::impl::tls_local_dispatch_key_set().included_.has_any(kTransforms);
+  return (t.scalar_type() == at::kFloat || t.scalar_type() == at::kDouble) && is_plain_memory(t);
 }
 
 at::Tensor empty(at::IntArrayRef sizes, at::ScalarType dtype) {
   return at::detail::empty_cpu(sizes, dtype);
 }
 
+at::Tensor readable(const at::Tensor& t) {
+  if (t.is_contiguous()) return t;
+  at::Tensor copy = empty(t.sizes(), t.scalar_type());
+  with_numbers(t, [&]<class Real>(const Real* from) {
+    auto* to = copy.mutable_data_ptr<Real>();
+    for (int64_t i = 0; i < t.numel(); ++i) {
+      int64_t offset = 0;
+      for (int64_t dim = t.dim() - 1, rest = i; dim >= 0; rest /= t.size(dim--))
+        offset += rest % t.size(dim) * t.stride(dim);
+      to[i] = from[offset];
+    }
+  });
+  return copy;
+}
+
 at::Tensor clone(const at::Tensor& t) {
   constexpr int64_t kLargeEnoughForThreads = 1 << 15;
   const bool differentiated = t.requires_grad() && at::GradMode::is_enabled();
-  if (!can_read(t) || !t.is_contiguous() || t.numel() == 0 || t.numel() > kLargeEnoughForThreads ||
+  if (!(can_read(t) || (t.scalar_type() == at::kLong && is_plain_memory(t))) || !t.is_contiguous() || t.numel() == 0 || t.numel() > kLargeEnoughForThreads ||
       (differentiated && t.is_leaf()) || t._fw_grad(0).defined() ||
       !FastPathScope::take(FastPath::kCopy)) {
     return t.clone();

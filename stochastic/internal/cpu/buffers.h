@@ -7,8 +7,7 @@
 
 namespace aleator::internal::cpu {
 
-// Whether it is float32 or float64 in plain memory on the CPU, and none of torch's transforms is
-// on, which must see every operator.
+// Whether it is float32 or float64, and `is_plain_memory`.
 bool can_read(const at::Tensor& t);
 
 at::Tensor empty(at::IntArrayRef sizes, at::ScalarType dtype);
@@ -20,6 +19,9 @@ void with_numbers(const at::Tensor& t, Use use) {
   t.scalar_type() == at::kFloat ? use(static_cast<float*>(first))
                                 : use(static_cast<double*>(first));
 }
+
+// `t.contiguous()`, without a call.
+at::Tensor readable(const at::Tensor& t);
 
 // `t.clone()`, which it calls if it declines.
 at::Tensor clone(const at::Tensor& t);

@@ -41,22 +41,6 @@ struct Noise {
   Rows draw;
 };
 
-// `t.contiguous()`, without a call.
-at::Tensor readable(const at::Tensor& t) {
-  if (t.is_contiguous()) return t;
-  at::Tensor copy = empty(t.sizes(), t.scalar_type());
-  with_numbers(t, [&]<class Real>(const Real* from) {
-    auto* to = copy.mutable_data_ptr<Real>();
-    for (int64_t i = 0; i < t.numel(); ++i) {
-      int64_t offset = 0;
-      for (int64_t dim = t.dim() - 1, rest = i; dim >= 0; rest /= t.size(dim--))
-        offset += rest % t.size(dim) * t.stride(dim);
-      to[i] = from[offset];
-    }
-  });
-  return copy;
-}
-
 // The derivative of a log-probability by a logit is the coin less its probability.
 class BernoulliLogProbBackward final : public torch::autograd::Node {
  public:

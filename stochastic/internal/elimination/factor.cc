@@ -3,6 +3,7 @@
 #include <ATen/ops/full.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/internal/cpu/chain_step.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
@@ -85,8 +86,42 @@ Factor matrix_product(Factor a, Factor b, const PlateSet& gone) {
                    {&batch, &rows, &columns});
 }
 
-// By a matrix product of exponentials; nullopt if a result is so small that a term of it may have
-// underflowed, or that its second derivative would overflow.
+// Below this, a term of a sum of exponentials may have underflowed, or its second derivative overflow.
+double least_safe_sum(const at::Tensor& like) {
+  return like.scalar_type() == at::kDouble ? 1e-100 : 1e-15;
+}
+
+// The commonest step: a table from `gone` to other variables, and factors on `gone` and some data.
+std::optional<Factor> as_chain_step(const std::vector<Factor>& factors, const PlateSet& gone,
+                                    std::vector<Factor>& shifts) {
+  const auto table = std::ranges::find_if(factors, [&](const Factor& factor) {
+    return factor.probabilities.defined() && factor.plates != gone;
+  });
+  if (table == factors.end() || factors.size() < 2 || !table->table.is_cpu()) return std::nullopt;
+  const PlateSet& plates = factors[table == factors.begin() ? 1 : 0].plates;
+  const PlateSet rows = plates.without(gone);
+  const PlateSet columns = table->plates.without(gone);
+  const auto fits = [&](const Factor& factor) {
+    return !factor.target && factor.plates.includes(gone) && (&factor == &*table || factor.plates == plates);
+  };
+  if (!std::ranges::all_of(factors, fits) || std::ranges::any_of(rows, &is_summed_out) ||
+      !std::ranges::all_of(columns, &is_summed_out)) {
+    return std::nullopt;
+  }
+  c10::SmallVector<at::Tensor, 3> terms;
+  for (const Factor& factor : factors) {
+    if (&factor != &*table) terms.push_back(grouped(factor.table, plates, {&rows, &gone}));
+  }
+  const std::optional<cpu::ChainStep> step =
+      cpu::chain_step(terms, grouped(table->table, table->plates, {&gone, &columns}),
+                      grouped(table->probabilities, table->plates, {&gone, &columns}),
+                      least_safe_sum(table->table));
+  if (!step) return std::nullopt;
+  shifts.push_back(ungrouped(step->shift, {&rows}));
+  return ungrouped(step->result, {&rows, &columns});
+}
+
+// By a matrix product of exponentials; nullopt if a sum is not safe.
 std::optional<Factor> log_matrix_product(const Factor& a, const Factor& b, const PlateSet& gone,
                                          std::vector<Factor>& shifts) {
   const size_t known = shifts.size();
@@ -97,8 +132,7 @@ std::optional<Factor> log_matrix_product(const Factor& a, const Factor& b, const
   };
   Factor left = exponential(a);
   const Factor product = matrix_product(std::move(left), exponential(b), gone);
-  const double least = product.table.scalar_type() == at::kDouble ? 1e-100 : 1e-15;
-  if (always_in(product.table, {least, kInf, true, false}))
+  if (always_in(product.table, {least_safe_sum(product.table), kInf, true, false}))
     return Factor{product.table.log(), product.plates};
   shifts.resize(known);
   return std::nullopt;
@@ -252,6 +286,9 @@ std::vector<Factor> substitute_targets(std::vector<Factor>& factors) {
 
 Factor contract(std::vector<Factor> factors, const PlateSet& gone, Semiring semiring,
                 std::vector<Factor>& shifts) {
+  if (semiring == Semiring::kLogSum) {
+    if (std::optional<Factor> step = as_chain_step(factors, gone, shifts)) return std::move(*step);
+  }
   std::vector<Factor> maps = substitute_targets(factors);
   PlateSet all;
   for (const Factor& map : maps) all.add(map.plates, "merge");

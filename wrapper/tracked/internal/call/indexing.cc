@@ -84,7 +84,9 @@ std::optional<Values> with_scalars_copied(const Call& call) {
   if (std::ranges::none_of(tensors_in(call.arguments()[1]), is_scalar)) return std::nullopt;
   Values arguments = call.arguments().vec();
   arguments[1] = map_tensors(arguments[1], [](const at::Tensor& index) {
-    return is_scalar(index) ? index.clone() : index;
+    return is_scalar(index)
+               ? Tracked::make(physical_of(index).clone(), plates_of(index), dependence_of(index))
+               : index;
   })[0];
   return arguments;
 }

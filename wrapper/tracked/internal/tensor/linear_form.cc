@@ -28,15 +28,17 @@ bool can_have_form(const at::Tensor& t) {
 
 // A copy with no form of its own.
 at::Tensor total_of_elements(const at::Tensor& t) {
-  return at_least_float(Tracked::make(physical_of(t), plates_of(t), dependence_of(t))).sum();
+  const at::Tensor alias = Tracked::make(physical_of(t), plates_of(t), dependence_of(t));
+  return alias.sum(c10::promoteTypes(t.scalar_type(), at::kFloat));
 }
 
 std::optional<double> number_in(const c10::IValue& value) {
   if (value.isTensor() && !value.toTensor().unsafeGetTensorImpl()->is_wrapped_number())
     return std::nullopt;
-  const auto real = [](const at::Scalar& number) { return number.isComplex() ? 0 : number.toDouble(); };
-  if (value.isTensor()) return real(value.toTensor().item());
-  return real(value.toScalar());
+  if (value.isTensor()) return value.toTensor().item<double>();
+  if (value.isBool()) return value.toBool();
+  if (value.isInt()) return static_cast<double>(value.toInt());
+  return value.isDouble() ? value.toDouble() : 0;
 }
 
 LinearForm form_or_term(const c10::IValue& value) {

@@ -19,6 +19,7 @@ std::optional<Values> run_direct(const PlatedCall& call) {
     auto* rules = new RuleTable();
     add_dimension_rules(*rules);
     add_shape_rules(*rules);
+    add_lookup_rules(*rules);
     add_product_rules(*rules);
     add_layer_rules(*rules);
     add_loss_rules(*rules);

@@ -26,6 +26,7 @@ class RuleTable {
 
 void add_dimension_rules(RuleTable& table);
 void add_shape_rules(RuleTable& table);
+void add_lookup_rules(RuleTable& table);
 void add_product_rules(RuleTable& table);
 void add_layer_rules(RuleTable& table);
 void add_loss_rules(RuleTable& table);
