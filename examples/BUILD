@@ -25,6 +25,7 @@ cc_binary(
         "foreign",
         "own_estimator",
         "policy_gradient",
+        "recessions",
         "replay",
         "replay_buffer",
         "sequences",
@@ -35,10 +36,16 @@ cc_binary(
 ]
 
 filegroup(
+    name = "data",
+    srcs = glob(["data/*.txt"]),
+)
+
+filegroup(
     name = "python",
     srcs = glob(["*.py"]) + [
         "own_estimator.cc",
         "tutorial.cc",
         "units.cc",
+        ":data",
     ] + ["//examples/vae:digits.idx.gz"],
 )

@@ -56,6 +56,12 @@ at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
   return scope.returns(use(internal::Objective(graph.draws, graph.costs, graph.owner->max_elements(), graph.defers_since)));
 }
 
+// A checkpoint may repeat a call on a device's thread, while this graph's `backward` waits for it.
+std::optional<DrawOwner::Use> use_unless_repeating(GraphState& graph, std::string_view operation) {
+  if (graph.recomputation.in_backward()) return std::nullopt;
+  return std::optional<DrawOwner::Use>(std::in_place, *graph.owner, operation);
+}
+
 at::Tensor surrogate_of(const GraphState& graph, const internal::Objective& objective) {
   std::optional<internal::OutsideCheckpoint> outside;
   if (internal::may_be_recomputed()) outside.emplace();
@@ -162,7 +168,7 @@ Plate Graph::plate_of(const at::Tensor& z) {
   GraphState& graph = state();
   const internal::DrawHandle& draw = internal::handle_of(z, *graph.owner, "plate_of");
   if (draw.own_plate) return *draw.own_plate;
-  const DrawOwner::Use use(*graph.owner, "plate_of");
+  const auto use = use_unless_repeating(graph, "plate_of");
   const auto [place, is_new] =
       graph.single_plates.try_emplace(*draw.index, graph.draws[*draw.index].name, 1);
   if (is_new) graph.owner->own(place->second);
@@ -171,14 +177,14 @@ Plate Graph::plate_of(const at::Tensor& z) {
 
 at::Tensor Graph::log_prob(const at::Tensor& z, LogProbOptions options) {
   GraphState& graph = state();
-  const DrawOwner::Use use(*graph.owner, "log_prob");
+  const auto use = use_unless_repeating(graph, "log_prob");
   const internal::DrawHandle& handle = internal::handle_of(z, *graph.owner, "log_prob");
   TORCH_CHECK(handle.index, "log_prob: z is a merged state, not a draw; use posterior(z)");
   FunctionScope scope("aleator::log_prob", z);
   const internal::DrawRecord& draw = graph.draws[*handle.index];
   // Such a draw's correction takes the score out, and makes up for it.
   const bool without_score = options.detach_parameters && !draw.corrects_score;
-  if (without_score && draw.route != internal::Route::kNone) {
+  if (use && without_score && draw.route != internal::Route::kNone) {
     graph.conditions.note_dropped_score(*handle.index);
     graph.law.note_dropped_score(internal::subtract(draw.sources, draw.parents));
   }

@@ -73,7 +73,6 @@ from aleator._C import (
     load_packed,
     log_mean_exp,
     logsumexp,
-    max,
     mean,
     merge,
     pack,
@@ -94,6 +93,9 @@ from aleator._C import (
     variance,
     wrap,
 )
+
+# Not in __all__, so that `import *` leaves the built-in alone.
+from aleator._C import max as max
 from aleator._deterministic import depends_on, deterministic, stateful
 from aleator._distribution_objects import restore_distribution
 from aleator._estimator_objects import restore_estimator
@@ -192,7 +194,6 @@ __all__ = [
     "load_packed",
     "log_mean_exp",
     "logsumexp",
-    "max",
     "mean",
     "merge",
     "pack",

@@ -46,7 +46,7 @@ class TorchDistribution final : public Distribution {
     }
     return equivalent_.get();
   }
-  std::shared_ptr<Distribution> clone() const override {
+  std::shared_ptr<Distribution> shared_copy() const override {
     return std::make_shared<TorchDistribution>(*this);
   }
   at::Tensor log_prob(const at::Tensor& value) const override {

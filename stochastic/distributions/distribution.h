@@ -108,7 +108,7 @@ class Distribution {
 
   // A copy with its own type, which `Graph::log_prob` keeps. Null for a class of yours, unless you
   // override it.
-  virtual std::shared_ptr<Distribution> clone() const;
+  virtual std::shared_ptr<Distribution> shared_copy() const;
 
  protected:
   explicit Distribution(at::IntArrayRef batch_shape, at::IntArrayRef event_shape = {})

@@ -20,16 +20,17 @@ int64_t versions_of(const Distribution& distribution) {
   return total;
 }
 
+bool has_handle(const at::Tensor& t) { return Tracked::of(t) != nullptr && Tracked::of(t)->origin; }
+
 // Or in a chain of Normal(x, 1), each draw would keep all those before it.
 at::Tensor without_handle(const at::Tensor& t) {
-  const Tracked* tracked = Tracked::of(t);
-  return tracked != nullptr && tracked->origin ? Tracked::make(physical_of(t), plates_of(t), dependence_of(t))
-                                               : t;
+  return has_handle(t) ? Tracked::make(physical_of(t), plates_of(t), dependence_of(t)) : t;
 }
 
 }  // namespace
 
-DrawHandle::~DrawHandle() {
+void DrawHandle::drop_density() {
+  log_prob.reset();
   if (distribution) release_iteratively(std::move(distribution));
 }
 
@@ -38,8 +39,11 @@ void DrawHandle::keep_density(const Site& site, const Draw& draw) {
     log_prob = known;
     return;
   }
-  const std::shared_ptr<Distribution> copy = site.family().clone();
-  if (auto* family = dynamic_cast<Family*>(copy.get())) family->replace_parameters(&without_handle);
+  const bool follows_a_draw = std::ranges::any_of(site.distribution().parameters(), &has_handle);
+  const std::shared_ptr<Distribution> copy =
+      (follows_a_draw ? site.family() : site.distribution()).shared_copy();
+  if (auto* family = follows_a_draw ? dynamic_cast<Family*>(copy.get()) : nullptr)
+    family->replace_parameters(&without_handle);
   if (copy) versions = versions_of(*copy);
   distribution = copy;
 }
@@ -52,7 +56,7 @@ at::Tensor DrawHandle::log_prob_of(const at::Tensor& value, bool without_score) 
   }
   TORCH_CHECK(distribution != nullptr,
               "log_prob: the graph could not keep this draw's distribution; use its own ",
-              "log_prob(z).sum(), or override its clone()");
+              "log_prob(z).sum(), or override its shared_copy()");
   TORCH_CHECK(versions_of(*distribution) == versions && version_of(value) == 0,
               "log_prob: the draw or a parameter of its distribution has been changed in place ",
               "since; call log_prob before that");

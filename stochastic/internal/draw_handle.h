@@ -1,5 +1,5 @@
-// What the tensor that a draw returned keeps of that draw. It is freed with the tensor, so a graph
-// holds on to no distribution.
+// What the tensor that a draw returned keeps of that draw. The density is freed with the
+// tensor or with the graph, whichever goes first.
 #pragma once
 
 #include "aleator/stochastic/estimator.h"
@@ -9,12 +9,13 @@ namespace aleator::internal {
 
 struct DrawHandle {
   DrawHandle() = default;
-  ~DrawHandle();
+  ~DrawHandle() { drop_density(); }
   DrawHandle(const DrawHandle&) = delete;
   DrawHandle& operator=(const DrawHandle&) = delete;
 
   // Takes the log-probability if the estimator computed it, and otherwise the distribution.
   void keep_density(const Site& site, const Draw& draw);
+  void drop_density();
   // Of `value`, which has this handle. Without the score, it has a gradient through `value` alone.
   at::Tensor log_prob_of(const at::Tensor& value, bool without_score) const;
 

@@ -94,6 +94,13 @@ std::optional<Plate> own_plate_of(const at::Tensor& value, const Site& site) {
 
 }  // namespace
 
+GraphState::~GraphState() {
+  owner->close();
+  for (const std::weak_ptr<DrawHandle>& handle : handles_) {
+    if (const std::shared_ptr<DrawHandle> living = handle.lock()) living->drop_density();
+  }
+}
+
 PlateSet GraphState::plates_of_draws() const {
   PlateSet plates = plates_of(masks.alive());
   if (particles) plates.add(*particles, "sample");
@@ -266,6 +273,9 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
   conditions.add(site, draw, draws.size());
   const Dependence dependence = add_record(std::move(record), parents);
   const auto handle = std::make_shared<DrawHandle>();
+  // In a loop, the last but one has usually gone.
+  if (handles_.size() > 1 && handles_.end()[-2].expired()) handles_.erase(handles_.end() - 2);
+  handles_.push_back(handle);
   handle->owner = owner.get();
   handle->index = draws.size() - 1;
   handle->own_plate = own_plate;

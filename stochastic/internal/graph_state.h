@@ -6,17 +6,19 @@
 
 #include "aleator/stochastic/internal/credit/conditions.h"
 #include "aleator/stochastic/internal/credit/gradient_law.h"
-#include "aleator/stochastic/internal/elimination/posterior.h"
+#include "aleator/stochastic/internal/evidence/posterior.h"
 #include "aleator/stochastic/internal/masks.h"
 #include "aleator/stochastic/internal/recomputation.h"
 #include "aleator/wrapper/tracked/internal/tensor/linear_form.h"
 
 namespace aleator::internal {
 
+struct DrawHandle;
+
 class GraphState : public GraphContext {
  public:
   explicit GraphState(GraphContext context) : GraphContext(std::move(context)), law(owner, draws) {}
-  ~GraphState() { owner->close(); }
+  ~GraphState();
   GraphState(const GraphState&) = delete;
   GraphState& operator=(const GraphState&) = delete;
 
@@ -80,6 +82,7 @@ class GraphState : public GraphContext {
   Dependence on_given_draws(const PlateSet& cost_plates) const;
 
   absl::flat_hash_map<std::string, int64_t> occurrences_;
+  std::vector<std::weak_ptr<DrawHandle>> handles_;
   // The given draws and what they depend on, by their plates.
   std::vector<std::pair<PlateSet, Dependence>> given_;
   // How many of the first costs may lack some of those.

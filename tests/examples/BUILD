@@ -5,9 +5,11 @@ aleator_test(
     srcs = ["examples_test.cc"],
     data = [
         "//examples:cartpole",
+        "//examples:data",
         "//examples:foreign",
         "//examples:own_estimator",
         "//examples:policy_gradient",
+        "//examples:recessions",
         "//examples:replay",
         "//examples:replay_buffer",
         "//examples:sequences",

@@ -87,6 +87,13 @@ TEST(Examples, CartPole) {
   EXPECT_THAT(contents(scratch("curve.svg")), HasSubstr(">PPO</text>"));
 }
 
+// Those that the National Bureau of Economic Research dates, to within three quarters.
+TEST(Examples, Recessions) {
+  const std::string output = run("examples/recessions '" + scratch("regimes.svg") + "'").output;
+  EXPECT_THAT(output, HasSubstr("began in: 1960 1970 1974 1980 1981 1990 2001 2008\n"));
+  EXPECT_THAT(contents(scratch("regimes.svg")), HasSubstr(">likeliest history</text>"));
+}
+
 TEST(Examples, ReplayBuffer) {
   const std::string output = run("examples/replay_buffer").output;
   EXPECT_THAT(output, HasSubstr("800000 draws in 100000 bytes"));

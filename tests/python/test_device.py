@@ -70,6 +70,8 @@ ESTIMATORS = {
     "MovingAverage": (lambda _: al.ScoreFunction(1, al.MovingAverage()), one_hot),
     "Learned": (lambda _: al.ScoreFunction(2, al.Learned()), coins),
     "Enumerate": (lambda _: al.Enumerate(), coins),
+    "Marginalize": (lambda _: al.Marginalize(), one_hot),
+    "DoublyReparameterized": (lambda _: al.DoublyReparameterized(3), normal),
     "Arm": (lambda _: al.Arm(), coins),
     "DisArm": (lambda _: al.DisArm(), coins),
     "Vimco": (lambda _: al.Vimco(3), coins),
@@ -111,9 +113,8 @@ def step(theta, data, family, estimator, by_surrogate=False, **options):
     graph, x = al.Graph(**options), al.independent(data, 0, "data")
     z = graph.sample("z", family(theta + x), estimator)
     cost = ((z - x).square() * theta).sum().sin()
-    graph.add_cost(
-        "c", -al.logsumexp(cost, al.plates(z)[-1]) if type(estimator) is al.Vimco else cost
-    )
+    is_bound = type(estimator) in (al.Vimco, al.DoublyReparameterized)
+    graph.add_cost("c", -al.logsumexp(cost, al.plates(z)[-1]) if is_bound else cost)
     theta.grad = None
     if not by_surrogate:
         return graph.backward(), theta.grad
@@ -135,6 +136,25 @@ def test_estimators_give_the_cpus_answers(name, particles, by_surrogate):
         return [*results, *estimator.state_dict().values()]
 
     on_both(three_steps)
+
+
+def test_evidence_and_merges_give_the_cpus_answers():
+    def compute(device):
+        (theta, data), graph = small_model(device), al.Graph()
+        rows = al.independent(data, 0, "data")
+        logits, count = theta * rows, 0
+        for x in rows:
+            with graph.mask(x < 0.9):
+                z = graph.sample("z", A.Categorical(logits=logits), al.Marginalize())
+                graph.observe("x", A.Normal(theta[z], 1.0), x)
+            logits, count = theta * z, al.merge(count + z)
+        graph.factor("even", (count % 2 == 0).log())
+        answers = [graph.posterior(z), *graph.decode()["z"], *graph.sample_posterior()["z"]]
+        graph.add_cost("nll", -graph.log_marginal())
+        graph.add_cost("count", count)
+        return [graph.backward(), theta.grad, *map(al.unwrap, answers)]
+
+    on_both(compute)
 
 
 def documented_reads():

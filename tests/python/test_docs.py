@@ -24,6 +24,7 @@ def test_python_page():
     "page",
     [
         "distributions.md",
+        "elimination.md",
         "estimators.md",
         "extending.md",
         "foreign.md",
@@ -33,6 +34,7 @@ def test_python_page():
         "programs.md",
         "scopes.md",
         "tracing.md",
+        "variational.md",
         "warnings.md",
     ],
 )

@@ -19,7 +19,7 @@
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/credit/plated_scalar.h"
 #include "aleator/stochastic/internal/credit/score_sums.h"
-#include "aleator/stochastic/internal/elimination/expectation.h"
+#include "aleator/stochastic/internal/credit/expectation.h"
 
 namespace aleator::internal {
 

@@ -33,7 +33,7 @@ class Planner {
   std::optional<std::vector<PlannedStep>> run(PlateSet& too_large) {
     std::vector<PlannedStep> steps;
     while (!queue_.empty()) {
-      auto [step, largest, result] = step_for(variables_.at(std::get<2>(*queue_.begin())));
+      auto [step, largest, result] = step_for(variables_.find(std::get<2>(*queue_.begin()))->second);
       if (query_->joins_data) check_nested(step, result);
       if (largest.count() > static_cast<double>(query_->max_elements)) {
         too_large = largest;

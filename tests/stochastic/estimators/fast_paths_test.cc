@@ -57,19 +57,36 @@ void add_rollout(Graph& graph, const Tensor& theta, const Tensor& critic, uint64
   graph.add_cost("step", chosen.matmul(noise() * random({48})).mean());
 }
 
+// A hidden Markov model with two kinds of observation, some of them of a pathwise draw.
+void add_evidence(Graph& graph, const Tensor& theta, const Tensor& critic, uint64_t seed) {
+  const auto states = static_cast<int64_t>(2 + seed % 5);
+  const Plate data("data", 3);
+  const Tensor moves = theta[0] * random({states, states});
+  const Tensor means = theta[1] * random({states, 2});
+  Tensor logits = expand(moves[0], data);
+  for (int step = 0; step < 4; ++step) {
+    const Tensor z = graph.sample("z", Categorical::from_logits(logits), Marginalize());
+    const Tensor x = graph.sample("x", Normal(wrap(random({3, 2}), data), critic));
+    graph.observe("x", Normal(at::index(means, {z}), seed % 2 == 0 ? critic : x.exp()), x);
+    logits = at::index(moves, {z});
+    graph.observe("class", Categorical::from_logits(logits), wrap(at::randint(states, {3}), data));
+  }
+  graph.add_cost("nll", -graph.log_marginal());
+}
+
 using internal::FastPath;
 using internal::FastPathScope;
 
 TEST(FastPaths, OnAgreesWithOffAndBackwardWithTheSurrogate) {
   std::map<FastPath, int64_t> runs;
-  for (uint64_t seed = 0; seed < 460; ++seed) {
+  for (uint64_t seed = 0; seed < 520; ++seed) {
     const auto run = [&](bool fast, bool by_surrogate) {
       const FastPathScope scope(fast);
       at::manual_seed(seed);
       const Tensor theta = start();
       const Tensor critic = leaf(0.7);
       Graph graph(1 + static_cast<int64_t>(seed % 2));
-      (seed < 300 ? add_random_model : add_rollout)(graph, theta, critic, seed);
+      (seed < 300 ? add_random_model : seed < 460 ? add_rollout : add_evidence)(graph, theta, critic, seed);
       const Tensor loss = by_surrogate ? graph.surrogate() : graph.backward();
       if (by_surrogate) loss.backward();
       for (FastPath path{}; path != FastPath::kCount; path = FastPath(static_cast<int>(path) + 1)) {

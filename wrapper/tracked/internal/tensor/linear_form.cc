@@ -43,8 +43,10 @@ std::optional<double> number_in(const c10::IValue& value) {
 
 LinearForm form_or_term(const c10::IValue& value) {
   if (const std::optional<double> number = number_in(value)) return {.constant = *number};
-  const LinearForm* known = linear_form_of(value.toTensor());
-  return known != nullptr ? *known : LinearForm{.terms = {{total_of_elements(value.toTensor())}}};
+  if (const LinearForm* known = linear_form_of(value.toTensor())) return *known;
+  LinearForm form;
+  form.terms.push_back({total_of_elements(value.toTensor())});
+  return form;
 }
 
 LinearForm scaled(LinearForm form, double scale) {

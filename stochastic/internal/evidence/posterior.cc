@@ -1,4 +1,4 @@
-#include "aleator/stochastic/internal/elimination/posterior.h"
+#include "aleator/stochastic/internal/evidence/posterior.h"
 
 #include <ATen/ops/zeros.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
@@ -42,7 +42,7 @@ Factor Marginals::belief_at(size_t step, const PlateSet& kept) const {
 at::Tensor Marginals::of(const Plate& variable) {
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   const std::vector<Elimination::Step>& steps = evidence_.elimination.steps;
-  const size_t own = step_of_.at(variable.id());
+  const size_t own = step_of_[variable.id()];
   std::vector<size_t> unknown;
   for (size_t i = own; steps[i].consumer && !outside_[i]; i = *steps[i].consumer)
     unknown.push_back(i);
@@ -103,7 +103,7 @@ Factor JointOutcome::given_choices(Factor factor) const {
 at::Tensor JointOutcome::of(const at::Tensor& value, bool was_drawn) const {
   at::Tensor chosen = Tracked::make(physical_of(value), plates_of(value), {});
   for (const Plate& plate : plates_of(value).where(&is_summed_out))
-    chosen = picked(chosen, plate, chosen_.at(plate.id()).tensor());
+    chosen = picked(chosen, plate, chosen_.find(plate.id())->second.tensor());
   Dependence dependence = dependence_;
   was_drawn ? dependence.paths().end() : dependence.paths().cut_all();
   return fresh_result(physical_of(chosen), plates_of(chosen), std::move(dependence));

@@ -3,7 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "aleator/stochastic/internal/elimination/evidence.h"
+#include "aleator/stochastic/internal/evidence/evidence.h"
 
 namespace aleator::internal {
 

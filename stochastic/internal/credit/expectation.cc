@@ -1,4 +1,4 @@
-#include "aleator/stochastic/internal/elimination/expectation.h"
+#include "aleator/stochastic/internal/credit/expectation.h"
 
 #include <ATen/core/grad_mode.h>
 

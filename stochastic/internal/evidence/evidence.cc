@@ -1,4 +1,4 @@
-#include "aleator/stochastic/internal/elimination/evidence.h"
+#include "aleator/stochastic/internal/evidence/evidence.h"
 
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
