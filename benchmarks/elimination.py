@@ -7,11 +7,12 @@ They take turns in short blocks, on one thread, and are first checked to give th
 
 import importlib
 import statistics
-import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
+from measures import peak_bytes, seconds
 
 import aleator as al
 
@@ -44,7 +45,7 @@ def hidden_markov_model(steps: int) -> Model:
         log_moves, alpha = moves.log_softmax(1), start.log_softmax(0) + emitted[0]
         for row in emitted[1:]:
             alpha = (alpha[:, :, None] + log_moves).logsumexp(1) + row
-        return -alpha.logsumexp(1).mean()
+        return torch.neg(alpha.logsumexp(1).mean())
 
     def marginalized(distributions: Any) -> torch.Tensor:
         graph, data, exact = al.Graph(), al.Plate("sequences", SEQUENCES), al.Marginalize()
@@ -96,14 +97,16 @@ def mixture() -> Model:
 
     def by_hand() -> torch.Tensor:
         each = torch.distributions.Normal(means, log_scales.exp()).log_prob(points[:, None]).sum(2)
-        return -(mix.log_softmax(0) + each).logsumexp(1).mean()
+        return torch.neg((mix.log_softmax(0) + each).logsumexp(1).mean())
 
     def marginalized(distributions: Any) -> torch.Tensor:
         graph, data = al.Graph(), al.Plate("points", POINTS)
         prior = distributions.Categorical(logits=al.expand(mix, data))
         z = graph.sample("z", prior, al.Marginalize())
         graph.observe(
-            "x", distributions.Normal(means[z], log_scales[z].exp()), al.independent(points, 0, data)
+            "x",
+            distributions.Normal(means[z], log_scales[z].exp()),
+            al.independent(points, 0, data),
         )
         graph.add_cost("nll", -graph.log_marginal())
         return graph.surrogate()
@@ -120,21 +123,24 @@ def mixture() -> Model:
 
 def compare(title: str, model: Model, rounds: int) -> None:
     parameters, losses = model
-    exact = torch.autograd.grad(losses["by hand"](), parameters)
-    for loss in losses.values():
-        found = torch.autograd.grad(loss(), parameters)
-        torch.testing.assert_close(found, exact, rtol=2e-2, atol=2e-2)
+
+    def gradient(name: str) -> tuple[torch.Tensor, ...]:
+        return torch.autograd.grad(losses[name](), parameters)
+
     times: dict[str, list[float]] = {name: [] for name in losses}
+    for name in losses:
+        for found, exact in zip(gradient(name), gradient("by hand"), strict=True):
+            torch.testing.assert_close(found, exact, rtol=0, atol=2e-3 * float(exact.abs().max()))
     for _ in range(rounds):
-        for name, loss in losses.items():
-            for _ in range(3):
-                began = time.perf_counter()
-                torch.autograd.grad(loss(), parameters)
-                times[name].append(time.perf_counter() - began)
+        for name, taken in times.items():
+            taken.extend(seconds(partial(gradient, name)) for _ in range(3))
     print(title)
     for name, taken in times.items():
-        seconds = statistics.median(taken)
-        print(f"  {name}: {seconds * 1e3:.1f} ms, {seconds / statistics.median(times['by hand']):.2f}x")
+        ratio = statistics.median(taken) / statistics.median(times["by hand"])
+        megabytes = peak_bytes(partial(gradient, name)) / 1e6
+        print(
+            f"  {name}: {statistics.median(taken) * 1e3:.1f} ms, {ratio:.2f}x; {megabytes:.2f} MB"
+        )
 
 
 def main() -> None:

@@ -7,10 +7,8 @@ the median ratio counts. The language model is left out unless one is named.
 """
 
 import copy
-import itertools
 import statistics
 import sys
-import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -18,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from measures import Work, peak_bytes, seconds
 from torch import Tensor
 
 import aleator as al
@@ -26,24 +25,6 @@ from aleator.distributions import Categorical
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 import language_model as lm
 import ppo_cartpole as ppo
-
-Work = Callable[[], object]
-
-
-def seconds(work: Work) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def peak_bytes(work: Work) -> int:
-    """The most that torch's allocator holds beyond what it held before."""
-    with torch.autograd.profiler.profile(profile_memory=True) as profile:
-        work()
-    results: Any = profile.kineto_results
-    changes = [event for event in results.events() if event.name() == "[memory]"]
-    changes.sort(key=lambda event: event.start_ns())
-    return int(max(itertools.accumulate(event.nbytes() for event in changes)))
 
 
 def compare(name: str, ours: Work, theirs: Work, leaves: Iterable[Tensor], rounds: int) -> None:

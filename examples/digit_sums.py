@@ -51,7 +51,9 @@ def train(steps: int = 1000, seed: int = 0) -> list[float]:
         backward(reader, images[rows], labels[rows].sum(1))
         optimiser.step()
         if step % 100 == 0:
-            accuracies.append(float((reader(images[1500:]).argmax(1) == labels[1500:]).float().mean()))
+            accuracies.append(
+                float((reader(images[1500:]).argmax(1) == labels[1500:]).float().mean())
+            )
             print(f"step {step}: held-out accuracy {accuracies[-1]:.1%}")
     return accuracies
 
@@ -63,7 +65,9 @@ def main() -> None:
     torch.set_num_threads(1)
     accuracies = train()
     figure = importlib.import_module("matplotlib.figure").Figure()
-    axes = figure.add_subplot(xlabel="step", ylabel="accuracy on single held-out digits", ylim=(0, 1))
+    axes = figure.add_subplot(
+        xlabel="step", ylabel="accuracy on single held-out digits", ylim=(0, 1)
+    )
     axes.plot(range(100, 100 * len(accuracies) + 1, 100), accuracies)
     picture.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(picture)

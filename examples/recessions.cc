@@ -19,12 +19,15 @@ at::Tensor economy() {
   constexpr const char* kFile = "examples/data/us_economy.txt";
   std::ifstream file(kFile);
   std::string header;
-  TORCH_CHECK(std::getline(file, header), "cannot read ", kFile, "; run from the repository's root");
+  TORCH_CHECK(std::getline(file, header), "cannot read ", kFile,
+              "; run from the repository's root");
   std::vector<double> numbers;
-  for (double year = 0, quarter = 0, gdp = 0, jobless = 0; file >> year >> quarter >> gdp >> jobless;)
+  for (double year = 0, quarter = 0, gdp = 0, jobless = 0;
+       file >> year >> quarter >> gdp >> jobless;)
     numbers.insert(numbers.end(), {year + (quarter - 1) / 4, 100 * std::log(gdp), jobless});
   const at::Tensor levels = at::tensor(numbers).view({-1, 3});
-  return at::cat({levels.slice(0, 1).slice(1, 0, 1), levels.slice(1, 1).diff(1, 0)}, 1).to(at::kFloat);
+  return at::cat({levels.slice(0, 1).slice(1, 0, 1), levels.slice(1, 1).diff(1, 0)}, 1)
+      .to(at::kFloat);
 }
 
 struct Regimes {

@@ -21,7 +21,9 @@ def economy() -> tuple[torch.Tensor, torch.Tensor]:
     lines = (Path(__file__).parent / "data/us_economy.txt").read_text().splitlines()[1:]
     table = torch.tensor([[float(word) for word in line.split()] for line in lines])
     year, quarter, gdp, unemployment = table.T
-    return (year + (quarter - 1) / 4)[1:], torch.stack([100 * gdp.log(), unemployment], 1).diff(dim=0)
+    return (year + (quarter - 1) / 4)[1:], torch.stack([100 * gdp.log(), unemployment], 1).diff(
+        dim=0
+    )
 
 
 class Regimes(nn.Module):

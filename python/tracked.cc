@@ -77,7 +77,8 @@ void bind_plate(py::module_& module) {
              return Plate(std::move(name), size,
                           Plate::Options{ordered, weights.value_or(at::Tensor()), total});
            }),
-           "name"_a, "size"_a, "weights"_a = py::none(), py::kw_only(), "ordered"_a = false, "total"_a = py::none())
+           "name"_a, "size"_a, "weights"_a = py::none(), py::kw_only(), "ordered"_a = false,
+           "total"_a = py::none())
       .def_property_readonly("total", &Plate::total)
       .def_property_readonly("ordered", &Plate::ordered)
       .def_property_readonly("name", &Plate::name)
@@ -89,7 +90,10 @@ void bind_plate(py::module_& module) {
       .def("__deepcopy__", [](const Plate& plate, const py::object& /*memo*/) { return plate; })
       .def("__repr__", [](const Plate& plate) {
         return py::str("Plate({!r}, {}{})")
-            .format(plate.name(), plate.size(), plate.total() ? c10::str(", total=", *plate.total()) : plate.ordered() ? ", ordered=True" : "");
+            .format(plate.name(), plate.size(),
+                    plate.total()     ? c10::str(", total=", *plate.total())
+                    : plate.ordered() ? ", ordered=True"
+                                      : "");
       });
 }
 

@@ -186,8 +186,8 @@ class Checker {
   }
 
   Reference& reference_for(const internal::Usage& usage, const Estimator& candidate) {
-    const bool is_own =
-        options_.reference.empty() && !options_.reference_estimator && !usage.reduced.empty();
+    const bool is_own = options_.reference.empty() && !options_.reference_estimator &&
+                        (!usage.reduced.empty() || usage.is_eliminated);
     const auto [place, is_new] = references_.try_emplace(is_own ? &candidate : nullptr);
     Reference& reference = place->second;
     if (!is_new) return reference;

@@ -53,7 +53,8 @@ at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
       c10::make_scope_exit([&graph, was = std::exchange(graph.is_being_differentiated, true)] {
         graph.is_being_differentiated = was;
       });
-  return scope.returns(use(internal::Objective(graph.draws, graph.costs, graph.owner->max_elements(), graph.defers_since)));
+  return scope.returns(use(internal::Objective(graph.draws, graph.costs,
+                                               graph.owner->max_elements(), graph.defers_since)));
 }
 
 // A checkpoint may repeat a call on a device's thread, while this graph's `backward` waits for it.

@@ -26,7 +26,8 @@ std::pair<at::Tensor, at::Tensor> distinct_rows(const at::Tensor& rows) {
     places = ranks;
     count = values.size(0);
   }
-  const at::Tensor some_row = places.new_zeros({count}).scatter_(0, places, counting(rows.size(0), rows));
+  const at::Tensor some_row =
+      places.new_zeros({count}).scatter_(0, places, counting(rows.size(0), rows));
   return {rows.index_select(0, some_row), places};
 }
 
@@ -49,8 +50,8 @@ at::Tensor reachable(const PlateSet& plates, std::vector<at::Tensor>& zeros) {
   return all.defined() ? spread(all, plates) : all;
 }
 
-// A state that only an impossible path reaches is left out, so that the model never meets it, unless
-// that path's probability has a derivative. It may be one that no distribution would accept.
+// A state that only an impossible path reaches is left out, so that the model never meets it,
+// unless that path's probability has a derivative. It may be one that no distribution would accept.
 std::pair<at::Tensor, at::Tensor> distinct_states(const at::Tensor& state, DrawOwner& owner) {
   const PlateSet& plates = plates_of(state);
   const at::Tensor rows =
@@ -59,8 +60,9 @@ std::pair<at::Tensor, at::Tensor> distinct_states(const at::Tensor& state, DrawO
   std::vector<at::Tensor> zeros;
   const at::Tensor possible = reachable(plates, zeros);
   if (!possible.defined()) return {states, places};
-  const at::Tensor reached = places.new_zeros({states.size(0)}, at::kBool)
-                                 .index_fill_(0, places.masked_select(possible.flatten().to(places.device())), true);
+  const at::Tensor reached =
+      places.new_zeros({states.size(0)}, at::kBool)
+          .index_fill_(0, places.masked_select(possible.flatten().to(places.device())), true);
   if (always(reached)) return {states, places};
   // A backward pass now would make a checkpoint run this code again.
   if (may_be_recomputed()) {
@@ -81,14 +83,14 @@ at::Tensor on_new_plate(const at::Tensor& state, DrawOwner& owner) {
   conditional->context = with_contexts(plates).where(std::not_fn(&is_conditional));
   conditional->index = places.view(plates.sizes());
   conditional->dependence = dependence_of(state);
+  int64_t occurrence = 0;
   for (const Plate& plate : plates.where(&is_conditional)) {
     conditional->dependence.add(conditional_of(plate)->dependence.without_paths());
-    if (is_merged(plate))
-      conditional->occurrence = std::max(conditional->occurrence, conditional_of(plate)->occurrence + 1);
+    if (is_merged(plate)) occurrence = std::max(occurrence, state_of(plate).occurrence + 1);
   }
   const Dependence dependence = conditional->dependence;
   const Plate plate("merge", states.size(0));
-  make_conditional(plate, std::move(conditional));
+  make_conditional(plate, std::move(conditional), occurrence);
   PlateSet own;
   own.add(plate, "merge");
   return Tracked::make(states.view(own.sizes(state.sizes())), own, dependence);
@@ -96,8 +98,7 @@ at::Tensor on_new_plate(const at::Tensor& state, DrawOwner& owner) {
 
 DrawOwner& owner_of_plates(const PlateSet& plates) {
   const Plate& plate = *std::ranges::find_if(plates, &is_conditional);
-  return static_cast<DrawOwner&>(
-      *newest_source(conditional_of(plate)->dependence.sources()).owner);
+  return static_cast<DrawOwner&>(*newest_source(conditional_of(plate)->dependence.sources()).owner);
 }
 
 }  // namespace
@@ -116,7 +117,8 @@ at::Tensor aleator::merge(const at::Tensor& state) {
               "hold whole numbers or booleans; merge the counts that it is computed from"});
   }
   const PlateSet& plates = plates_of(state);
-  if (std::ranges::none_of(plates, &is_conditional) || plates.count() == 0) return scope.returns(state);
+  if (std::ranges::none_of(plates, &is_conditional) || plates.count() == 0)
+    return scope.returns(state);
   TORCH_CHECK(!state.requires_grad(),
               "merge: state has a gradient, which paths that become one cannot keep; merge the ",
               "counts that it is computed from, or detach() it");
@@ -135,7 +137,8 @@ at::Tensor aleator::merge(const at::Tensor& state) {
     if (may_be_recomputed()) outside.emplace();
     merged = on_new_plate(state, owner);
     owner.own(plates_of(merged)[0]);
-    if (outside) owner.remember_merge(newest, Tracked::make(physical_of(state).clone(), plates, {}), merged);
+    if (outside)
+      owner.remember_merge(newest, Tracked::make(physical_of(state).clone(), plates, {}), merged);
   }
   const at::Tensor result =
       Tracked::make(physical_of(merged).clone(), plates_of(merged), dependence_of(merged));

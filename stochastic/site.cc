@@ -134,7 +134,7 @@ std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(const std::optional
                       ? std::nullopt
                       : internal::cpu::sample_with_log_prob(distribution(), all, generator())) {
     return state_->scored = {internal::Tracked::make(std::move(fast->first), all, {}),
-            internal::Tracked::make(std::move(fast->second), all, {})};
+                             internal::Tracked::make(std::move(fast->second), all, {})};
   }
   Distribution::ScoredDraw drawn;
   at::Tensor value = draw(samples, [&](at::IntArrayRef shape) {
@@ -189,7 +189,9 @@ at::Tensor Site::weighted(const at::Tensor& values, const at::Tensor& weights) c
   all.add(internal::plates_of(values), "sample");
   at::Tensor spread = in_dtype(weights);
   for (const Plate& plate : all) spread = expand(spread, plate);
-  return wrap(values, Plate(name(), values.size(0), spread));
+  const Plate plate(name(), values.size(0), spread);
+  internal::state_of(plate).of_outcomes = true;
+  return wrap(values, plate);
 }
 
 }  // namespace aleator

@@ -1,6 +1,7 @@
 #include "aleator/dispatch/internal/memory.h"
 
 #include <c10/core/impl/LocalDispatchKeySet.h>
+
 #include <numeric>
 
 #include "aleator/dispatch/wrapper.h"
@@ -40,8 +41,7 @@ bool is_plain_memory(const at::Tensor& t) {
   using c10::DispatchKey;
   constexpr c10::DispatchKeySet kTransforms({DispatchKey::FuncTorchDynamicLayerFrontMode,
                                              DispatchKey::Functionalize, DispatchKey::Tracer});
-  return t.is_cpu() &&
-         is_ordinary(t) && !t.is_neg() && has_its_memory(t) &&
+  return t.is_cpu() && is_ordinary(t) && !t.is_neg() && has_its_memory(t) &&
          !c10::impl::tls_local_dispatch_key_set().included_.has_any(kTransforms);
 }
 

@@ -16,8 +16,8 @@ bool share_memory(const at::Tensor& a, const at::Tensor& b);
 bool is_ordinary(const at::Tensor& tensor);
 // For an ordinary tensor: false if its storage was shrunk beneath it.
 bool has_its_memory(const at::Tensor& tensor);
-// Whether a plain loop may read it: it is ordinary and on the CPU, and none of torch's transforms is
-// on, which must see every operator.
+// Whether a plain loop may read it: it is ordinary and on the CPU, and none of torch's transforms
+// is on, which must see every operator.
 bool is_plain_memory(const at::Tensor& t);
 // A view with each dimension of stride 0 cut to one element.
 at::Tensor without_repeats(at::Tensor tensor);

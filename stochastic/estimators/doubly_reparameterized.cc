@@ -66,24 +66,26 @@ Draw DoublyReparameterized::draw(const Site& site) const {
 
   const auto [value, log_prob] = site.sample_with_log_prob(samples, /*pathwise=*/true);
   site.state().corrects_score = true;
-  const auto correction = [graph = site.state().graph, plate, name = site.name(), mask = site.mask(),
-                           value = internal::Tracked::make(physical_of(value), plates_of(value), {}),
-                           log_prob = internal::Tracked::make(physical_of(log_prob), plates_of(log_prob), {})](
-                              c10::ArrayRef<Credit> credits) {
-    at::Tensor total;
-    if (credits.empty() || !at::GradMode::is_enabled() || !value.requires_grad() ||
-        internal::has_branched_on(plate, *graph->owner)) {
-      return total;
-    }
-    const at::Tensor counted = mask.defined() ? internal::detached_outside(log_prob, mask) : log_prob;
-    for (const internal::BoundInCost& cost : graph->bounds[plate.id()]) {
-      // A scored draw below this one would add a term to the identity.
-      if (cost.has_scores || !physical_of(cost.exponents).requires_grad()) continue;
-      const at::Tensor term = score_less_its_twin(cost, plate, value, counted, name);
-      total = total.defined() ? total + term : term;
-    }
-    return total;
-  };
+  const auto correction =
+      [graph = site.state().graph, plate, name = site.name(), mask = site.mask(),
+       value = internal::Tracked::make(physical_of(value), plates_of(value), {}),
+       log_prob = internal::Tracked::make(physical_of(log_prob), plates_of(log_prob), {})](
+          c10::ArrayRef<Credit> credits) {
+        at::Tensor total;
+        if (credits.empty() || !at::GradMode::is_enabled() || !value.requires_grad() ||
+            internal::has_branched_on(plate, *graph->owner)) {
+          return total;
+        }
+        const at::Tensor counted =
+            mask.defined() ? internal::detached_outside(log_prob, mask) : log_prob;
+        for (const internal::BoundInCost& cost : graph->bounds[plate.id()]) {
+          // A scored draw below this one would add a term to the identity.
+          if (cost.has_scores || !physical_of(cost.exponents).requires_grad()) continue;
+          const at::Tensor term = score_less_its_twin(cost, plate, value, counted, name);
+          total = total.defined() ? total + term : term;
+        }
+        return total;
+      };
   return {.value = value, .correction = correction, .first_order_only = true};
 }
 

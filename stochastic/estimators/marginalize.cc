@@ -18,7 +18,8 @@ namespace {
 void check_table_size(const Site& site, const FiniteSupport& support) {
   internal::PlateSet plates = site.state().parameter_plates;
   plates.add(internal::plates_of(site.mask()), "sample");
-  const double elements = plates.count() * support.size() * static_cast<double>(support.variables());
+  const double elements =
+      plates.count() * support.size() * static_cast<double>(support.variables());
   const int64_t most = site.state().graph->owner->max_elements();
   TORCH_CHECK(elements <= static_cast<double>(most), "sample '", site.name(), "': a table of its ",
               support.size(), " joint outcomes for each index of the plates [", plates,
@@ -61,19 +62,16 @@ Draw Marginalize::draw(const Site& site) const {
   if (c10::multiply_integers(family.batch_shape()) == 0) return {.value = site.sample({})};
   const FiniteSupport support(site, "Marginalize");
   check_table_size(site, support);
-  auto [values, p, log_p] = tables_of(family, site, support);
-  if (site.mask().defined()) {
-    p = internal::detached_outside(p, site.mask());
-    log_p = internal::detached_outside(log_p, site.mask());
-  }
+  const auto [values, p, log_p] = tables_of(family, site, support);
+  const at::Tensor weights = site.mask().defined() ? internal::detached_outside(p, site.mask()) : p;
   auto conditional = std::make_shared<internal::Conditional>();
-  conditional->parents = internal::plates_of(p);
+  conditional->parents = internal::plates_of(weights);
   conditional->context = site.state().plates.where(std::not_fn(&internal::is_conditional));
-  conditional->log_weights = internal::spread(log_p, conditional->parents);
+  conditional->probabilities = p;
+  conditional->log_probabilities = log_p;
   conditional->mask = site.mask();
-  conditional->occurrence = site.occurrence();
-  const Plate plate(site.name(), values.size(0), p);
-  internal::make_conditional(plate, std::move(conditional));
+  const Plate plate(site.name(), values.size(0), weights);
+  internal::make_conditional(plate, std::move(conditional), site.occurrence());
   // The newest plate comes last, as the outcomes do already.
   return {.value = internal::fresh_result(internal::physical_of(values),
                                           internal::plates_with(values, plate, "sample"),

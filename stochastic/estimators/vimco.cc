@@ -82,7 +82,8 @@ Baseline::Estimate vimco_estimate(const Site& site, const std::shared_ptr<Bound>
       const at::Tensor each = internal::mean_except(cost_without_each(cost, bound->plate), plates);
       // Scores are summed over the plates that the cost lacks, and baselines are averaged.
       const internal::PlateSet lacking = plates.without(internal::plates_of(each));
-      const at::Tensor term = each * (static_cast<double>(bound->plate.size()) / lacking.equal_weight());
+      const at::Tensor term =
+          each * (static_cast<double>(bound->plate.size()) / lacking.equal_weight());
       baseline = baseline.defined() ? baseline + term : term;
     }
     return baseline;

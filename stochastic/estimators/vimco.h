@@ -5,9 +5,9 @@
 //   graph.add_cost("bound", -log_mean_exp(log_weight, graph.plate_of(z)));
 //
 // A sample's baseline is that cost with its log-weight replaced by the mean of the others'. The
-// bound may be scaled, added to and summed over data on its way. With any other cost the gradient is
-// noisier, and still unbiased. A later `Vimco` draw whose parameters have the plate is made once for
-// each of its samples.
+// bound may be scaled, added to and summed over data on its way. With any other cost the gradient
+// is noisier, and still unbiased. A later `Vimco` draw whose parameters have the plate is made once
+// for each of its samples.
 //
 // Mnih and Rezende, "Variational Inference for Monte Carlo Objectives", 2016.
 #pragma once

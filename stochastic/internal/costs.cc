@@ -46,8 +46,8 @@ at::Tensor GraphState::account_for_weights(const std::string& name, at::Tensor c
     if (has_equal_weights(plate)) continue;
     const Conditional* conditional = conditional_of(plate);
     const at::Tensor weights = conditional != nullptr ? at::Tensor() : weights_of(plate);
-    dependence.add(
-        (conditional != nullptr ? conditional->dependence : dependence_of(weights)).without_paths());
+    dependence.add((conditional != nullptr ? conditional->dependence : dependence_of(weights))
+                       .without_paths());
     if (conditions.probes(plate)) continue;
     if (std::exchange(is_first, false)) law.note_cleared("the cost", name, cost);
     if (conditional == nullptr) cost = zero_where_weightless(cost, without_dependence(weights));
@@ -67,17 +67,31 @@ CostRecord GraphState::record_of(const std::string& name, at::Tensor value, cons
           !at::GradMode::is_enabled()};
 }
 
+bool GraphState::has_scored_draw(const at::Tensor& t, const PlateSet& plates) const {
+  return any_scored_ &&
+         any_source(without_tags(dependence_of(t).sources()), [&](const Source& source) {
+           const DrawRecord& draw = draws[source.index];
+           return (draw.log_prob.defined() || (draw.correction && !draw.corrects_score)) &&
+                  draw.plates.without(plates) != draw.plates;
+         });
+}
+
 // A mask on a plate that was summed applies to the sum, not to its terms.
-bool GraphState::can_take_terms(const LinearForm& form) const {
+bool GraphState::should_take_terms(const LinearForm& form) const {
   const PlateSet masked = with_contexts(plates_of(masks.alive()));
-  return std::ranges::all_of(form.terms, [&](const LinearForm::Term& term) {
-    return term.summed.without(masked) == term.summed && !(term.over && masked.contains(*term.over));
-  });
+  const auto is_masked = [&](const LinearForm::Term& term) {
+    return term.summed.without(masked) != term.summed || (term.over && masked.contains(*term.over));
+  };
+  const auto gains = [&](const LinearForm::Term& term) {
+    return term.over || (!term.summed.empty() && has_scored_draw(term.value, term.summed));
+  };
+  return std::ranges::none_of(form.terms, is_masked) && std::ranges::any_of(form.terms, gains);
 }
 
 // A given draw stays mixed along the plates that were summed, since the graph did not see what the
 // terms were computed from.
-void GraphState::add_terms(const CostRecord& whole, const PlateSet& plates, const LinearForm& form) {
+void GraphState::add_terms(const CostRecord& whole, const PlateSet& plates,
+                           const LinearForm& form) {
   for (bool is_first = true; const LinearForm::Term& term : form.terms) {
     PlateSet all = plates;
     all.add(plates_of(term.value), "add_cost");
@@ -107,10 +121,9 @@ void GraphState::note_bound(const LinearForm::Term& term, const CostRecord& cost
   const at::Tensor& like = physical_of(cost.value);
   at::Tensor slope = for_the_record(like.new_full(like.sizes(), scale), plates_of(cost.value));
   if (term.factor.defined()) slope = slope.mul(without_dependence(term.factor).detach());
-  bool has_scores = false;
-  for_each_source(without_tags(sources), [&](const Source& source) {
-    has_scores |= draws[source.index].log_prob.defined() && draws[source.index].plates.contains(plate);
-  });
+  PlateSet over;
+  over.add(plate, "add_cost");
+  const bool has_scores = has_scored_draw(term.exponents, over);
   bounds[plate.id()].push_back(
       {without_dependence(term.exponents), masked(slope, masks.alive()), intercept, has_scores});
 }
@@ -160,7 +173,7 @@ void GraphState::add_cost(const std::string& name, const at::Tensor& cost) {
   record.lost_gradient =
       record.made_without_grad && (cost.requires_grad() || recomputation.in_function());
   law.check_cost(record, own);
-  if (form && can_take_terms(*form)) {
+  if (form && should_take_terms(*form)) {
     add_terms(record, plates, *form);
     scope.returns(record.value);
     return;

@@ -99,10 +99,9 @@ std::string plate_diagram(const std::vector<DrawRecord>& draws,
                       : draws[i].estimator;
     const std::string label =
         dot_label({absl::StrCat(draw_names[i], " ~ ", draws[i].distribution), method});
-    outermost.add(draws[i].plates,
-                  absl::StrCat("  ", node, " [label=", label,
-                               is_eliminated ? ", style=\"filled,dashed\"" : "",
-                               ", fillcolor=\"#d6e9f8\"];\n"));
+    outermost.add(draws[i].plates, absl::StrCat("  ", node, " [label=", label,
+                                                is_eliminated ? ", style=\"filled,dashed\"" : "",
+                                                ", fillcolor=\"#d6e9f8\"];\n"));
     arrows += arrows_to(node, draws[i].parents, draws);
   }
   const std::vector<std::string> evidence_names = unique_names(observations);
@@ -111,10 +110,10 @@ std::string plate_diagram(const std::vector<DrawRecord>& draws,
     const Observation& seen = observations[i];
     const std::string node = absl::StrCat("o", i);
     const bool is_factor = seen.distribution.empty();
-    const std::string label = is_factor ? dot_label({evidence_names[i], "factor"})
-                                        : dot_label({absl::StrCat(evidence_names[i], " ~ ",
-                                                                  seen.distribution),
-                                                     "observed"});
+    const std::string label =
+        is_factor
+            ? dot_label({evidence_names[i], "factor"})
+            : dot_label({absl::StrCat(evidence_names[i], " ~ ", seen.distribution), "observed"});
     outermost.add(plates_of(seen.log_weight),
                   absl::StrCat("  ", node, " [label=", label, is_factor ? ", shape=box" : "",
                                ", fillcolor=\"#d0d0d0\"];\n"));

@@ -88,7 +88,8 @@ class DrawOwner final : public SourceOwner {
   bool strict_;
   std::atomic<bool> finished_ = false;
   std::atomic<std::thread::id> user_;
-  // Whether `read_`, `events_` or `assumed_constant_` has anything, which spares most graphs the lock.
+  // Whether `read_`, `events_` or `assumed_constant_` has anything, which spares most graphs the
+  // lock.
   std::atomic<bool> eventful_ = false;
   // No tensor is freed under it, since that may wait for Python's lock.
   std::mutex mutex_;
@@ -106,8 +107,8 @@ class DrawOwner final : public SourceOwner {
 // The way out for a result over these plates that is too large.
 std::string_view way_to_shrink(const PlateSet& plates);
 
-// A cost that is `slope` times the total of logsumexp(exponents, a plate), plus `intercept`. Neither
-// of the two depends on that plate's samples, and each exponent depends only on its own.
+// A cost that is `slope` times the total of logsumexp(exponents, a plate), plus `intercept`.
+// Neither of the two depends on that plate's samples, and each exponent depends only on its own.
 struct BoundInCost {
   at::Tensor exponents;
   // A scalar on the cost's plates, with no gradient.

@@ -117,7 +117,8 @@ void GraphState::apply_mask(const Site& site, DrawRecord& record, at::Tensor& va
     law.note_cleared("the Critic's value for", record.name, critic->value);
   value = detached_outside(value, record.mask);
   for (const Plate& plate : record.plates) {
-    if (!is_weighted(plate) || is_conditional(plate) || site.state().plates.contains(plate)) continue;
+    if (!is_weighted(plate) || is_conditional(plate) || site.state().plates.contains(plate))
+      continue;
     TORCH_CHECK(state_of(plate).generation == 0, "sample '", record.name,
                 "': a mask cannot follow the beams of a search; end its sequences with end_token");
     state_of(plate).weights = detached_outside(plate.weights(), record.mask);
@@ -177,6 +178,7 @@ Dependence GraphState::add_record(DrawRecord record, const Dependence& parents) 
   record.parents = parents.sources();
   record.sources = dependence.sources();
   if (record.found.fault != nullptr) law.note_fault();
+  any_scored_ |= record.log_prob.defined() || record.correction;
   draws.push_back(std::move(record));
   return dependence;
 }

@@ -34,7 +34,8 @@ class GraphState : public GraphContext {
   // Makes the costs depend on the given draws that came after them. Call it before reading `costs`.
   void settle();
 
-  // These throw if the graph is being differentiated; and if a draw of another is among the sources.
+  // These throw if the graph is being differentiated; and if a draw of another is among the
+  // sources.
   void check_open(const char* operation, const std::string& name) const;
   void check_own(const Dependence& dependence, const char* operation,
                  const std::string& name) const;
@@ -75,13 +76,16 @@ class GraphState : public GraphContext {
   at::Tensor account_for_weights(const std::string& name, at::Tensor cost, Dependence& dependence);
   CostRecord record_of(const std::string& name, at::Tensor value, const Dependence& own,
                        PlateSet own_plates);
-  bool can_take_terms(const LinearForm& form) const;
+  // Whether `t` depends on a scored draw that has one of these plates.
+  bool has_scored_draw(const at::Tensor& t, const PlateSet& plates) const;
+  bool should_take_terms(const LinearForm& form) const;
   void add_terms(const CostRecord& whole, const PlateSet& plates, const LinearForm& form);
   void note_bound(const LinearForm::Term& term, const CostRecord& cost, double scale,
                   double intercept);
   Dependence on_given_draws(const PlateSet& cost_plates) const;
 
   absl::flat_hash_map<std::string, int64_t> occurrences_;
+  bool any_scored_ = false;
   std::vector<std::weak_ptr<DrawHandle>> handles_;
   // The given draws and what they depend on, by their plates.
   std::vector<std::pair<PlateSet, Dependence>> given_;

@@ -4,6 +4,7 @@
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/stochastic/distributions/categorical.h"
+#include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/internal/draw_handle.h"
@@ -38,6 +39,7 @@ void add_observation(GraphState& graph, const char* operation, Observation obser
   observation.tag = make_source(name);
   dependence.add(Dependence(observation.tag));
   observation.log_weight = std::move(value);
+  observation.mask = graph.masks.alive();
   observation.dependence = std::move(dependence);
   graph.observations.push_back(std::move(observation));
   graph.marginals.reset();
@@ -50,8 +52,8 @@ void check_observed_shape(const Distribution& distribution, const at::Tensor& va
   shape.append(distribution.event_shape().begin(), distribution.event_shape().end());
   const std::optional<c10::DimVector> both = broadcast(shape, value.sizes());
   TORCH_CHECK(both && c10::multiply_integers(*both) == value.numel(), "observe '", name,
-              "': value has the shape ", value.sizes(), ", but a draw of this ", distribution.name(),
-              " has ", at::IntArrayRef(shape),
+              "': value has the shape ", value.sizes(), ", but a draw of this ",
+              distribution.name(), " has ", at::IntArrayRef(shape),
               "; hide the same dimensions of both as plates, with independent(), or expand value");
 }
 
@@ -135,6 +137,11 @@ void observe(GraphState& graph, const std::string& name, const Distribution& dis
   check_observed_shape(distribution, value, name);
   const Distribution* plainest = &distribution;
   while (const Distribution* plainer = plainest->equivalent()) plainest = plainer;
+  // A value that some outcomes rule out has probability 0 for those, as in any mixture.
+  std::optional<AsComponents> mixture;
+  for (const at::Tensor& parameter : plainest->parameters()) {
+    if (!mixture && std::ranges::any_of(plates_of(parameter), &is_conditional)) mixture.emplace();
+  }
   add_observation(graph, "observe", {name, distribution.name()}, [&] {
     return log_prob_under(graph.masks.alive(), *plainest, value, "observe '" + name + "'");
   });
@@ -180,7 +187,8 @@ at::Tensor posterior(GraphState& graph, const at::Tensor& z) {
       !graph.marginals->first.has(*plate)) {
     std::vector<Plate> wanted = question.marginalized();
     wanted.push_back(*plate);
-    graph.marginals.emplace(Marginals(question.evidence(Semiring::kLogSum, wanted)), with_gradients);
+    graph.marginals.emplace(Marginals(question.evidence(Semiring::kLogSum, wanted)),
+                            with_gradients);
   }
   return question.returns(graph.marginals->first.of(*plate));
 }
@@ -189,10 +197,9 @@ Outcomes decode(GraphState& graph) {
   Question question(graph, "decode", "aleator::decode");
   const JointOutcome outcome = [&] {
     const at::NoGradGuard no_grad;
-    return JointOutcome(question.evidence(Semiring::kMax, question.marginalized()),
-                        [](const at::Tensor& logits, const std::string& /*name*/) {
-                          return logits.argmax(0);
-                        });
+    return JointOutcome(
+        question.evidence(Semiring::kMax, question.marginalized()),
+        [](const at::Tensor& logits, const std::string& /*name*/) { return logits.argmax(0); });
   }();
   return question.returns(outcome, /*was_drawn=*/false);
 }
@@ -201,8 +208,9 @@ Outcomes sample_posterior(GraphState& graph) {
   Question question(graph, "sample_posterior", "aleator::sample_posterior");
   const JointOutcome outcome(question.evidence(Semiring::kLogSum, question.marginalized()),
                              [&](const at::Tensor& logits, const std::string& name) {
-                               at::Tensor drawn = graph.sample(name + " | evidence",
-                                                   Categorical::from_logits(logits), ScoreFunction());
+                               at::Tensor drawn =
+                                   graph.sample(name + " | evidence",
+                                                Categorical::from_logits(logits), ScoreFunction());
                                // Most are only looked at, which is then no cause for a warning.
                                graph.draws.back().route = Route::kNone;
                                return drawn;
@@ -213,10 +221,10 @@ Outcomes sample_posterior(GraphState& graph) {
 void check_evidence_used(GraphState& graph, std::string_view operation) {
   if (graph.observations_used == graph.observations.size()) return;
   graph.owner->warn(
-      "evidence", c10::str(operation, ": the evidence '",
-                           graph.observations[graph.observations_used].name,
-                           "' counts for nothing, since costs are not conditioned on it; add "
-                           "-log_marginal() as a cost, after the last observation"));
+      "evidence",
+      c10::str(operation, ": the evidence '", graph.observations[graph.observations_used].name,
+               "' counts for nothing, since costs are not conditioned on it; add "
+               "-log_marginal() as a cost, after the last observation"));
 }
 
 }  // namespace aleator::internal

@@ -68,16 +68,16 @@ at::Tensor detached_outside(const at::Tensor& t, const at::Tensor& mask) {
 
 at::Tensor log_prob_under(const at::Tensor& mask, const Distribution& distribution,
                           const at::Tensor& value, const std::string& operation) {
-  const at::Tensor possible = mask.defined() ? padded_from_support(value, mask, distribution) : value;
+  const at::Tensor possible =
+      mask.defined() ? padded_from_support(value, mask, distribution) : value;
   if (at::Tensor fast = cpu::total_log_prob(distribution, possible); fast.defined()) return fast;
   try {
     const Unrounded precise;
     const at::Tensor terms = distribution.log_prob(possible);
     return terms.dim() == 0 ? terms : terms.sum();
   } catch (const InvalidArgument& error) {
-    throw InvalidArgument(
-        c10::str(operation, ": ", error.msg(), "; if it is padding, ",
-                 operation.substr(0, operation.find(' ')), " it under a mask"));
+    throw InvalidArgument(c10::str(operation, ": ", error.msg(), "; if it is padding, ",
+                                   operation.substr(0, operation.find(' ')), " it under a mask"));
   }
 }
 

@@ -29,8 +29,8 @@ class Masks {
 // `t`, with no gradient where `mask` does not hold. It must have the mask's plates.
 at::Tensor detached_outside(const at::Tensor& t, const at::Tensor& mask);
 
-// The total log-probability of `value`, which may be anything where `mask` does not hold. The result
-// means nothing there. `mask` may be undefined.
+// The total log-probability of `value`, which may be anything where `mask` does not hold. The
+// result means nothing there. `mask` may be undefined.
 at::Tensor log_prob_under(const at::Tensor& mask, const Distribution& distribution,
                           const at::Tensor& value, const std::string& operation);
 

@@ -151,8 +151,14 @@ def brute_force(nodes):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_evidence_matches_a_loop_over_all_outcomes(seed):
-    nodes, plate = random_model(seed, size=4 if seed % 4 else 3, masks=False), al.Plate("data", DATA)
-    if torch.tensor([n.outcomes ** (1 + n.is_local) for n in nodes if n.kind in KINDS]).prod() > 3000:
+    nodes, plate = (
+        random_model(seed, size=4 if seed % 4 else 3, masks=False),
+        al.Plate("data", DATA),
+    )
+    if (
+        torch.tensor([n.outcomes ** (1 + n.is_local) for n in nodes if n.kind in KINDS]).prod()
+        > 3000
+    ):
         nodes = random_model(seed, size=3, masks=False)
     parameters = [node.weights for node in nodes]
     outcomes, weights = brute_force(nodes)
@@ -168,5 +174,3 @@ def test_evidence_matches_a_loop_over_all_outcomes(seed):
             assert found[row] == best[i, datum]
     total = al.unwrap(graph.log_marginal()).sum()
     assert_close(derivatives(total, parameters), derivatives(weights.logsumexp(0), parameters))
-
-

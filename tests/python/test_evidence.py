@@ -79,6 +79,60 @@ def test_ragged_sequences_with_nan_for_padding(library):
     assert_close(derivatives(graph.surrogate(), theta), derivatives(-sum(totals) / 4, theta))
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_values_that_are_missing_in_the_middle(seed):
+    torch.manual_seed(seed)
+    start, moves, means = theta = parameters()
+    series, graph, data = torch.randn(2, 12), al.Graph(strict=True), al.Plate("data", 2)
+    series[0, [0, 3, 4, 8]] = series[1, [2, 5, 9, 10, 11]] = torch.nan
+    logits = al.expand(start, data)
+    for x in al.wrap(series, data):
+        with graph.mask(~x.isnan()):
+            z = graph.sample("z", A.Categorical(logits=logits), M)
+            graph.observe("x", A.Normal(means[z], 1.0), x)
+        logits = moves[z]
+    emitted = emissions(means, series.nan_to_num()) * ~series.isnan()[..., None]
+    exact = forward(start, moves, emitted[0]) + forward(start, moves, emitted[1])
+    found, paths = al.unwrap(graph.log_marginal()).sum(), stacked(graph.decode()["z"])
+    assert_close(derivatives(found, theta), derivatives(exact, theta))
+    assert_close(paths[0], viterbi(start, moves, emitted[0]))
+    assert_close(paths[1, :9], viterbi(start, moves, emitted[1, :9]))
+
+
+@pytest.mark.parametrize("library", [A, torch.distributions])
+def test_a_value_that_only_some_outcomes_rule_out(library):
+    theta, graph = torch.tensor([0.4, 0.7], requires_grad=True), al.Graph(strict=True)
+    present = graph.sample("present", library.Binomial(6, theta[0]), M)
+    graph.observe("counted", library.Binomial(present, theta[1]), 2)
+    exact = torch.distributions.Binomial(6, theta.prod()).log_prob(torch.tensor(2.0))
+    assert_close(derivatives(al.unwrap(graph.log_marginal()), [theta]), derivatives(exact, [theta]))
+
+
+def test_the_posteriors_of_a_star_take_a_linear_number_of_operators():
+    def count(children):
+        graph, moves = al.Graph(), torch.randn(3, 3)
+        root = graph.sample("root", A.Categorical(logits=moves[0]), M)
+        leaves = [graph.sample("z", A.Categorical(logits=moves[root]), M) for _ in range(children)]
+        with torch.profiler.profile() as profile:
+            stacked(map(graph.posterior, leaves))
+        return sum(event.count for event in profile.key_averages())
+
+    assert count(100) < 10.5 * count(10)
+
+
+def test_the_checker_judges_each_estimator_by_its_own_objective():
+    theta = torch.tensor([0.3, -0.5], requires_grad=True)
+
+    def model(graph, estimator):
+        graph.factor("f", 3 * theta[1] * graph.sample("z", A.Bernoulli(logits=theta[0]), estimator))
+        graph.add_cost("cost", graph.log_marginal())
+
+    checks = al.check_estimators(model, [theta], [M, al.Enumerate()], runs=20).checks
+    assert [check.finding for check in checks] == ["unbiased", "unbiased"]
+    exact = (1 + theta[0].sigmoid() * (3 * theta[1]).expm1()).log()
+    assert_close(checks[0].reference, gradient(exact, [theta]))
+
+
 def test_the_posterior_is_differentiable():
     start, moves, means = theta = parameters()
     series, graph = torch.randn(1, 6), al.Graph()
@@ -100,8 +154,12 @@ def test_ten_thousand_steps_in_float32_neither_underflow_nor_drift():
     *slopes, posteriors = torch.autograd.grad(exact, [*theta, emitted])
     assert_close(torch.autograd.grad(found, theta), tuple(slopes), rtol=2e-4, atol=2e-2)
     with torch.no_grad():
-        assert_close(stacked(map(graph.posterior, states))[0], posteriors.float(), atol=5e-6, rtol=0)
-        assert_close(stacked(graph.decode()["z"])[0], viterbi(start.double(), moves.double(), emitted))
+        assert_close(
+            stacked(map(graph.posterior, states))[0], posteriors.float(), atol=5e-6, rtol=0
+        )
+        assert_close(
+            stacked(graph.decode()["z"])[0], viterbi(start.double(), moves.double(), emitted)
+        )
 
 
 @pytest.mark.parametrize("given", ["probs", "logits"])
@@ -139,7 +197,9 @@ def test_posterior_samples_follow_the_joint_posterior_and_are_scored():
     series = torch.randn(1, 3)
     emitted, paths = emissions(means, series[0]), list(itertools.product(range(2), repeat=3))
     joint = [
-        start.log_softmax(0)[a] + moves.log_softmax(1)[[a, b], [b, c]].sum() + emitted[range(3), [a, b, c]].sum()
+        start.log_softmax(0)[a]
+        + moves.log_softmax(1)[[a, b], [b, c]].sum()
+        + emitted[range(3), [a, b, c]].sum()
         for a, b, c in paths
     ]
     exact = torch.stack(joint).softmax(0)
@@ -153,14 +213,19 @@ def test_posterior_samples_follow_the_joint_posterior_and_are_scored():
         shares = al.average(number == torch.arange(8))
         return torch.cat([shares, gradient(graph.surrogate(), theta)])
 
-    assert_unbiased(estimate, torch.cat([exact.detach(), gradient(exact @ torch.arange(8.0), theta)]))
+    assert_unbiased(
+        estimate, torch.cat([exact.detach(), gradient(exact @ torch.arange(8.0), theta)])
+    )
 
 
 def test_a_factorial_model_of_three_chains():
     moves, series = torch.randn(2, 2, requires_grad=True), torch.randn(50)
     graph, states = al.Graph(max_elements=16), [0, 0, 0]
     for x in series:
-        states = [graph.sample(name, A.Categorical(logits=moves[z]), M) for name, z in zip("abc", states, strict=True)]
+        states = [
+            graph.sample(name, A.Categorical(logits=moves[z]), M)
+            for name, z in zip("abc", states, strict=True)
+        ]
         graph.observe("x", A.Normal(states[0] + states[1] / 2 + states[2] / 4, 1.0), x)
     joint = moves.softmax(1).kron(moves.softmax(1)).kron(moves.softmax(1)).log()
     emitted = emissions(torch.arange(8) / 4, series)
@@ -177,7 +242,10 @@ def test_a_grid_is_eliminated_in_the_order_of_the_program_if_that_is_smaller():
         graph.factor("across", 0.3 * spins[i][j] * spins[i][j + 1])
         graph.factor("down", 0.3 * spins[j][i] * spins[j + 1][i])
     rows = torch.tensor(list(itertools.product([0.0, 1], repeat=size)))
-    within, between = (0.3 * rows[:, 1:] * rows[:, :-1]).sum(1).exp() / 2**size, (0.3 * rows @ rows.T).exp()
+    within, between = (
+        (0.3 * rows[:, 1:] * rows[:, :-1]).sum(1).exp() / 2**size,
+        (0.3 * rows @ rows.T).exp(),
+    )
     exact = (within @ (between * within).matrix_power(size - 1)).sum().log()
     assert_close(al.unwrap(graph.log_marginal()), exact)
 
@@ -256,7 +324,9 @@ def test_it_works_with_torchs_other_tools(how):
     def loss(moves):
         graph = al.Graph(strict=True)
         if how == "checkpoint":
-            checkpoint(lambda m: hmm(graph, start, m.sin(), means, series), moves, use_reentrant=False)
+            checkpoint(
+                lambda m: hmm(graph, start, m.sin(), means, series), moves, use_reentrant=False
+            )
         elif how == "scope":
             with graph:
                 hmm(graph, start, moves.sin(), means, series)
@@ -305,7 +375,7 @@ def test_structures_that_cannot_be_eliminated_are_refused_by_name():
     graph = al.Graph()
     shared = graph.sample("shared", A.Bernoulli(0.5), M)
     graph.factor("f", shared * al.wrap(torch.ones(2), al.Plate("batch", 2, total=10)))
-    with pytest.raises(RuntimeError, match="minibatch batch .* would be biased"):
+    with pytest.raises(RuntimeError, match=r"minibatch batch .* would be biased"):
         graph.log_marginal()
 
     graph = al.Graph()
@@ -329,7 +399,10 @@ def test_structures_that_cannot_be_eliminated_are_refused_by_name():
         (lambda g, z: al.Graph().posterior(z), "another graph"),
         (lambda g, z: al.Graph().factor("f", z), "another graph"),
         (lambda g, z: (g.factor("f", z), g.backward()), "no cost.*log_marginal"),
-        (lambda g, z: (g.factor("f", z), g.add_cost("c", z), g.backward()), "'f' counts for nothing"),
+        (
+            lambda g, z: (g.factor("f", z), g.add_cost("c", z), g.backward()),
+            "'f' counts for nothing",
+        ),
     ],
 )
 def test_misuse_is_named(misuse, message):

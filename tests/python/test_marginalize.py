@@ -178,7 +178,7 @@ def test_means_over_marginalized_plates_are_enumerates():
         a = step(graph, moves[0] * x, "a", estimator)
         b = step(graph, moves[a], "b", estimator)
         c = step(graph, moves[b], "c", estimator)
-        with pytest.raises(RuntimeError, match="reduce [bc] first"):
+        with pytest.raises(RuntimeError, match=r"reduce [bc] first"):
             al.mean(a * c, graph.plate_of(a))
         graph.add_cost("cost", al.variance(c, graph.plate_of(c)).sqrt())
         graph.add_cost("cost", al.max(moves[0, a], graph.plate_of(a)))
@@ -214,7 +214,9 @@ def test_sampled_draws_above_and_below_are_unbiased_to_second_order(middle):
     theta = torch.tensor(THETA, requires_grad=True)
     exact = derivatives(sandwich(theta, al.Enumerate()).surrogate(), [theta])
     top = al.ScoreFunction()
-    assert_unbiased(lambda: derivatives(sandwich(theta, middle, 300, top).surrogate(), [theta]), exact)
+    assert_unbiased(
+        lambda: derivatives(sandwich(theta, middle, 300, top).surrogate(), [theta]), exact
+    )
 
 
 def backward_gradient(graph, theta):
@@ -336,7 +338,9 @@ def test_it_works_with_torchs_other_tools(how):
     return assert_close(torch.autograd.grad(found, moves)[0], slope, **tolerance)
 
 
-@pytest.mark.parametrize("keep", [lambda total, z: total + z, lambda total, z: z.where(z > 0, total)])
+@pytest.mark.parametrize(
+    "keep", [lambda total, z: total + z, lambda total, z: z.where(z > 0, total)]
+)
 def test_a_running_total_is_refused_with_its_draws_and_the_way_out(keep):
     graph, total, z = al.Graph(max_elements=1000), 0, 0
     with pytest.raises(RuntimeError, match=r"z \(4\), z\[1\] \(4\).*z\[4\].*add_cost.*merge"):
@@ -353,7 +357,7 @@ def test_a_table_that_is_too_large_is_refused_before_it_is_made():
     graph.add_cost("cost", row[-1])
     with pytest.raises(RuntimeError, match=r"table of .* cell\[\d+\] \(2\).*ScoreFunction"):
         graph.backward()
-    with pytest.raises(RuntimeError, match="'bits': a table of its .* one by one"):
+    with pytest.raises(RuntimeError, match=r"'bits': a table of its .* one by one"):
         graph.sample("bits", A.Bernoulli(logits=torch.zeros(40)), M)
 
 

@@ -51,10 +51,10 @@ def test_an_impossible_path_whose_probability_has_a_derivative_stays():
 
 def epidemic(graph, beta, estimator, days, people=4):
     state = torch.tensor([people - 1.0, 1.0])
-    for day in range(days):
+    for _ in range(days):
         s, i = state
-        ill = graph.sample(f"ill {day}", A.Binomial(s, 1 - (-beta * i / people).exp()), estimator)
-        well = graph.sample(f"well {day}", A.Binomial(i, 0.3), estimator)
+        ill = graph.sample("ill", A.Binomial(s, 1 - (-beta * i / people).exp()), estimator)
+        well = graph.sample("well", A.Binomial(i, 0.3), estimator)
         state = al.merge(torch.stack([s - ill, i + ill - well]))
         graph.add_cost("infected", state[1])
     return graph
@@ -135,8 +135,10 @@ def test_inside_a_checkpoint():
 
 def test_a_checkpoint_that_loses_a_derivative_at_zero_says_so():
     p, graph = torch.zeros((), requires_grad=True), al.Graph(strict=True)
-    graph.add_cost("cost", checkpoint(lambda t: walk(graph, lambda x: t, 2), p, use_reentrant=False))
-    with pytest.raises(RuntimeError, match="merge left out a state.*outside the checkpoint"):
+    graph.add_cost(
+        "cost", checkpoint(lambda t: walk(graph, lambda x: t, 2), p, use_reentrant=False)
+    )
+    with pytest.raises(RuntimeError, match=r"merge left out a state.*outside the checkpoint"):
         graph.backward()
 
 

@@ -31,7 +31,9 @@ def exact_bound(theta, samples):
     z = theta[1] + theta[2] * nodes
     log_w = log_joint(theta, z) - Normal(theta[1], theta[2]).log_prob(z)
     index = torch.cartesian_prod(*[torch.arange(40)] * samples).view(-1, samples)
-    return (weights / weights.sum())[index].prod(1) @ (log_w[index].logsumexp(1) - math.log(samples))
+    return (weights / weights.sum())[index].prod(1) @ (
+        log_w[index].logsumexp(1) - math.log(samples)
+    )
 
 
 def iwae(theta, estimator, particles=1, cost=torch.neg, **options):
@@ -42,7 +44,9 @@ def iwae(theta, estimator, particles=1, cost=torch.neg, **options):
     return graph.surrogate()
 
 
-@pytest.mark.parametrize("kind", [al.Pathwise, al.DoublyReparameterized, al.Vimco, al.ScoreFunction])
+@pytest.mark.parametrize(
+    "kind", [al.Pathwise, al.DoublyReparameterized, al.Vimco, al.ScoreFunction]
+)
 @pytest.mark.parametrize("cost", [torch.neg, lambda bound: 3 * bound + 1])
 def test_the_bound_and_its_gradient(kind, cost):
     theta = theta_of()
@@ -57,7 +61,12 @@ def test_the_bound_and_its_gradient(kind, cost):
 
 @pytest.mark.parametrize(
     ("estimator", "detach"),
-    [(al.Pathwise(), True), (al.DoublyReparameterized(1), False), (al.DoublyReparameterized(5), False), (al.DoublyReparameterized(5), True)],
+    [
+        (al.Pathwise(), True),
+        (al.DoublyReparameterized(1), False),
+        (al.DoublyReparameterized(5), False),
+        (al.DoublyReparameterized(5), True),
+    ],
 )
 def test_at_the_posterior_the_bound_is_the_evidence_and_q_has_no_gradient(estimator, detach):
     theta = theta_of(0.2, (0.2 + X) / 2, 0.5**0.5)
@@ -73,13 +82,13 @@ def test_sticking_the_landing_is_unbiased_for_the_elbo_and_to_first_order_only()
         lambda: gradient(iwae(theta, al.Pathwise(), 2000, detach_parameters=True), [theta]),
         gradient(-elbo, [theta]),
     )
-    with pytest.raises(RuntimeError, match="only first derivatives.*without detach_parameters"):
+    with pytest.raises(RuntimeError, match=r"only first derivatives.*without detach_parameters"):
         derivatives(iwae(theta, al.Pathwise(), detach_parameters=True), [theta])
 
 
 @pytest.mark.parametrize("kind", [al.Pathwise, al.Vimco])
 def test_sticking_the_landing_in_an_importance_weighted_bound_is_warned_of(kind):
-    with pytest.raises(RuntimeError, match="'z' may be lost or biased.*DoublyReparameterized"):
+    with pytest.raises(RuntimeError, match=r"'z' may be lost or biased.*DoublyReparameterized"):
         iwae(theta_of(), kind(4), detach_parameters=True)
 
 
@@ -186,7 +195,9 @@ def test_a_bound_inside_a_checkpoint(kind):
         graph.add_cost("bound", 2 * call(model, theta))
         return graph.surrogate()
 
-    found = seeded_gradient(lambda t: loss(lambda *a: checkpoint(*a, use_reentrant=False), t), theta_of())
+    found = seeded_gradient(
+        lambda t: loss(lambda *a: checkpoint(*a, use_reentrant=False), t), theta_of()
+    )
     assert_close(found, seeded_gradient(lambda t: loss(lambda f, t: f(t), t), theta_of()))
 
 
@@ -219,13 +230,22 @@ def test_a_long_chain_of_draws_is_freed():
 def test_max_over_a_plate():
     plate, t = al.Plate("p", 3), torch.randn(3, 2)
     assert_close(al.unwrap(al.max(al.wrap(t, plate), plate)), t.amax(0))
-    with pytest.raises(RuntimeError, match="max: the plate .* is empty"):
+    with pytest.raises(RuntimeError, match=r"max: the plate .* is empty"):
         al.max(t, al.Plate("none", 0))
 
 
 @pytest.mark.parametrize(
     "make",
-    [al.Enumerate, al.Marginalize, al.ScoreFunction, al.DisArm, al.Relax, al.Rebar, al.Indecater, lambda: al.ScoreFunction(1, al.MovingAverage())],
+    [
+        al.Enumerate,
+        al.Marginalize,
+        al.ScoreFunction,
+        al.DisArm,
+        al.Relax,
+        al.Rebar,
+        al.Indecater,
+        lambda: al.ScoreFunction(1, al.MovingAverage()),
+    ],
 )
 def test_a_minibatchs_scale_enters_the_gradient_once(make):
     theta, x, estimator = theta_of(), torch.tensor([1.0, 2, -1, 0.5, 3, 1]), make()
@@ -264,6 +284,11 @@ def test_a_total_that_makes_no_sense(options):
         al.Plate("data", 4, **options)
 
 
+def test_a_minibatch_has_no_variance():
+    with pytest.raises(RuntimeError, match="variance: the weights of the minibatch data"):
+        al.variance(torch.ones(()), al.Plate("data", 4, total=9))
+
+
 def summed_in_place(cost, data):
     total = 0
     for _ in range(100):
@@ -282,6 +307,10 @@ def per_datum(theta, reduce, **options):
     ("reduce", "same"),
     [
         (lambda c, data: al.sum(c.sum(), data), lambda c, data: 50 * c.sum()),
+        (
+            lambda c, data: al.sum(c, data).clone().to(c.dtype, copy=True).sum(),
+            lambda c, data: 50 * c.sum(),
+        ),
         (lambda c, data: al.mean(c, data).sum(), lambda c, data: c.sum()),
         (lambda c, data: 2 - al.sum(c, data).mean() / 5, lambda c, data: 2 - 10 * c.mean()),
         (lambda c, data: summed_in_place(c[0], data), lambda c, data: 50 * c[0]),
@@ -301,8 +330,12 @@ def test_a_linear_reduction_keeps_each_datums_credit(reduce, same):
 
 
 def test_a_mean_over_a_minibatch_is_scaled_once():
-    found = seeded_gradient(lambda t: per_datum(t, lambda c, d: al.mean(c.sum(), d), total=500), theta_of())
-    assert_close(found, 500 * seeded_gradient(lambda t: per_datum(t, lambda c, d: c.sum()), theta_of()))
+    found = seeded_gradient(
+        lambda t: per_datum(t, lambda c, d: al.mean(c.sum(), d), total=500), theta_of()
+    )
+    assert_close(
+        found, 500 * seeded_gradient(lambda t: per_datum(t, lambda c, d: c.sum()), theta_of())
+    )
 
 
 def changed_in_place(c, data):
@@ -366,5 +399,5 @@ def test_minus_log_of_a_probability_under_indecater_is_right_or_offers_log_margi
 
     assert_close(run(al.Indecater(), False), run(al.Enumerate(), False))
     for arguments in [(True,), (False, 0)]:
-        with pytest.raises(RuntimeError, match="Marginalize.*log_marginal"):
+        with pytest.raises(RuntimeError, match=r"Marginalize.*log_marginal"):
             run(al.Indecater(), *arguments)

@@ -5,9 +5,7 @@
 #include <atomic>
 #include <ostream>
 
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/release.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator {
 
@@ -35,7 +33,6 @@ Plate::Plate(std::string name, int64_t size, at::Tensor weights) : Plate(std::mo
                   weights.size(0) == size,
               "Plate '", state_->name, "': weights must be a floating-point tensor of shape [",
               size, "]");
-  state_->is_summed_out = std::ranges::any_of(internal::plates_of(weights), &internal::is_summed_out);
   state_->weights = std::move(weights);
 }
 
@@ -55,18 +52,14 @@ Plate::Plate(std::string name, int64_t size, Options options)
   } else if (options.ordered && !state_->weights.defined()) {
     state_->common_weight = 1;
   }
-  if (state_->common_weight > 0) state_->weights = at::full(size, state_->common_weight, at::kFloat);
-}
-
-const at::Tensor& Plate::weights() const {
-  return internal::is_merged(*this) ? internal::one_hot_weights(*this) : state_->weights;
+  if (state_->common_weight > 0)
+    state_->weights = at::full(size, state_->common_weight, at::kFloat);
 }
 
 std::ostream& operator<<(std::ostream& out, const Plate& plate) {
   out << plate.name();
-  const internal::Conditional* conditional = internal::conditional_of(plate);
-  if (conditional != nullptr && conditional->occurrence > 0)
-    out << "[" << conditional->occurrence << "]";
+  if (const int64_t occurrence = internal::state_of(plate).occurrence)
+    out << "[" << occurrence << "]";
   return out << " (" << plate.size() << ")";
 }
 

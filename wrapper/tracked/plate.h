@@ -45,7 +45,10 @@ class Plate {
   bool ordered() const { return state_->ordered; }
   std::optional<int64_t> total() const { return state_->total; }
   // Undefined if every index weighs 1 / size.
-  const at::Tensor& weights() const;
+  const at::Tensor& weights() const {
+    return state_->weights_on_demand != nullptr ? state_->weights_on_demand(*this)
+                                                : state_->weights;
+  }
   // Unique, and larger for a plate made later.
   uint64_t id() const { return state_->id; }
 

@@ -69,10 +69,10 @@ at::Tensor sum(const at::Tensor& t, const Plate& plate) {
 at::Tensor max(const at::Tensor& t, const Plate& plate) {
   const internal::TensorLock lock(t);
   FunctionScope scope = announce("aleator::max", t, plate);
-  TORCH_CHECK(plate.size() > 0, "max: the plate ", plate, " is empty, so there is no largest value");
-  return scope.returns(reduce(t, plate, "max", [](const at::Tensor& physical, int64_t dim) {
-    return physical.amax(dim);
-  }));
+  TORCH_CHECK(plate.size() > 0, "max: the plate ", plate,
+              " is empty, so there is no largest value");
+  return scope.returns(reduce(
+      t, plate, "max", [](const at::Tensor& physical, int64_t dim) { return physical.amax(dim); }));
 }
 
 at::Tensor logsumexp(const at::Tensor& t, const Plate& plate) {
@@ -95,7 +95,8 @@ at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate) {
   internal::check_readable(t, "log_mean_exp");
   const at::Tensor weights = internal::weights_of(plate);
   if (!weights.defined() || plate.size() == 0) {
-    return scope.returns(unweighted_logsumexp(t, plate) - std::log(std::max<int64_t>(1, plate.size())));
+    return scope.returns(unweighted_logsumexp(t, plate) -
+                         std::log(std::max<int64_t>(1, plate.size())));
   }
   const at::Tensor x =
       internal::at_least_float(t.is_floating_point() ? t : t.to(weights.scalar_type()));
@@ -147,6 +148,9 @@ at::Tensor mean(const at::Tensor& t, const Plate& plate) {
 at::Tensor variance(const at::Tensor& t, const Plate& plate) {
   const internal::TensorLock lock(t);
   FunctionScope scope = announce("aleator::variance", t, plate);
+  TORCH_CHECK(!plate.total(), "variance: the weights of the minibatch ", plate,
+              " add up to its total, not to 1, so they give no variance; compute it from ",
+              "sum(t, plate) / size");
   const at::Tensor centre = weighted_mean(t, plate, "variance");
   const at::Tensor distance = t.to(centre.scalar_type()) - centre;
   return scope.returns(weighted_mean((distance.is_complex() ? distance.abs() : distance).square(),

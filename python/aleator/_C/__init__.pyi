@@ -20,7 +20,13 @@ class Call:
 
 class Plate:
     def __init__(
-        self, name: str, size: int, weights: Tensor | None = None, *, ordered: bool = False, total: int | None = None
+        self,
+        name: str,
+        size: int,
+        weights: Tensor | None = None,
+        *,
+        ordered: bool = False,
+        total: int | None = None,
     ) -> None: ...
     @property
     def total(self) -> int | None: ...

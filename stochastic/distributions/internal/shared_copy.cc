@@ -1,4 +1,5 @@
-// `Distribution::shared_copy` goes by the exact type, so that no subclass is ever copied as its base.
+// `Distribution::shared_copy` goes by the exact type, so that no subclass is ever copied as its
+// base.
 #include <c10/util/flat_hash_map.h>
 
 #include <typeindex>
@@ -23,7 +24,15 @@ const auto* copiers_of() {
 }  // namespace
 
 std::shared_ptr<Distribution> Distribution::shared_copy() const {
-  static const auto* const copiers = copiers_of<Bernoulli, Beta, Binomial, Categorical, Cauchy, Chi2, ContinuousBernoulli, Dirichlet, Exponential, FisherSnedecor, Gamma, GeneralizedPareto, Geometric, Gumbel, HalfCauchy, HalfNormal, Independent, InverseGamma, KSubset, Kumaraswamy, Laplace, LKJCholesky, LogNormal, Logistic, LogisticNormal, LowRankMultivariateNormal, MixtureSameFamily, Multinomial, MultivariateNormal, NegativeBinomial, Normal, OneHotCategorical, OneHotCategoricalStraightThrough, Pareto, PlackettLuce, Poisson, RelaxedBernoulli, RelaxedOneHotCategorical, StudentT, TransformedDistribution, Uniform, VonMises, Weibull, Wishart>();
+  static const auto* const copiers =
+      copiers_of<Bernoulli, Beta, Binomial, Categorical, Cauchy, Chi2, ContinuousBernoulli,
+                 Dirichlet, Exponential, FisherSnedecor, Gamma, GeneralizedPareto, Geometric,
+                 Gumbel, HalfCauchy, HalfNormal, Independent, InverseGamma, KSubset, Kumaraswamy,
+                 Laplace, LKJCholesky, LogNormal, Logistic, LogisticNormal,
+                 LowRankMultivariateNormal, MixtureSameFamily, Multinomial, MultivariateNormal,
+                 NegativeBinomial, Normal, OneHotCategorical, OneHotCategoricalStraightThrough,
+                 Pareto, PlackettLuce, Poisson, RelaxedBernoulli, RelaxedOneHotCategorical,
+                 StudentT, TransformedDistribution, Uniform, VonMises, Weibull, Wishart>();
   const auto found = copiers->find(typeid(*this));
   return found == copiers->end() ? nullptr : found->second(*this);
 }

@@ -5,6 +5,7 @@
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/estimators/enumerate.h"
+#include "aleator/stochastic/estimators/marginalize.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/finite_support.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
@@ -59,20 +60,24 @@ bool is_trusted(const Estimator& estimator) {
 Usage Usage::of(const Experiment& experiment, const Estimator& estimator) {
   Usage usage;
   std::vector<Plate> added;
-  Measurement measurement{&estimator, [&](const Site& site, const Estimator& used) {
-                            Draw draw = used.draw(site);
-                            if (&used == &estimator) {
-                              ++usage.draws;
-                              if (const std::optional<Plate> samples = samples_of(draw, site))
-                                added.push_back(*samples);
-                            } else if (used.biased() && site.differentiated()) {
-                              usage.other_bias =
-                                  c10::str("the draw '", site.name(), "' is made with ",
-                                           used.name(), ", which is biased");
-                            }
-                            return draw;
-                          }};
+  bool marginalizes = false;
+  Measurement measurement{
+      &estimator, [&](const Site& site, const Estimator& used) {
+        Draw draw = used.draw(site);
+        if (&used == &estimator) {
+          ++usage.draws;
+          marginalizes |= std::ranges::any_of(plates_of(draw.value).without(site.state().plates),
+                                              &is_conditional);
+          if (const std::optional<Plate> samples = samples_of(draw, site))
+            added.push_back(*samples);
+        } else if (used.biased() && site.differentiated()) {
+          usage.other_bias = c10::str("the draw '", site.name(), "' is made with ", used.name(),
+                                      ", which is biased");
+        }
+        return draw;
+      }};
   measurement.run(experiment, [&](const GraphState& graph) {
+    usage.is_eliminated = marginalizes && !graph.observations.empty();
     for (const Plate& plate : added) {
       bool mixed = false;
       std::unordered_set<SourceSet> seen;
@@ -107,8 +112,11 @@ std::vector<Measurement> ways_to_reference(const Usage& usage, const Estimator& 
     }
   };
   static const auto* const enumerate = new Enumerate();
+  static const auto* const marginalize = new Marginalize();
   if (given != nullptr || usage.reduced.empty()) {
-    add(given != nullptr ? *given : *enumerate, nullptr);
+    const Estimator& exact =
+        usage.is_eliminated ? static_cast<const Estimator&>(*marginalize) : *enumerate;
+    add(given != nullptr ? *given : exact, nullptr);
     return ways;
   }
   if (usage.draws == 1)

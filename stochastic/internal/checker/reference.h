@@ -16,6 +16,9 @@ struct Usage {
   int64_t draws = 0;
   // The sizes of the plates of samples that it added and that a cost reduces.
   std::vector<int64_t> reduced;
+  // Whether it was summed out of a `log_marginal`, where other estimators stay outside the
+  // logarithm.
+  bool is_eliminated = false;
   // Names another draw whose estimator is biased by design; or is empty.
   std::string other_bias;
 };

@@ -35,7 +35,8 @@ at::Tensor readable(const at::Tensor& t) {
 at::Tensor clone(const at::Tensor& t) {
   constexpr int64_t kLargeEnoughForThreads = 1 << 15;
   const bool differentiated = t.requires_grad() && at::GradMode::is_enabled();
-  if (!(can_read(t) || (t.scalar_type() == at::kLong && is_plain_memory(t))) || !t.is_contiguous() || t.numel() == 0 || t.numel() > kLargeEnoughForThreads ||
+  if (!(can_read(t) || (t.scalar_type() == at::kLong && is_plain_memory(t))) ||
+      !t.is_contiguous() || t.numel() == 0 || t.numel() > kLargeEnoughForThreads ||
       (differentiated && t.is_leaf()) || t._fw_grad(0).defined() ||
       !FastPathScope::take(FastPath::kCopy)) {
     return t.clone();

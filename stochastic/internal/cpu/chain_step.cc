@@ -120,8 +120,9 @@ std::optional<ChainStep> chain_step(c10::ArrayRef<at::Tensor> terms, const at::T
       !can_read(probabilities) || has_tangents() || !FastPathScope::take(FastPath::kChainStep)) {
     return std::nullopt;
   }
-  return log_table.scalar_type() == at::kFloat ? run_chain_step<float>(inputs, probabilities, least)
-                                               : run_chain_step<double>(inputs, probabilities, least);
+  return log_table.scalar_type() == at::kFloat
+             ? run_chain_step<float>(inputs, probabilities, least)
+             : run_chain_step<double>(inputs, probabilities, least);
 }
 
 }  // namespace aleator::internal::cpu

@@ -26,7 +26,8 @@ class Broadcast {
   // Its sizes, with 1 for each dimension that it lacks.
   c10::DimVector sizes_of(const at::Tensor& t, const PlateSet& plates) const {
     c10::DimVector sizes;
-    for (const Plate& plate : plates) sizes.push_back(plates_of(t).contains(plate) ? plate.size() : 1);
+    for (const Plate& plate : plates)
+      sizes.push_back(plates_of(t).contains(plate) ? plate.size() : 1);
     sizes.resize(sizes_.size() - t.dim(), 1);
     sizes.append(t.sizes().begin(), t.sizes().end());
     return sizes;
@@ -75,7 +76,8 @@ class Broadcast {
 // In order, and in double.
 std::vector<double> numbers_in(const at::Tensor& t) {
   std::vector<double> numbers(t.numel());
-  with_numbers(readable(t), [&](const auto* first) { std::copy_n(first, t.numel(), numbers.begin()); });
+  with_numbers(readable(t),
+               [&](const auto* first) { std::copy_n(first, t.numel(), numbers.begin()); });
   return numbers;
 }
 
@@ -156,7 +158,8 @@ at::Tensor normal_log_prob(c10::ArrayRef<at::Tensor> tensors, const PlateSet& pl
   const double terms = plates.count() * static_cast<double>(c10::multiply_integers(shape));
   if (terms == 0 || terms > kMostTerms || !FastPathScope::take(FastPath::kDensity)) return {};
   const auto density = std::make_shared<NormalDensity>(Broadcast(plates, shape));
-  for (size_t i = 0; i < 3; ++i) density->shapes[i] = density->broadcast.sizes_of(tensors[i], plates);
+  for (size_t i = 0; i < 3; ++i)
+    density->shapes[i] = density->broadcast.sizes_of(tensors[i], plates);
   density->shapes[3] = density->result = plates.sizes();
   density->shapes[3].append(shape.size(), 1);
   at::Tensor result = density->forward(inputs);

@@ -10,8 +10,8 @@ namespace aleator::internal::cpu {
 struct Fused {
   // The gradient of each input from that of the result, which is contiguous. It may leave out
   // those that are not `wanted`.
-  std::function<std::vector<at::Tensor>(const at::Tensor& gradient, c10::ArrayRef<at::Tensor> inputs,
-                                        c10::ArrayRef<bool> wanted)>
+  std::function<std::vector<at::Tensor>(
+      const at::Tensor& gradient, c10::ArrayRef<at::Tensor> inputs, c10::ArrayRef<bool> wanted)>
       slopes;
   // The same result by operators, for a gradient that is itself to be differentiated.
   std::function<at::Tensor(c10::ArrayRef<at::Tensor> inputs)> by_operators;

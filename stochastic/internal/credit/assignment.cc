@@ -34,8 +34,8 @@ void ask_estimator(c10::ArrayRef<Credit> credits, Terms& terms) {
   }
   if (at::Tensor term = draw.correction ? draw.correction(credits) : at::Tensor(); term.defined()) {
     check_scalar(term, "correction", draw);
-    terms.corrections.push_back(
-        draw.corrects_score ? term : masked(at_least_float(term), draw.mask));
+    terms.corrections.push_back(draw.corrects_score ? term
+                                                    : masked(at_least_float(term), draw.mask));
   }
 }
 
@@ -146,7 +146,8 @@ class Assignment {
         credits_.push_back({cost.tensor(), mixed});
       }
     };
-    for (size_t i = 0; i < terms.leaves.size(); ++i) add(terms.downstream[i], terms.leaves[i].mixed);
+    for (size_t i = 0; i < terms.leaves.size(); ++i)
+      add(terms.downstream[i], terms.leaves[i].mixed);
     for (const Credit& credit : objective_->inner_credits(index))
       add(PlatedScalar(credit.cost), credit.mixed);
     if (others == nullptr) ask_estimator(credits_, terms);

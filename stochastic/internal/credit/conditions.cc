@@ -108,7 +108,7 @@ at::Tensor Conditions::limit_derivatives(at::Tensor surrogate,
       c10::str("surrogate: ", draw.estimator, ", which drew '", draw.name,
                "', gives only first derivatives, in reverse mode; for others, ",
                !first_order_draw_ ? "call log_prob without detach_parameters"
-               : kinked_            ? "draw with Pathwise, as this density has a kink"
+               : kinked_          ? "draw with Pathwise, as this density has a kink"
                : draw.is_reshaped ? "end episodes with a mask, and leave out the Critic's "
                                     "bootstrap, terminated and truncated"
                                   : "draw with ScoreFunction, Enumerate or UnorderedSet");

@@ -52,7 +52,8 @@ Expectation::Pending Expectation::pending_in(const SourceSet& sources) {
   if (!sources->is_leaf()) {
     const Pending older = pending_in(sources->older);
     set = join(older, pending_in(sources->newer));
-  } else if (const Source& leaf = newest_source(sources); (*draws_)[leaf.index].is_inner_for(leaf)) {
+  } else if (const Source& leaf = newest_source(sources);
+             (*draws_)[leaf.index].is_inner_for(leaf)) {
     std::vector<uint64_t> key = {leaf.index};
     for (const Plate& plate : unmixed_plates(leaf)) key.push_back(plate.id());
     const auto [place, is_new] = leaves_.try_emplace(std::move(key), nodes_.size());

@@ -122,7 +122,8 @@ at::Tensor build_surrogate(const Objective& objective) {
   parts.clear();
   assign_credit(objective, [&](const Terms& terms) {
     if (terms.baseline.defined()) parts.push_back(baseline_term(terms, objective));
-    for (const at::Tensor& correction : terms.corrections) parts.push_back(plain_mean(objective.summed_out(correction)));
+    for (const at::Tensor& correction : terms.corrections)
+      parts.push_back(plain_mean(objective.summed_out(correction)));
   });
   return parts.empty() ? total : total.add(add_up(parts).to(total.options()));
 }
@@ -142,7 +143,8 @@ at::Tensor back_propagate(const Objective& objective) {
   at::Tensor total = objective.checked(sum.defined() ? sum.physical() : at::zeros({}));
   assign_credit(objective, [&](const Terms& terms) {
     if (terms.draw.log_prob.defined()) roots.add_score(terms, objective);
-    for (const at::Tensor& correction : terms.corrections) roots.add_mean(objective.summed_out(correction));
+    for (const at::Tensor& correction : terms.corrections)
+      roots.add_mean(objective.summed_out(correction));
   });
   roots.backward();
   return total;

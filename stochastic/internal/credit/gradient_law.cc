@@ -207,7 +207,8 @@ void GradientLaw::check_doubted(const std::vector<CostRecord>& costs,
     attached = unite(attached, cost.dependence.paths().attached);
     roots.push_back(physical_of(cost.value));
     for (const Plate& plate : plates_of(cost.value)) {
-      if (ancestries.insert(state_of(plate).ancestry).second && is_weighted(plate) && !is_merged(plate)) {
+      if (ancestries.insert(state_of(plate).ancestry).second && is_weighted(plate) &&
+          !is_merged(plate)) {
         roots.push_back(physical_of(plate.weights()));
       }
     }
@@ -252,7 +253,8 @@ void GradientLaw::check_graph(const std::vector<CostRecord>& costs, bool certain
   }
   if (const std::vector<at::Tensor> zeros = owner_->take_assumed_constant();
       !zeros.empty() && has_nonzero_derivative(at::cat(zeros))) {
-    defer(operation + ": merge left out a state of probability 0, though that probability has a "
+    defer(operation +
+          ": merge left out a state of probability 0, though that probability has a "
           "derivative, which is lost; call merge outside the checkpoint");
   }
   for (const std::string& message : deferred_) owner_->warn(message, message);

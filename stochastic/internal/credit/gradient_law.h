@@ -33,7 +33,16 @@ class GradientLaw {
   void check_graph(const std::vector<CostRecord>& costs, bool certainly);
 
  private:
-  enum class Cause : uint8_t { kFault, kNoGrad, kExported, kNoPath, kCutNoise, kCaught, kCentred, kDroppedScore };
+  enum class Cause : uint8_t {
+    kFault,
+    kNoGrad,
+    kExported,
+    kNoPath,
+    kCutNoise,
+    kCaught,
+    kCentred,
+    kDroppedScore
+  };
 
   // Visits those that are this graph's draws.
   void for_each_draw(const SourceSet& sources,

@@ -68,8 +68,7 @@ Objective::Objective(const std::vector<DrawRecord>& draws, const std::vector<Cos
                   "beam search '", plate.name(),
                   "'; make that draw with StochasticBeamSearch or Pathwise too");
       // Weights need not add up to 1, so it matters that a cost meets those of its draws.
-      if (is_weighted(plate) || plate.size() == 0)
-        cost.value = aleator::expand(cost.value, plate);
+      if (is_weighted(plate) || plate.size() == 0) cost.value = aleator::expand(cost.value, plate);
     }
   }
   if (std::ranges::none_of(draws, &DrawRecord::weighs_costs)) return;

@@ -17,9 +17,9 @@
 #pragma once
 
 #include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/internal/credit/expectation.h"
 #include "aleator/stochastic/internal/credit/plated_scalar.h"
 #include "aleator/stochastic/internal/credit/score_sums.h"
-#include "aleator/stochastic/internal/credit/expectation.h"
 
 namespace aleator::internal {
 
@@ -42,7 +42,9 @@ class Objective {
   const std::vector<at::Tensor>& scores() const;
 
   // `t`, averaged over any marginalized draws that it is on.
-  at::Tensor summed_out(const at::Tensor& t) const { return expectation_ ? expectation_->of(t) : t; }
+  at::Tensor summed_out(const at::Tensor& t) const {
+    return expectation_ ? expectation_->of(t) : t;
+  }
   // The downstream costs of an inner draw that have its score already.
   c10::ArrayRef<Credit> inner_credits(size_t draw) const {
     return expectation_ && (*draws_)[draw].is_inner() ? expectation_->credits_of(draw)

@@ -97,6 +97,8 @@ struct Observation {
   // Empty for a factor.
   std::string distribution;
   at::Tensor log_weight;
+  // Where it counts; undefined for everywhere. `log_weight` is 0 elsewhere.
+  at::Tensor mask;
   // It has the `tag`, by which a diagram finds the costs that came of the observation.
   Dependence dependence;
   SourceSet tag;

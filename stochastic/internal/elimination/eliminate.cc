@@ -58,8 +58,7 @@ Elimination eliminate(std::vector<Factor> factors, const Query& query, bool keep
       input = product_along(input, data, query.operation);
     }
     const size_t known = done.rest.size();
-    const Factor result =
-        contract(inputs, step.gone, query.semiring, done.rest);
+    const Factor result = contract(inputs, step.gone, query.semiring, done.rest);
     // Each datum has its own result and shifts, even where they are all equal.
     for (Factor& shift : std::span(done.rest).subspan(known)) shift = shift.spread_over(step.data);
     factors.push_back(result.spread_over(step.data));

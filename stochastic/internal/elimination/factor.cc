@@ -86,7 +86,8 @@ Factor matrix_product(Factor a, Factor b, const PlateSet& gone) {
                    {&batch, &rows, &columns});
 }
 
-// Below this, a term of a sum of exponentials may have underflowed, or its second derivative overflow.
+// Below this, a term of a sum of exponentials may have underflowed, or its second derivative
+// overflow.
 double least_safe_sum(const at::Tensor& like) {
   return like.scalar_type() == at::kDouble ? 1e-100 : 1e-15;
 }
@@ -102,7 +103,8 @@ std::optional<Factor> as_chain_step(const std::vector<Factor>& factors, const Pl
   const PlateSet rows = plates.without(gone);
   const PlateSet columns = table->plates.without(gone);
   const auto fits = [&](const Factor& factor) {
-    return !factor.target && factor.plates.includes(gone) && (&factor == &*table || factor.plates == plates);
+    return !factor.target && factor.plates.includes(gone) &&
+           (&factor == &*table || factor.plates == plates);
   };
   if (!std::ranges::all_of(factors, fits) || std::ranges::any_of(rows, &is_summed_out) ||
       !std::ranges::all_of(columns, &is_summed_out)) {
@@ -205,12 +207,12 @@ void multiply_smallest_pair(std::vector<Factor>& factors, Semiring semiring) {
 Factor Factor::of(const at::Tensor& t) { return {physical_of(t), plates_of(t)}; }
 
 Factor Factor::of_plate(const Plate& plate, Semiring semiring) {
-  Factor factor{.plates = parents_of(plate)};
-  if (is_merged(plate)) return {conditional_of(plate)->index, factor.plates, plate};
+  if (is_merged(plate)) return {conditional_of(plate)->index, parents_of(plate), plate};
+  const Conditional* conditional = semiring == Semiring::kSum ? nullptr : conditional_of(plate);
+  Factor factor = of(conditional != nullptr ? conditional->log_probabilities : plate.weights());
+  if (conditional != nullptr)
+    factor.probabilities = spread(conditional->probabilities, factor.plates);
   factor.plates.add(plate, "Marginalize");
-  factor.table = physical_of(plate.weights());
-  if (semiring != Semiring::kSum)
-    factor.probabilities = std::exchange(factor.table, conditional_of(plate)->log_weights);
   return factor;
 }
 
@@ -312,9 +314,11 @@ Factor contract(std::vector<Factor> factors, const PlateSet& gone, Semiring semi
     }
     if (result) return result->spread_over(all.without(gone));
   }
-  const Factor product = factors.size() == 1 ? factors[0] : multiply(factors[0], factors[1], semiring);
-  return maps.empty() ? reduced(product, summed_out, semiring, shifts).spread_over(all.without(gone))
-                      : scattered(product.spread_over(all), maps, gone, semiring, shifts);
+  const Factor product =
+      factors.size() == 1 ? factors[0] : multiply(factors[0], factors[1], semiring);
+  return maps.empty()
+             ? reduced(product, summed_out, semiring, shifts).spread_over(all.without(gone))
+             : scattered(product.spread_over(all), maps, gone, semiring, shifts);
 }
 
 }  // namespace aleator::internal

@@ -14,7 +14,8 @@ enum class Order : uint8_t { kSmallestFirst, kOldestFirst, kNewestFirst };
 
 [[noreturn]] void refuse_table(const PlateSet& plates, std::string_view operation, int64_t limit) {
   TORCH_CHECK(false, operation, ": summing out the marginalized draws needs a table of ",
-              plates.count(), " elements, over the plates [", plates, "], past the limit of ", limit,
+              plates.count(), " elements, over the plates [", plates, "], past the limit of ",
+              limit,
               "; draw some of these with ScoreFunction, merge() them into one state as they are ",
               "drawn, or raise the graph's max_elements");
 }
@@ -33,7 +34,8 @@ class Planner {
   std::optional<std::vector<PlannedStep>> run(PlateSet& too_large) {
     std::vector<PlannedStep> steps;
     while (!queue_.empty()) {
-      auto [step, largest, result] = step_for(variables_.find(std::get<2>(*queue_.begin()))->second);
+      auto [step, largest, result] =
+          step_for(variables_.find(std::get<2>(*queue_.begin()))->second);
       if (query_->joins_data) check_nested(step, result);
       if (largest.count() > static_cast<double>(query_->max_elements)) {
         too_large = largest;

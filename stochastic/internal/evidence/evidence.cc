@@ -2,7 +2,10 @@
 
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+
+#include <ranges>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
@@ -11,13 +14,51 @@
 namespace aleator::internal {
 namespace {
 
-// A masked draw must not sway the likeliest outcome of the others, so its best choice costs nothing.
-Factor table_of(const Plate& plate, Semiring semiring) {
+// By the id of each masked draw's plate: where it, or something below it, counts.
+using Counted = absl::flat_hash_map<uint64_t, at::Tensor>;
+
+Counted where_draws_count(const std::vector<Plate>& variables,
+                          const std::vector<Observation>& observations) {
+  Counted counted;
+  for (const Plate& plate : variables) {
+    const at::Tensor& mask = conditional_of(plate)->mask;
+    if (is_merged(plate)) counted[plate.id()] = at::zeros({}, at::kBool);
+    if (mask.defined()) counted[plate.id()] = mask;
+  }
+  // An undefined `below` is everywhere.
+  const auto pass_up = [&](const at::Tensor& below, const PlateSet& parents) {
+    for (const Plate& parent : parents) {
+      const auto own = counted.find(parent.id());
+      if (own == counted.end()) continue;
+      if (!below.defined()) {
+        counted.erase(own);
+        continue;
+      }
+      const PlateSet& context = conditional_of(parent)->context;
+      at::Tensor anywhere = below;
+      for (const Plate& plate : std::views::reverse(plates_of(below))) {
+        if (context.contains(plate) || plates_of(own->second).contains(plate)) continue;
+        anywhere = Tracked::make(physical_of(anywhere).any(plates_of(anywhere).position(plate)),
+                                 plates_of(anywhere).without(plate), {});
+      }
+      own->second = anywhere.logical_or(own->second.to(anywhere.device()));
+    }
+  };
+  for (const Observation& seen : observations) pass_up(seen.mask, plates_of(seen.log_weight));
+  for (const Plate& plate : std::views::reverse(variables)) {
+    const auto own = counted.find(plate.id());
+    pass_up(own == counted.end() ? at::Tensor() : at::Tensor(own->second), parents_of(plate));
+  }
+  return counted;
+}
+
+// Padding must not sway the likeliest outcome of the other draws, so its best choice costs nothing.
+Factor table_of(const Plate& plate, Semiring semiring, const Counted& counted) {
   const Factor table = Factor::of_plate(plate, semiring);
-  const at::Tensor& mask = conditional_of(plate)->mask;
-  if (semiring != Semiring::kMax || !mask.defined()) return table;
-  const at::Tensor best = Factor{table.table.amax(-1), parents_of(plate)}.tensor();
-  return Factor::of(table.tensor() - best.masked_fill(mask.to(best.device()), 0));
+  const auto mask = counted.find(plate.id());
+  if (mask == counted.end() || table.target) return table;
+  const at::Tensor best = Factor{table.table.amax(-1), table.plates.without(plate)}.tensor();
+  return Factor::of(table.tensor() - best.masked_fill(mask->second.to(best.device()), 0));
 }
 
 // The plates that are summed out among these and above them, oldest first.
@@ -46,9 +87,8 @@ std::vector<Plate> with_ancestors(const std::vector<Observation>& observations,
 Factor shared_along(const Factor& term, const PlateSet& data) {
   at::Tensor t = term.tensor();
   for (const Plate& plate : data.without(term.plates)) {
-    t = has_equal_weights(plate)
-            ? t.div(std::max<int64_t>(1, plate.total().value_or(plate.size())))
-            : t.div(plate.weights().sum().to(t.device()));
+    t = has_equal_weights(plate) ? t.div(std::max<int64_t>(1, plate.total().value_or(plate.size())))
+                                 : t.div(plate.weights().sum().to(t.device()));
   }
   return Factor::of(t);
 }
@@ -100,8 +140,12 @@ Evidence::Evidence(const std::vector<DrawRecord>& draws,
                    Query query) {
   query.joins_data = true;
   std::vector<Factor> factors;
-  for (const Plate& plate : with_ancestors(observations, wanted, query.operation)) {
-    factors.push_back(table_of(plate, query.semiring));
+  const std::vector<Plate> variables = with_ancestors(observations, wanted, query.operation);
+  // A sum over padding is 1 by itself.
+  const Counted counted =
+      query.semiring == Semiring::kMax ? where_draws_count(variables, observations) : Counted();
+  for (const Plate& plate : variables) {
+    factors.push_back(table_of(plate, query.semiring, counted));
     dependence.add(conditional_of(plate)->dependence);
   }
   for (const Observation& observation : observations) {

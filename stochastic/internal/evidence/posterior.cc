@@ -30,7 +30,9 @@ Marginals::Marginals(Evidence evidence)
 }
 
 // Up to a constant for each index of the plates that are not variables.
-Factor Marginals::belief_at(size_t step, const PlateSet& kept) const {
+Factor Marginals::belief_at(size_t step, const PlateSet& kept) {
+  // Once, or each child of a variable would go through the messages of all the others.
+  absorb(evidence_.elimination.steps[step].factors, Semiring::kLogSum);
   std::vector<Factor> factors = evidence_.elimination.steps[step].factors;
   if (outside_[step]) factors.push_back(*outside_[step]);
   PlateSet variables;
@@ -96,8 +98,9 @@ Factor JointOutcome::given_choices(Factor factor) const {
   const auto known = factor.target ? chosen_.find(factor.target->id()) : chosen_.end();
   if (known == chosen_.end()) return factor;
   const Factor differs = Factor::of(factor.tensor().ne(known->second.tensor()));
-  return {at::zeros({}, differs.table.options().dtype(at::kFloat)).masked_fill(differs.table, -kInf),
-          differs.plates};
+  return {
+      at::zeros({}, differs.table.options().dtype(at::kFloat)).masked_fill(differs.table, -kInf),
+      differs.plates};
 }
 
 at::Tensor JointOutcome::of(const at::Tensor& value, bool was_drawn) const {

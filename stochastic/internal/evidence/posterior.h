@@ -17,7 +17,7 @@ class Marginals {
   at::Tensor of(const Plate& variable);
 
  private:
-  Factor belief_at(size_t step, const PlateSet& kept) const;
+  Factor belief_at(size_t step, const PlateSet& kept);
 
   Evidence evidence_;
   absl::flat_hash_map<uint64_t, size_t> step_of_;

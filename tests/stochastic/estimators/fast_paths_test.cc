@@ -79,14 +79,16 @@ using internal::FastPathScope;
 
 TEST(FastPaths, OnAgreesWithOffAndBackwardWithTheSurrogate) {
   std::map<FastPath, int64_t> runs;
-  for (uint64_t seed = 0; seed < 520; ++seed) {
+  for (uint64_t seed = 0; seed < 640; ++seed) {
     const auto run = [&](bool fast, bool by_surrogate) {
       const FastPathScope scope(fast);
       at::manual_seed(seed);
       const Tensor theta = start();
       const Tensor critic = leaf(0.7);
       Graph graph(1 + static_cast<int64_t>(seed % 2));
-      (seed < 300 ? add_random_model : seed < 460 ? add_rollout : add_evidence)(graph, theta, critic, seed);
+      (seed < 300   ? add_random_model
+       : seed < 460 ? add_rollout
+                    : add_evidence)(graph, theta, critic, seed);
       const Tensor loss = by_surrogate ? graph.surrogate() : graph.backward();
       if (by_surrogate) loss.backward();
       for (FastPath path{}; path != FastPath::kCount; path = FastPath(static_cast<int>(path) + 1)) {

@@ -35,22 +35,6 @@ const Plate* find_above(const Plate& plate, uint64_t oldest,
   return nullptr;
 }
 
-}  // namespace
-
-void make_conditional(const Plate& plate, std::shared_ptr<Conditional> conditional) {
-  for (const Plate& parent : conditional->parents) {
-    if (!is_conditional(parent)) continue;
-    conditional->depth = std::max(conditional->depth, conditional_of(parent)->depth + 1);
-    uint64_t never = 0;
-    if (conditional->index.defined())
-      state_of(parent).merged_into.compare_exchange_strong(never, plate.id());
-  }
-  PlateState& state = state_of(plate);
-  state.conditional = std::move(conditional);
-  state.is_summed_out = true;
-  state.of_samples = true;
-}
-
 const at::Tensor& one_hot_weights(const Plate& merged) {
   Conditional& state = *conditional_of(merged);
   std::call_once(state.expanded, [&] {
@@ -64,6 +48,31 @@ const at::Tensor& one_hot_weights(const Plate& merged) {
   return state.one_hot;
 }
 
+}  // namespace
+
+void make_conditional(const Plate& plate, std::shared_ptr<Conditional> conditional,
+                      int64_t occurrence) {
+  for (const Plate& parent : conditional->parents) {
+    if (!is_conditional(parent)) continue;
+    conditional->depth = std::max(conditional->depth, conditional_of(parent)->depth + 1);
+    uint64_t never = 0;
+    if (conditional->index.defined())
+      state_of(parent).merged_into.compare_exchange_strong(never, plate.id());
+  }
+  PlateState& state = state_of(plate);
+  state.conditional = std::move(conditional);
+  state.occurrence = occurrence;
+  if (is_merged(plate)) state.weights_on_demand = &one_hot_weights;
+  state.of_samples = state.of_outcomes = true;
+}
+
+bool is_summed_out(const Plate& plate) {
+  if (is_conditional(plate) || has_equal_weights(plate)) return is_conditional(plate);
+  std::atomic<int8_t>& known = state_of(plate).has_summed_out_parent;
+  if (known < 0) known = std::ranges::any_of(parents_of(plate), &is_summed_out) ? 1 : 0;
+  return known > 0;
+}
+
 const PlateSet& parents_of(const Plate& plate) {
   return is_conditional(plate) ? conditional_of(plate)->parents : plates_of(plate.weights());
 }
@@ -72,7 +81,8 @@ bool varies_over(const Plate& plate, const Plate& other) {
   if (!is_summed_out(plate)) return parents_of(plate).contains(other);
   if (is_conditional(plate) && !is_conditional(other))
     return conditional_of(plate)->context.contains(other);
-  return may_be_ancestor(other, plate) && find_above(plate, other.id(), [&](const Plate& above) {
+  return may_be_ancestor(other, plate) &&
+         find_above(plate, other.id(), [&](const Plate& above) {
            return parents_of(above).contains(other) ||
                   (is_conditional(above) && conditional_of(above)->context.contains(other));
          }) != nullptr;

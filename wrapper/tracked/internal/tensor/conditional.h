@@ -16,19 +16,19 @@
 namespace aleator::internal {
 
 struct Conditional {
-  // What the weights vary over. The tensors here are physical, with these plates leading.
+  // What the weights vary over.
   PlateSet parents;
   // Every plate, other than conditional ones, for each index of which there is a separate choice.
   PlateSet context;
-  at::Tensor log_weights;
-  // For a merged plate only, in place of weights.
+  // Tracked vectors: the weights before a mask took their gradient, and the logarithms of those.
+  at::Tensor probabilities;
+  at::Tensor log_probabilities;
+  // For a merged plate only, in place of weights. Physical, over the parents.
   at::Tensor index;
   // Tracked. Where the choice counts; undefined for everywhere.
   at::Tensor mask;
   // Of a value on the plate, and of the weights.
   Dependence dependence;
-  // How many namesakes came before it.
-  int64_t occurrence = 0;
   // The length of the longest chain of conditional plates above it.
   int64_t depth = 0;
 
@@ -37,16 +37,16 @@ struct Conditional {
 };
 
 // Gives a new plate this state, and fills in its `depth`.
-void make_conditional(const Plate& plate, std::shared_ptr<Conditional> conditional);
+void make_conditional(const Plate& plate, std::shared_ptr<Conditional> conditional,
+                      int64_t occurrence);
 
 inline Conditional* conditional_of(const Plate& plate) { return state_of(plate).conditional.get(); }
 inline bool is_conditional(const Plate& plate) { return conditional_of(plate) != nullptr; }
 inline bool is_merged(const Plate& plate) {
   return is_conditional(plate) && conditional_of(plate)->index.defined();
 }
-// Whether a mean over a conditional plate takes one over this plate too, or is one.
-inline bool is_summed_out(const Plate& plate) { return state_of(plate).is_summed_out; }
-const at::Tensor& one_hot_weights(const Plate& merged);
+// Whether it is conditional, or its weights vary over a plate of which this holds.
+bool is_summed_out(const Plate& plate);
 
 // The plates that the weights of `plate` vary over directly.
 const PlateSet& parents_of(const Plate& plate);

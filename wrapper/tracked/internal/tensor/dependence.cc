@@ -89,10 +89,8 @@ bool is_mixed(const Source& source, const Plate& plate) {
 }
 
 bool any_mixed_along(const SourceSet& sources, const Plate& plate) {
-  bool mixed = false;
-  if (sources && sources->any_mixed)
-    for_each_source(sources, [&](const Source& source) { mixed |= is_mixed(source, plate); });
-  return mixed;
+  return sources && sources->any_mixed &&
+         any_source(sources, [&](const Source& source) { return is_mixed(source, plate); });
 }
 
 std::vector<std::string> labels_of(const SourceSet& sources) {

@@ -176,15 +176,17 @@ std::optional<LinearForm> form_of_call(const Call& call, const PlateSet& plates)
   const c10::ArrayRef<c10::IValue> arguments = call.arguments();
   if (name == "add" || name == "sub" || name == "rsub") {
     const double alpha = number_in(arguments[2]).value_or(1);
-    return name == "rsub" ? form_of_addition(arguments[0], -alpha, arguments[1], 1)
-                          : form_of_addition(arguments[0], 1, arguments[1],
-                                             name == "add" ? alpha : -alpha);
+    return name == "rsub"
+               ? form_of_addition(arguments[0], -alpha, arguments[1], 1)
+               : form_of_addition(arguments[0], 1, arguments[1], name == "add" ? alpha : -alpha);
   }
   if (name == "mul" || (name == "div" && !is_piecewise_constant(call))) {
     std::optional<LinearForm> form = form_of_product(arguments[0], arguments[1], name == "div");
     return form || name == "div" ? form : form_of_product(arguments[1], arguments[0], false);
   }
-  if (name != "neg" && name != "sum" && name != "mean" && name != "clone") return std::nullopt;
+  const bool is_copy = name == "clone" || name == "to" || name == "_to_copy";
+  if (name != "neg" && name != "sum" && name != "mean" && !is_copy) return std::nullopt;
+  if (linear_form_of(arguments[0].toTensor()) == nullptr) return std::nullopt;
   if (name == "mean" && argument_named(call, "dim") != nullptr) return std::nullopt;
   const auto count = static_cast<double>(arguments[0].toTensor().numel());
   return scaled(form_or_term(arguments[0]), name == "neg" ? -1 : name == "mean" ? 1 / count : 1);

@@ -7,7 +7,7 @@ namespace aleator::internal {
 void PlateSet::add(const Plate& plate, std::string_view operation) {
   if (contains(plate)) return;
   for (const Plate& other : plates_) {
-    if (state_of(plate).conditional || state_of(other).conditional) continue;
+    if (state_of(plate).of_outcomes || state_of(other).of_outcomes) continue;
     if (other.name() != plate.name()) continue;
     ALEATOR_REQUIRE(state_of(other).ancestry != state_of(plate).ancestry, operation,
                     ": values from two steps ", "of the beam search '", plate.name(),

@@ -8,6 +8,10 @@
 #include <string>
 #include <vector>
 
+namespace aleator {
+class Plate;
+}
+
 namespace aleator::internal {
 
 struct Conditional;
@@ -29,6 +33,8 @@ struct PlateState : c10::intrusive_ptr_target {
   std::atomic<bool> of_data = false;
   // Whether its indices are alternatives, as samples and particles are, and not parts of a whole.
   std::atomic<bool> of_samples = false;
+  // Whether an estimator made it, of a size that the user did not choose.
+  bool of_outcomes = false;
   // Whether a `logsumexp` has been taken over it; and whether one starts a form of Note [Linear
   // forms].
   std::atomic<bool> exponentiated = false;
@@ -36,8 +42,12 @@ struct PlateState : c10::intrusive_ptr_target {
 
   // See Note [Conditional plates]. Null for any other plate.
   std::shared_ptr<Conditional> conditional;
-  // Whether it is conditional, or its weights vary over a plate of which this holds.
-  bool is_summed_out = false;
+  // How many namesakes came before a conditional plate, for errors.
+  int64_t occurrence = 0;
+  // For a merged plate.
+  const at::Tensor& (*weights_on_demand)(const Plate& plate) = nullptr;
+  // A cache for `is_summed_out`; negative until it is known.
+  std::atomic<int8_t> has_summed_out_parent = -1;
   // The id of the first plate that a `merge` made of this one, or 0.
   std::atomic<uint64_t> merged_into = 0;
 

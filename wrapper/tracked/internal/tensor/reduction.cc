@@ -21,12 +21,13 @@ const Plate* weighted_over(const PlateSet& plates, const Plate& plate) {
 PlateSet plates_to_reduce(const at::Tensor& t, const Plate& plate, std::string_view operation) {
   PlateSet all = plates_with(t, plate, operation);
   const Plate* first = weighted_over(all, plate);
-  ALEATOR_REQUIRE(first == nullptr || !is_conditional(*first) || is_summed_out(plate), operation,
-                  ": cannot reduce the plate ", plate, " while the weights of the plate ", *first,
-                  " vary over it: '", first->name(), "' is marginalized for each index of '",
-                  plate.name(), "', so what depends on them all cannot be eliminated exactly; ",
-                  "leave the plate on the cost, reduce ", first->name(),
-                  " first with mean(), or draw it with ScoreFunction");
+  ALEATOR_REQUIRE(
+      first == nullptr || !is_conditional(*first) || is_summed_out(plate), operation,
+      ": cannot reduce the plate ", plate, " while the weights of the plate ", *first,
+      " vary over it: '", first->name(), "' is marginalized for each index of '", plate.name(),
+      "', so what depends on them all cannot be eliminated exactly; ",
+      "leave the plate on the cost, reduce ", first->name(),
+      " and the marginalized draws above it first, with mean(), or draw them with ScoreFunction");
   ALEATOR_REQUIRE(first == nullptr, operation, ": cannot reduce the plate ", plate,
                   " while the weights of the plate ", *first, " vary over it; reduce ",
                   first->name(), " first");

@@ -153,6 +153,11 @@ void for_each_owner(const SourceSet& set, c10::function_ref<void(const Source&)>
   for_each_owner(set->older, visit);
 }
 
+bool any_source(const SourceSet& set, c10::function_ref<bool(const Source&)> test) {
+  if (!set || set->is_leaf()) return set && test(newest_source(set));
+  return any_source(set->newer, test) || any_source(set->older, test);
+}
+
 void for_each_source(const SourceSet& set, c10::function_ref<void(const Source&)> visit,
                      std::unordered_set<SourceSet>* seen) {
   if (!set || (seen != nullptr && seen->contains(set))) return;

@@ -90,6 +90,8 @@ const Source& newest_source(const SourceSet& set);
 const SourceSet& without_tags(const SourceSet& set);
 // Visits one source of each owner.
 void for_each_owner(const SourceSet& set, c10::function_ref<void(const Source&)> visit);
+// Newest first, until one passes.
+bool any_source(const SourceSet& set, c10::function_ref<bool(const Source&)> test);
 // Oldest first. With `seen`, it skips what earlier calls have visited.
 void for_each_source(const SourceSet& set, c10::function_ref<void(const Source&)> visit,
                      std::unordered_set<SourceSet>* seen = nullptr);
