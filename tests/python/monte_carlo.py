@@ -35,6 +35,6 @@ def gradient(loss, parameters, **options):
 def derivatives(loss, parameters):
     """The value, the gradient, and the Hessian times a fixed vector."""
     first = gradient(loss, parameters, create_graph=True)
-    along = torch.arange(first.numel()).cos()
+    along = torch.arange(first.numel(), dtype=first.dtype).cos()
     second = gradient(first @ along, parameters) if first.requires_grad else 0 * first
     return flat([loss.detach(), first.detach(), second])

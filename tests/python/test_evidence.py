@@ -268,6 +268,15 @@ def test_evidence_that_lacks_the_data_plate_counts_once(total, scale):
     assert_close(graph.surrogate(), -scale * likelihood - prior * (1 if total else scale))
 
 
+def test_a_mixture_of_many_points_in_float32():
+    mix, _, means = (t.detach().float().requires_grad_() for t in parameters())
+    graph, x = al.Graph(), torch.randn(2000).float()
+    mixture(graph, (mix, means), al.Plate("data", 2000), x)
+    exact = (mix.log_softmax(0) + emissions(means, x)).logsumexp(1).mean()
+    found = al.unwrap(graph.log_marginal()).mean()
+    assert_close(derivatives(found, [mix, means]), derivatives(exact, [mix, means]))
+
+
 def test_nested_plates_multiply_below_the_draw_that_they_share():
     mix, moves, means = theta = parameters()
     documents, words, x = al.Plate("documents", 2), al.Plate("words", 4), torch.randn(2, 4)

@@ -263,6 +263,23 @@ def test_a_draw_below_gets_its_baseline_and_only_its_own_costs():
     assert variance(al.NoBaseline(), 100, 0) > 100 * variance(None, 100, 0)
 
 
+@pytest.mark.parametrize("options", [{"ordered": True}, {"total": 12}, {}])
+def test_a_masked_draw_below_along_any_kind_of_plate(options):
+    theta, plate = torch.tensor(THETA, requires_grad=True), al.Plate("steps", 3, **options)
+    x, alive = (al.wrap(torch.tensor(t), plate) for t in ([1.0, -1, 2], [True, False, True]))
+
+    def slope(outer, middle, particles):
+        graph = al.Graph(particles, strict=True)
+        with graph.mask(alive):
+            a = step(graph, theta[1:4] * x, "a", outer)
+            s = graph.sample("s", A.Bernoulli(logits=theta[4] * a), middle)
+            graph.add_cost("cost", step(graph, theta[1:4] * s, "b", outer))
+        return backward_gradient(graph, theta)
+
+    exact = slope(al.Enumerate(), al.Enumerate(), 1)
+    assert_unbiased(lambda: slope(M, al.ScoreFunction(), 200), exact)
+
+
 def test_pathwise_draws_above_and_below():
     theta = torch.tensor(THETA, requires_grad=True)
 

@@ -1,4 +1,6 @@
 // Operators that name dimensions: count them past the plates.
+#include <ATen/Version.h>
+
 #include "aleator/wrapper/tracked/internal/batching/rules/rules.h"
 
 namespace aleator::internal {
@@ -45,6 +47,21 @@ std::optional<Values> along(const PlatedCall& call) {
   Values arguments = call.physical_arguments();
   if (!shift_dimensions(call, call.tensor(0).dim() + kAdded, arguments)) return std::nullopt;
   return call.run(std::move(arguments));
+}
+
+// On the CPU, torch's kernel for the last dimension is several times slower on rows that do not
+// fill a vector register. A few classes for each of many data are such rows, so they go first.
+std::optional<Values> log_softmax(const PlatedCall& call) {
+  constexpr int64_t kManyRows = 1 << 9;
+  static const int64_t floats_in_register = at::get_cpu_capability() == "AVX512" ? 16 : 8;
+  const at::Tensor& self = call.tensor(0);
+  if (!self.is_cpu() || self.scalar_type() != at::kFloat || self.dim() != 1 ||
+      self.size(0) >= floats_in_register || call.plates().count() < kManyRows ||
+      !call.arguments()[1].isInt() || !call.arguments()[2].isNone() ||
+      (call.arguments()[1].toInt() != 0 && call.arguments()[1].toInt() != -1)) {
+    return along<0>(call);
+  }
+  return Values{physical_of(self).movedim(-1, 0).log_softmax(0).movedim(0, -1).contiguous()};
 }
 
 // For operators whose tensors all have one rank, and must all have every plate.
@@ -130,10 +147,11 @@ void add_dimension_rules(RuleTable& table) {
   table.add(&along<0>, {"argmax", "argmin", "logsumexp", "prod"});
   table.add(&max_or_min, {"max", "min"});
   table.add(&along<0>, {"_log_softmax", "_softmax", "argsort", "cumprod", "cumsum", "flip", "glu",
-                        "index_select", "log_softmax", "logcumsumexp", "softmax", "sort", "topk"});
+                        "index_select", "logcumsumexp", "softmax", "sort", "topk"});
   table.add(&along<0>, {"chunk", "flatten", "narrow", "select", "slice", "split",
                         "split_with_sizes", "transpose", "unbind", "unflatten"});
   table.add(&along<1>, {"unsqueeze"});
+  table.add(&log_softmax, {"log_softmax"});
   table.add(&squeeze, {"squeeze"});
   table.add(&permute, {"permute"});
   table.add(&transpose_matrix, {"mT", "numpy_T", "t"});
