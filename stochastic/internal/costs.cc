@@ -76,8 +76,10 @@ bool GraphState::has_scored_draw(const at::Tensor& t, const PlateSet& plates) co
          });
 }
 
-// A mask on a plate that was summed applies to the sum, not to its terms.
+// A mask on a plate that was summed applies to the sum, not to its terms. And to a Critic or a
+// reshaped draw, a cost at the end is not the same as a cost at each step.
 bool GraphState::should_take_terms(const LinearForm& form) const {
+  if (times_costs_) return false;
   const PlateSet masked = with_contexts(plates_of(masks.alive()));
   const auto is_masked = [&](const LinearForm::Term& term) {
     return term.summed.without(masked) != term.summed || (term.over && masked.contains(*term.over));

@@ -179,6 +179,7 @@ Dependence GraphState::add_record(DrawRecord record, const Dependence& parents) 
   record.sources = dependence.sources();
   if (record.found.fault != nullptr) law.note_fault();
   any_scored_ |= record.log_prob.defined() || record.correction;
+  times_costs_ |= record.is_reshaped || record.baseline.target<CriticEstimate>() != nullptr;
   draws.push_back(std::move(record));
   return dependence;
 }
@@ -283,7 +284,7 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
   handle->own_plate = own_plate;
   handle->dependence = dependence;
   handle->dependence.paths().add(parents.paths());
-  if (!found.by_scope) handle->keep_density(site, draw);
+  if (!found.by_scope || site.state().scored.first.defined()) handle->keep_density(site, draw);
   if (marginalized != nullptr) {
     marginalized->dependence = handle->dependence;
     marginals.reset();

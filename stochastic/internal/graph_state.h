@@ -86,6 +86,8 @@ class GraphState : public GraphContext {
 
   absl::flat_hash_map<std::string, int64_t> occurrences_;
   bool any_scored_ = false;
+  // Whether some draw has a Critic, or is reshaped.
+  bool times_costs_ = false;
   std::vector<std::weak_ptr<DrawHandle>> handles_;
   // The given draws and what they depend on, by their plates.
   std::vector<std::pair<PlateSet, Dependence>> given_;

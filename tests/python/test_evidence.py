@@ -365,6 +365,15 @@ def test_the_number_of_operators_is_linear_in_the_length():
     assert count(100) < 10.5 * count(10)
 
 
+def test_an_observed_buffer_may_be_filled_again():
+    mean, buffer, graph = torch.tensor(0.5, requires_grad=True), torch.zeros(2), al.Graph()
+    for x in (1, 3):
+        graph.observe("x", A.Normal(mean, 1.0), buffer.fill_(x))
+    graph.add_cost("ll", graph.log_marginal())
+    graph.backward()
+    assert_close(mean.grad, torch.tensor(6.0))
+
+
 def test_an_empty_plate_of_data():
     graph = al.Graph()
     hmm(graph, *parameters(), torch.zeros(0, 3))

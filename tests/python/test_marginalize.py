@@ -378,6 +378,20 @@ def test_a_table_that_is_too_large_is_refused_before_it_is_made():
         graph.sample("bits", A.Bernoulli(logits=torch.zeros(40)), M)
 
 
+@pytest.mark.parametrize("is_above", [False, True])
+def test_above_and_below_a_beam_search(is_above):
+    moves = torch.randn(2, 2, requires_grad=True)
+
+    def run(beams, exact):
+        graph = al.Graph(strict=True)
+        z = step(graph, moves[0], "z", exact) if is_above else 0
+        token = step(graph, moves[step(graph, moves[z], "token", beams)], "token", beams)
+        graph.add_cost("cost", step(graph, moves[token], "last", exact))
+        return derivatives(graph.surrogate(), [moves])
+
+    assert_close(run(al.StochasticBeamSearch(4), M), run(al.Enumerate(), al.Enumerate()))
+
+
 def test_a_global_that_depends_on_each_datums_draw_is_refused_by_name():
     graph, data = al.Graph(), al.Plate("data", 3)
     later = step(graph, torch.eye(2)[step(graph, al.expand(torch.zeros(2), data))], "label")

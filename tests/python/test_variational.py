@@ -201,6 +201,13 @@ def test_a_bound_inside_a_checkpoint(kind):
     assert_close(found, seeded_gradient(lambda t: loss(lambda f, t: f(t), t), theta_of()))
 
 
+def test_log_prob_of_a_draw_that_a_scope_found():
+    q = torch.distributions.Bernoulli(logits=theta_of())
+    with al.Graph(particles=4) as graph:
+        z = q.sample()
+    assert_close(al.unwrap(graph.log_prob(z)), q.log_prob(al.unwrap(z)).sum(1))
+
+
 def test_a_single_sample_has_a_plate_of_size_one():
     graph = al.Graph(particles=3)
     z = graph.sample("z", A.Normal(0.0, 1.0))
@@ -384,6 +391,18 @@ def test_a_sum_of_given_rewards_credits_every_given_draw():
     graph.add_cost("cost", al.sum(3 * a, data))
     graph.backward()
     assert_close(theta.grad[0], 3 * (1 - 2 * theta[0].sigmoid()))
+
+
+def test_a_standardized_advantage_is_that_of_the_whole_sum():
+    theta, graph = theta_of(), al.Graph()
+    group, time = al.Plate("group", 4), al.Plate("time", 5, ordered=True)
+    q = A.Bernoulli(logits=al.expand(al.expand(theta[0], group), time))
+    a = graph.sample("a", q, al.ScoreFunction(1, al.Standardized(group)))
+    graph.add_cost("cost", al.sum(a, time))
+    graph.backward()
+    totals = al.unwrap(a).sum(1)
+    advantages = (totals - totals.mean()) / (totals.std() + 1e-4)
+    assert_close(theta.grad[0], (advantages * (totals - 5 * theta[0].sigmoid())).mean())
 
 
 def test_minus_log_of_a_probability_under_indecater_is_right_or_offers_log_marginal():

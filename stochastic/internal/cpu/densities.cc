@@ -164,6 +164,9 @@ at::Tensor normal_log_prob(c10::ArrayRef<at::Tensor> tensors, const PlateSet& pl
   density->shapes[3].append(shape.size(), 1);
   at::Tensor result = density->forward(inputs);
   if (!result.defined()) return result;
+  // The operators would keep none of them, so the caller may fill a buffer again.
+  for (at::Tensor& input : inputs)
+    input = input.is_contiguous() || input.requires_grad() ? clone(input) : readable(input);
   set_fused_history(result, inputs,
                     {std::bind_front(&NormalDensity::slopes, density),
                      std::bind_front(&NormalDensity::by_operators, density)});

@@ -40,8 +40,9 @@ class AlreadyDrawn final : public Estimator {
     if (!site.differentiated()) return {.value = value_};
     const NoValidation own_draw;
     const Unrounded precise;
+    site.state().scored = {value_, log_prob_().sum()};
     return {.value = value_,
-            .log_prob = log_prob_().sum(),
+            .log_prob = site.state().scored.second,
             .baseline = Baseline().prepare(site, std::nullopt)};
   }
 
