@@ -1,159 +1,75 @@
 #include "aleator/stochastic/checker.h"
 
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/scalar_tensor.h>
-#include <ATen/ops/special_ndtri.h>
 #include <absl/strings/str_format.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <iostream>
 
-#include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/trace/internal/text.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/estimators/enumerate.h"
+#include "aleator/stochastic/estimators/marginalize.h"
+#include "aleator/stochastic/estimators/score_function.h"
+#include "aleator/stochastic/internal/checker/candidates.h"
+#include "aleator/stochastic/internal/checker/judge.h"
 #include "aleator/stochastic/internal/checker/reference.h"
 
 namespace aleator {
 namespace {
 
+using internal::error_of;
+using internal::Experiment;
 using internal::Measurement;
+using internal::Reference;
+using internal::Usage;
 using Model = std::function<void(Graph&, const Estimator&)>;
 
-double now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-// The message of whatever `action` throws, but for an interrupt; or nullopt.
-// An error that is not torch's or ours is also put in `foreign`.
-std::optional<std::string> error_of(c10::function_ref<void()> action,
-                                    std::exception_ptr* foreign = nullptr) {
-  try {
-    action();
-  } catch (const c10::Error& error) {
-    return error.msg();
-  } catch (const std::exception& error) {
-    if (internal::host.is_interrupt(error)) throw;
-    if (foreign != nullptr) *foreign = std::current_exception();
-    const std::string_view message = error.what();
-    // Python's traceback follows a blank line.
-    return std::string(message.substr(0, message.find("\n\nAt:")));
-  }
-  return std::nullopt;
-}
-
-struct Reference {
-  at::Tensor mean() const { return measured ? measured->gradient.mean() : given; }
-  at::Tensor error() const {
-    return measured ? measured->gradient.standard_error() : at::zeros_like(given);
-  }
-  bool is_sampled() const {
-    return measured && measured->gradient.variance().max().item<double>() > 0;
-  }
-  double cost() const { return measured ? measured->cost.mean().item<double>() : internal::kNan; }
-
-  at::Tensor given;
-  std::optional<Measurement> measured;
-};
-
-// Compares one estimator's measurement with its reference.
-class Judge {
- public:
-  Judge(const Measurement& measured, const Reference& reference, const CheckOptions& options,
-        double epsilon)
-      : measured_(&measured),
-        reference_(reference.mean()),
-        reference_error_(reference.error()),
-        exact_cost_(reference.cost()),
-        options_(&options),
-        epsilon_(epsilon) {}
-
-  void fill(EstimatorCheck& result, double false_alarms) const {
-    result.reference = reference_;
-    result.reference_error = reference_error_;
-    result.mean = measured_->gradient.mean();
-    result.standard_error = measured_->gradient.standard_error();
-    const double limit = threshold(false_alarms);
-    const double size = reference_.norm().item<double>();
-    const at::Tensor distance = result.mean - reference_;
-    const at::Tensor error = result.standard_error.hypot(reference_error_);
-    // No mean is known better than rounding, or than one more run could move it.
-    const double floor = std::max(rounding() + size / measured_->gradient.count(),
-                                  options_->absolute_tolerance / limit) +
-                         std::numeric_limits<double>::min();
-    result.z = distance / error.clamp_min(floor);
-    result.worst_z = result.z.abs().max().item<double>();
-    const at::Tensor suspects = result.z.abs() > limit;
-    if (suspects.any().item<bool>()) {
-      result.finding = can_convict(suspects) ? Finding::kBiased : Finding::kInconclusive;
-      return;
-    }
-    const double most = (distance.abs() + limit * error).norm().item<double>();
-    const bool ruled_out = most <= options_->tolerance * size + options_->absolute_tolerance;
-    result.finding = ruled_out ? Finding::kUnbiased : Finding::kInconclusive;
+// Why there is no reference.
+struct Failure {
+  [[noreturn]] void raise(const std::string& under, const std::string& more = "") const {
+    if (foreign) std::rethrow_exception(foreign);
+    TORCH_CHECK(false, "check_estimators: the model fails under ", under, " (",
+                message.value_or(""), ")", more,
+                "; give a reference: the gradients, or an estimator such as ScoreFunction");
   }
 
- private:
-  // The |z| that all the elements stay under but for a false alarm, widened as Student's t is.
-  double threshold(double false_alarms) const {
-    const double tail = false_alarms / 2 / static_cast<double>(reference_.numel());
-    const double z = at::special_ndtri(at::scalar_tensor(tail, at::kDouble)).item<double>();
-    const double freedom = measured_->gradient.count() - 1;
-    return std::sqrt(freedom * std::expm1(z * z / (freedom - 0.5)));
-  }
-
-  // A rare outcome that was never drawn also looks like a precise, wrong mean.
-  bool can_convict(const at::Tensor& suspects) const {
-    constexpr double kEnough = 10;
-    if ((suspects & (measured_->gradient.informative_runs() >= kEnough)).any().item<bool>())
-      return true;
-    if (!(suspects & (measured_->gradient.standard_error() <= rounding())).any().item<bool>())
-      return false;
-    // The gradient never changed. That is telling if the draws did, or if they are all there.
-    return measured_->cost.informative_runs().item<double>() >= kEnough ||
-           std::abs(measured_->cost.mean().item<double>() - exact_cost_) <=
-               epsilon_ * std::abs(exact_cost_);
-  }
-
-  double rounding() const { return 64 * epsilon_ * reference_.abs().max().item<double>(); }
-
-  const Measurement* measured_;
-  at::Tensor reference_;
-  at::Tensor reference_error_;
-  double exact_cost_;
-  const CheckOptions* options_;
-  double epsilon_;
+  std::optional<std::string> message;
+  std::exception_ptr foreign;
 };
 
 class Checker {
  public:
-  Checker(const Model& model, const std::vector<at::Tensor>& parameters,
-          const CheckOptions& options)
-      : experiment_{&model, parameters, options.particles}, options_(options) {
-    for (const at::Tensor& parameter : parameters) {
+  Checker(Experiment experiment, const CheckOptions& options)
+      : experiment_(std::move(experiment)),
+        options_(options),
+        end_(internal::seconds_now() + options.seconds) {
+    for (const at::Tensor& parameter : experiment_.parameters) {
       epsilon_ = std::max(epsilon_, internal::epsilon_of(parameter.scalar_type()));
     }
   }
 
   CheckReport check_all(const std::vector<Candidate>& candidates) {
-    CheckReport report;
-    const double end = now() + options_.seconds;
+    std::vector<Outcome> outcomes;
     for (const Candidate& candidate : candidates) {
-      start_ = now();
-      deadline_ =
-          start_ + (end - start_) / static_cast<double>(candidates.size() - report.checks.size());
-      label_ = absl::StrFormat("%d/%d %s", report.checks.size() + 1, candidates.size(),
-                               internal::printable(candidate.name));
-      report.checks.push_back(check(candidate));
+      left_ = candidates.size() - outcomes.size();
+      start_turn(absl::StrFormat("%d/%d %s", outcomes.size() + 1, candidates.size(),
+                                 internal::printable(candidate.name)),
+                 static_cast<double>(left_));
+      outcomes.push_back(check(candidate));
     }
+    const auto judged = std::ranges::find_if(outcomes, &Outcome::reference);
+    const Reference& reference =
+        judged != outcomes.end() ? *judged->reference : reference_for({}, Enumerate());
     if (options_.progress && last_shown_ > 0) options_.progress("");
-    const auto judged = std::ranges::find_if(
-        report.checks, [](const EstimatorCheck& c) { return c.reference.defined(); });
-    if (judged != report.checks.end())
-      return {judged->reference, judged->reference_error, report.checks};
-    const Reference& reference = reference_for({}, Enumerate());
-    return {reference.mean(), reference.error(), report.checks};
+    const bool is_judged = judged != outcomes.end();
+    CheckReport report{is_judged ? judged->check.reference : reference.mean(),
+                       is_judged ? judged->check.reference_error : reference.error()};
+    report.directions = reference.directions();
+    report.reference_method = reference.description();
+    report.budget = options_.budget;
+    choose_best(outcomes, report);
+    return report;
   }
 
  private:
@@ -162,30 +78,126 @@ class Checker {
   static constexpr int64_t kTrialRuns = 100;
   static constexpr int64_t kFewestRuns = 20;
 
+  struct Outcome {
+    EstimatorCheck check;
+    Measurement measured;
+    // Null if it was refused.
+    const Reference* reference = nullptr;
+  };
+
   bool is_fixed() const { return options_.runs != CheckOptions::kUntilDecided; }
-  bool is_late() const { return !is_fixed() && now() > deadline_; }
+  bool is_late() const { return !is_fixed() && internal::seconds_now() > deadline_; }
+  bool chooses_particles() const { return options_.particles == CheckOptions::kChooseParticles; }
+  Experiment with_particles(int64_t particles) const {
+    return {experiment_.model, experiment_.parameters, particles};
+  }
+
+  // It gets one of so many parts of the time that is left.
+  void start_turn(std::string label, double parts) {
+    label_ = std::move(label);
+    start_ = internal::seconds_now();
+    deadline_ = start_ + (end_ - start_) / parts;
+  }
 
   void show_progress(double runs) {
     constexpr double kPause = 0.2;
     constexpr int kWidth = 20;
-    if (!options_.progress || now() < std::max(last_shown_, start_) + kPause) return;
-    last_shown_ = now();
+    if (!options_.progress || internal::seconds_now() < std::max(last_shown_, start_) + kPause)
+      return;
+    last_shown_ = internal::seconds_now();
     const double share = is_fixed() ? runs / static_cast<double>(options_.runs)
-                                    : (now() - start_) / (deadline_ - start_);
+                                    : (internal::seconds_now() - start_) / (deadline_ - start_);
     const int done = static_cast<int>(std::clamp(share, 0.0, 1.0) * kWidth);
     options_.progress(absl::StrFormat("[%s%s] %s: %.0f runs", std::string(done, '#'),
                                       std::string(kWidth - done, '.'), label_, runs));
   }
 
-  void run_to(int64_t runs, Measurement& measured) {
+  void run_to(int64_t runs, Measurement& measured, int64_t particles) {
+    const Experiment experiment = with_particles(particles);
     while (measured.gradient.count() < runs &&
            !(is_late() && measured.gradient.count() >= kFewestRuns)) {
-      measured.run(experiment_);
+      measured.run(experiment);
       show_progress(measured.gradient.count());
     }
   }
 
-  Reference& reference_for(const internal::Usage& usage, const Estimator& candidate) {
+  // An exact gradient gains nothing from more than one.
+  int64_t particles_for(const Measurement& blank) const {
+    if (!chooses_particles()) return options_.particles;
+    Measurement trial = blank;
+    for (int run = 0; run < 4; ++run) trial.run(with_particles(1));
+    const std::string name = blank.estimator->name();
+    if ((name == "Enumerate" || name == "Marginalize") &&
+        !trial.gradient.variance().any().item<bool>())
+      return 1;
+    return internal::cheap_particles(
+        [&](int64_t particles) { trial.run(with_particles(particles)); });
+  }
+
+  // Until its error is a small part of the tolerance, or for up to half the time.
+  Reference by_differences(const Estimator& estimator) {
+    const std::string label = label_;
+    start_turn("central differences", 2);
+    internal::Differences differences(with_particles(options_.particles), estimator, options_);
+    const auto is_done = [&] {
+      const internal::Moments& slopes = differences.slopes();
+      if (is_fixed()) return slopes.count() >= static_cast<double>(options_.runs);
+      if (slopes.count() < kFewestRuns || is_late()) return slopes.count() >= kFewestRuns;
+      return slopes.count() >= kTrialRuns && differences.is_informative().all().item<bool>() &&
+             (differences.error().norm() < options_.tolerance / 16 * slopes.mean().norm())
+                 .item<bool>();
+    };
+    while (!is_done()) {
+      differences.run();
+      show_progress(differences.slopes().count());
+    }
+    start_turn(label, static_cast<double>(left_));
+    return {.differences = std::move(differences)};
+  }
+
+  // Nullopt if the model fails in every way, which `failure` then says.
+  std::optional<Reference> by_estimator(const Usage& usage, const Estimator& candidate,
+                                        const Estimator* given, Failure& failure) {
+    for (Measurement& way : internal::ways_to_reference(usage, candidate, given)) {
+      int64_t particles = 1;
+      failure.message = error_of(
+          [&] {
+            particles = particles_for(way);
+            run_to(std::min(kTrialRuns, options_.runs), way, particles);
+          },
+          &failure.foreign);
+      if (!failure.message) return Reference{.measured = std::move(way), .particles = particles};
+    }
+    return std::nullopt;
+  }
+
+  bool is_too_large(const Estimator& exact) const {
+    const auto error = error_of([&] { Measurement{&exact}.run(experiment_.small()); });
+    return error && error->find("past the limit of") != std::string::npos;
+  }
+
+  // The same for all estimators: exact if that is cheap, and otherwise by differences.
+  Reference shared_reference(const Usage& usage, const Estimator& candidate) {
+    static const auto* const enumerate = new Enumerate();
+    static const auto* const marginalize = new Marginalize();
+    static const auto* const score = new ScoreFunction();
+    if (options_.differences) return by_differences(*score);
+    Failure exactly;
+    Failure otherwise;
+    std::optional<Reference> found;
+    const bool is_large = is_too_large(*enumerate);
+    if (!is_large) found = by_estimator(usage, candidate, enumerate, exactly);
+    // With evidence, it would give another objective.
+    if (is_large && !usage.observes && !is_too_large(*marginalize))
+      found = by_estimator(usage, candidate, marginalize, otherwise);
+    if (!found) otherwise.message = error_of([&] { found = by_differences(*score); });
+    if (!found && is_large) found = by_estimator(usage, candidate, enumerate, exactly);
+    if (found) return std::move(*found);
+    exactly.raise("Enumerate",
+                  c10::str(" and by central differences (", otherwise.message.value_or(""), ")"));
+  }
+
+  Reference& reference_for(const Usage& usage, const Estimator& candidate) {
     const bool is_own = options_.reference.empty() && !options_.reference_estimator &&
                         (!usage.reduced.empty() || usage.is_eliminated);
     const auto [place, is_new] = references_.try_emplace(is_own ? &candidate : nullptr);
@@ -194,45 +206,41 @@ class Checker {
     if (!options_.reference.empty()) return reference = {internal::joined(options_.reference)};
     const Estimator* given =
         options_.reference_estimator ? options_.reference_estimator->estimator.get() : nullptr;
-    std::optional<std::string> error;
-    std::exception_ptr foreign;
-    for (Measurement& way : internal::ways_to_reference(usage, candidate, given)) {
-      error = error_of([&] { run_to(std::min(kTrialRuns, options_.runs), way); }, &foreign);
-      if (!error) return reference = {.measured = std::move(way)};
-    }
-    if (foreign) std::rethrow_exception(foreign);
-    TORCH_CHECK(false, "check_estimators: the model fails under ",
-                given != nullptr ? given->name()
-                : is_own         ? "the score function"
-                                 : "Enumerate",
-                " (", *error,
-                "); if it cannot be enumerated, give a reference: the gradients, or an estimator "
-                "such as ScoreFunction");
+    if (given == nullptr && !is_own) return reference = shared_reference(usage, candidate);
+    if (options_.differences) return reference = by_differences(candidate);
+    Failure failure;
+    if (std::optional<Reference> found = by_estimator(usage, candidate, given, failure))
+      return reference = std::move(*found);
+    failure.raise(given != nullptr ? given->name() : "the score function");
   }
 
-  EstimatorCheck check(const Candidate& candidate) {
+  Outcome check(const Candidate& candidate) {
     const Estimator& estimator = *candidate.estimator;
     EstimatorCheck result{.name = candidate.name, .biased_by_design = estimator.biased()};
     const auto refused = [&](const std::string& error) {
-      return EstimatorCheck{
-          .name = result.name, .error = error, .biased_by_design = result.biased_by_design};
+      return Outcome{
+          {.name = result.name, .error = error, .biased_by_design = result.biased_by_design}};
     };
-    internal::Usage usage;
+    Usage usage;
     Measurement measured{&estimator};
     if (const auto error = error_of([&] {
-          usage = internal::Usage::of(experiment_, estimator);
+          result.particles = particles_for(measured);
+          const Experiment experiment = with_particles(result.particles);
+          usage = Usage::of(experiment, estimator);
           for (Measurement warmup{&estimator}; warmup.gradient.count() + 1 < options_.warmup;)
-            warmup.run(experiment_);
+            warmup.run(experiment);
         })) {
       return refused(*error);
     }
     Reference& reference = reference_for(usage, estimator);
+    measured.directions = reference.directions();
     // The looks share the false alarms: 1/2, 1/6, 1/12 and so on.
     for (int64_t look = 1, runs = is_fixed() ? options_.runs : kFirstLook;; ++look, runs *= 2) {
-      if (const auto error = error_of([&] { run_to(runs, measured); })) return refused(*error);
-      if (reference.is_sampled()) run_to(runs, *reference.measured);
+      if (const auto error = error_of([&] { run_to(runs, measured, result.particles); }))
+        return refused(*error);
+      if (reference.is_sampled()) run_to(runs, *reference.measured, reference.particles);
       const double share = is_fixed() ? 1 : 1 / static_cast<double>(look * (look + 1));
-      Judge(measured, reference, options_, epsilon_).fill(result, share * options_.false_alarms);
+      judge(measured, reference, options_, epsilon_, share * options_.false_alarms, result);
       if (is_fixed() || result.finding != Finding::kInconclusive || is_late()) break;
     }
     result.runs = static_cast<int64_t>(measured.gradient.count());
@@ -245,22 +253,57 @@ class Checker {
     result.note = measured.warning.empty() ? usage.other_bias : measured.warning;
     if (!measured.warning.empty() && result.finding == Finding::kUnbiased)
       result.finding = Finding::kInconclusive;
-    return result;
+    return {std::move(result), std::move(measured), &reference};
   }
 
-  internal::Experiment experiment_;
+  void choose_best(std::vector<Outcome>& outcomes, CheckReport& report) const {
+    const auto has_no_bias = [](const EstimatorCheck& check) {
+      return !check.biased_by_design && check.finding != Finding::kBiased && check.note.empty();
+    };
+    // One whose single run is past the budget, or that the graph warned of, is a last resort.
+    const auto rank = [&](const Outcome& outcome) {
+      const EstimatorCheck& check = outcome.check;
+      return std::tuple(!outcome.measured.warning.empty(), check.seconds > options_.budget,
+                        check.squared_error, check.seconds);
+    };
+    const Outcome* best = nullptr;
+    for (Outcome& outcome : outcomes) {
+      EstimatorCheck& check = outcome.check;
+      if (outcome.reference != nullptr) {
+        std::vector<const Measurement*> unbiased;
+        for (const Outcome& other : outcomes) {
+          if (other.reference == outcome.reference && other.reference->differences &&
+              has_no_bias(other.check) && internal::is_trusted(*other.measured.estimator))
+            unbiased.push_back(&other.measured);
+        }
+        if (!has_no_bias(check))
+          check.squared_bias = squared_bias(check, outcome.measured, unbiased);
+        check.squared_error = check.squared_bias + check.variance_times_seconds / options_.budget;
+        if (best == nullptr || rank(outcome) < rank(*best)) best = &outcome;
+      }
+      report.checks.push_back(check);
+    }
+    if (best != nullptr) report.best = best->check;
+  }
+
+  Experiment experiment_;
   CheckOptions options_;
+  double end_;
   double epsilon_ = 0;
   // By the estimator whose number of samples makes the objective its own; null for all others.
   std::map<const Estimator*, Reference> references_;
+  // How many estimators have yet to finish their turn.
+  size_t left_ = 1;
   std::string label_;
   double start_ = 0;
   double deadline_ = std::numeric_limits<double>::infinity();
   double last_shown_ = 0;
 };
 
-void check_arguments(const std::vector<at::Tensor>& parameters, const CheckOptions& options) {
+void check_arguments(const Model& model, const std::vector<at::Tensor>& parameters,
+                     const CheckOptions& options) {
   constexpr std::string_view kName = "check_estimators";
+  TORCH_CHECK(model != nullptr, kName, ": model is empty");
   int64_t elements = 0;
   for (const at::Tensor& parameter : parameters) {
     TORCH_CHECK(parameter.defined() && internal::is_plain(parameter) &&
@@ -285,7 +328,13 @@ void check_arguments(const std::vector<at::Tensor>& parameters, const CheckOptio
   internal::positive(kName, "seconds", options.seconds);
   internal::at_least(2, kName, "runs", options.runs);
   internal::at_least(0, kName, "warmup", options.warmup);
-  internal::at_least(1, kName, "particles", options.particles);
+  if (options.particles != CheckOptions::kChooseParticles)
+    internal::at_least(1, kName, "particles", options.particles);
+  TORCH_CHECK(!options.differences || (options.reference.empty() && !options.reference_estimator),
+              kName, ": differences and another reference are both asked for; give one");
+  if (options.step) internal::positive(kName, "step", *options.step);
+  internal::at_least(1, kName, "directions", options.directions);
+  internal::positive(kName, "budget", options.budget);
   internal::not_negative(kName, "tolerance", options.tolerance);
   internal::not_negative(kName, "absolute_tolerance", options.absolute_tolerance);
   TORCH_CHECK(options.false_alarms > 0 && options.false_alarms < 1, kName,
@@ -303,51 +352,37 @@ Candidate::Candidate(std::shared_ptr<const Estimator> estimator, std::string nam
 CheckReport check_estimators(const Model& model, const std::vector<at::Tensor>& parameters,
                              const std::vector<Candidate>& candidates,
                              const CheckOptions& options) {
-  TORCH_CHECK(model != nullptr, "check_estimators: model is empty");
-  check_arguments(parameters, options);
+  check_arguments(model, parameters, options);
   const at::AutoGradMode gradients(true);
-  return Checker(model, parameters, options).check_all(candidates);
+  return Checker({&model, parameters, options.particles}, options).check_all(candidates);
+}
+
+CheckReport check_estimators(const Model& model, const std::vector<at::Tensor>& parameters,
+                             std::nullopt_t /*candidates*/, const CheckOptions& options) {
+  return internal::check_fitting(model, parameters, options, nullptr);
+}
+
+CheckReport internal::check_fitting(const Model& model, const std::vector<at::Tensor>& parameters,
+                                    const CheckOptions& options, const OnEstimator& on_estimator) {
+  check_arguments(model, parameters, options);
+  const at::AutoGradMode gradients(true);
+  const Experiment experiment{&model, parameters, options.particles};
+  Checker checker(experiment, options);
+  Fitting fitting = fitting_estimators(experiment, on_estimator);
+  std::vector<Candidate> candidates;
+  candidates.reserve(fitting.entries.size());
+  for (const Fitting::Entry& entry : fitting.entries) candidates.push_back(entry.candidate);
+  CheckReport report = checker.check_all(candidates);
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    report.checks[i].samples = fitting.entries[i].samples;
+    if (report.best && report.best->name == candidates[i].name) report.best = report.checks[i];
+  }
+  report.left_out = std::move(fitting.left_out);
+  return report;
 }
 
 void show_on_terminal(const std::string& line) {
   if (isatty(STDERR_FILENO) != 0) std::cerr << "\r\x1b[K" << line << std::flush;
-}
-
-std::string CheckReport::table() const {
-  std::vector<std::vector<std::string>> rows = {{"estimator", "finding", "element", "reference",
-                                                 "mean", "std. error", "z", "variance", "us/step",
-                                                 "variance x us"}};
-  const auto figure = [](double number) { return absl::StrFormat("%.4g", number); };
-  std::string errors;
-  for (const EstimatorCheck& check : checks) {
-    const std::string name = internal::printable(check.name);
-    rows.push_back(
-        {name + (check.biased_by_design ? " (biased by design)" : ""), c10::str(check.finding)});
-    std::vector<std::string>& row = rows.back();
-    if (check.finding == Finding::kRefused) {
-      row.resize(rows[0].size());
-      errors += name + ": " + internal::printable(check.error) + "\n";
-      continue;
-    }
-    if (!check.note.empty()) errors += name + ": " + internal::printable(check.note) + "\n";
-    const auto worst = check.z.abs().argmax().item<int64_t>();
-    const auto at_worst = [&](const at::Tensor& t) { return t[worst].item<double>(); };
-    row.insert(row.end(), {std::to_string(worst), figure(at_worst(check.reference)),
-                           figure(at_worst(check.mean)), figure(at_worst(check.standard_error)),
-                           absl::StrFormat("%.1f", at_worst(check.z)), figure(check.variance),
-                           absl::StrFormat("%.0f", check.seconds * 1e6),
-                           figure(check.variance_times_seconds * 1e6)});
-  }
-  return internal::format_table(rows, 2) + errors;
-}
-
-std::ostream& operator<<(std::ostream& out, Finding finding) {
-  constexpr std::array kWords = {"unbiased", "biased", "inconclusive", "refused"};
-  return out << kWords.at(static_cast<size_t>(finding));
-}
-
-std::ostream& operator<<(std::ostream& out, const CheckReport& report) {
-  return out << report.table();
 }
 
 }  // namespace aleator

@@ -5,6 +5,8 @@
 //   };
 //   std::cout << check_estimators(model, {logits}, {ScoreFunction(2), DisArm(), ReinMax()});
 //
+// With no list, it tries all that fit, and `best` names the one to use.
+//
 // It leaves each parameter's `grad()` alone, and draws from torch's default generator. Estimators
 // that learn go on learning while they are measured.
 #pragma once
@@ -29,14 +31,17 @@ void show_on_terminal(const std::string& line);
 
 struct CheckOptions {
   static constexpr int64_t kUntilDecided = std::numeric_limits<int64_t>::max();
+  static constexpr int64_t kChooseParticles = std::numeric_limits<int64_t>::min();
 
   // Graphs to measure, and graphs to run before that, for estimators that learn.
   int64_t runs = kUntilDecided;
   int64_t warmup = 10;
   // Of each graph. They make a run more precise at little cost, and variance is then that of a run.
+  // `kChooseParticles` gives each estimator as many as cost it little time.
   int64_t particles = 1;
-  // The true gradient of each parameter. By default, the model's under `Enumerate`; or where a cost
-  // reduces an estimator's samples, that of the same number of independent ones.
+  // The true gradient of each parameter. By default, the model's under `Enumerate` or
+  // `Marginalize`, or else central differences; or where a cost reduces an estimator's samples,
+  // that of the same number of independent ones.
   std::vector<at::Tensor> reference;
   // A bias is ruled out if its norm is shown to be under tolerance * |reference| +
   // absolute_tolerance.
@@ -50,6 +55,14 @@ struct CheckOptions {
   std::optional<Candidate> reference_estimator;
   // Is given a line with a progress bar now and then, and at the end an empty one. May be null.
   std::function<void(const std::string&)> progress = &show_on_terminal;
+  // Whether the reference is central differences, even if the model can be enumerated. They move
+  // the parameters in place, and put them back. Without a `step`, they choose one.
+  bool differences = false;
+  std::optional<double> step;
+  // If the parameters have more elements than this, they move along so many random directions.
+  int64_t directions = 4;
+  // The seconds that one gradient may take, for `squared_error`.
+  double budget = 0.1;
 };
 
 enum class Finding : uint8_t { kUnbiased, kBiased, kInconclusive, kRefused };
@@ -60,7 +73,7 @@ struct EstimatorCheck {
   // For kRefused, the error; the figures are then unset.
   std::string error;
   bool biased_by_design = false;
-  // float64 vectors: the elements of all the parameters, in order.
+  // float64 vectors: the elements of all the parameters, in order; or the report's `directions`.
   at::Tensor mean;
   at::Tensor standard_error;
   at::Tensor z;
@@ -77,6 +90,13 @@ struct EstimatorCheck {
   at::Tensor reference_error;
   // A warning that the model gave, or another of its draws that is biased; or empty.
   std::string note;
+  // Of each run. The samples are those that the checker chose, and 1 for an estimator of yours.
+  int64_t particles = 1;
+  int64_t samples = 1;
+  // Of the mean of as many runs as fit in the budget, summed over the elements. The first is 0 for
+  // an estimator that is neither designed nor found to be biased, and otherwise errs high.
+  double squared_bias = 0;
+  double squared_error = 0;
 };
 
 struct CheckReport {
@@ -85,6 +105,15 @@ struct CheckReport {
   // Not 0 if the model has randomness that `Enumerate` did not remove.
   at::Tensor reference_error;
   std::vector<EstimatorCheck> checks;
+  // The check with the least `squared_error`; none if all were refused.
+  std::optional<EstimatorCheck> best;
+  double budget = 0;
+  // In words.
+  std::string reference_method;
+  // The rows of 1 and -1 along which central differences were taken; otherwise undefined.
+  at::Tensor directions;
+  // With no list of estimators: the names of those that were not measured, and why.
+  std::vector<std::pair<std::string, std::string>> left_out;
 
   std::string table() const;
 };
@@ -97,5 +126,11 @@ CheckReport check_estimators(const std::function<void(Graph&, const Estimator&)>
                              const std::vector<at::Tensor>& parameters,
                              const std::vector<Candidate>& candidates,
                              const CheckOptions& options = {});
+// The same, for all of the library's estimators that fit the model.
+CheckReport check_estimators(const std::function<void(Graph&, const Estimator&)>& model,
+                             const std::vector<at::Tensor>& parameters,
+                             std::nullopt_t candidates = std::nullopt,
+                             const CheckOptions& options = {
+                                 .particles = CheckOptions::kChooseParticles});
 
 }  // namespace aleator

@@ -158,7 +158,7 @@ at::Tensor FiniteSupport::prob(const at::Tensor& outcomes) const {
 at::Tensor FiniteSupport::all_outcomes() const {
   const std::vector<at::Tensor> parameters = family_->parameters();
   const at::Tensor& beside = parameters.empty() ? support_ : parameters[0];
-  const at::Tensor numbers = internal::counting(std::llround(size()), beside).unsqueeze(1);
+  at::Tensor numbers = internal::counting(std::llround(size()), beside).unsqueeze(1);
   if (variables_ == 1) return numbers;
   const at::Tensor places = internal::counting(variables_, beside).flip(0);
   return numbers.div(at::pow(classes_, places), "floor").remainder(classes_);

@@ -10,6 +10,7 @@
 #include "aleator/stochastic/internal/draw_handle.h"
 #include "aleator/stochastic/internal/elimination/factor.h"
 #include "aleator/stochastic/internal/recomputation.h"
+#include "aleator/stochastic/internal/reservoir.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
 namespace aleator::internal {
@@ -93,12 +94,31 @@ at::Tensor on_new_plate(const at::Tensor& state, DrawOwner& owner) {
   make_conditional(plate, std::move(conditional), occurrence);
   PlateSet own;
   own.add(plate, "merge");
+  owner.own(plate);
   return Tracked::make(states.view(own.sizes(state.sizes())), own, dependence);
 }
 
-DrawOwner& owner_of_plates(const PlateSet& plates) {
-  const Plate& plate = *std::ranges::find_if(plates, &is_conditional);
-  return static_cast<DrawOwner&>(*newest_source(conditional_of(plate)->dependence.sources()).owner);
+at::Tensor with_lanes_freed(const at::Tensor& state) {
+  at::Tensor merged = state;
+  for (const Plate& lanes : plates_of(state).where(&is_lanes)) {
+    if (const auto reservoir = Reservoir::of(lanes)) merged = reservoir->free_rejoined(merged);
+  }
+  return merged;
+}
+
+// Null if there is nothing to merge.
+DrawOwner* owner_of_plates(const PlateSet& plates) {
+  const auto* marginalized = std::ranges::find_if(plates, &is_conditional);
+  const auto* lanes = std::ranges::find_if(plates, &is_lanes);
+  if (lanes != plates.end()) {
+    TORCH_CHECK(marginalized == plates.end(), "merge: state depends on the marginalized draw '",
+                marginalized->name(), "' and on one made with Coupled; merge the two parts apart");
+    const auto reservoir = Reservoir::of(*lanes);
+    return reservoir ? &reservoir->owner() : nullptr;
+  }
+  if (marginalized == plates.end()) return nullptr;
+  const SourceSet& sources = conditional_of(*marginalized)->dependence.sources();
+  return static_cast<DrawOwner*>(newest_source(sources).owner.get());
 }
 
 }  // namespace
@@ -117,13 +137,13 @@ at::Tensor aleator::merge(const at::Tensor& state) {
               "hold whole numbers or booleans; merge the counts that it is computed from"});
   }
   const PlateSet& plates = plates_of(state);
-  if (std::ranges::none_of(plates, &is_conditional) || plates.count() == 0)
-    return scope.returns(state);
+  DrawOwner* found = plates.count() > 0 ? owner_of_plates(plates) : nullptr;
+  if (found == nullptr) return scope.returns(state);
   TORCH_CHECK(!state.requires_grad(),
               "merge: state has a gradient, which paths that become one cannot keep; merge the ",
               "counts that it is computed from, or detach() it");
 
-  DrawOwner& owner = owner_of_plates(plates);
+  DrawOwner& owner = *found;
   const uint64_t newest = plates[plates.size() - 1].id();
   at::Tensor merged;
   for (const auto& [before, after] : owner.merges_of(newest)) {
@@ -135,13 +155,13 @@ at::Tensor aleator::merge(const at::Tensor& state) {
   if (!merged.defined()) {
     std::optional<OutsideCheckpoint> outside;
     if (may_be_recomputed()) outside.emplace();
-    merged = on_new_plate(state, owner);
-    owner.own(plates_of(merged)[0]);
+    merged = has_lanes(plates) ? with_lanes_freed(state) : on_new_plate(state, owner);
     if (outside)
       owner.remember_merge(newest, Tracked::make(physical_of(state).clone(), plates, {}), merged);
   }
   const at::Tensor result =
       Tracked::make(physical_of(merged).clone(), plates_of(merged), dependence_of(merged));
+  if (has_lanes(plates)) return scope.returns(result);
   const auto handle = std::make_shared<DrawHandle>();
   handle->owner = &owner;
   handle->own_plate = plates_of(merged)[0];

@@ -11,8 +11,9 @@ namespace aleator {
 // Declares that the future depends on past draws only through `state`, which holds whole numbers or
 // booleans, in any shape. Under `Marginalize`, the paths that reach one state become one: the
 // result has a plate of the distinct states, in ascending order, in place of theirs. An older value
-// on one of those plates throws if it meets a newer one. Under other estimators, it returns
-// `state`.
+// on one of those plates throws if it meets a newer one. Under `Coupled`, it frees the lanes whose
+// state has rejoined the main path's, and an older value throws if it differs in one of those.
+// Under other estimators, it returns `state`.
 at::Tensor merge(const at::Tensor& state);
 
 }  // namespace aleator

@@ -6,16 +6,50 @@
 
 #include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/internal/common_noise.h"
+#include "aleator/stochastic/internal/cpu/counts.h"
 #include "aleator/stochastic/internal/cpu/draws.h"
 #include "aleator/stochastic/internal/graph_context.h"
 #include "aleator/wrapper/tracked/internal/call/independent_noise.h"
 #include "aleator/wrapper/tracked/internal/tensor/conditional.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator {
 namespace {
+
+// They draw each index of the plates on its own, and from the parameters as they lie.
+bool suits_fast_paths(const Site& site) {
+  const internal::PlateSet& plates = site.state().plates;
+  const auto is_plain = [](const Plate& plate) {
+    return !internal::is_lanes(plate) && internal::state_of(plate).generation == 0;
+  };
+  if (internal::ByInversion::quantile() != nullptr) return false;
+  if (std::ranges::all_of(plates, is_plain)) return true;
+  const auto has_followed = [&](const at::Tensor& t) {
+    return plates.includes(internal::plates_of(t));
+  };
+  return !internal::has_lanes(plates) &&
+         std::ranges::all_of(site.distribution().parameters(), has_followed);
+}
+
+// Of the value, and of its log-probability if it is `scored`; or nullopt.
+std::optional<std::pair<at::Tensor, at::Tensor>> draw_fast(const Site& site,
+                                                           const std::optional<Plate>& samples,
+                                                           bool scored) {
+  if (!suits_fast_paths(site)) return std::nullopt;
+  internal::PlateSet all = site.state().plates;
+  if (samples) all.add(*samples, "sample");
+  auto drawn = internal::cpu::draw_counts(site.distribution(), all, site.generator(), scored);
+  if (!drawn && scored)
+    drawn = internal::cpu::sample_with_log_prob(site.distribution(), all, site.generator());
+  if (!drawn) return drawn;
+  drawn->first = internal::Tracked::make(std::move(drawn->first), all, {});
+  if (scored) drawn->second = internal::Tracked::make(std::move(drawn->second), all, {});
+  return drawn;
+}
 
 at::Tensor total_of(const at::Tensor& terms) { return terms.dim() == 0 ? terms : terms.sum(); }
 
@@ -27,9 +61,9 @@ Site::Site(internal::SiteState state, const Distribution& distribution) {
   for (const at::Tensor& parameter : distribution.parameters()) {
     const internal::TensorLock lock(parameter);
     internal::check_readable(parameter, "sample");
-    state.parameter_plates.add(internal::plates_of(parameter), "sample");
+    state.parameter_plates.add_newest(internal::plates_of(parameter), "sample");
   }
-  state.plates.add(state.parameter_plates, "sample");
+  state.plates.add_newest(state.parameter_plates, "sample");
   state.plates = internal::with_contexts(std::move(state.plates));
   state.scored = {};
   state_ = std::make_shared<internal::SiteState>(std::move(state));
@@ -84,7 +118,8 @@ std::optional<Plate> Site::sample_plate(int64_t samples) const {
 std::vector<Plate> Site::added_plates(const std::optional<Plate>& samples) const {
   std::vector<Plate> added;
   for (const Plate& plate : state_->plates) {
-    if (!state_->parameter_plates.contains(plate)) added.push_back(plate);
+    if (!state_->parameter_plates.contains(plate) && !internal::is_lanes(plate))
+      added.push_back(plate);
   }
   if (samples) added.push_back(*samples);
   return added;
@@ -102,11 +137,13 @@ at::Tensor Site::draw(const std::optional<Plate>& samples,
     internal::IndependentNoise noise(state_->parameter_plates);
     std::optional<ModeScope> scope;
     if (!state_->parameter_plates.empty()) scope.emplace(noise);
+    const auto common = internal::with_common_noise(internal::has_lanes(state_->parameter_plates));
     value = sampler(shape);
   }
   for (const Plate& plate : internal::plates_of(value)) {
-    TORCH_CHECK(state_->parameter_plates.contains(plate), "sample '", name(),
-                "': the draw has the plate ", plate, ", which no parameter of ",
+    TORCH_CHECK(state_->parameter_plates.contains(plate) ||
+                    state_->parameter_plates.relative(plate) != nullptr,
+                "sample '", name(), "': the draw has the plate ", plate, ", which no parameter of ",
                 distribution().name(), " has, so its noise may ",
                 "be shared along it; keep every tensor that it uses among its parameters");
   }
@@ -117,6 +154,7 @@ at::Tensor Site::draw(const std::optional<Plate>& samples,
 }
 
 at::Tensor Site::sample(const std::optional<Plate>& samples) const {
+  if (auto fast = draw_fast(*this, samples, /*scored=*/false)) return std::move(fast->first);
   return draw(samples,
               [&](at::IntArrayRef shape) { return distribution().sample(shape, generator()); });
 }
@@ -128,14 +166,8 @@ at::Tensor Site::rsample(const std::optional<Plate>& samples) const {
 
 std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(const std::optional<Plate>& samples,
                                                              bool pathwise) const {
-  internal::PlateSet all = state_->plates;
-  if (samples) all.add(*samples, "sample");
-  if (auto fast = pathwise
-                      ? std::nullopt
-                      : internal::cpu::sample_with_log_prob(distribution(), all, generator())) {
-    return state_->scored = {internal::Tracked::make(std::move(fast->first), all, {}),
-                             internal::Tracked::make(std::move(fast->second), all, {})};
-  }
+  if (auto fast = pathwise ? std::nullopt : draw_fast(*this, samples, /*scored=*/true))
+    return state_->scored = std::move(*fast);
   Distribution::ScoredDraw drawn;
   at::Tensor value = draw(samples, [&](at::IntArrayRef shape) {
     drawn = distribution().scored_draw(shape, generator(), pathwise);
@@ -158,7 +190,7 @@ at::Tensor Site::sample_stack(int64_t samples) const {
 }
 
 at::Tensor Site::uniform(at::IntArrayRef shape, const std::optional<Plate>& samples) const {
-  internal::PlateSet all = state_->plates;
+  internal::PlateSet all = internal::without_lanes(state_->plates);
   if (samples) all.add(*samples, "sample");
   const std::vector<at::Tensor> parameters = distribution().parameters();
   const at::Device device = parameters.empty() ? at::kCPU : parameters[0].device();
@@ -186,7 +218,7 @@ at::Tensor Site::weighted(const at::Tensor& values, const at::Tensor& weights) c
   // Weights that vary over a plate keep a cost from pairing sample i of one index with sample i of
   // another, which are not a joint sample.
   internal::PlateSet all = state_->plates;
-  all.add(internal::plates_of(values), "sample");
+  all.add_newest(internal::plates_of(values), "sample");
   at::Tensor spread = in_dtype(weights);
   for (const Plate& plate : all) spread = expand(spread, plate);
   const Plate plate(name(), values.size(0), spread);

@@ -58,7 +58,7 @@ class Site {
   // A plate for this many samples of equal weight, after `check_size`; none for one sample.
   std::optional<Plate> sample_plate(int64_t samples) const;
 
-  // Draws independently for each index of `plates()` and of `samples`.
+  // Draws independently for each index of `plates()` and of `samples`, though lanes share noise.
   at::Tensor sample(const std::optional<Plate>& samples) const;
   at::Tensor rsample(const std::optional<Plate>& samples) const;
   // As these two, with the log-probability of the whole draw before it was rounded to its dtype.

@@ -20,6 +20,7 @@ enum class FastPath : uint8_t {
   kCopy,
   kBernoulli,
   kCategorical,
+  kBinomial,
   kArithmetic,
   kGradientOfMean,
   kAdvantages,

@@ -19,8 +19,8 @@ constexpr TraitRow kTraitTable[] = {
      " _conj _fw_primal _neg_view _to_copy _unpack_dual alias conj contiguous copy detach fill imag"
      " lift_fresh real resolve_conj resolve_neg to zero empty_like full_like ones_like zeros_like"
      // Random: broadcasting gives every element its own noise.
-     " _standard_gamma alpha_dropout bernoulli cauchy dropout exponential geometric log_normal"
-     " native_dropout normal poisson rand_like randint_like randn_like random uniform"
+     " _standard_gamma alpha_dropout bernoulli binomial cauchy dropout exponential geometric"
+     " log_normal native_dropout normal poisson rand_like randint_like randn_like random uniform"
      // Arithmetic and logic.
      " __and__ __iand__ __ior__ __ixor__ __or__ __xor__ add clamp clamp_max clamp_min div divide"
      " floor_divide isclose isfinite isinf isnan masked_fill mul multiply negative rsub sub"

@@ -7,7 +7,17 @@ import torch
 from aleator import _twins, distributions
 
 # Those that some estimators must recognise.
-_KNOWN = ("Normal", "Bernoulli", "Binomial", "Categorical", "OneHotCategorical", "Poisson")
+_KNOWN = (
+    "Normal",
+    "Bernoulli",
+    "Binomial",
+    "Categorical",
+    "Geometric",
+    "Multinomial",
+    "NegativeBinomial",
+    "OneHotCategorical",
+    "Poisson",
+)
 # The families that torch scores wrongly at their extremes.
 _CLAMPED = {
     getattr(torch.distributions, name)
@@ -18,11 +28,8 @@ _CLAMPED = {
         "Dirichlet",
         "FisherSnedecor",
         "Gamma",
-        "Geometric",
         "InverseGamma",
         "Kumaraswamy",
-        "Multinomial",
-        "NegativeBinomial",
         "RelaxedBernoulli",
         "RelaxedOneHotCategorical",
         "Weibull",

@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "aleator/stochastic/estimators/enumerate.h"
+#include "aleator/stochastic/internal/checker/candidates.h"
 #include "python/bindings.h"
 
 namespace aleator::python {
@@ -26,6 +27,15 @@ py::object run_model(const py::function& model, Graph& graph, const Estimator& e
   return lent;
 }
 
+// The object that the model will be given for it, and may keep.
+py::object owning(const std::shared_ptr<const Estimator>& estimator) {
+  using Owner = std::shared_ptr<const Estimator>;
+  py::object object = py::cast(estimator.get(), py::return_value_policy::reference);
+  object.attr("_kept") =
+      py::capsule(new Owner(estimator), [](void* owner) { delete static_cast<Owner*>(owner); });
+  return object;
+}
+
 // The caller keeps the estimator alive.
 Candidate borrowed(py::handle estimator, std::string name) {
   return {std::shared_ptr<const Estimator>(std::shared_ptr<void>(), estimator.cast<Estimator*>()),
@@ -33,13 +43,14 @@ Candidate borrowed(py::handle estimator, std::string name) {
 }
 
 CheckReport check(const py::function& model, const py::object& parameters,
-                  const py::iterable& estimators, std::optional<int64_t> runs, int64_t warmup,
-                  int64_t particles, const py::object& reference, double tolerance,
-                  double absolute_tolerance, double false_alarms, double seconds,
-                  std::optional<bool> progress) {
-  const bool named = py::isinstance<py::dict>(estimators);
-  const py::list keys(estimators);
-  const py::list objects = named ? py::list(estimators.attr("values")()) : keys;
+                  const std::optional<py::iterable>& estimators, std::optional<int64_t> runs,
+                  int64_t warmup, std::optional<int64_t> particles, const py::object& reference,
+                  double tolerance, double absolute_tolerance, double false_alarms, double seconds,
+                  std::optional<bool> progress, std::optional<double> step, int64_t directions,
+                  double budget) {
+  const bool named = estimators && py::isinstance<py::dict>(*estimators);
+  const py::list keys = estimators ? py::list(*estimators) : py::list();
+  py::list objects = named ? py::list(estimators->attr("values")()) : keys;
   std::vector<Candidate> candidates;
   for (size_t i = 0; i < objects.size(); ++i) {
     TORCH_CHECK_TYPE(py::isinstance<Estimator>(objects[i]),
@@ -56,20 +67,25 @@ CheckReport check(const py::function& model, const py::object& parameters,
   }
   CheckOptions options{runs.value_or(CheckOptions::kUntilDecided),
                        warmup,
-                       particles,
+                       particles.value_or(estimators ? 1 : CheckOptions::kChooseParticles),
                        {},
                        tolerance,
                        absolute_tolerance,
                        false_alarms,
                        seconds};
-  if (py::isinstance<Estimator>(reference)) {
+  options.step = step;
+  options.directions = directions;
+  options.budget = budget;
+  if (py::isinstance<py::str>(reference) && reference.equal(py::str("differences"))) {
+    options.differences = true;
+  } else if (py::isinstance<Estimator>(reference)) {
     options.reference_estimator = borrowed(reference, "");
   } else if (!reference.is_none()) {
     for (const py::handle gradient :
          THPVariable_Check(reference.ptr()) ? py::make_tuple(reference) : py::tuple(reference)) {
-      TORCH_CHECK_TYPE(
-          THPVariable_Check(gradient.ptr()),
-          "check_estimators: reference must be an estimator, or a gradient for each parameter");
+      TORCH_CHECK_TYPE(THPVariable_Check(gradient.ptr()),
+                       "check_estimators: reference must be 'differences', an estimator, or a "
+                       "gradient for each parameter");
       options.reference.push_back(gradient.cast<at::Tensor>());
     }
   }
@@ -82,13 +98,16 @@ CheckReport check(const py::function& model, const py::object& parameters,
     };
   }
   py::object last_graph;
+  const auto run = [&](Graph& graph, const Estimator& estimator) {
+    const py::gil_scoped_acquire lock;
+    last_graph = run_model(model, graph, estimator);
+  };
   const py::gil_scoped_release unlocked;
-  return check_estimators(
-      [&](Graph& graph, const Estimator& estimator) {
-        const py::gil_scoped_acquire lock;
-        last_graph = run_model(model, graph, estimator);
-      },
-      tensors, candidates, options);
+  if (estimators) return check_estimators(run, tensors, candidates, options);
+  return internal::check_fitting(run, tensors, options, [&](const auto& estimator) {
+    const py::gil_scoped_acquire lock;
+    objects.append(owning(estimator));
+  });
 }
 
 }  // namespace
@@ -111,6 +130,10 @@ void bind_checker(py::module_& module) {
       .def_readonly("reference", &EstimatorCheck::reference)
       .def_readonly("reference_error", &EstimatorCheck::reference_error)
       .def_readonly("note", &EstimatorCheck::note)
+      .def_readonly("particles", &EstimatorCheck::particles)
+      .def_readonly("samples", &EstimatorCheck::samples)
+      .def_readonly("squared_bias", &EstimatorCheck::squared_bias)
+      .def_readonly("squared_error", &EstimatorCheck::squared_error)
       .def_readonly("seconds", &EstimatorCheck::seconds)
       .def_readonly("variance_times_seconds", &EstimatorCheck::variance_times_seconds);
   py::class_<CheckReport>(module, "CheckReport",
@@ -118,19 +141,28 @@ void bind_checker(py::module_& module) {
       .def_readonly("reference", &CheckReport::reference)
       .def_readonly("reference_error", &CheckReport::reference_error)
       .def_readonly("checks", &CheckReport::checks)
+      .def_readonly("best", &CheckReport::best, "The check with the least squared error.")
+      .def_readonly("budget", &CheckReport::budget)
+      .def_readonly("reference_method", &CheckReport::reference_method)
+      .def_readonly("directions", &CheckReport::directions)
+      .def_readonly("left_out", &CheckReport::left_out)
       .def("table", &CheckReport::table)
       .def("__repr__", &CheckReport::table);
   const CheckOptions defaults;
   module.def(
-      "check_estimators", &check, "model"_a, "parameters"_a, "estimators"_a, py::kw_only(),
-      "runs"_a = py::none(), "warmup"_a = defaults.warmup, "particles"_a = defaults.particles,
-      "reference"_a = py::none(), "tolerance"_a = defaults.tolerance,
+      "check_estimators", &check, "model"_a, "parameters"_a, "estimators"_a = py::none(),
+      py::kw_only(), "runs"_a = py::none(), "warmup"_a = defaults.warmup,
+      "particles"_a = py::none(), "reference"_a = py::none(), "tolerance"_a = defaults.tolerance,
       "absolute_tolerance"_a = defaults.absolute_tolerance,
       "false_alarms"_a = defaults.false_alarms, "seconds"_a = defaults.seconds,
-      "progress"_a = py::none(),
-      "Measures each estimator's bias, variance and time on `model(graph, estimator)`.\n\nThe "
-      "reference is the model's gradient under Enumerate, unless gradients or an estimator are "
-      "given. Without `runs`, it goes on until it can decide, or `seconds` have passed. By "
+      "progress"_a = py::none(), "step"_a = py::none(), "directions"_a = defaults.directions,
+      "budget"_a = defaults.budget,
+      "Measures each estimator's bias, variance and time on `model(graph, estimator)`.\n\nWithout "
+      "`estimators` it tries all that fit, and chooses their particles. `best` has the least "
+      "squared error of a gradient that may take `budget` seconds. The "
+      "reference is the model's exact gradient, or central differences if the model is too large, "
+      "unless it is given: as gradients, an estimator or 'differences'. "
+      "Without `runs`, it goes on until it can decide, or `seconds` have passed. By "
       "default, `progress` shows in a terminal or a notebook.");
 }
 

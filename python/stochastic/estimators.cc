@@ -126,6 +126,10 @@ void bind_unbiased(py::module_& module) {
              return ScoreFunction(samples, given != nullptr ? *given : Baseline());
            }),
            "samples"_a = 1, "baseline"_a = py::none());
+  estimator_class<Coupled>(module, "Coupled",
+                           "For chains of small choices. Each run has `lanes` alternatives that "
+                           "share its noise, each with one draw changed.")
+      .def(py::init<int64_t>(), "lanes"_a = Coupled::Options().lanes);
   bind_sampling<Arm>(module, "Arm",
                      "ARM, for binary variables. Each sample is an antithetic pair.");
   bind_sampling<DisArm>(module, "DisArm", "Arm with less variance. Each sample is a pair.");
@@ -184,6 +188,9 @@ void bind_biased(py::module_& module) {
   bind_relaxation<GumbelEntmax>(module, "GumbelEntmax", "A relaxation by 1.5-entmax. Biased.");
   bind_sampling<StraightThrough>(module, "StraightThrough",
                                  "Exact draws, with the gradient of their probabilities. Biased.");
+  bind_sampling<Smoothed>(
+      module, "Smoothed",
+      "For large counts: the exact draw x, with the derivative x * d log(mean). Biased.");
   const ReinMax::Options defaults;
   estimator_class<ReinMax>(module, "ReinMax", "Straight-through to the second order. Biased.")
       .def(py::init(

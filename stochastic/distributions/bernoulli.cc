@@ -72,6 +72,10 @@ at::Tensor Bernoulli::enumerate_support() const {
 // uniform, whose 24 bits would draw every rare outcome 6 times in 100 million.
 at::Tensor Bernoulli::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
   const c10::DimVector shape = draw_shape(sample_shape);
+  if (ByInversion::quantile() != nullptr) {
+    const at::Tensor noise = empty_noise(shape, widest_dtype(given(0))).uniform_(0, 1, generator);
+    return rounded(noise < chance_.widened().p());
+  }
   // Random bits are the cost of a large draw. So its elements have 31 bits of their own and share
   // the rest, which two both need once in 2^62.
   const bool many = c10::multiply_integers(shape) >= kManyCoins;

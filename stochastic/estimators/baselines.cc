@@ -6,6 +6,7 @@
 #include "aleator/stochastic/internal/credit/leave_one_out.h"
 #include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/stochastic/internal/graph_context.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
@@ -64,7 +65,7 @@ Baseline::Prepare moving_average(double decay, const EstimatorState& state) {
     // Read now and updated once, so that a second `surrogate()` does not see this step's cost.
     const at::Tensor known = slot.get();
     const double average = known.defined() ? known.item<double>() : 0;
-    return [decay, slot, average, mask = site.mask(),
+    return [decay, slot, average, mask = internal::main_path(site.mask()),
             updated = false](c10::ArrayRef<Credit> credits) mutable {
       if (const auto cost =
               std::exchange(updated, true) ? std::nullopt : typical_cost(credits, mask)) {

@@ -5,6 +5,7 @@
 #include "aleator/stochastic/internal/credit/critic_estimate.h"
 #include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/stochastic/internal/graph_context.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
@@ -30,7 +31,7 @@ at::Tensor kept_scalar(const char* argument, const at::Tensor& t, bool is_flag,
   at::Tensor copy =
       internal::cpu::clone(internal::at_least_float(detach ? physical.detach() : physical));
   if (t.dim() > 0) copy = copy.reshape(plates_of(t).sizes());
-  return internal::Tracked::make(std::move(copy), plates_of(t), {});
+  return internal::main_path(internal::Tracked::make(std::move(copy), plates_of(t), {}));
 }
 
 double fraction(const char* option, double number) {
@@ -66,7 +67,8 @@ void check_fits(const CriticEstimate& critic, const Site& site) {
                        const at::Tensor cut = internal::to_sequence(critic.truncated, *time);
                        const at::Tensor alive =
                            site.mask().defined()
-                               ? internal::to_sequence(site.mask().to(cut.device()), *time)
+                               ? internal::to_sequence(
+                                     internal::main_path(site.mask()).to(cut.device()), *time)
                                : cut.new_ones(cut.sizes());
                        return cut.logical_and(alive)
                            .logical_and(internal::sums_to_go(alive.to(at::kLong)).gt(1))

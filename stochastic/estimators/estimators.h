@@ -2,6 +2,7 @@
 #pragma once
 
 #include "aleator/stochastic/estimators/arm.h"
+#include "aleator/stochastic/estimators/coupled.h"
 #include "aleator/stochastic/estimators/critic.h"
 #include "aleator/stochastic/estimators/deduplicated.h"
 #include "aleator/stochastic/estimators/disarm.h"
@@ -21,6 +22,7 @@
 #include "aleator/stochastic/estimators/reinmax.h"
 #include "aleator/stochastic/estimators/relax.h"
 #include "aleator/stochastic/estimators/score_function.h"
+#include "aleator/stochastic/estimators/smoothed.h"
 #include "aleator/stochastic/estimators/stochastic_beam_search.h"
 #include "aleator/stochastic/estimators/straight_through.h"
 #include "aleator/stochastic/estimators/sum_and_sample.h"

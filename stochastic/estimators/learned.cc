@@ -4,6 +4,7 @@
 
 #include "aleator/stochastic/estimators/internal/network.h"
 #include "aleator/stochastic/internal/credit/steps.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
@@ -15,9 +16,10 @@ Learned::Network present(Learned::Network network) {
   return network;
 }
 
-// A NaN that is masked must not reach the network's gradient.
+// A NaN that is masked must not reach the network's gradient. Only the main path has a score.
 at::Tensor without_padding(const at::Tensor& input, const Site& site) {
-  return input.is_floating_point() ? internal::masked(input, site.mask()) : input;
+  return internal::main_path(input.is_floating_point() ? internal::masked(input, site.mask())
+                                                       : input);
 }
 
 }  // namespace
@@ -37,7 +39,8 @@ Learned::Learned(Options options, const EstimatorState& state)
             const internal::SmallNetwork network(features.size(0), options.hidden);
             const Learner learner = network.learner(state, site, options.learning_rate);
             const at::Tensor guess = network(learner, features) + learner.centre();
-            return [learner, guess, mask = site.mask()](c10::ArrayRef<Credit> credits) {
+            return [learner, guess,
+                    mask = internal::main_path(site.mask())](c10::ArrayRef<Credit> credits) {
               const at::Tensor cost = total_cost(credits, plates(guess));
               learner.learn(internal::masked(guess - cost, mask).square(), cost);
               return guess.detach();

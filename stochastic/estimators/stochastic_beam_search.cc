@@ -60,7 +60,7 @@ Draw StochasticBeamSearch::draw(const Site& site) const {
   const auto [parents, outcomes] = beams.extend(log_p, options_.samples, site.generator());
   const at::Tensor values = support.values(outcomes);
   const at::Tensor weights = site.in_dtype(beams.unordered_weights());
-  const Plate plate = search != nullptr ? internal::successor(search->plate, parents, weights)
+  const Plate plate = search != nullptr ? internal::successor(search->plate, {parents}, weights)
                                         : Plate(options_.sequence, beams.size(), weights);
   // A step of another kind, without the token, lies between steps that have it.
   at::Tensor ended = search != nullptr && search->ended.defined() ? search->ended.gather(0, parents)

@@ -6,6 +6,8 @@
 #include "aleator/stochastic/internal/credit/objective.h"
 #include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/stochastic/internal/graph_state.h"
+#include "aleator/stochastic/internal/reservoir.h"
+#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
@@ -61,7 +63,7 @@ CostRecord GraphState::record_of(const std::string& name, at::Tensor value, cons
   Dependence dependence = owner->control_flow();
   dependence.add(own);
   if (masks.alive().defined()) value = apply_mask("add_cost", name, value, dependence);
-  value = account_for_weights(name, std::move(value), dependence);
+  value = account_for_weights(name, over_lanes(name, std::move(value)), dependence);
   if (!given_.empty()) dependence.add(on_given_draws(own_plates));
   return {name, std::move(value), std::move(own_plates), std::move(dependence),
           !at::GradMode::is_enabled()};
@@ -96,11 +98,11 @@ void GraphState::add_terms(const CostRecord& whole, const PlateSet& plates,
                            const LinearForm& form) {
   for (bool is_first = true; const LinearForm::Term& term : form.terms) {
     PlateSet all = plates;
-    all.add(plates_of(term.value), "add_cost");
+    all.add_newest(plates_of(term.value), "add_cost");
     const double scale = term.scale / term.summed.equal_weight();
     const double constant =
         is_first ? form.constant / (term.summed.equal_weight() * term.summed.count()) : 0;
-    at::Tensor value = spread(term.value, all).mul(scale);
+    at::Tensor value = spread(follow(term.value, all), all).mul(scale);
     if (constant != 0) value = value.add(constant);
     value = for_the_record(value.to(whole.value.options()), all);
     Dependence own = dependence_of(term.value);
@@ -122,12 +124,12 @@ void GraphState::note_bound(const LinearForm::Term& term, const CostRecord& cost
   }
   const at::Tensor& like = physical_of(cost.value);
   at::Tensor slope = for_the_record(like.new_full(like.sizes(), scale), plates_of(cost.value));
-  if (term.factor.defined()) slope = slope.mul(without_dependence(term.factor).detach());
+  if (term.factor.defined()) slope = slope.mul(without_dependence(main_path(term.factor)).detach());
   PlateSet over;
   over.add(plate, "add_cost");
   const bool has_scores = has_scored_draw(term.exponents, over);
-  bounds[plate.id()].push_back(
-      {without_dependence(term.exponents), masked(slope, masks.alive()), intercept, has_scores});
+  bounds[plate.id()].push_back({without_dependence(main_path(term.exponents)),
+                                masked(slope, main_path(masks.alive())), intercept, has_scores});
 }
 
 void GraphState::add_cost(const std::string& name, const at::Tensor& cost) {

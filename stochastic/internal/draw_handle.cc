@@ -1,6 +1,7 @@
 #include "aleator/stochastic/internal/draw_handle.h"
 
 #include "aleator/stochastic/distributions/internal/family.h"
+#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/release.h"
@@ -51,7 +52,8 @@ void DrawHandle::keep_density(const Site& site, const Draw& draw) {
 at::Tensor DrawHandle::log_prob_of(const at::Tensor& value, bool without_score) const {
   if (log_prob.defined()) {
     const at::Tensor copy = at_least_float(
-        Tracked::make(spread(log_prob, plates_of(value)).clone(), plates_of(value), dependence));
+        Tracked::make(spread(follow(log_prob, plates_of(value)), plates_of(value)).clone(),
+                      plates_of(value), dependence));
     return without_score ? copy.detach() : copy;
   }
   TORCH_CHECK(distribution != nullptr,

@@ -10,6 +10,8 @@
 #include "aleator/stochastic/internal/credit/leave_one_out.h"
 #include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/stochastic/internal/draw_handle.h"
+#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/reduce.h"
@@ -86,6 +88,20 @@ void check_inner(const DrawRecord& draw, const char* operation) {
               "and the default baseline");
 }
 
+// Lanes need one value each, and take the score of the main path alone.
+void check_below_lanes(const Site& site, const Draw& draw, const Estimator& estimator,
+                       bool is_given) {
+  TORCH_CHECK(
+      !is_given, "score '", site.name(), "': a given value cannot differ between the ",
+      "lanes of Coupled; draw it with graph.sample, or the earlier ones with ScoreFunction");
+  const auto is_unfit = [](const Plate& plate) { return is_weighted(plate) && !is_lanes(plate); };
+  TORCH_CHECK(
+      !draw.correction &&
+          std::ranges::none_of(plates_of(draw.value).without(site.state().plates), is_unfit),
+      "sample '", site.name(), "': ", estimator.name(), " cannot depend on a draw made with ",
+      "Coupled; make this one with Coupled, ScoreFunction or Pathwise");
+}
+
 // The newest plate that the draw added.
 std::optional<Plate> own_plate_of(const at::Tensor& value, const Site& site) {
   const PlateSet added = plates_of(value).without(site.state().plates);
@@ -108,14 +124,14 @@ PlateSet GraphState::plates_of_draws() const {
 }
 
 void GraphState::apply_mask(const Site& site, DrawRecord& record, at::Tensor& value) {
-  record.mask = site.mask();
+  record.mask = main_path(site.mask());
   if (record.log_prob.defined()) {
     law.note_cleared("the log-probability of", record.name, record.log_prob);
     record.log_prob = masked(record.log_prob, record.mask);
   }
   if (const auto* critic = record.baseline.target<CriticEstimate>())
     law.note_cleared("the Critic's value for", record.name, critic->value);
-  value = detached_outside(value, record.mask);
+  value = detached_outside(value, follow(site.mask(), plates_of(value)));
   for (const Plate& plate : record.plates) {
     if (!is_weighted(plate) || is_conditional(plate) || site.state().plates.contains(plate))
       continue;
@@ -229,6 +245,7 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
   TORCH_CHECK(draw.value.defined() && (!draw.log_prob.defined() || draw.log_prob.dim() == 0),
               "sample '", name, "': the estimator must give a value, and a log_prob that is one ",
               "scalar for each sample or undefined");
+  if (has_lanes(site.state().plates)) check_below_lanes(site, draw, estimator, given.defined());
   const auto over_site = [&](at::Tensor t) {
     for (const Plate& plate : site.state().plates) {
       if (!plates_of(t).contains(plate)) t = expand(t, plate);
@@ -252,10 +269,10 @@ at::Tensor GraphState::sample(const std::string& name, const Distribution& distr
   DrawRecord record{.name = name,
                     .distribution = distribution.name(),
                     .estimator = estimator.name(),
-                    .plates = with_contexts(plates_of(value)),
+                    .plates = without_lanes(with_contexts(plates_of(value))),
                     .device = value.device(),
                     .log_prob = draw.log_prob.defined()
-                                    ? without_dependence(at_least_float(draw.log_prob))
+                                    ? without_dependence(at_least_float(main_path(draw.log_prob)))
                                     : at::Tensor(),
                     .baseline = draw.log_prob.defined() ? std::move(draw.baseline) : nullptr,
                     .differentiates_credits = draw.differentiates_credits,

@@ -8,6 +8,8 @@
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/internal/draw_handle.h"
+#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
@@ -57,6 +59,25 @@ void check_observed_shape(const Distribution& distribution, const at::Tensor& va
               "; hide the same dimensions of both as plates, with independent(), or expand value");
 }
 
+// Moves all the evidence to the newest lanes that any of it has.
+void follow_lanes(GraphState& graph, const char* operation) {
+  PlateSet lanes;
+  for (const Observation& seen : graph.observations)
+    lanes.add_newest(plates_of(seen.log_weight).where(&is_lanes), operation);
+  if (lanes.empty()) return;
+  const auto marginalized = std::ranges::find_if(
+      graph.draws, [](const DrawRecord& draw) { return draw.outcomes.defined(); });
+  TORCH_CHECK(marginalized == graph.draws.end(), operation,
+              ": the evidence depends on a draw made ",
+              "with Coupled, beside the marginalized draw '", marginalized->name,
+              "'; make that first draw with ScoreFunction or Marginalize");
+  const at::AutoGradMode keep_history(true);
+  for (Observation& seen : graph.observations) {
+    seen.log_weight = follow(seen.log_weight, lanes);
+    seen.mask = follow(seen.mask, lanes);
+  }
+}
+
 // A call that reads all the evidence so far.
 class Question {
  public:
@@ -72,6 +93,7 @@ class Question {
     TORCH_CHECK(!graph.recomputation.is_under_way(), operation,
                 ": a checkpoint cannot repeat this call; make it outside the checkpoint");
     if (may_be_recomputed()) graph.recomputation.expect();
+    follow_lanes(graph, operation);
     graph.observations_used = graph.observations.size();
   }
 

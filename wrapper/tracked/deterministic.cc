@@ -3,6 +3,8 @@
 #include <ATen/core/grad_mode.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
 namespace aleator::internal {
@@ -42,7 +44,14 @@ void BlackBox::see(const at::Tensor& argument) {
   const TensorLock lock(argument);
   check_readable(argument, "deterministic");
   state_->seen.tracked |= Tracked::of(argument) != nullptr;
-  state_->seen.plates.add(plates_of(argument), "deterministic");
+  if (state_->memory) {
+    ALEATOR_REQUIRE(!has_lanes(plates_of(argument)),
+                    "stateful: the function's memory cannot follow the lanes of Coupled; pass the ",
+                    "state in and out of a deterministic() function, or draw with ScoreFunction");
+    state_->seen.plates.add(plates_of(argument), "deterministic");
+  } else {
+    state_->seen.plates.add_newest(plates_of(argument), "deterministic");
+  }
   state_->seen.dependence.add(dependence_of(argument));
   state_->seen.dependence.check_plates(state_->seen.plates, "deterministic");
   if (!state_->memory) return;
@@ -56,7 +65,8 @@ at::Tensor BlackBox::reveal(const at::Tensor& argument) {
   if (Tracked::of(argument) == nullptr) return argument;
   const TensorLock lock(argument);
   FunctionScope scope("aleator::unwrap", argument);
-  at::Tensor plain = spread(argument, state_->seen.plates).contiguous();
+  const PlateSet& plates = state_->seen.plates;
+  at::Tensor plain = spread(follow(argument, plates), plates).contiguous();
   state_->revealed.emplace_back(plain, version_of(plain));
   return scope.returns(plain);
 }

@@ -104,7 +104,9 @@ at::Tensor depends_on(const at::Tensor& t, c10::ArrayRef<at::Tensor> values) {
   for (const at::Tensor& value : values) {
     internal::Dependence more = internal::dependence_of(value);
     for (const Plate& plate : internal::plates_of(value)) {
-      if (!own.contains(plate)) more.mix(plate);
+      const Plate* relative = own.relative(plate);
+      const bool has_followed = relative != nullptr && relative->id() > plate.id();
+      if (!own.contains(plate) && !has_followed) more.mix(plate);
     }
     if (!t.requires_grad() && at::GradMode::is_enabled()) more.paths().cut_all();
     dependence.add(more);

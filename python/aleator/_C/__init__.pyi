@@ -245,6 +245,12 @@ def gradient_only(t: Tensor) -> Tensor: ...
 class Arm(Estimator):
     def __init__(self, samples: int = 1) -> None: ...
 
+class Coupled(Estimator):
+    def __init__(self, lanes: int = 1) -> None: ...
+
+class Smoothed(Estimator):
+    def __init__(self, samples: int = 1) -> None: ...
+
 class DisArm(Estimator):
     def __init__(self, samples: int = 1) -> None: ...
 
@@ -421,27 +427,39 @@ class EstimatorCheck:
     reference: Tensor | None
     reference_error: Tensor | None
     note: str
+    particles: int
+    samples: int
+    squared_bias: float
+    squared_error: float
 
 class CheckReport:
     reference: Tensor
     reference_error: Tensor
     checks: list[EstimatorCheck]
+    best: EstimatorCheck | None
+    budget: float
+    reference_method: str
+    directions: Tensor | None
+    left_out: list[tuple[str, str]]
     def table(self) -> str: ...
 
 def check_estimators(
     model: Callable[[Graph, Estimator], object],
     parameters: Iterable[Tensor],
-    estimators: Iterable[Estimator] | dict[str, Estimator],
+    estimators: Iterable[Estimator] | dict[str, Estimator] | None = None,
     *,
     runs: int | None = None,
     warmup: int = 10,
-    particles: int = 1,
-    reference: Tensor | Sequence[Tensor] | Estimator | None = None,
+    particles: int | None = None,
+    reference: Tensor | Sequence[Tensor] | Estimator | Literal["differences"] | None = None,
     tolerance: float = 0.05,
     absolute_tolerance: float = 1e-9,
     false_alarms: float = 1e-4,
     seconds: float = 60,
     progress: bool | None = None,
+    step: float | None = None,
+    directions: int = 4,
+    budget: float = 0.1,
 ) -> CheckReport: ...
 
 class CallKind(enum.Enum):

@@ -9,6 +9,19 @@
 #include "aleator/stochastic/distributions/noise.h"
 
 namespace aleator::internal {
+namespace {
+
+// A quantile is found by adding up probabilities, which past this is slow and imprecise.
+bool can_invert(const at::Tensor& largest) {
+  return ByInversion::quantile() != nullptr && !largest.is_meta() &&
+         always_in(largest, {0, 1e8, true, true});
+}
+
+at::Tensor uniform_like(const at::Tensor& like, const OptionalGenerator& generator) {
+  return like.new_empty(like.sizes()).uniform_(0, 1, generator);
+}
+
+}  // namespace
 
 // From here up, fewer than one draw in 10^18 underflows the widest dtype.
 bool gamma_is_safe(const at::Tensor& concentration) {
@@ -34,6 +47,7 @@ at::Tensor log_gamma_draw(const at::Tensor& concentration, const OptionalGenerat
 // limit is closer than a million draws could tell.
 at::Tensor poisson_draw(const at::Tensor& rate, const OptionalGenerator& generator) {
   constexpr double kMost = 1e10;
+  if (can_invert(rate)) return ByInversion::quantile()(uniform_like(rate, generator), rate, {});
   // On CUDA, a negative rate would end the process.
   if (!rate.is_cpu()) read_deferred_checks();
   if (always_in(rate, {-kInf, kMost, true, true})) return at::poisson(rate, generator);
@@ -45,8 +59,16 @@ at::Tensor poisson_draw(const at::Tensor& rate, const OptionalGenerator& generat
 
 at::Tensor binomial_draw(const at::Tensor& trials, const at::Tensor& p, const at::Tensor& q,
                          const OptionalGenerator& generator) {
-  const at::Tensor rarer = at::binomial(trials, p.minimum(q).expand(trials.sizes()), generator);
-  return at::where(p < q, rarer, trials - rarer);
+  const at::Tensor chance = p.minimum(q).expand(trials.sizes());
+  const at::Tensor counts_successes = p < q;
+  at::Tensor rarer;
+  if (can_invert(trials)) {
+    const at::Tensor uniform = uniform_like(trials, generator);
+    rarer = ByInversion::quantile()(uniform.where(counts_successes, 1 - uniform), chance, trials);
+  } else {
+    rarer = at::binomial(trials, chance, generator);
+  }
+  return at::where(counts_successes, rarer, trials - rarer);
 }
 
 }  // namespace aleator::internal

@@ -18,16 +18,59 @@ at::Tensor joined(const std::vector<at::Tensor>& parts) {
   return at::cat(flat);
 }
 
-void Measurement::run(const Experiment& experiment,
-                      c10::function_ref<void(const GraphState&)> look) {
+double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+std::optional<std::string> error_of(c10::function_ref<void()> action, std::exception_ptr* foreign) {
+  try {
+    action();
+  } catch (const c10::Error& error) {
+    return error.msg();
+  } catch (const std::exception& error) {
+    if (host.is_interrupt(error)) throw;
+    if (foreign != nullptr) *foreign = std::current_exception();
+    const std::string_view message = error.what();
+    // Python's traceback follows a blank line.
+    return std::string(message.substr(0, message.find("\n\nAt:")));
+  }
+  return std::nullopt;
+}
+
+Graph Experiment::graph_for(const Estimator& estimator,
+                            decltype(GraphState::draw_instead) draw_instead) const {
   host.check_interrupt();
-  const auto start = std::chrono::steady_clock::now();
-  Graph graph(experiment.particles);
-  state_of(graph)->draw_instead = draw_instead;
+  Graph graph({.particles = particles, .max_elements = max_elements});
+  state_of(graph)->draw_instead = std::move(draw_instead);
   // The model may keep the graph.
   const auto forget =
       c10::make_scope_exit([state = state_of(graph)] { state->draw_instead = nullptr; });
-  (*experiment.model)(graph, *estimator);
+  (*model)(graph, estimator);
+  return graph;
+}
+
+int64_t cheap_particles(c10::function_ref<void(int64_t)> run) {
+  constexpr int64_t kMost = 4096;
+  constexpr double kSlowest = 4;
+  const auto seconds_with = [&](int64_t particles) {
+    double least = kInf;
+    for (int turn = 0; turn < 2; ++turn) {
+      const double start = seconds_now();
+      if (error_of([&] { run(particles); })) return kInf;
+      least = std::min(least, seconds_now() - start);
+    }
+    return least;
+  };
+  const double most_seconds = kSlowest * seconds_with(1);
+  int64_t particles = 1;
+  while (particles < kMost && seconds_with(4 * particles) < most_seconds) particles *= 4;
+  return particles;
+}
+
+void Measurement::run(const Experiment& experiment,
+                      c10::function_ref<void(const GraphState&)> look) {
+  const double start = seconds_now();
+  Graph graph = experiment.graph_for(*estimator, draw_instead);
   const at::Tensor surrogate = graph.surrogate();
   std::vector<at::Tensor> gradients(experiment.parameters.size());
   if (surrogate.requires_grad()) {
@@ -35,7 +78,7 @@ void Measurement::run(const Experiment& experiment,
     gradients = torch::autograd::grad({surrogate}, experiment.parameters, {}, /*retain_graph=*/true,
                                       /*create_graph=*/false, /*allow_unused=*/true);
   }
-  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  const double taken = seconds_now() - start;
   for (size_t k = 0; k < gradients.size(); ++k) {
     if (!gradients[k].defined()) gradients[k] = at::zeros_like(experiment.parameters[k]);
   }
@@ -44,8 +87,9 @@ void Measurement::run(const Experiment& experiment,
               " gave a gradient that is NaN or infinite");
   if (look) look(*state_of(graph));
   gradient.add(all);
+  if (directions.defined()) projected.add(directions.mv(all));
   cost.add(joined({surrogate}));
-  seconds.push_back(taken.count());
+  seconds.push_back(taken);
   if (warning.empty()) warning = state_of(graph)->owner->first_warning();
 }
 

@@ -12,6 +12,9 @@ namespace aleator::internal {
 // Running sums of the first four powers of each element's distance from its first value.
 class Moments {
  public:
+  // Informative runs, to trust a standard error.
+  static constexpr double kEnough = 10;
+
   void add(const at::Tensor& x) {
     if (count_++ == 0) {
       origin_ = x;
@@ -48,11 +51,29 @@ class Moments {
 // One float64 vector on the CPU.
 at::Tensor joined(const std::vector<at::Tensor>& parts);
 
+double seconds_now();
+
+// The message of whatever `action` throws, but for an interrupt; or nullopt. An error that is not
+// torch's or ours is also put in `foreign`.
+std::optional<std::string> error_of(c10::function_ref<void()> action,
+                                    std::exception_ptr* foreign = nullptr);
+
 struct Experiment {
+  // For a trial, in which a model that is too large should fail quickly.
+  Experiment small() const { return {model, parameters, 1, int64_t{1} << 22}; }
+  // Runs the model on a new graph.
+  Graph graph_for(const Estimator& estimator,
+                  decltype(GraphState::draw_instead) draw_instead) const;
+
   const std::function<void(Graph&, const Estimator&)>* model;
   std::vector<at::Tensor> parameters;
   int64_t particles;
+  int64_t max_elements = Graph::Options().max_elements;
 };
+
+// The most particles, of 1, 4, 16 and so on, with which `run` works, and takes at most a few times
+// as long as with one. Past that, more runs do as well.
+int64_t cheap_particles(c10::function_ref<void(int64_t)> run);
 
 struct Measurement {
   // Makes one more graph. `look` sees it once the model has run.
@@ -62,7 +83,12 @@ struct Measurement {
   const Estimator* estimator;
   decltype(GraphState::draw_instead) draw_instead;
 
+  // If defined, a matrix whose rows the gradient is also measured along.
+  at::Tensor directions;
+
+  const Moments& compared() const { return directions.defined() ? projected : gradient; }
   Moments gradient;
+  Moments projected;
   Moments cost;
   std::vector<double> seconds;
   // The first that any of the graphs gave.

@@ -49,13 +49,20 @@ Draw enumerate_samples(const Site& site, int64_t samples) {
   return {.value = wrap(all, Plate(site.name() + " samples", samples)), .exact = true};
 }
 
-// Whether it is one of the library's own, and unbiased.
+}  // namespace
+
 bool is_trusted(const Estimator& estimator) {
   return !estimator.biased() &&
          c10::demangle(typeid(estimator).name()) == "aleator::" + estimator.name();
 }
 
-}  // namespace
+Draw draw_scored(const Site& site, const Estimator& used) {
+  // The third name is also that of given values, and of what a scope has drawn already.
+  for (const char* kept : {"Enumerate", "Marginalize", "ScoreFunction", "Pathwise"}) {
+    if (used.name() == kept) return used.draw(site);
+  }
+  return score_like(site, used);
+}
 
 Usage Usage::of(const Experiment& experiment, const Estimator& estimator) {
   Usage usage;
@@ -77,7 +84,8 @@ Usage Usage::of(const Experiment& experiment, const Estimator& estimator) {
         return draw;
       }};
   measurement.run(experiment, [&](const GraphState& graph) {
-    usage.is_eliminated = marginalizes && !graph.observations.empty();
+    usage.observes = !graph.observations.empty();
+    usage.is_eliminated = marginalizes && usage.observes;
     for (const Plate& plate : added) {
       bool mixed = false;
       std::unordered_set<SourceSet> seen;

@@ -19,9 +19,18 @@ struct Usage {
   // Whether it was summed out of a `log_marginal`, where other estimators stay outside the
   // logarithm.
   bool is_eliminated = false;
+  // Whether the model has evidence.
+  bool observes = false;
   // Names another draw whose estimator is biased by design; or is empty.
   std::string other_bias;
 };
+
+// Whether it is one of the library's own, and unbiased.
+bool is_trusted(const Estimator& estimator);
+
+// A draw with the same objective as under `used`: an exact sum stays one, and anything else becomes
+// as many plain samples, scored if there is a gradient to take.
+Draw draw_scored(const Site& site, const Estimator& used);
 
 // The ways to measure the reference, best first. `given` is the user's reference estimator, or
 // null.

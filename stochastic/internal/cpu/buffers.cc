@@ -17,6 +17,13 @@ at::Tensor empty(at::IntArrayRef sizes, at::ScalarType dtype) {
   return at::detail::empty_cpu(sizes, dtype);
 }
 
+at::Tensor tensor_of(const std::vector<double>& numbers, at::IntArrayRef sizes,
+                     at::ScalarType dtype) {
+  at::Tensor tensor = empty(sizes, dtype);
+  with_numbers(tensor, [&](auto* first) { std::ranges::copy(numbers, first); });
+  return tensor;
+}
+
 at::Tensor readable(const at::Tensor& t) {
   if (t.is_contiguous()) return t;
   at::Tensor copy = empty(t.sizes(), t.scalar_type());

@@ -11,6 +11,8 @@ namespace aleator::internal::cpu {
 bool can_read(const at::Tensor& t);
 
 at::Tensor empty(at::IntArrayRef sizes, at::ScalarType dtype);
+at::Tensor tensor_of(const std::vector<double>& numbers, at::IntArrayRef sizes,
+                     at::ScalarType dtype);
 
 // Calls `use` with a float* or a double*.
 template <class Use>

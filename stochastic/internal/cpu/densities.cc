@@ -81,13 +81,6 @@ std::vector<double> numbers_in(const at::Tensor& t) {
   return numbers;
 }
 
-at::Tensor tensor_of(const std::vector<double>& numbers, at::IntArrayRef sizes,
-                     at::ScalarType dtype) {
-  at::Tensor t = empty(sizes, dtype);
-  with_numbers(t, [&](auto* first) { std::ranges::copy(numbers, first); });
-  return t;
-}
-
 // The inputs are the value, the mean and the scale.
 struct NormalDensity {
   at::Tensor forward(c10::ArrayRef<at::Tensor> inputs) const {

@@ -8,6 +8,7 @@
 #include "aleator/stochastic/internal/credit/leave_one_out.h"
 #include "aleator/stochastic/internal/credit/rollouts.h"
 #include "aleator/stochastic/internal/credit/steps.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
@@ -25,7 +26,7 @@ void ask_estimator(c10::ArrayRef<Credit> credits, Terms& terms) {
   if (const at::Tensor guess = draw.baseline ? draw.baseline(credits) : at::Tensor();
       guess.defined()) {
     check_scalar(guess, "baseline", draw);
-    const at::Tensor baseline = masked(at_least_float(guess), draw.mask);
+    const at::Tensor baseline = masked(at_least_float(main_path(guess)), draw.mask);
     terms.baseline = PlatedScalar::constant(baseline);
     if (baseline.requires_grad()) {
       const at::Tensor cost = total_cost(credits, {draw.plates.begin(), draw.plates.end()});

@@ -51,23 +51,28 @@ void Conditions::add(const Site& site, const Draw& draw, size_t index) {
   if (draw.exact) return;
   for (const Plate& plate : plates_of(draw.value)) {
     if (is_weighted(plate) && std::ranges::count(site.plates(), plate) == 0) {
-      coupled_.try_emplace(state_of(plate).ancestry, Coupled{index, draw.probes});
+      weighted_.try_emplace(state_of(plate).ancestry,
+                            Weighted{index, draw.probes, state_of(plate).of_lanes});
     }
   }
 }
 
 bool Conditions::probes(const Plate& plate) const {
-  const auto found = coupled_.find(state_of(plate).ancestry);
-  return found != coupled_.end() && found->second.probes;
+  const auto found = weighted_.find(state_of(plate).ancestry);
+  return found != weighted_.end() && found->second.probes;
 }
 
 void Conditions::check_cost(const std::string& name, const Dependence& dependence,
                             const std::vector<DrawRecord>& draws) {
   const auto check_mixing = [&](const Source& source) {
     for (const uint64_t ancestry : source.mixed) {
-      const auto found = coupled_.find(ancestry);
-      if (found == coupled_.end()) continue;
+      const auto found = weighted_.find(ancestry);
+      if (found == weighted_.end()) continue;
       const DrawRecord& draw = draws[found->second.draw];
+      TORCH_CHECK(!found->second.of_lanes, "add_cost '", name, "': Coupled would be biased, ",
+                  "because the cost depends on a reduction over the lanes of '", draw.name,
+                  "', which are alternatives to one path and no samples; leave their plate on the ",
+                  "cost, and log with average()");
       TORCH_CHECK(
           false, "add_cost '", name, "': ", draw.estimator, " would be biased, because the ",
           "cost depends on a reduction over the samples of '", draw.name, "', which are not ",
@@ -76,7 +81,7 @@ void Conditions::check_cost(const std::string& name, const Dependence& dependenc
           "Marginalize, and use factor() and log_marginal()");
     }
   };
-  if (!coupled_.empty()) for_each_source(dependence.sources(), check_mixing, &checked_sources_);
+  if (!weighted_.empty()) for_each_source(dependence.sources(), check_mixing, &checked_sources_);
   const auto check_lost = [&](const Source& source) {
     const DrawRecord& draw = draws[source.index];
     // Those are warned of.

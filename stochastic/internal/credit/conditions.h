@@ -24,12 +24,13 @@ class Conditions {
   at::Tensor limit_derivatives(at::Tensor surrogate, const std::vector<DrawRecord>& draws) const;
 
  private:
-  struct Coupled {
+  struct Weighted {
     size_t draw;
     bool probes;
+    bool of_lanes;
   };
   // By ancestry, the plates whose samples mean something only in their weighted sum.
-  absl::flat_hash_map<uint64_t, Coupled> coupled_;
+  absl::flat_hash_map<uint64_t, Weighted> weighted_;
   // What earlier costs have already had checked, so that a chain of them takes linear time.
   std::unordered_set<SourceSet> checked_sources_;
   std::unordered_set<SourceSet> checked_lost_;

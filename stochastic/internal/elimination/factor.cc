@@ -184,7 +184,7 @@ Factor scattered(const Factor& product, const std::vector<Factor>& maps, const P
   const auto factor = [&](const at::Tensor& table) { return ungrouped(table, {&batch, &targets}); };
   if (semiring == Semiring::kSum) return factor(filled(0).scatter_add(1, index, terms));
   const at::Tensor largest = filled(-kInf).scatter_reduce(1, index, terms.detach(), "amax");
-  const Factor rest = normalised(factor(largest), shifts);
+  Factor rest = normalised(factor(largest), shifts);
   if (semiring == Semiring::kMax) return rest;
   const at::Tensor shares = terms.sub(largest.nan_to_num(0, 0, 0).gather(1, index)).exp();
   return multiply(factor(logarithm(filled(0).scatter_add(1, index, shares))), rest, semiring);

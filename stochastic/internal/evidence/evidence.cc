@@ -54,7 +54,7 @@ Counted where_draws_count(const std::vector<Plate>& variables,
 
 // Padding must not sway the likeliest outcome of the other draws, so its best choice costs nothing.
 Factor table_of(const Plate& plate, Semiring semiring, const Counted& counted) {
-  const Factor table = Factor::of_plate(plate, semiring);
+  Factor table = Factor::of_plate(plate, semiring);
   const auto mask = counted.find(plate.id());
   if (mask == counted.end() || table.target) return table;
   const at::Tensor best = Factor{table.table.amax(-1), table.plates.without(plate)}.tensor();

@@ -9,6 +9,7 @@
 #include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/stochastic/internal/recomputation.h"
 #include "aleator/wrapper/tracked/internal/call/independent_noise.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator::internal {
@@ -18,9 +19,10 @@ constexpr std::string_view kDrawnTwice =
     "it was given noise as it was before that met a plate and was drawn again, so two parts of the "
     "model see different noise";
 
-// Those of `plates` that `known` lacks. The plates of one beam search count as one.
+// Those of `plates` that `known` lacks. The plates of one beam search count as one, and lanes,
+// which share their noise, as none.
 PlateSet lacking(const PlateSet& known, const PlateSet& plates) {
-  PlateSet missing = plates;
+  PlateSet missing = without_lanes(plates);
   for (const Plate& plate : plates) {
     if (known.contains(plate) || known.relative(plate) != nullptr) missing = missing.without(plate);
   }

@@ -6,11 +6,15 @@
 
 #include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/internal/torch_internals.h"
+#include "aleator/stochastic/distributions/categorical.h"
 #include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/estimators/baselines.h"
+#include "aleator/stochastic/internal/common_noise.h"
 #include "aleator/stochastic/internal/scope/densities.h"
 #include "aleator/stochastic/internal/scope/own_generator.h"
 #include "aleator/wrapper/tracked/internal/call/independent_noise.h"
+#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
@@ -57,7 +61,25 @@ auto along(const PlateSet& plates, Draw draw) {
   IndependentNoise noise(plates);
   std::optional<ModeScope> scope;
   if (!plates.empty()) scope.emplace(noise);
+  const ByInversion common = with_common_noise(has_lanes(plates));
   return draw();
+}
+
+// torch's samplers cannot invert their noise, so where ours make the same draw, it is made again.
+at::Tensor shared_by_lanes(const Distribution& distribution, const at::Tensor& value,
+                           const Call& call) {
+  const c10::IValue* given = argument_named(call, "generator");
+  const OptionalGenerator generator =
+      given != nullptr ? given->toOptional<at::Generator>() : std::nullopt;
+  const auto draw = [&](const Distribution& from) {
+    const at::Tensor drawn = along(plates_of(value), [&] { return from.sample({}, generator); });
+    const at::Tensor bare = Tracked::make(physical_of(drawn), plates_of(drawn), {});
+    return bare.reshape(value.sizes()).to(value.scalar_type());
+  };
+  if (c10::multiply_integers(distribution.batch_shape()) != value.numel()) return value;
+  return aten_name(call) == "multinomial"
+             ? draw(Categorical::from_probs(distribution.parameters()[0]))
+             : draw(distribution);
 }
 
 }  // namespace
@@ -161,8 +183,8 @@ bool SamplerMode::deserves_draw(const std::vector<at::Tensor>& parameters) {
 PlateSet SamplerMode::plates_for(const std::vector<at::Tensor>& parameters,
                                  std::string_view name) const {
   PlateSet plates;
-  for (const at::Tensor& parameter : parameters) plates.add(plates_of(parameter), name);
-  for (const Plate& plate : graph_->plates_of_draws()) {
+  for (const at::Tensor& parameter : parameters) plates.add_newest(plates_of(parameter), name);
+  for (const Plate& plate : without_lanes(graph_->plates_of_draws())) {
     if (plates.contains(plate)) continue;
     TORCH_CHECK(
         !may_be_recomputed(), name, ": a checkpoint could not repeat this draw along the plate ",
@@ -280,7 +302,7 @@ Values SamplerMode::run_for_rsample(const Call& call, const Distribution& distri
   const at::Tensor& noise = results[0].toTensor();
   PlateSet plates;
   for (const at::Tensor& parameter : distribution.parameters())
-    plates.add(plates_of(parameter), call.name());
+    plates.add_newest(plates_of(parameter), call.name());
   tape_.widen(noise, plates, call.name());
   widen_along_particles(noise, call.name());
   tape_.freeze(noise);
@@ -312,25 +334,26 @@ Values SamplerMode::run_as_draw(const Call& call) {
           parameters.push_back(arguments[place].toTensor());
         }
         const PlateSet plates = plates_for(tensors_in(arguments), call.name());
-        const at::Tensor value = [&] {
+        at::Tensor value = [&] {
           const OutsideCheckpoint outside;
           // On copies, since a target may be plain.
           return call
-              .run(map_tensors(arguments,
-                               [&](const at::Tensor& t) {
-                                 const at::Tensor plain = spread(t, plates).detach();
-                                 return Tracked::make(
-                                     call.schema().is_mutable()
-                                         ? plain.clone(at::MemoryFormat::Contiguous)
-                                         : plain,
-                                     plates, {});
-                               }))[0]
+              .run(
+                  map_tensors(arguments,
+                              [&](const at::Tensor& t) {
+                                const at::Tensor plain = spread(follow(t, plates), plates).detach();
+                                return Tracked::make(call.schema().is_mutable()
+                                                         ? plain.clone(at::MemoryFormat::Contiguous)
+                                                         : plain,
+                                                     plates, {});
+                              }))[0]
               .toTensor();
         }();
         const at::Tensor drawn = [&] {
           const OutsideCheckpoint outside;
           const at::AutoGradMode grad_mode(!c10::InferenceMode::is_enabled());
           const AnyDistribution distribution = distribution_of(Call(call.op(), arguments));
+          if (has_lanes(plates)) value = shared_by_lanes(*distribution, value, call);
           return add_draw(
               *distribution, value, [&] { return distribution->log_prob(value); }, fault);
         }();

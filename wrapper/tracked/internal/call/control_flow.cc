@@ -2,6 +2,8 @@
 
 #include <ATen/ops/empty_strided.h>
 
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
+
 namespace aleator::internal {
 namespace {
 
@@ -28,6 +30,11 @@ std::optional<Values> run_query(const PlatedCall& call) {
   if (call.traits().returns_only_tensors) return std::nullopt;
   if (call.traits().reads_only_metadata || is_foregone_equal(call)) {
     return call.run(call.sample_arguments());
+  }
+  if (has_lanes(call.plates())) {
+    call.refuse("the value may differ between the lanes of Coupled, so no branch can follow it",
+                "branch with where(); end a loop with graph.mask(alive) and any_sample(alive); "
+                "log with average(); or draw with ScoreFunction");
   }
   if (!call.plates().empty()) {
     call.refuse(

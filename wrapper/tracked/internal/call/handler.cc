@@ -5,9 +5,11 @@
 #include "aleator/wrapper/tracked/internal/call/control_flow.h"
 #include "aleator/wrapper/tracked/internal/call/indexing.h"
 #include "aleator/wrapper/tracked/internal/call/routing.h"
+#include "aleator/wrapper/tracked/internal/call/shared_noise.h"
 #include "aleator/wrapper/tracked/internal/call/traps.h"
 #include "aleator/wrapper/tracked/internal/call/writes.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/linear_form.h"
 
 namespace aleator::internal {
@@ -82,9 +84,13 @@ class TrackedType final : public WrapperType {
     std::optional<LinearForm> form =
         call.has_form() ? form_of_call(call, call.plates()) : std::nullopt;
     std::optional<Values> deferred = indexes ? defer_selection(call) : std::nullopt;
-    Values results = deferred          ? std::move(*deferred)
-                     : targets.empty() ? call.wrap_results(run_physical(call))
-                                       : run_write(call, targets);
+    const auto run = [&] {
+      return targets.empty() ? call.wrap_results(run_physical(call)) : run_write(call, targets);
+    };
+    const bool shares_noise = call.traits().random && has_lanes(call.plates());
+    Values results = deferred       ? std::move(*deferred)
+                     : shares_noise ? run_sharing_noise(call, run)
+                                    : run();
     if (form) set_linear_form(results[0].toTensor(), std::move(form));
     if (loses_derivative(call)) Tracked::of(results[0].toTensor())->note_lost_derivative();
     if (call.traits().shape_follows_data) {

@@ -3,29 +3,32 @@
 #include <ATen/ops/stack.h>
 
 #include "aleator/wrapper/tracked/internal/batching/plated_call.h"
+#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 
 namespace aleator::internal {
 
 at::Tensor IndependentNoise::with_plates(const at::Tensor& tensor, const Call& call) const {
   PlateSet all = plates_of(tensor);
-  all.add(plates_, call.name());
+  all.add_newest(plates_, call.name());
   if (all == plates_of(tensor)) return tensor;
-  return Tracked::make(spread(tensor, all).clone(at::MemoryFormat::Contiguous), all,
+  return Tracked::make(spread(follow(tensor, all), all).clone(at::MemoryFormat::Contiguous), all,
                        dependence_of(tensor));
 }
 
 Values IndependentNoise::run_factory(const Call& call) const {
+  const PlateSet plates = without_lanes(plates_);
   const std::optional<int> size = call.schema().argumentIndexWithName("size");
   if (!size) {
     // As for `randperm`.
-    std::vector<at::Tensor> samples(std::max<size_t>(1, static_cast<size_t>(plates_.count())));
+    std::vector<at::Tensor> samples(std::max<size_t>(1, static_cast<size_t>(plates.count())));
     for (at::Tensor& sample : samples) sample = call.run()[0].toTensor();
-    const at::Tensor all = at::stack(samples).slice(0, 0, static_cast<int64_t>(plates_.count()));
-    return {Tracked::make(all.reshape(plates_.sizes(samples[0].sizes())), plates_, {})};
+    const at::Tensor all = at::stack(samples).slice(0, 0, static_cast<int64_t>(plates.count()));
+    return {Tracked::make(all.reshape(plates.sizes(samples[0].sizes())), plates, {})};
   }
   Values arguments = call.arguments().vec();
-  arguments[*size] = at::IntArrayRef(plates_.sizes(arguments[*size].toDimVector()));
-  return {Tracked::make(call.run(std::move(arguments))[0].toTensor(), plates_, {})};
+  arguments[*size] = at::IntArrayRef(plates.sizes(arguments[*size].toDimVector()));
+  return {Tracked::make(call.run(std::move(arguments))[0].toTensor(), plates, {})};
 }
 
 Values IndependentNoise::handle(const Call& call) {

@@ -1,7 +1,8 @@
 // Makes random operators draw along plates that their inputs lack.
 //
 // `loc + scale * at::randn(shape)` gives every sample of a plated `loc` the same noise, because
-// `randn` has no input to take plates from. Under this mode, each sample gets its own.
+// `randn` has no input to take plates from. Under this mode, each sample gets its own, which
+// only lanes share.
 #pragma once
 
 #include "aleator/dispatch/mode.h"

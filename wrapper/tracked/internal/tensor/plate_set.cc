@@ -7,6 +7,11 @@ namespace aleator::internal {
 void PlateSet::add(const Plate& plate, std::string_view operation) {
   if (contains(plate)) return;
   for (const Plate& other : plates_) {
+    ALEATOR_REQUIRE(
+        !state_of(plate).of_lanes || state_of(other).ancestry != state_of(plate).ancestry,
+        operation, ": values from before and after a Coupled draw meet where the older cannot ",
+        "follow its lanes, as in a write to a view; move it first, with ",
+        "`value = expand(value, graph.plate_of(that draw))`, or do not write in place");
     if (state_of(plate).of_outcomes || state_of(other).of_outcomes) continue;
     if (other.name() != plate.name()) continue;
     ALEATOR_REQUIRE(state_of(other).ancestry != state_of(plate).ancestry, operation,
@@ -24,6 +29,16 @@ void PlateSet::add(const Plate& plate, std::string_view operation) {
         "to each call of independent(); otherwise give them different names");
   }
   plates_.insert(std::ranges::upper_bound(plates_, plate.id(), std::less(), &Plate::id), plate);
+}
+
+void PlateSet::add_newest(const PlateSet& other, std::string_view operation) {
+  if (empty() || *this == other) return add(other, operation);
+  for (const Plate& plate : other) {
+    const Plate* known = relative(plate);
+    if (known != nullptr && known->id() > plate.id()) continue;
+    if (known != nullptr) *this = without(*known);
+    add(plate, operation);
+  }
 }
 
 PlateSet PlateSet::with_new(c10::ArrayRef<Plate> plates, std::string_view operation) const {

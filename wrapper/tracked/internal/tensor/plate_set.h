@@ -44,6 +44,8 @@ class PlateSet {
       for (const Plate& plate : other) add(plate, operation);
     }
   }
+  // As `add`, but of two plates of one ancestry it keeps the newer.
+  void add_newest(const PlateSet& other, std::string_view operation);
   // As `add`, for plates that must each be new.
   PlateSet with_new(c10::ArrayRef<Plate> plates, std::string_view operation) const;
   PlateSet without(const Plate& plate) const;

@@ -16,6 +16,14 @@ namespace aleator::internal {
 
 struct Conditional;
 
+// How the indices of a plate come from those of an older one in its ancestry. Tracked vectors.
+struct Descent {
+  // For each newer index, the older one that it continues.
+  at::Tensor parents;
+  // For each older lane, whether a merge on the way freed it; undefined if there was no merge.
+  at::Tensor freed;
+};
+
 struct PlateState : c10::intrusive_ptr_target {
   ~PlateState() override;
 
@@ -51,13 +59,19 @@ struct PlateState : c10::intrusive_ptr_target {
   // The id of the first plate that a `merge` made of this one, or 0.
   std::atomic<uint64_t> merged_into = 0;
 
+  // See Note [Lanes]; and what the estimator that made them keeps, while its graph lasts.
+  bool of_lanes = false;
+  std::weak_ptr<void> reservoir;
+
   // The rest are Note [Ancestry]. `ancestry` is the id of the first plate in it.
   uint64_t ancestry = 0;
   int64_t generation = 0;
   c10::intrusive_ptr<PlateState> previous;
-  at::Tensor parents;
-  // A cache: element k is the plate k + 1 generations back, and the index there of each index here.
-  std::vector<std::pair<const PlateState*, at::Tensor>> ancestors;
+  Descent descent;
+  // Two caches. Element k is the plate k + 1 generations back, and the descent from there. And the
+  // generation that a value last followed to from here, with the descent to there.
+  std::vector<std::pair<const PlateState*, Descent>> ancestors;
+  std::pair<int64_t, Descent> followed;
 };
 
 }  // namespace aleator::internal

@@ -5,6 +5,7 @@
 #include <ATen/ops/where.h>
 
 #include "aleator/wrapper/tracked/internal/tensor/conditional.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
 namespace aleator::internal {
@@ -15,24 +16,6 @@ const Plate* weighted_over(const PlateSet& plates, const Plate& plate) {
   const auto* found =
       std::ranges::find_if(plates, [&](const Plate& other) { return varies_over(other, plate); });
   return found == plates.end() ? nullptr : found;
-}
-
-// The plates of `t` and `plate`, which must be free to go.
-PlateSet plates_to_reduce(const at::Tensor& t, const Plate& plate, std::string_view operation) {
-  PlateSet all = plates_with(t, plate, operation);
-  const Plate* first = weighted_over(all, plate);
-  ALEATOR_REQUIRE(
-      first == nullptr || !is_conditional(*first) || is_summed_out(plate), operation,
-      ": cannot reduce the plate ", plate, " while the weights of the plate ", *first,
-      " vary over it: '", first->name(), "' is marginalized for each index of '", plate.name(),
-      "', so what depends on them all cannot be eliminated exactly; ",
-      "leave the plate on the cost, reduce ", first->name(),
-      " and the marginalized draws above it first, with mean(), or draw them with ScoreFunction");
-  ALEATOR_REQUIRE(first == nullptr, operation, ": cannot reduce the plate ", plate,
-                  " while the weights of the plate ", *first, " vary over it; reduce ",
-                  first->name(), " first");
-  if (is_conditional(plate)) all.add(conditional_of(plate)->context, operation);
-  return all;
 }
 
 // The table's plates may be ones that no operator would let meet: see `check_merges`.
@@ -76,6 +59,27 @@ PlateSet plates_with(const at::Tensor& t, const Plate& plate, std::string_view o
   check_readable(t, operation);
   PlateSet all = plates_of(t);
   all.add(plate, operation);
+  return all;
+}
+
+PlateSet plates_to_reduce(const at::Tensor& t, const Plate& plate, std::string_view operation) {
+  PlateSet all = plates_with(t, plate, operation);
+  const Plate* first = weighted_over(all, plate);
+  ALEATOR_REQUIRE(first == nullptr || !is_lanes(*first), operation, ": cannot reduce the plate ",
+                  plate, ", since each of its indices has lanes of its own under Coupled; leave ",
+                  "the plate on the cost, make it a dimension of the distribution, or draw with ",
+                  "ScoreFunction or Smoothed");
+  ALEATOR_REQUIRE(
+      first == nullptr || !is_conditional(*first) || is_summed_out(plate), operation,
+      ": cannot reduce the plate ", plate, " while the weights of the plate ", *first,
+      " vary over it: '", first->name(), "' is marginalized for each index of '", plate.name(),
+      "', so what depends on them all cannot be eliminated exactly; ",
+      "leave the plate on the cost, reduce ", first->name(),
+      " and the marginalized draws above it first, with mean(), or draw them with ScoreFunction");
+  ALEATOR_REQUIRE(first == nullptr, operation, ": cannot reduce the plate ", plate,
+                  " while the weights of the plate ", *first, " vary over it; reduce ",
+                  first->name(), " first");
+  if (is_conditional(plate)) all.add(conditional_of(plate)->context, operation);
   return all;
 }
 

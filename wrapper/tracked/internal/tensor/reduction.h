@@ -12,6 +12,8 @@ inline at::Tensor at_least_float(const at::Tensor& t) {
 
 // The plates of `t`, and `plate`.
 PlateSet plates_with(const at::Tensor& t, const Plate& plate, std::string_view operation);
+// The same, but it throws unless `plate` is free to go: no other's weights may vary over it.
+PlateSet plates_to_reduce(const at::Tensor& t, const Plate& plate, std::string_view operation);
 
 // Applies `reduction` to the plate's physical dimension, and records the mixing.
 using DimReduction = at::Tensor (*)(const at::Tensor& physical, int64_t dim);

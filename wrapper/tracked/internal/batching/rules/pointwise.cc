@@ -73,7 +73,9 @@ std::optional<Values> pointwise_arguments(const PlatedCall& call) {
     return cast ? view.to(*dtype) : view;
   });
   // Older torches cannot differentiate `clamp` where a bound has more elements than the input.
-  if (aten_name(call) == "clamp" && !call.only_plated(0) && call.tensor(0).dim() > 0) {
+  // And `binomial` draws once for each count.
+  if ((aten_name(call) == "binomial" || (aten_name(call) == "clamp" && call.tensor(0).dim() > 0)) &&
+      !call.only_plated(0)) {
     c10::DimVector sizes(rank - call.tensor(0).dim(), 1);
     sizes.append(call.tensor(0).sizes().begin(), call.tensor(0).sizes().end());
     arguments[0] = arguments[0].toTensor().expand(call.plates().sizes(sizes));

@@ -1,0 +1,143 @@
+#include "aleator/stochastic/internal/checker/candidates.h"
+
+#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/estimators/estimators.h"
+#include "aleator/stochastic/internal/checker/reference.h"
+
+namespace aleator::internal {
+namespace {
+
+// Samples multiply from draw to draw, so only a model with few draws is given several.
+constexpr int64_t kFewDraws = 2;
+constexpr int64_t kSeveralSamples = 4;
+// Times the quickest.
+constexpr double kSlowestTrial = 50;
+
+struct Kind {
+  Candidate (*make)(int64_t samples);
+  // Whether it can draw one value at a time, or else keeps a chain small in its own way.
+  bool suits_chains;
+  bool takes_samples = true;
+};
+
+template <class Type>
+Candidate sampling(int64_t samples) {
+  return Type(typename Type::Options{.samples = samples});
+}
+
+template <class Type>
+Candidate plain(int64_t /*samples*/) {
+  return Type();
+}
+
+Candidate with_moving_average(int64_t /*samples*/) {
+  return {ScoreFunction(1, MovingAverage()), "ScoreFunction with MovingAverage"};
+}
+
+Candidate beam_search(int64_t /*samples*/) {
+  return sampling<StochasticBeamSearch>(kSeveralSamples);
+}
+
+// Where the first fails, its error is the one to show.
+constexpr std::array kKinds = {Kind{&sampling<ScoreFunction>, true},
+                               Kind{&with_moving_average, true, false},
+                               Kind{&sampling<Pathwise>, true},
+                               Kind{&plain<Enumerate>, true, false},
+                               Kind{&plain<Marginalize>, true, false},
+                               Kind{&plain<Coupled>, true, false},
+                               Kind{&beam_search, true, false},
+                               Kind{&sampling<Relax>, true},
+                               Kind{&sampling<Lax>, true},
+                               Kind{&sampling<Arm>, false},
+                               Kind{&sampling<DisArm>, false},
+                               Kind{&sampling<Rebar>, false},
+                               Kind{&plain<Indecater>, false, false},
+                               Kind{&plain<MeasureValued>, false, false},
+                               Kind{&sampling<Deduplicated>, false},
+                               Kind{&sampling<UnorderedSet>, false},
+                               Kind{&sampling<WithoutReplacement>, false},
+                               Kind{&sampling<SumAndSample>, false},
+                               Kind{&sampling<Vimco>, false},
+                               Kind{&sampling<DoublyReparameterized>, false},
+                               Kind{&sampling<Smoothed>, true},
+                               Kind{&sampling<StraightThrough>, true},
+                               Kind{&sampling<ReinMax>, true},
+                               Kind{&sampling<GumbelSoftmax>, true},
+                               Kind{&sampling<GumbelSparsemax>, true},
+                               Kind{&sampling<GumbelEntmax>, true}};
+
+struct Trial {
+  Fitting::Entry entry;
+  Usage usage;
+  double seconds = 0;
+  std::optional<std::string> error;
+  std::exception_ptr foreign;
+};
+
+Trial try_kind(const Kind& kind, int64_t samples, const Experiment& experiment,
+               const OnEstimator& on_estimator) {
+  Trial trial{{kind.make(samples), kind.takes_samples ? samples : 1}};
+  if (on_estimator) on_estimator(trial.entry.candidate.estimator);
+  Experiment small = experiment.small();
+  // The model may rely on having particles.
+  if (experiment.particles > 1) small.particles = 2;
+  const double start = seconds_now();
+  trial.error = error_of([&] { trial.usage = Usage::of(small, *trial.entry.candidate.estimator); },
+                         &trial.foreign);
+  trial.seconds = seconds_now() - start;
+  return trial;
+}
+
+}  // namespace
+
+Fitting fitting_estimators(const Experiment& experiment, const OnEstimator& on_estimator) {
+  // This also warms up whatever is slow on first use.
+  Trial first = try_kind(kKinds[0], 1, experiment, on_estimator);
+  if (first.error) first = try_kind({&sampling<Pathwise>}, 1, experiment, on_estimator);
+  TORCH_CHECK(first.error || first.usage.draws > 0, "check_estimators: the model makes no draw ",
+              "with the estimator that it is given; pass that to graph.sample");
+  const bool is_chain = first.usage.draws > kFewDraws;
+  Fitting fitting;
+  std::vector<Trial> trials;
+  for (const Kind& kind : kKinds) {
+    if (is_chain && !kind.suits_chains) {
+      fitting.left_out.emplace_back(kind.make(kSeveralSamples).name,
+                                    "its samples would multiply from draw to draw");
+      continue;
+    }
+    Trial trial = try_kind(kind, is_chain ? 1 : kSeveralSamples, experiment, on_estimator);
+    // A draw that steers a branch must have one value.
+    if (trial.error && trial.entry.samples > 1 && kind.suits_chains)
+      trial = try_kind(kind, 1, experiment, on_estimator);
+    trials.push_back(std::move(trial));
+  }
+  double quickest = kInf;
+  bool any_eliminated = false;
+  bool any_reduced = false;
+  for (const Trial& trial : trials) {
+    if (trial.error) continue;
+    quickest = std::min(quickest, trial.seconds);
+    any_eliminated |= trial.usage.is_eliminated;
+    any_reduced |= !trial.usage.reduced.empty();
+  }
+  if (quickest == kInf && trials[0].foreign) std::rethrow_exception(trials[0].foreign);
+  TORCH_CHECK(quickest < kInf, "check_estimators: the model fails under every estimator; under ",
+              "ScoreFunction: ", trials[0].error.value_or(""));
+  for (Trial& trial : trials) {
+    const Usage& usage = trial.usage;
+    if (!trial.error &&
+        (any_eliminated ? !usage.is_eliminated : any_reduced && usage.reduced.empty()))
+      trial.error = "it would give the model another objective";
+    if (!trial.error && !usage.is_eliminated &&
+        trial.seconds > std::max(0.1, kSlowestTrial * quickest))
+      trial.error = "it is too slow";
+    if (trial.error) {
+      fitting.left_out.emplace_back(trial.entry.candidate.name, *trial.error);
+    } else {
+      fitting.entries.push_back(std::move(trial.entry));
+    }
+  }
+  return fitting;
+}
+
+}  // namespace aleator::internal
