@@ -2,6 +2,7 @@
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/wrapper/tracked/deterministic.h"
+#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/loop_log.h"
 #include "aleator/wrapper/tracked/reduce.h"
@@ -192,6 +193,10 @@ void bind_tracked(py::module_& module) {
   };
   on_dependence("depends_on_draw", &internal::Dependence::has_owner);
   on_dependence("report_read", &internal::Dependence::report_read);
+  module.def("has_lanes", [](const at::Tensor& t) {
+    const internal::TensorLock lock(t);
+    return internal::has_lanes(internal::plates_of(t));
+  });
   module.def("by_caller", &ByCaller::make);
   module.def("set_tracked_class", &TensorClass<&internal::tracked_type>::set);
 }

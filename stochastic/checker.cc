@@ -130,8 +130,10 @@ class Checker {
     if ((name == "Enumerate" || name == "Marginalize") &&
         !trial.gradient.variance().any().item<bool>())
       return 1;
+    constexpr double kRuns = 100;
     return internal::cheap_particles(
-        [&](int64_t particles) { trial.run(with_particles(particles)); });
+        [&](int64_t particles) { trial.run(with_particles(particles)); },
+        std::min(0.8 * options_.budget, (deadline_ - start_) / kRuns));
   }
 
   // Until its error is a small part of the tolerance, or for up to half the time.
@@ -188,7 +190,7 @@ class Checker {
     const bool is_large = is_too_large(*enumerate);
     if (!is_large) found = by_estimator(usage, candidate, enumerate, exactly);
     // With evidence, it would give another objective.
-    if (is_large && !usage.observes && !is_too_large(*marginalize))
+    if (!found && !usage.observes && !is_too_large(*marginalize))
       found = by_estimator(usage, candidate, marginalize, otherwise);
     if (!found) otherwise.message = error_of([&] { found = by_differences(*score); });
     if (!found && is_large) found = by_estimator(usage, candidate, enumerate, exactly);
@@ -378,6 +380,10 @@ CheckReport internal::check_fitting(const Model& model, const std::vector<at::Te
     if (report.best && report.best->name == candidates[i].name) report.best = report.checks[i];
   }
   report.left_out = std::move(fitting.left_out);
+  std::erase_if(report.checks, [&](const EstimatorCheck& check) {
+    if (check.finding == Finding::kRefused) report.left_out.emplace_back(check.name, check.error);
+    return check.finding == Finding::kRefused;
+  });
   return report;
 }
 

@@ -85,7 +85,9 @@ class _Learning(_torch_internals.LazyModule):
         return dict(zip(_C.parameter_names(base.__init__.__wrapped__), args, strict=False)) | kwargs
 
     def __repr__(self) -> str:
-        shown = self._named_arguments() if type(self) is self._arguments[0] else {}
+        # One that the checker made has none.
+        is_known = "_arguments" in vars(self) and type(self) is self._arguments[0]
+        shown = self._named_arguments() if is_known else {}
         arguments = ", ".join(f"{name}={value!r}" for name, value in shown.items())
         return f"{type(self).__name__}({arguments})" + (".given(...)" * ("_input" in vars(self)))
 

@@ -129,6 +129,12 @@ class TrackedTensor(torch.Tensor):
 
 
 def _refuse_plates(tensor: torch.Tensor, operation: str) -> None:
+    if _C.has_lanes(tensor):
+        raise RuntimeError(
+            f"{operation}: there is one value for each sample, which may differ between the lanes "
+            "of Coupled; branch with torch.where, end a loop with graph.mask(alive) and "
+            "aleator.any_sample(alive), log with aleator.average, or draw with ScoreFunction"
+        )
     if plates := _C.plates(tensor):
         raise RuntimeError(
             f"{operation}: there is one value for each sample of {plates}; branch with "

@@ -5,6 +5,8 @@
 #include "aleator/stochastic/distributions/multinomial.h"
 #include "aleator/stochastic/distributions/negative_binomial.h"
 #include "aleator/stochastic/distributions/poisson.h"
+#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
 namespace aleator {
 namespace {
@@ -25,9 +27,14 @@ Draw Smoothed::draw(const Site& site) const {
   const at::Tensor drawn = site.sample(site.sample_plate(samples_));
   if (!site.differentiated()) return {.value = drawn};
   const internal::Unrounded precise;
+  const at::Tensor mean = family.mean();
+  const internal::PlateSet& plates = internal::plates_of(drawn);
   // A mean that is this small gives the count 0, and so no derivative.
-  const at::Tensor mean = family.mean().clamp_min(std::numeric_limits<float>::min());
-  return {.value = drawn.mul(mean.div(mean.detach())).to(drawn.scalar_type()),
+  const at::Tensor positive = internal::aligned(internal::follow(mean, plates), plates, drawn.dim())
+                                  .clamp_min(std::numeric_limits<float>::min());
+  const at::Tensor value = internal::physical_of(drawn).mul(positive.div(positive.detach()));
+  return {.value = internal::fresh_result(value.to(drawn.scalar_type()), plates,
+                                          internal::dependence_of(drawn)),
           .first_order_only = true};
 }
 

@@ -111,8 +111,8 @@ def test_a_reference_estimator_where_there_are_too_many_outcomes():
         z = graph.sample("z", D.Bernoulli(logits=theta.expand(40)), estimator)
         graph.add_cost("c", (z - 0.4).square().sum())
 
-    with pytest.raises(RuntimeError, match="an estimator such as ScoreFunction"):
-        al.check_estimators(model, [theta], [al.DisArm()])
+    report = al.check_estimators(model, [theta], [al.DisArm()], runs=20)
+    assert report.reference_method.startswith("central differences")
     with pytest.raises(RuntimeError, match="biased by design"):
         al.check_estimators(model, [theta], [al.DisArm()], reference=al.ReinMax())
     report = al.check_estimators(

@@ -412,8 +412,7 @@ def test_values_are_those_of_the_main_path():
 
 def test_without_a_gradient_there_are_no_lanes():
     graph = al.Graph()
-    with torch.no_grad():
-        assert graph.sample("z", D.Bernoulli(logits=variable(50.0).detach()), COUPLED).item() == 1
+    assert graph.sample("z", D.Bernoulli(logits=torch.tensor(50.0)), COUPLED).item() == 1
 
 
 @pytest.mark.parametrize("p", [0.0, 1.0])
@@ -473,7 +472,7 @@ def reduced(graph):
 def total_past_a_merge(graph):
     x = total = 0
     for _ in range(30):
-        x = al.merge((x + coin(graph)) % 2)
+        x = al.merge((x + coin(graph, -2 * x)) % 2)
         total = total + x
 
 

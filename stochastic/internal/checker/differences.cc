@@ -23,7 +23,8 @@ namespace {
 
 constexpr double kFirstStep = 0.04;
 constexpr int kMostHalvings = 24;
-// One run in so many also tries twice the step.
+// The first runs also try twice the step, and after them one in so many.
+constexpr double kFirstWideRuns = 6;
 constexpr int64_t kRunsForEachWide = 4;
 
 // Seeds the default generators of the CPU and of some tensors' devices, and puts them back.
@@ -101,10 +102,14 @@ Differences::Differences(Experiment experiment, const Estimator& estimator,
   }
   if (options.step) steps_.fill_(*options.step);
   if (!chooses) return;
-  experiment_.particles = cheap_particles([&](int64_t particles) {
-    experiment_.particles = particles;
-    cost_at(at::zeros_like(all), 0);
-  });
+  // A standard error needs many runs, however precise each is.
+  constexpr double kEvaluations = 600;
+  experiment_.particles = cheap_particles(
+      [&](int64_t particles) {
+        experiment_.particles = particles;
+        cost_at(at::zeros_like(all), 0);
+      },
+      options.seconds / kEvaluations / static_cast<double>(steps_.numel()));
 }
 
 double Differences::cost_at(const at::Tensor& move, uint64_t seed) const {
@@ -142,7 +147,8 @@ double Differences::slope_along(int64_t direction, double step, uint64_t seed) {
 }
 
 void Differences::run() {
-  const bool is_wide = static_cast<int64_t>(slopes_.count()) % kRunsForEachWide == 0;
+  const bool is_wide = slopes_.count() < kFirstWideRuns ||
+                       static_cast<int64_t>(slopes_.count()) % kRunsForEachWide == 0;
   const at::Tensor slopes = at::zeros_like(steps_);
   const at::Tensor wide_slopes = at::zeros_like(steps_);
   for (int64_t i = 0; i < steps_.numel(); ++i) {
@@ -162,7 +168,7 @@ void Differences::run() {
   slopes_.add(slopes);
   if (!is_wide) return;
   truncation_.add((wide_slopes - slopes) / 3);
-  if (halvings_left_ == 0 || truncation_.count() < 8) return;
+  if (halvings_left_ == 0 || truncation_.count() < kFirstWideRuns) return;
   const at::Tensor size = truncation_.mean().abs();
   const at::Tensor too_long = (size > 4 * truncation_.standard_error() + rounding()) &
                               (size > 0.005 * slopes_.mean().square().mean().sqrt());

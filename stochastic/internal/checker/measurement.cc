@@ -49,7 +49,7 @@ Graph Experiment::graph_for(const Estimator& estimator,
   return graph;
 }
 
-int64_t cheap_particles(c10::function_ref<void(int64_t)> run) {
+int64_t cheap_particles(c10::function_ref<void(int64_t)> run, double seconds) {
   constexpr int64_t kMost = 4096;
   constexpr double kSlowest = 4;
   const auto seconds_with = [&](int64_t particles) {
@@ -61,7 +61,7 @@ int64_t cheap_particles(c10::function_ref<void(int64_t)> run) {
     }
     return least;
   };
-  const double most_seconds = kSlowest * seconds_with(1);
+  const double most_seconds = std::min(seconds, kSlowest * seconds_with(1));
   int64_t particles = 1;
   while (particles < kMost && seconds_with(4 * particles) < most_seconds) particles *= 4;
   return particles;

@@ -74,12 +74,28 @@ void add_evidence(Graph& graph, const Tensor& theta, const Tensor& critic, uint6
   graph.add_cost("nll", -graph.log_marginal());
 }
 
+// Counts from counts, with chances on both sides of 1/2, whose parameters have different plates.
+void add_counts(Graph& graph, const Tensor& theta, const Tensor& critic, uint64_t seed) {
+  const Tensor shift = seed % 3 == 0 ? independent(random({3, 2}), 0, "data") : random({2});
+  Tensor trials = seed % 5 == 0 ? scalar(5000) : values({0, 9});
+  for (int step = 0; step < 4; ++step) {
+    const Tensor logits = step < 2 ? theta + shift : theta[0] + trials.sum().cos();
+    const Binomial counts = step % 2 == 0 ? Binomial::from_logits(trials, logits)
+                                          : Binomial::from_probs(trials, logits.sigmoid());
+    const Tensor z = seed % 7 == 0 ? graph.sample("z", counts, Smoothed())
+                                   : graph.sample("z", counts, ScoreFunction(1 + step / 3));
+    graph.add_cost("cost", (z * critic).sin().sum());
+    if (seed % 7 != 0) graph.add_cost("entropy", graph.log_prob(z));
+    trials = z + 3;
+  }
+}
+
 using internal::FastPath;
 using internal::FastPathScope;
 
 TEST(FastPaths, OnAgreesWithOffAndBackwardWithTheSurrogate) {
   std::map<FastPath, int64_t> runs;
-  for (uint64_t seed = 0; seed < 640; ++seed) {
+  for (uint64_t seed = 0; seed < 740; ++seed) {
     const auto run = [&](bool fast, bool by_surrogate) {
       const FastPathScope scope(fast);
       at::manual_seed(seed);
@@ -88,7 +104,8 @@ TEST(FastPaths, OnAgreesWithOffAndBackwardWithTheSurrogate) {
       Graph graph(1 + static_cast<int64_t>(seed % 2));
       (seed < 300   ? add_random_model
        : seed < 460 ? add_rollout
-                    : add_evidence)(graph, theta, critic, seed);
+       : seed < 640 ? add_evidence
+                    : add_counts)(graph, theta, critic, seed);
       const Tensor loss = by_surrogate ? graph.surrogate() : graph.backward();
       if (by_surrogate) loss.backward();
       for (FastPath path{}; path != FastPath::kCount; path = FastPath(static_cast<int>(path) + 1)) {

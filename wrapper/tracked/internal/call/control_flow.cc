@@ -32,7 +32,7 @@ std::optional<Values> run_query(const PlatedCall& call) {
     return call.run(call.sample_arguments());
   }
   if (has_lanes(call.plates())) {
-    call.refuse("the value may differ between the lanes of Coupled, so no branch can follow it",
+    call.refuse("there is one value for each sample, which may differ between the lanes of Coupled",
                 "branch with where(); end a loop with graph.mask(alive) and any_sample(alive); "
                 "log with average(); or draw with ScoreFunction");
   }
