@@ -25,6 +25,7 @@ cc_binary(
         "foreign",
         "own_estimator",
         "policy_gradient",
+        "queue",
         "recessions",
         "replay",
         "replay_buffer",

@@ -130,7 +130,8 @@ class Checker {
     if ((name == "Enumerate" || name == "Marginalize") &&
         !trial.gradient.variance().any().item<bool>())
       return 1;
-    constexpr double kRuns = 100;
+    // Enough for a standard error.
+    constexpr double kRuns = 50;
     return internal::cheap_particles(
         [&](int64_t particles) { trial.run(with_particles(particles)); },
         std::min(0.8 * options_.budget, (deadline_ - start_) / kRuns));

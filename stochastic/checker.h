@@ -62,7 +62,7 @@ struct CheckOptions {
   // If the parameters have more elements than this, they move along so many random directions.
   int64_t directions = 4;
   // The seconds that one gradient may take, for `squared_error`.
-  double budget = 0.1;
+  double budget = 1;
 };
 
 enum class Finding : uint8_t { kUnbiased, kBiased, kInconclusive, kRefused };

@@ -9,6 +9,7 @@ aleator_test(
         "//examples:foreign",
         "//examples:own_estimator",
         "//examples:policy_gradient",
+        "//examples:queue",
         "//examples:recessions",
         "//examples:replay",
         "//examples:replay_buffer",

@@ -87,6 +87,14 @@ TEST(Examples, CartPole) {
   EXPECT_THAT(contents(scratch("curve.svg")), HasSubstr(">PPO</text>"));
 }
 
+TEST(Examples, Queue) {
+  const std::string output = run("examples/queue '" + scratch("queue.svg") + "'").output;
+  const double best = figure(output, "cost of the best threshold:");
+  EXPECT_GT(figure(output, "cost at first:"), 1.2 * best);
+  EXPECT_LT(figure(output, "cost at last:"), 1.01 * best);
+  EXPECT_THAT(contents(scratch("queue.svg")), HasSubstr(">best threshold</text>"));
+}
+
 // Those that the National Bureau of Economic Research dates, to within three quarters.
 TEST(Examples, Recessions) {
   const std::string output = run("examples/recessions '" + scratch("regimes.svg") + "'").output;

@@ -89,6 +89,8 @@ ESTIMATORS = {
     "MeasureValued": (lambda _: al.MeasureValued(), normal),
     "Indecater": (lambda _: al.Indecater(), one_hot),
     "Deduplicated": (lambda _: al.Deduplicated(), coins),
+    "Coupled": (lambda _: al.Coupled(2), one_hot),
+    "Smoothed": (lambda _: al.Smoothed(2), lambda t: A.Binomial(9, logits=t)),
     "StraightThrough": (lambda _: al.StraightThrough(), coins),
     "ReinMax": (lambda _: al.ReinMax(), one_hot),
     "GumbelSoftmax": (lambda _: al.GumbelSoftmax(), one_hot),
@@ -102,6 +104,20 @@ def test_no_estimator_is_left_out():
         kind.__name__ for kind in al.Estimator.__subclasses__() if "aleator" in kind.__module__
     }
     assert kinds <= set(ESTIMATORS)
+
+
+def test_a_simulator_with_lanes_and_merges():
+    def simulate(device):
+        theta = torch.tensor(0.3, dtype=torch.float64).to(device).requires_grad_()
+        graph, x = al.Graph(particles=20), torch.ones((), dtype=torch.float64).to(device)
+        for _ in range(5):
+            with graph.mask(x < 4):
+                born = graph.sample("born", A.Poisson(theta * x), al.Coupled())
+                x = al.merge(born + graph.sample("left", A.Binomial(x, logits=theta)))
+                graph.add_cost("x", x)
+        return graph.backward(), theta.grad
+
+    on_both(simulate)
 
 
 def small_model(device, dtype=torch.float64):

@@ -33,6 +33,7 @@ def test_python_page():
         "policies.md",
         "programs.md",
         "scopes.md",
+        "simulators.md",
         "tracing.md",
         "variational.md",
         "warnings.md",

@@ -459,7 +459,7 @@ def check_estimators(
     progress: bool | None = None,
     step: float | None = None,
     directions: int = 4,
-    budget: float = 0.1,
+    budget: float = 1,
 ) -> CheckReport: ...
 
 class CallKind(enum.Enum):

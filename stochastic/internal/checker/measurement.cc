@@ -61,9 +61,13 @@ int64_t cheap_particles(c10::function_ref<void(int64_t)> run, double seconds) {
     }
     return least;
   };
-  const double most_seconds = std::min(seconds, kSlowest * seconds_with(1));
+  const double alone = seconds_with(1);
+  const double most_seconds = std::clamp(seconds, 1.5 * alone, kSlowest * alone);
   int64_t particles = 1;
-  while (particles < kMost && seconds_with(4 * particles) < most_seconds) particles *= 4;
+  for (const int64_t factor : {8, 2}) {
+    while (factor * particles <= kMost && seconds_with(factor * particles) < most_seconds)
+      particles *= factor;
+  }
   return particles;
 }
 

@@ -71,8 +71,9 @@ struct Experiment {
   int64_t max_elements = Graph::Options().max_elements;
 };
 
-// The most particles, of 1, 4, 16 and so on, with which `run` works, and takes at most `seconds`
-// and a few times as long as with one. Past that, more runs do as well.
+// The most particles, up to 4,096, with which `run` works, and takes at most a few times as long as
+// with one: past that, more runs do as well. It stays within `seconds` too, unless one particle
+// takes most of that.
 int64_t cheap_particles(c10::function_ref<void(int64_t)> run, double seconds);
 
 struct Measurement {
