@@ -9,6 +9,7 @@
 #include "aleator/dispatch/trace/trace.h"
 #include "aleator/dispatch/wrapper.h"
 #include "aleator/stochastic/checker.h"
+#include "aleator/stochastic/compile.h"
 #include "aleator/stochastic/distributions/distributions.h"
 #include "aleator/stochastic/estimators/estimators.h"
 #include "aleator/stochastic/finite_support.h"

@@ -22,6 +22,7 @@ cc_binary(
     deps = [
         ":module_sources",
         "//:aleator",
+        "//dispatch/program:internal",
         "//stochastic:internal",
         "//tools/package:portable",
         "//wrapper/packed:internal",

@@ -111,6 +111,11 @@ void bind_host(py::module_& module) {
                           std::optional<py::gil_scoped_release> unlocked;
                           if (PyGILState_Check() != 0) unlocked.emplace();
                           block();
+                        },
+                    .collect_garbage =
+                        [] {
+                          const py::gil_scoped_acquire lock;
+                          py::module_::import("gc").attr("collect")();
                         }};
   module.def(
       "parameter_names",

@@ -6,6 +6,7 @@ aleator_library(
     exposed = ["estimators/internal/relaxation.h"],
     internal_deps = [
         "//dispatch/files:internal",
+        "//dispatch/program:internal",
         "//dispatch/trace:internal",
         "//stochastic/distributions:internal",
         "//wrapper/tracked:internal",
@@ -17,6 +18,7 @@ aleator_library(
     ],
     deps = [
         "//dispatch/files",
+        "//dispatch/program",
         "//dispatch/trace",
         "//stochastic/distributions",
         "//wrapper/tracked",

@@ -21,9 +21,15 @@ namespace {
 using internal::error_of;
 using internal::Experiment;
 using internal::Measurement;
+using internal::Outcome;
 using internal::Reference;
 using internal::Usage;
 using Model = std::function<void(Graph&, const Estimator&)>;
+
+constexpr const char* kDifferencesMayMislead =
+    "it disagrees with central differences, which see through detach(), know nothing of a "
+    "baseline's own loss, and miss what is narrower than their step; leave such parameters out, "
+    "give a smaller step, or give ScoreFunction as the reference";
 
 // Why there is no reference.
 struct Failure {
@@ -68,7 +74,7 @@ class Checker {
     report.directions = reference.directions();
     report.reference_method = reference.description();
     report.budget = options_.budget;
-    choose_best(outcomes, report);
+    choose_best(std::move(outcomes), report);
     return report;
   }
 
@@ -77,13 +83,6 @@ class Checker {
   // Sampled draws may agree a few times by chance.
   static constexpr int64_t kTrialRuns = 100;
   static constexpr int64_t kFewestRuns = 20;
-
-  struct Outcome {
-    EstimatorCheck check;
-    Measurement measured;
-    // Null if it was refused.
-    const Reference* reference = nullptr;
-  };
 
   bool is_fixed() const { return options_.runs != CheckOptions::kUntilDecided; }
   bool is_late() const { return !is_fixed() && internal::seconds_now() > deadline_; }
@@ -254,39 +253,14 @@ class Checker {
     result.variance_times_seconds = result.variance * result.seconds;
     // The reference may have lost the same gradient.
     result.note = measured.warning.empty() ? usage.other_bias : measured.warning;
+    if (reference.differences && result.finding == Finding::kBiased && result.note.empty() &&
+        internal::is_trusted(estimator)) {
+      result.note = kDifferencesMayMislead;
+      if (!internal::needs_smooth_costs(estimator)) result.finding = Finding::kInconclusive;
+    }
     if (!measured.warning.empty() && result.finding == Finding::kUnbiased)
       result.finding = Finding::kInconclusive;
     return {std::move(result), std::move(measured), &reference};
-  }
-
-  void choose_best(std::vector<Outcome>& outcomes, CheckReport& report) const {
-    const auto has_no_bias = [](const EstimatorCheck& check) {
-      return !check.biased_by_design && check.finding != Finding::kBiased && check.note.empty();
-    };
-    // One whose single run is past the budget, or that the graph warned of, is a last resort.
-    const auto rank = [&](const Outcome& outcome) {
-      const EstimatorCheck& check = outcome.check;
-      return std::tuple(!outcome.measured.warning.empty(), check.seconds > options_.budget,
-                        check.squared_error, check.seconds);
-    };
-    const Outcome* best = nullptr;
-    for (Outcome& outcome : outcomes) {
-      EstimatorCheck& check = outcome.check;
-      if (outcome.reference != nullptr) {
-        std::vector<const Measurement*> unbiased;
-        for (const Outcome& other : outcomes) {
-          if (other.reference == outcome.reference && other.reference->differences &&
-              has_no_bias(other.check) && internal::is_trusted(*other.measured.estimator))
-            unbiased.push_back(&other.measured);
-        }
-        if (!has_no_bias(check))
-          check.squared_bias = squared_bias(check, outcome.measured, unbiased);
-        check.squared_error = check.squared_bias + check.variance_times_seconds / options_.budget;
-        if (best == nullptr || rank(outcome) < rank(*best)) best = &outcome;
-      }
-      report.checks.push_back(check);
-    }
-    if (best != nullptr) report.best = best->check;
   }
 
   Experiment experiment_;

@@ -94,7 +94,8 @@ struct EstimatorCheck {
   int64_t particles = 1;
   int64_t samples = 1;
   // Of the mean of as many runs as fit in the budget, summed over the elements. The first is 0 for
-  // an estimator that is neither designed nor found to be biased, and otherwise errs high.
+  // an estimator that is not biased by design and lies within noise of the reference, and otherwise
+  // errs high.
   double squared_bias = 0;
   double squared_error = 0;
 };

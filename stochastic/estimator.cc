@@ -8,6 +8,7 @@
 #include <cmath>
 #include <typeindex>
 
+#include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/internal/credit/plated_scalar.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
@@ -65,6 +66,19 @@ double internal::not_negative(std::string_view estimator, std::string_view optio
   TORCH_CHECK(number >= 0 && std::isfinite(number), estimator, ": ", option,
               " must be finite and not negative, but is ", number);
   return number;
+}
+
+void internal::check_successors(const Site& site, std::string_view estimator,
+                                const at::Tensor& counts) {
+  const Range countable{-kInf,
+                        2 / epsilon_of(counts.scalar_type()),
+                        true,
+                        false,
+                        false,
+                        "be small enough for its dtype to hold the next one; give the parameter a "
+                        "wider dtype, or draw with ScoreFunction or Smoothed"};
+  validate(c10::str("sample '", site.name(), "'"), c10::str("a count under ", estimator), counts,
+           countable);
 }
 
 }  // namespace aleator

@@ -90,6 +90,8 @@ class Estimator {
 at::Tensor gradient_only(const at::Tensor& t);
 
 namespace internal {
+// Throws unless one more than each of these counts is another number in their dtype.
+void check_successors(const Site& site, std::string_view estimator, const at::Tensor& counts);
 // These return their last argument, or throw.
 int64_t at_least(int64_t least, std::string_view estimator, std::string_view option, int64_t count);
 double positive(std::string_view estimator, std::string_view option, double number);

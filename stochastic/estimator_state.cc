@@ -7,6 +7,8 @@
 #include <mutex>
 
 #include "aleator/dispatch/files/internal/archive.h"
+#include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/program/internal/recording/step_recorder.h"
 #include "aleator/dispatch/trace/internal/text.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/site.h"
@@ -22,9 +24,37 @@ bool is_state_vector(const at::Tensor& t) {
          t.scalar_type() == at::kDouble;
 }
 
+at::Tensor own_copy(const at::Tensor& vector) {
+  const c10::InferenceMode usable_in_training(false);
+  return vector.detach().to(at::kCPU, at::kDouble, false, /*copy=*/true,
+                            at::MemoryFormat::Contiguous);
+}
+
 }  // namespace
 
+// A vector keeps its memory, so that a compiled step can read and write it there.
 struct EstimatorState::Numbers {
+  at::Tensor find(const std::string& key) {
+    const std::lock_guard lock(mutex);
+    const auto found = vectors.find(key);
+    return found != vectors.end() ? found->second : at::Tensor();
+  }
+
+  void copy(const at::Tensor& to, const at::Tensor& from) {
+    if (internal::StepRecorder::current() != nullptr || !internal::is_ordinary(to)) {
+      to.copy_(from);
+      return;
+    }
+    const std::lock_guard lock(mutex);
+    std::copy_n(from.const_data_ptr<double>(), from.numel(), to.mutable_data_ptr<double>());
+  }
+
+  at::Tensor copy_of(const at::Tensor& stored) {
+    at::Tensor result = stored.new_empty(stored.sizes());
+    copy(result, stored);
+    return result;
+  }
+
   std::string kind;
   // No tensor is freed under it, since that may wait for Python's lock.
   std::mutex mutex;
@@ -47,20 +77,28 @@ EstimatorState::Slot EstimatorState::slot(const Site& site, int64_t size) const 
 }
 
 at::Tensor EstimatorState::Slot::get() const {
-  const std::lock_guard lock(numbers_->mutex);
-  const auto found = numbers_->vectors.find(key_);
-  if (found == numbers_->vectors.end()) return {};
-  TORCH_CHECK(found->second.numel() == size_, "sample: the state '", key_, "' has ",
-              found->second.numel(), " numbers, but this draw needs ", size_, "; it was learned ",
+  const at::Tensor stored = numbers_->find(key_);
+  if (!stored.defined()) {
+    if (internal::StepRecorder* recorder = internal::StepRecorder::current()) {
+      recorder->obstruct({c10::str("the state '", key_,
+                                   "' is new in each step; make its estimator outside the model"),
+                          /*may_pass=*/true});
+    }
+    return {};
+  }
+  TORCH_CHECK(stored.numel() == size_, "sample: the state '", key_, "' has ", stored.numel(),
+              " numbers, but this draw needs ", size_, "; it was learned ",
               "for another shape or with other options, so use a new estimator or another name");
-  return found->second;
+  return numbers_->copy_of(stored);
 }
 
 void EstimatorState::Slot::set(const at::Tensor& numbers) const {
   TORCH_CHECK(is_state_vector(numbers) && numbers.numel() == size_, "the state '", key_,
               "' must be a plain float64 vector of size ", size_);
-  at::Tensor copy = numbers.detach().to(at::kCPU, at::kDouble, false, /*copy=*/true);
+  at::Tensor copy = own_copy(numbers);
   if (!internal::always_in(copy, internal::kFinite)) return;
+  if (const at::Tensor stored = numbers_->find(key_); stored.defined() && stored.numel() == size_)
+    return numbers_->copy(stored, copy);
   const std::lock_guard lock(numbers_->mutex);
   std::swap(numbers_->vectors[key_], copy);
 }
@@ -73,7 +111,7 @@ StateDict EstimatorState::state_dict() const {
     const std::lock_guard lock(numbers_->mutex);
     state = numbers_->vectors;
   }
-  for (auto& [key, vector] : state) vector = vector.clone();
+  for (auto& [key, vector] : state) vector = numbers_->copy_of(vector);
   state["version"] = at::scalar_tensor(kStateFormat.version, at::kLong);
   return state;
 }
@@ -95,7 +133,7 @@ void EstimatorState::load_state_dict(const StateDict& state) const {
     TORCH_CHECK(is_state_vector(vector) && internal::always_in(vector, internal::kFinite),
                 "load_state_dict: the state '", key,
                 "' must be a finite float64 vector; give what ", "state_dict() returned");
-    vectors[key] = vector.detach().to(at::kCPU, at::kDouble, false, /*copy=*/true);
+    vectors[key] = own_copy(vector);
   }
   if (!numbers_) return;
   const std::lock_guard lock(numbers_->mutex);

@@ -24,7 +24,7 @@ class EstimatorState {
   // One draw's vector. It may outlive the site and the estimator.
   class Slot {
    public:
-    // Undefined at first. Do not write to it.
+    // A copy; undefined at first.
     at::Tensor get() const;
     // Numbers that are not all finite are ignored, so that one bad step cannot spoil the rest.
     void set(const at::Tensor& numbers) const;

@@ -4,6 +4,7 @@
 #include <ATen/ops/scalar_tensor.h>
 #include <c10/util/ScopeExit.h>
 
+#include "aleator/dispatch/internal/beneath_autograd.h"
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/dispatch/internal/transforms.h"
 #include "aleator/stochastic/distributions/internal/deferred_checks.h"
@@ -87,8 +88,10 @@ Graph::Graph(Options options) {
     context.owner->own(context.particles.emplace("particles", options.particles));
   DrawOwner::newest() = context.owner;
   const std::shared_ptr<const std::atomic<bool>> is_over(context.owner, &context.owner->finished());
-  const uint64_t start = internal::begin_step(options.strict ? nullptr : is_over);
-  if (!options.strict) context.defers_since = start;
+  // A recorded step has its checks as guards.
+  const bool defers = !options.strict && internal::BeneathAutograd::handler() == nullptr;
+  const uint64_t start = internal::begin_step(defers ? is_over : nullptr);
+  if (defers) context.defers_since = start;
   state_ = std::make_shared<GraphState>(std::move(context));
 }
 
@@ -221,7 +224,8 @@ at::Tensor Graph::backward() {
               "backward: a torch.func transform takes the gradient itself; return ",
               "surrogate() from the function");
   return with_objective(state(), /*backward=*/true, [&](const internal::Objective& objective) {
-    if (!internal::has_tangents()) return internal::back_propagate(objective);
+    if (!internal::has_tangents())
+      return internal::back_propagate(objective, state().backward_instead);
     // The tangent of a gradient is a second derivative.
     const at::Tensor total = surrogate_of(state(), objective);
     if (total.requires_grad()) total.backward();

@@ -3,7 +3,6 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/_fused_adam.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/zeros.h>
 #include <torch/csrc/autograd/autograd.h>
 
@@ -36,9 +35,10 @@ Learner::Learner(const EstimatorState& state, const Site& site, int64_t size,
   parameters_ = start_.narrow(0, kFields, size)
                     .to(device, at::kDouble, false, /*copy=*/true)
                     .requires_grad_();
-  centre_ = start_[kCentre].item<double>();
-  spread_ = std::sqrt(std::max(0.0, start_[kVariance].item<double>()));
 }
+
+at::Tensor Learner::centre_tensor() const { return start_[kCentre]; }
+at::Tensor Learner::spread_tensor() const { return start_[kVariance].clamp_min(0).sqrt(); }
 
 void Learner::learn(const at::Tensor& loss, const at::Tensor& signal) const {
   TORCH_CHECK(loss.defined() && signal.defined(), "Learner::learn: loss or signal is undefined");
@@ -68,19 +68,20 @@ void Learner::learn(const at::Tensor& loss, const at::Tensor& signal) const {
   values = values.cpu();
   // Another graph may have taken a step since this one drew.
   const at::Tensor stored = slot_.get();
-  const at::Tensor next = (stored.defined() ? stored : start_).clone();
-  auto fields = next.accessor<double, 1>();
-  const double steps = fields[kSteps] = std::max(0.0, fields[kSteps]) + 1;
-  const double share = std::max(0.05, 1 / steps);
-  fields[kCentre] += share * (values.mean().item<double>() - fields[kCentre]);
-  fields[kVariance] +=
-      share * ((values - fields[kCentre]).square().mean().item<double>() - fields[kVariance]);
+  const at::Tensor next = stored.defined() ? stored : start_.clone();
+  const at::Tensor steps = next[kSteps].clamp_min_(0).add_(1);
+  const at::Tensor share = steps.reciprocal().clamp_min(0.05);
+  const auto approach = [&](const at::Tensor& field, const at::Tensor& target) {
+    return field.addcmul_(share, target - field);
+  };
+  const at::Tensor centre = approach(next[kCentre], values.mean());
+  approach(next[kVariance], (values - centre).square().mean());
 
   if (gradient.defined()) {
     // The kernel of torch.optim.Adam, which works on the stored vector in place.
     const std::vector<at::Tensor> parts = next.slice(0, kFields).chunk(3);
-    at::_fused_adam_(parts[0], gradient.contiguous(), parts[1], parts[2], {},
-                     at::scalar_tensor(steps), learning_rate_, /*beta1=*/0.9, /*beta2=*/0.99,
+    at::_fused_adam_(parts[0], gradient.contiguous(), parts[1], parts[2], {}, steps.to(at::kFloat),
+                     learning_rate_, /*beta1=*/0.9, /*beta2=*/0.99,
                      /*weight_decay=*/0,
                      /*eps=*/1e-30, /*amsgrad=*/false, /*maximize=*/false);
   }

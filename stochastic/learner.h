@@ -21,8 +21,11 @@ class Learner {
   // A leaf that requires grad, on the device of the draw's parameters.
   const at::Tensor& parameters() const { return parameters_; }
   // The running mean and standard deviation of earlier steps' signals.
-  double centre() const { return centre_; }
-  double spread() const { return spread_; }
+  double centre() const { return centre_tensor().item<double>(); }
+  double spread() const { return spread_tensor().item<double>(); }
+  // The same as float64 scalars on the host, which a compiled step can follow.
+  at::Tensor centre_tensor() const;
+  at::Tensor spread_tensor() const;
 
   // Takes a step down the mean of `loss`, and notes `signal`, which is usually the cost. Only the
   // first call does anything.
@@ -32,8 +35,6 @@ class Learner {
   EstimatorState::Slot slot_;
   at::Tensor start_;
   at::Tensor parameters_;
-  double centre_;
-  double spread_;
   double learning_rate_;
   // For errors: "sample 'z': Rebar".
   std::string user_;

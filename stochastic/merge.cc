@@ -141,7 +141,8 @@ at::Tensor aleator::merge(const at::Tensor& state) {
   if (found == nullptr) return scope.returns(state);
   TORCH_CHECK(!state.requires_grad(),
               "merge: state has a gradient, which paths that become one cannot keep; merge the ",
-              "counts that it is computed from, or detach() it");
+              "counts that it is computed from; or if those have one too, as under Smoothed, leave "
+              "merge out");
 
   DrawOwner& owner = *found;
   const uint64_t newest = plates[plates.size() - 1].id();

@@ -6,7 +6,7 @@
 
 #include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/stochastic/internal/common_noise.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 #include "aleator/stochastic/internal/cpu/counts.h"
 #include "aleator/stochastic/internal/cpu/draws.h"
 #include "aleator/stochastic/internal/graph_context.h"
@@ -26,7 +26,7 @@ bool suits_fast_paths(const Site& site) {
   const auto is_plain = [](const Plate& plate) {
     return !internal::is_lanes(plate) && internal::state_of(plate).generation == 0;
   };
-  if (internal::ByInversion::quantile() != nullptr) return false;
+  if (internal::ByInversion::is_on()) return false;
   if (std::ranges::all_of(plates, is_plain)) return true;
   const auto has_followed = [&](const at::Tensor& t) {
     return plates.includes(internal::plates_of(t));
@@ -137,7 +137,7 @@ at::Tensor Site::draw(const std::optional<Plate>& samples,
     internal::IndependentNoise noise(state_->parameter_plates);
     std::optional<ModeScope> scope;
     if (!state_->parameter_plates.empty()) scope.emplace(noise);
-    const auto common = internal::with_common_noise(internal::has_lanes(state_->parameter_plates));
+    const internal::ByInversion common(internal::has_lanes(state_->parameter_plates));
     value = sampler(shape);
   }
   for (const Plate& plate : internal::plates_of(value)) {

@@ -5,10 +5,10 @@
 PACKAGES = {
     "dispatch": [],
     "dispatch/files": [],
-    "dispatch/program": ["internal/float64"],
+    "dispatch/program": ["internal/float64", "internal/native"],
     "dispatch/trace": [],
     "python": ["distributions", "stochastic", "trace"],
-    "stochastic": ["estimators", "internal/checker", "internal/elimination", "internal/scope"],
+    "stochastic": ["estimators", "internal/checker", "internal/compiled", "internal/elimination", "internal/scope"],
     "stochastic/distributions": [],
     "wrapper/foreign": [],
     "wrapper/packed": [],

@@ -35,6 +35,8 @@ enum class FastPath : uint8_t {
 class [[nodiscard]] FastPathScope {
  public:
   explicit FastPathScope(bool on) : on_(on), outer_(std::exchange(innermost_, this)) {}
+  // All off but one.
+  explicit FastPathScope(FastPath only) : FastPathScope(false) { only_ = only; }
   ~FastPathScope() { innermost_ = outer_; }
   FastPathScope(const FastPathScope&) = delete;
   FastPathScope& operator=(const FastPathScope&) = delete;
@@ -47,7 +49,7 @@ class [[nodiscard]] FastPathScope {
     FastPathScope* scope = innermost_;
     if (scope == nullptr) return on_by_default;
     if (scope->on_) ++scope->runs_.at(static_cast<size_t>(path));
-    return scope->on_;
+    return scope->on_ || path == scope->only_;
   }
 
  private:
@@ -61,6 +63,7 @@ class [[nodiscard]] FastPathScope {
 
   static inline thread_local FastPathScope* innermost_ = nullptr;
   bool on_;
+  FastPath only_ = FastPath::kCount;
   FastPathScope* outer_;
   mutable std::array<int64_t, static_cast<size_t>(FastPath::kCount)> runs_{};
 };

@@ -16,6 +16,8 @@ struct Host {
   bool (*is_interrupt)(const std::exception& error) = [](const std::exception&) { return false; };
   // Runs a function that waits for another thread, which may need the interpreter's lock.
   void (*wait)(c10::function_ref<void()> block) = [](c10::function_ref<void()> block) { block(); };
+  // Frees what only a cycle keeps alive.
+  void (*collect_garbage)() = [] {};
 };
 
 inline constinit Host host;

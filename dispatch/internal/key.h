@@ -15,6 +15,10 @@ inline constexpr c10::DispatchKey kKey = c10::DispatchKey::DeferredInit;
 inline constexpr c10::DispatchKey kKeyAboveTransforms =
     c10::DispatchKey::TESTING_ONLY_GenericWrapper;
 
+// A compiled step is recorded beneath autograd, on the key that is set aside for other libraries'
+// random generators. It lies just above the CPU's and the devices' kernels.
+inline constexpr c10::DispatchKey kKeyBeneathAutograd = c10::DispatchKey::CustomRNGKeyId;
+
 // Registers the fallback, once. Throws if another library holds the key.
 void install_hook();
 void install_hook_above_transforms();

@@ -7,6 +7,10 @@ aleator_library(
         "//dispatch/files:internal",
         "//dispatch/trace:internal",
     ],
+    internal_visibility = [
+        "//python:__pkg__",
+        "//stochastic:__pkg__",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         "//dispatch",

@@ -38,8 +38,11 @@ std::string arguments_text(const internal::Instruction& instruction) {
 
 Program::Program(internal::Code code) : code_(std::make_shared<internal::Code>(std::move(code))) {}
 
+Program internal::program_of(Code code) { return Program(std::move(code)); }
+const internal::Code& internal::code_of(const Program& program) { return *program.code_; }
+
 Program capture(const TensorFunction& function, const std::vector<at::Tensor>& inputs) {
-  return Program(internal::record_code(function, inputs));
+  return internal::program_of(internal::record_code(function, inputs));
 }
 
 Program Program::load(const std::filesystem::path& path, const LoadOptions& options) {

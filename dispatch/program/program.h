@@ -5,8 +5,8 @@
 //   std::vector<at::Tensor> y = Program::load("model.safetensors")({x});
 //
 // A program is one path through the function, for inputs of one shape. It refuses to run where the
-// function would have taken another. It is not a way to run faster. docs/programs.md has the
-// limits.
+// function would have taken another. It is no faster than the function; `compile` is.
+// docs/programs.md has the limits.
 #pragma once
 
 #include <filesystem>
@@ -14,9 +14,12 @@
 #include "aleator/dispatch/program/backend.h"
 
 namespace aleator {
+class Program;
 namespace internal {
 struct Code;
-}
+Program program_of(Code code);
+const Code& code_of(const Program& program);
+}  // namespace internal
 
 // Immutable, cheap to copy, and safe to run on several threads at once.
 class Program {
@@ -49,7 +52,8 @@ class Program {
   std::string listing() const;
 
  private:
-  friend Program capture(const TensorFunction& function, const std::vector<at::Tensor>& inputs);
+  friend Program internal::program_of(internal::Code code);
+  friend const internal::Code& internal::code_of(const Program& program);
   explicit Program(internal::Code code);
 
   std::shared_ptr<const internal::Code> code_;

@@ -96,8 +96,10 @@ from aleator._C import (
     wrap,
 )
 
-# Not in __all__, so that `import *` leaves the built-in alone.
+# `max` and `compile` are not in __all__, so that `import *` leaves the built-ins alone.
 from aleator._C import max as max
+from aleator._compile import CompiledStep
+from aleator._compile import compile as compile
 from aleator._deterministic import depends_on, deterministic, stateful
 from aleator._distribution_objects import restore_distribution
 from aleator._estimator_objects import restore_estimator
@@ -125,6 +127,7 @@ __all__ = [
     "Call",
     "CallKind",
     "CheckReport",
+    "CompiledStep",
     "Coupled",
     "Credit",
     "Critic",

@@ -22,13 +22,13 @@ class InvalidArgument(RuntimeError, ValueError):
     """From a distribution's checks: a ValueError as torch's are, and a RuntimeError as ours are."""
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = GradientWarning) -> None:
     """Warns at the innermost line that is neither Aleator's nor torch's."""
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("aleator", "torch"):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, GradientWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 @functools.cache

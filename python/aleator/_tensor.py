@@ -59,6 +59,10 @@ class TrackedTensor(torch.Tensor):
                 return
         super().__setitem__(index, value)
 
+    def untyped_storage(self) -> torch.UntypedStorage:
+        _torch_internals.keep_out_of_torch_compile(TrackedTensor)
+        return super().untyped_storage()
+
     def tolist(self) -> Any:
         return _read(self, "tolist").tolist()
 

@@ -3,9 +3,12 @@
 tests/python/test_torch_internals.py checks each assumption against torch itself.
 """
 
+import contextlib
 import functools
+import importlib
 import multiprocessing.context
 import sys
+import threading
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -16,6 +19,9 @@ from torch.utils import _pytree
 TensorMap = Callable[[torch.Tensor], torch.Tensor]
 
 # torch has no public walk over the containers that are registered with it.
+TreeSpec = _pytree.TreeSpec
+tree_flatten = _pytree.tree_flatten
+tree_unflatten = _pytree.tree_unflatten
 tree_leaves = _pytree.tree_leaves
 tree_map = _pytree.tree_map
 tree_map_only = _pytree.tree_map_only
@@ -231,3 +237,54 @@ MODULE_FIELDS = frozenset(vars(torch.nn.Module()))
 
 def convert_module(module: torch.nn.Module, convert: TensorMap) -> None:
     module._apply(convert)
+
+
+def contents_of(module: torch.nn.Module) -> list[dict[str, Any]]:
+    """The very dicts in which it keeps its parameters, buffers and children."""
+    return [module._parameters, module._buffers, module._modules]
+
+
+class _WithoutTorchCompile:
+    """Makes compiled functions run their operators. That holds for all threads, so it counts them."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._stance = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            # Importing the compiler takes seconds.
+            if self._users == 1 and "torch._dynamo" in sys.modules:
+                self._stance.enter_context(torch.compiler.set_stance("force_eager"))
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._stance.close()
+
+
+without_torch_compile = _WithoutTorchCompile()
+
+
+without_autocast = torch._C._DisableAutocast
+
+
+def compile_with_inductor(module: torch.fx.GraphModule, inputs: list[torch.Tensor]) -> Any:
+    """Its random calls stay torch's own, in their order."""
+    inductor = importlib.import_module("torch._inductor")
+    return inductor.compile(module, inputs, {"fallback_random": True})
+
+
+def keep_out_of_torch_compile(subclass: type) -> None:
+    """Makes the compiler leave calls on the subclass uncompiled.
+
+    Call it from `untyped_storage`, which the compiler asks for as it first meets such a tensor.
+    Telling it any sooner would mean importing it.
+    """
+    dynamo: Any = sys.modules.get("torch._dynamo")
+    if dynamo is None or subclass in dynamo.config.nontraceable_tensor_subclasses:
+        return
+    dynamo.config.nontraceable_tensor_subclasses.add(subclass)
+    if torch._guards.TracingContext.try_get() is not None:
+        raise dynamo.exc.RestartAnalysis(restart_reason="a tracked tensor")

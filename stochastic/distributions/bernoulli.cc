@@ -72,7 +72,7 @@ at::Tensor Bernoulli::enumerate_support() const {
 // uniform, whose 24 bits would draw every rare outcome 6 times in 100 million.
 at::Tensor Bernoulli::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
   const c10::DimVector shape = draw_shape(sample_shape);
-  if (ByInversion::quantile() != nullptr) {
+  if (ByInversion::is_on()) {
     const at::Tensor noise = empty_noise(shape, widest_dtype(given(0))).uniform_(0, 1, generator);
     return rounded(noise < chance_.widened().p());
   }

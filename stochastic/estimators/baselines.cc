@@ -1,7 +1,6 @@
 #include "aleator/stochastic/estimators/baselines.h"
 
-#include <ATen/ops/full.h>
-#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/zeros.h>
 
 #include "aleator/stochastic/internal/credit/leave_one_out.h"
 #include "aleator/stochastic/internal/credit/steps.h"
@@ -40,8 +39,8 @@ void check_has(const Site& site, const char* baseline, const Plate& over) {
               "]; use the same Plate for both, or expand() the parameters along it");
 }
 
-// The mean cost of one step that counts, or nullopt if none does.
-std::optional<double> typical_cost(c10::ArrayRef<Credit> credits, const at::Tensor& mask) {
+// The mean cost of one step that counts, in float64 on the host; NaN if none does.
+at::Tensor typical_cost(c10::ArrayRef<Credit> credits, const at::Tensor& mask) {
   const auto mean = [](at::Tensor t) {
     for (const Plate& plate : internal::PlateSet(internal::plates_of(t))) {
       if (plate.ordered())
@@ -49,32 +48,30 @@ std::optional<double> typical_cost(c10::ArrayRef<Credit> credits, const at::Tens
       // The guess is for one datum of a minibatch.
       if (plate.total()) t = t.div(*plate.total());
     }
-    return internal::physical_of(internal::mean_except(t, {})).item<double>();
+    return internal::physical_of(internal::mean_except(t, {})).detach().to(at::kCPU, at::kDouble);
   };
-  double cost = 0;
+  at::Tensor cost = at::zeros({}, at::kDouble);
   for (const Credit& credit : credits)
-    cost += credit.scale() * mean(internal::masked(credit.cost, mask));
-  const double share = mask.defined() ? mean(mask.to(at::kFloat)) : 1;
-  return share > 0 ? std::optional(cost / share) : std::nullopt;
+    cost = cost.add(mean(internal::masked(credit.cost, mask)), credit.scale());
+  return mask.defined() ? cost.div(mean(mask.to(at::kFloat))) : cost;
 }
 
+// By operators alone, so that a compiled step goes on learning.
 Baseline::Prepare moving_average(double decay, const EstimatorState& state) {
   TORCH_CHECK(decay >= 0 && decay < 1, "MovingAverage: decay must lie in [0, 1), but is ", decay);
   return [decay, state](const Site& site, const std::optional<Plate>& /*samples*/) {
     const EstimatorState::Slot slot = state.slot(site, 1);
     // Read now and updated once, so that a second `surrogate()` does not see this step's cost.
     const at::Tensor known = slot.get();
-    const double average = known.defined() ? known.item<double>() : 0;
-    return [decay, slot, average, mask = internal::main_path(site.mask()),
+    return [decay, slot, known, mask = internal::main_path(site.mask()),
             updated = false](c10::ArrayRef<Credit> credits) mutable {
-      if (const auto cost =
-              std::exchange(updated, true) ? std::nullopt : typical_cost(credits, mask)) {
+      if (!std::exchange(updated, true)) {
+        const at::Tensor cost = typical_cost(credits, mask).view(1);
         const at::Tensor now = slot.get();
-        slot.set(at::full(1,
-                          now.defined() ? decay * now.item<double>() + (1 - decay) * *cost : *cost,
-                          at::kDouble));
+        slot.set(now.defined() ? now.where(cost.isnan(), now.mul(decay).add(cost, 1 - decay))
+                               : cost);
       }
-      return at::scalar_tensor(average, at::kDouble);
+      return known.defined() ? known[0] : at::zeros({}, at::kDouble);
     };
   };
 }

@@ -160,6 +160,7 @@ aleator::Draw aleator::Coupled::draw(const Site& site) const {
   const at::Tensor drawn = site.sample({});
   if (!site.differentiated() || physical_of(drawn).numel() == 0) return {.value = drawn};
 
+  if (!family.has_enumerate_support()) check_successors(site, "Coupled", drawn);
   const at::Tensor outcome = one_hot != nullptr ? drawn.argmax(-1) : drawn;
   Reservoir& reservoir = Reservoir::of(site, lanes_, drawn.device());
   auto [changes, outcomes] = Neighbourhood(site, outcome).of(family);

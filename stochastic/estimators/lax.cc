@@ -40,7 +40,7 @@ Draw Lax::draw(const Site& site) const {
                                internal::Remainder(site, samples)](c10::ArrayRef<Credit> credits) {
     const at::Tensor cost = total_cost(credits, plates(variate));
     const at::Tensor offset =
-        variate + remainder.baseline(credits, cost - variate.detach(), learner.centre());
+        variate + remainder.baseline(credits, cost - variate.detach(), learner.centre_tensor());
     at::Tensor variance = variate.new_zeros({});
     // The score's weight is given as a seed, so that it is differentiated only by the learner.
     for (const at::Tensor& gradient :

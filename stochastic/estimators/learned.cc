@@ -38,7 +38,7 @@ Learned::Learned(Options options, const EstimatorState& state)
                 site);
             const internal::SmallNetwork network(features.size(0), options.hidden);
             const Learner learner = network.learner(state, site, options.learning_rate);
-            const at::Tensor guess = network(learner, features) + learner.centre();
+            const at::Tensor guess = network(learner, features) + learner.centre_tensor();
             return [learner, guess,
                     mask = internal::main_path(site.mask())](c10::ArrayRef<Credit> credits) {
               const at::Tensor cost = total_cost(credits, plates(guess));

@@ -55,6 +55,7 @@ class Perturbations {
 Draw perturb_poisson(const Site& site, const Poisson& poisson, int64_t samples) {
   Perturbations perturbations(site, samples, 1);
   const at::Tensor change = gradient_only(internal::wide(poisson.rate()).flatten());
+  internal::check_successors(site, "MeasureValued", perturbations.drawn());
   perturbations.add(perturbations.drawn() + 1, change);
   perturbations.weigh_samples(-change.sum());
   return perturbations.finish();

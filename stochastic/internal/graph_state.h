@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "aleator/stochastic/internal/credit/conditions.h"
+#include "aleator/stochastic/internal/credit/gradient.h"
 #include "aleator/stochastic/internal/credit/gradient_law.h"
 #include "aleator/stochastic/internal/evidence/posterior.h"
 #include "aleator/stochastic/internal/masks.h"
@@ -65,6 +66,8 @@ class GraphState : public GraphContext {
   bool parameters_cut_off = false;
   // Set by the checker: called in place of `estimator.draw`.
   std::function<Draw(const Site&, const Estimator&)> draw_instead;
+  // Set by a compiled step.
+  BackwardPass backward_instead;
 
  private:
   const char* fault_of(const std::vector<at::Tensor>& parameters) const;

@@ -259,3 +259,42 @@ def test_refusals():
     for option in ("step", "directions", "budget", "particles"):
         with pytest.raises(RuntimeError, match=option):
             al.check_estimators(counting(rate), [rate], **{option: 0})
+
+
+@pytest.mark.parametrize("runs", [20, 25])
+def test_pathwise_is_not_chosen_for_a_cost_that_jumps(runs):
+    loc = parameter(2.0)
+
+    def model(graph, estimator):
+        x = graph.sample("x", D.Normal(loc, 1), estimator)
+        graph.add_cost("c", 0.1 * x + (x > 2))
+
+    report = al.check_estimators(model, [loc], runs=runs, particles=1000)
+    assert report.best.name != "Pathwise"
+    assert by_name(report)["Pathwise"].squared_bias == pytest.approx(1 / (2 * math.pi), rel=0.3)
+
+
+def test_differences_do_not_convict_the_score_function_of_a_detach():
+    rate = parameter(3.0)
+
+    def model(graph, estimator):
+        graph.add_cost("c", graph.sample("n", D.Poisson(rate), estimator) * rate.detach())
+
+    [check] = al.check_estimators(
+        model, [rate], [al.ScoreFunction()], runs=60, particles=500
+    ).checks
+    assert check.finding == "inconclusive" and "see through detach" in check.note
+
+
+def test_a_bias_that_all_share_does_not_decide_between_them():
+    logits = parameter(0.3, -0.2)
+
+    def model(graph, estimator):
+        z = graph.sample("z", D.Bernoulli(logits=logits[0]), estimator)
+        other = graph.sample("other", D.Bernoulli(logits=logits[1]), al.StraightThrough())
+        graph.add_cost("c", 20 * z + (2 * other).exp())
+
+    estimators = [al.ScoreFunction(1, al.NoBaseline()), al.Arm(), al.Enumerate()]
+    report = al.check_estimators(model, [logits], estimators, runs=50, particles=20)
+    assert len({check.squared_bias for check in report.checks}) == 1
+    assert report.checks[0].squared_bias > 0.05

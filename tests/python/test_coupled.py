@@ -536,3 +536,14 @@ def test_the_way_out_for_a_write_to_a_view():
         graph.add_cost("cost", state[0] * (1 + state[1]))
 
     check(model, [theta], under=al.Enumerate(), particles=4000)
+
+
+@pytest.mark.parametrize("estimator", [COUPLED, al.MeasureValued()], ids=repr)
+@pytest.mark.parametrize(("rate", "dtype"), [(600.0, torch.bfloat16), (5e7, torch.float32)])
+def test_a_count_whose_dtype_lacks_the_next_one_is_refused(estimator, rate, dtype):
+    graph, rate = al.Graph(particles=5), torch.tensor(rate, dtype=dtype, requires_grad=True)
+    with pytest.raises(RuntimeError, match="hold the next one; give the parameter a wider dtype"):
+        graph.sample("n", D.Poisson(rate), estimator)
+    graph.add_cost("n", graph.sample("n", D.Poisson(rate.double()), estimator))
+    graph.backward()
+    assert rate.grad == 1

@@ -46,12 +46,12 @@ def test_a_tracked_scalar_index_works_under_vmap_alone(name):
 
 
 @pytest.mark.parametrize("plates", [[], [al.Plate("data", 3)]])
-def test_compile_and_trace_refuse(plates):
+def test_compiled_code_runs_uncompiled_and_trace_refuses(plates):
     x = al.wrap(torch.randn(3, 3), plates)
     compiled = torch.compile(model, backend="aot_eager")
     compiled(torch.randn(x.shape))
-    with pytest.raises(RuntimeError, match="tracked tensor"):
-        compiled(x)
+    torch.testing.assert_close(al.unwrap(compiled(x)), al.unwrap(model(x)))
+    assert al.plates(compiled(x)) == plates
     # torch 2.16 has none.
     if hasattr(torch.jit, "trace"):
         with pytest.raises(RuntimeError, match="trace with plain"):

@@ -40,7 +40,8 @@ at::Tensor unweighted_logsumexp(const at::Tensor& t, const Plate& plate) {
 bool has_telling_weights(const Plate& plate) {
   if (internal::has_equal_weights(plate) || plate.size() == 0) return false;
   const at::Tensor& weights = internal::physical_of(plate.weights());
-  return weights.requires_grad() || !weights.eq(weights.slice(-1, 0, 1)).all().item<bool>();
+  return weights.requires_grad() ||
+         !weights.eq(weights.slice(-1, 0, 1))._is_all_true().item<bool>();
 }
 
 }  // namespace

@@ -33,14 +33,6 @@ bool has_hooks(const at::Tensor& tensor) {
   return computed && !tensor.grad_fn()->tensor_pre_hooks().empty();
 }
 
-bool is_pinned(const Call& call) {
-  const OperatorTraits traits = traits_of(call.op());
-  return aten_name(call).empty() || traits.random || !traits.returns_only_tensors ||
-         !shape_deciders(call).empty() ||
-         // With no result and no target, it can only be a check.
-         (call.schema().returns().empty() && !call.schema().is_mutable());
-}
-
 class Capturer final : public FunctionObserver {
  public:
   explicit Capturer(const std::vector<at::Tensor>& inputs) {
@@ -194,10 +186,8 @@ class Capturer final : public FunctionObserver {
       return {.slot = is_result ? add_slot(tensor, !at::GradMode::is_enabled()) : slot_of(tensor)};
     }
     TORCH_CHECK(
-        value.isNone() || value.isScalar() || value.isString() || value.isDevice() ||
-            value.isList(),
-        "capture: cannot replay ", current_, ", which takes or returns a ", value.tagKind(),
-        " here; ",
+        can_be_literal(value), "capture: cannot replay ", current_, ", which takes or returns a ",
+        value.tagKind(), " here; ",
         value.isGenerator() ? "use torch's default generator" : "call it outside the function");
     if (!value.isList()) return {.literal = value};
     Operand list;

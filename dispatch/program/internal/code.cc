@@ -1,12 +1,15 @@
 #include "aleator/dispatch/program/internal/code.h"
 
+#include <ATen/ScalarOps.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
 
 #include <bit>
 
 #include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/mode.h"
+#include "aleator/dispatch/trace/internal/literal.h"
 #include "aleator/dispatch/trace/internal/text.h"
 
 namespace aleator::internal {
@@ -23,6 +26,35 @@ std::vector<bool> Code::escaping() const {
   std::vector<bool> marks(slots.size());
   for (const int64_t output : outputs) marks[slots[output].memory] = true;
   return marks;
+}
+
+c10::IValue value_of(const Operand& operand, const c10::TypePtr& type,
+                     c10::function_ref<at::Tensor(int64_t)> tensor_in) {
+  if (operand.is_slot()) return tensor_in(operand.slot);
+  if (!operand.items.empty()) {
+    const c10::TypePtr item_type = without_optional(type)->containedType(0);
+    c10::impl::GenericList list(item_type);
+    for (const Operand& item : operand.items) list.push_back(value_of(item, item_type, tensor_in));
+    return list;
+  }
+  if (operand.literal.isScalar() && is_tensor_type(*type)) {
+    const ModesVisible no_modes(nullptr);
+    return at::native::wrapped_scalar_tensor(operand.literal.toScalar());
+  }
+  return type->kind() == c10::TypeKind::TensorType ? at::Tensor() : operand.literal;
+}
+
+bool can_be_literal(const c10::IValue& value) {
+  return value.isNone() || value.isScalar() || value.isString() || value.isDevice() ||
+         value.isList();
+}
+
+bool is_pinned(const Call& call) {
+  const OperatorTraits traits = traits_of(call.op());
+  return aten_name(call).empty() || traits.random || !traits.returns_only_tensors ||
+         !shape_deciders(call).empty() ||
+         // With no result and no target, it can only be a check.
+         (call.schema().returns().empty() && !call.schema().is_mutable());
 }
 
 bool same_literal(const c10::IValue& a, const c10::IValue& b) {

@@ -15,6 +15,8 @@ struct Slot {
   // The number of the first slot with the same storage. Aliasing is observed rather than read from
   // schemas, because many operators return their argument without declaring that they may.
   int64_t memory = 0;
+  // Known only in a recorded step.
+  at::Device device = at::kCPU;
 };
 
 // A slot, a list of operands if some item is a tensor, or else a literal.
@@ -71,6 +73,14 @@ void for_each_slot(Operands& operands, const Visit& visit) {
   }
 }
 
+// The value of an operand whose type in the schema is `type`.
+c10::IValue value_of(const Operand& operand, const c10::TypePtr& type,
+                     c10::function_ref<at::Tensor(int64_t)> tensor_in);
+// Whether a program can keep it as a literal, unless it holds tensors.
+bool can_be_literal(const c10::IValue& value);
+// See `Instruction::pinned`.
+bool is_pinned(const Call& call);
+
 // Exact: the same kind of number, with the same bits.
 bool same_literal(const c10::IValue& a, const c10::IValue& b);
 
@@ -83,6 +93,8 @@ c10::OperatorHandle find_operator(std::string_view operation, const c10::Operato
 
 // The rest of Program, a file each.
 std::vector<at::Tensor> replay(const Code& code, const std::vector<at::Tensor>& inputs);
+Program program_of(Code code);
+const Code& code_of(const Program& program);
 Code remove_dead_code(Code code);
 Code merge_duplicates(Code code);
 Code record_code(const TensorFunction& function, const std::vector<at::Tensor>& inputs);

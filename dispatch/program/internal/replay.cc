@@ -1,6 +1,4 @@
 // Runs Code, and refuses wherever the function that it came from might have done something else.
-#include <ATen/ScalarOps.h>
-
 #include "aleator/dispatch/files/internal/archive.h"
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/internal/memory.h"
@@ -106,21 +104,6 @@ class Replay {
     return unpermute(input.permute(order).contiguous(), order);
   }
 
-  c10::IValue value_of(const Operand& operand, const c10::TypePtr& type) const {
-    if (operand.is_slot()) return values_[operand.slot];
-    if (!operand.items.empty()) {
-      const c10::TypePtr item_type = without_optional(type)->containedType(0);
-      c10::impl::GenericList list(item_type);
-      for (const Operand& item : operand.items) list.push_back(value_of(item, item_type));
-      return list;
-    }
-    if (operand.literal.isScalar() && is_tensor_type(*type)) {
-      const ModesVisible no_modes(nullptr);
-      return at::native::wrapped_scalar_tensor(operand.literal.toScalar());
-    }
-    return type->kind() == c10::TypeKind::TensorType ? at::Tensor() : operand.literal;
-  }
-
   void execute(const Instruction& instruction) {
     if (instruction.op.name == kExpect) return expect_same(instruction);
     const c10::OperatorHandle op = find_operator("Program", instruction.op);
@@ -129,7 +112,8 @@ class Replay {
                 " has been defined anew", kCaptureAgain);
     Values stack;
     for (size_t i = 0; i < schema.size(); ++i) {
-      stack.push_back(value_of(instruction.arguments[i], schema[i].type()));
+      stack.push_back(value_of(instruction.arguments[i], schema[i].type(),
+                               [&](int64_t slot) { return values_[slot]; }));
     }
     {
       const at::AutoGradMode grad_mode(at::GradMode::is_enabled() && !instruction.no_grad);

@@ -4,6 +4,7 @@
 #include <ATen/ops/binomial.h>
 #include <ATen/ops/poisson.h>
 
+#include "aleator/stochastic/distributions/internal/count_quantile.h"
 #include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/noise.h"
@@ -13,8 +14,7 @@ namespace {
 
 // A quantile is found by adding up probabilities, which past this is slow and imprecise.
 bool can_invert(const at::Tensor& largest) {
-  return ByInversion::quantile() != nullptr && !largest.is_meta() &&
-         always_in(largest, {0, 1e8, true, true});
+  return ByInversion::is_on() && !largest.is_meta() && always_in(largest, {0, 1e8, true, true});
 }
 
 at::Tensor uniform_like(const at::Tensor& like, const OptionalGenerator& generator) {
@@ -47,7 +47,7 @@ at::Tensor log_gamma_draw(const at::Tensor& concentration, const OptionalGenerat
 // limit is closer than a million draws could tell.
 at::Tensor poisson_draw(const at::Tensor& rate, const OptionalGenerator& generator) {
   constexpr double kMost = 1e10;
-  if (can_invert(rate)) return ByInversion::quantile()(uniform_like(rate, generator), rate, {});
+  if (can_invert(rate)) return count_quantile(uniform_like(rate, generator), rate);
   // On CUDA, a negative rate would end the process.
   if (!rate.is_cpu()) read_deferred_checks();
   if (always_in(rate, {-kInf, kMost, true, true})) return at::poisson(rate, generator);
@@ -64,7 +64,7 @@ at::Tensor binomial_draw(const at::Tensor& trials, const at::Tensor& p, const at
   at::Tensor rarer;
   if (can_invert(trials)) {
     const at::Tensor uniform = uniform_like(trials, generator);
-    rarer = ByInversion::quantile()(uniform.where(counts_successes, 1 - uniform), chance, trials);
+    rarer = count_quantile(uniform.where(counts_successes, 1 - uniform), chance, trials);
   } else {
     rarer = at::binomial(trials, chance, generator);
   }

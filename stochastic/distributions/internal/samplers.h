@@ -16,25 +16,21 @@ at::Tensor gamma_draw(const at::Tensor& concentration, const OptionalGenerator& 
 at::Tensor log_gamma_draw(const at::Tensor& concentration, const OptionalGenerator& generator);
 
 // While one lives on this thread, a coin or a count is the quantile of one uniform number. That is
-// slower, but the same noise then gives near values for near parameters.
+// slower, but the same noise then gives near values for near parameters, as the lanes of Coupled
+// and the two runs of a central difference need.
 class [[nodiscard]] ByInversion {
  public:
-  // Of a Binomial with chances up to 1/2; or without trials, of a Poisson with that rate. It has to
-  // read the values beneath any plates, which is beyond a distribution.
-  using Quantile = at::Tensor (*)(const at::Tensor& uniform, const at::Tensor& chance,
-                                  const at::Tensor& trials);
-
-  explicit ByInversion(Quantile quantile) : outer_(std::exchange(quantile_, quantile)) {}
-  ~ByInversion() { quantile_ = outer_; }
+  // With false, it changes nothing.
+  explicit ByInversion(bool applies = true) : was_on_(std::exchange(is_on_, is_on_ || applies)) {}
+  ~ByInversion() { is_on_ = was_on_; }
   ByInversion(const ByInversion&) = delete;
   ByInversion& operator=(const ByInversion&) = delete;
 
-  // Null if none lives.
-  static Quantile quantile() { return quantile_; }
+  static bool is_on() { return is_on_; }
 
  private:
-  static inline thread_local Quantile quantile_ = nullptr;
-  Quantile outer_;
+  static inline thread_local bool is_on_ = false;
+  bool was_on_;
 };
 
 at::Tensor poisson_draw(const at::Tensor& rate, const OptionalGenerator& generator);

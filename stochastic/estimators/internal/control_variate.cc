@@ -7,10 +7,10 @@
 namespace aleator::internal {
 
 at::Tensor Remainder::baseline(c10::ArrayRef<Credit> credits, const at::Tensor& remainder,
-                               double mean) const {
+                               const at::Tensor& mean) const {
   const bool mixed = std::ranges::any_of(credits, [](const Credit& c) { return !c.mixed.empty(); });
   return others_ && !mixed ? others_(Credit{.cost = remainder})
-                           : physical_of(remainder).new_full({}, mean);
+                           : mean.to(physical_of(remainder).options());
 }
 
 GumbelControl::GumbelControl(const Site& site, const FiniteSupport& support,
@@ -29,7 +29,7 @@ at::Tensor GumbelControl::correct(c10::ArrayRef<Credit> credits, const at::Tenso
   const at::Tensor z = perturbed_.detach();
   const at::Tensor slope = slopes({variate}, {z.new_ones({})}, {physical_of(perturbed_)})[0];
   const at::Tensor baseline =
-      remainder_.baseline(credits, cost - variate.detach(), learner.centre());
+      remainder_.baseline(credits, cost - variate.detach(), learner.centre_tensor());
   // By log_p, on top of the plain score function's.
   const at::Tensor control =
       Tracked::make(slope, plates_of(z), {}) * (z - z.amax(-1, /*keepdim=*/true)).exp() -

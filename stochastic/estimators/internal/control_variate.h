@@ -15,7 +15,7 @@ class Remainder {
       : others_(Baseline().prepare(site, samples)) {}
 
   at::Tensor baseline(c10::ArrayRef<Credit> credits, const at::Tensor& remainder,
-                      double mean) const;
+                      const at::Tensor& mean) const;
 
  private:
   Baseline::Estimate others_;

@@ -35,7 +35,8 @@ at::Tensor SmallNetwork::operator()(const Learner& learner, const at::Tensor& in
   const at::Tensor x = input / std::sqrt(std::max<int64_t>(1, inputs_));
   const at::Tensor hidden = at::linear(x, parts[0].view({hidden_, inputs_}) * 2, parts[1]).tanh();
   const at::Tensor both = at::cat({hidden / std::sqrt(hidden_), x});
-  return at::linear(both, parts[2].unsqueeze(0), parts[3]).squeeze(0) * learner.spread();
+  return at::linear(both, parts[2].unsqueeze(0), parts[3]).squeeze(0) *
+         learner.spread_tensor().to(input.scalar_type());
 }
 
 at::Tensor features_of(const std::vector<at::Tensor>& tensors) {

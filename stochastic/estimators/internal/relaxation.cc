@@ -1,7 +1,7 @@
 #include "aleator/stochastic/estimators/internal/relaxation.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/full.h>
+#include <ATen/ops/zeros.h>
 
 #include "aleator/stochastic/finite_support.h"
 
@@ -15,14 +15,15 @@ Relaxation::Relaxation(const char* kind, Options options)
   positive(kind, "min_temperature", options.min_temperature);
 }
 
-double Relaxation::next_temperature(const Site& site) const {
-  if (options_.anneal_rate == 0) return options_.temperature;
+// By operators, so that a compiled step goes on annealing.
+at::Tensor Relaxation::at_next_temperature(const at::Tensor& scores, const Site& site) const {
+  if (options_.anneal_rate == 0) return scores / options_.temperature;
   const EstimatorState::Slot slot = state().slot(site, 1);
   const at::Tensor known = slot.get();
-  const double steps = known.defined() ? known.item<double>() : 0;
-  if (site.differentiated()) slot.set(at::full(1, steps + 1, at::kDouble));
-  return std::max(std::min(options_.min_temperature, options_.temperature),
-                  options_.temperature * std::exp(-options_.anneal_rate * steps));
+  const at::Tensor steps = known.defined() ? known : at::zeros(1, at::kDouble);
+  if (site.differentiated()) slot.set(steps + 1);
+  return scores / (options_.temperature * (-options_.anneal_rate * steps[0]).exp())
+                      .clamp_min(std::min(options_.min_temperature, options_.temperature));
 }
 
 Draw Relaxation::draw(const Site& site) const {
@@ -30,7 +31,7 @@ Draw Relaxation::draw(const Site& site) const {
   const at::Tensor drawn = support.perturbed(site.sample_plate(options_.samples));
   const at::Tensor scores =
       drawn - drawn.amax(-1, /*keepdim=*/true) + gradient_only(support.log_p());
-  const at::Tensor point = to_simplex(scores / next_temperature(site));
+  const at::Tensor point = to_simplex(at_next_temperature(scores, site));
   if (!options_.hard) return {.value = support.relaxed(point)};
   return {.value = support.relaxed(gradient_only(point) + support.one_hot(drawn.argmax(-1))),
           .first_order_only = true};

@@ -29,7 +29,7 @@ class Relaxation : public Estimator {
   virtual at::Tensor to_simplex(const at::Tensor& scores) const = 0;
 
  private:
-  double next_temperature(const Site& site) const;
+  at::Tensor at_next_temperature(const at::Tensor& scores, const Site& site) const;
 
   Options options_;
 };

@@ -14,8 +14,8 @@
 #include <ranges>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 #include "aleator/stochastic/internal/checker/reference.h"
-#include "aleator/stochastic/internal/common_noise.h"
 #include "aleator/stochastic/internal/credit/autograd_graph.h"
 
 namespace aleator::internal {
@@ -127,7 +127,7 @@ double Differences::cost_at(const at::Tensor& move, uint64_t seed) const {
   }
   Seeding generators(experiment_.parameters);
   generators.seed(seed);
-  const ByInversion common = with_common_noise();
+  const ByInversion common;
   // Each draw has a seed of its own, so that a sampler which rejects puts only itself out of step.
   const auto draw = [&](const Site& site, const Estimator& used) {
     generators.seed(c10::get_hash(seed, site.name(), site.occurrence()));

@@ -4,6 +4,7 @@
 #include <ATen/ops/special_ndtri.h>
 
 #include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/internal/checker/reference.h"
 
 namespace aleator::internal {
 namespace {
@@ -80,6 +81,58 @@ class Judge {
   double epsilon_;
 };
 
+// It errs high by one standard error, and is taken against the most precise of the check's
+// reference and some measurements that are known to be unbiased.
+double squared_bias(const EstimatorCheck& check, const Measurement& measured,
+                    c10::ArrayRef<const Measurement*> unbiased) {
+  at::Tensor distance = check.mean - check.reference;
+  at::Tensor noise = check.standard_error.square() + check.reference_error.square();
+  // Along a random direction, a vector's square is on average its squared length.
+  double share = measured.directions.defined() ? 1 / static_cast<double>(noise.numel()) : 1;
+  for (const Measurement* other : unbiased) {
+    const at::Tensor others_noise =
+        measured.gradient.standard_error().square() + other->gradient.standard_error().square();
+    if (others_noise.sum().item<double>() >= share * noise.sum().item<double>()) continue;
+    distance = measured.gradient.mean() - other->gradient.mean();
+    noise = others_noise;
+    share = 1;
+  }
+  const double estimate = std::max(0.0, (distance.square() - noise).sum().item<double>());
+  const auto variance = (noise * (2 * noise + 4 * distance.square())).sum().item<double>();
+  return share * (estimate + std::sqrt(variance));
+}
+
+// An inconclusive check may still lie further off than noise would put any of its elements.
+bool seems_unbiased(const EstimatorCheck& check) {
+  const double usual = std::sqrt(2 * std::log(static_cast<double>(check.z.numel()))) + 3.5;
+  return !check.biased_by_design && check.note.empty() && check.finding != Finding::kBiased &&
+         check.worst_z < usual;
+}
+
+// Whether only the rest of the model can bias it.
+bool is_sure(const Outcome& outcome) {
+  return outcome.reference != nullptr && is_trusted(*outcome.measured.estimator) &&
+         !needs_smooth_costs(*outcome.measured.estimator);
+}
+
+double squared_bias_among(const Outcome& outcome, const std::vector<Outcome>& all) {
+  if (seems_unbiased(outcome.check)) return 0;
+  const auto noise = [](const Outcome& one) {
+    return one.check.standard_error.norm().item<double>();
+  };
+  // All the sure ones have one mean, so the most precise speaks for each.
+  const Outcome* speaker = &outcome;
+  std::vector<const Measurement*> unbiased;
+  for (const Outcome& other : all) {
+    if (other.reference != outcome.reference || !is_sure(other)) continue;
+    if (is_sure(outcome) && noise(other) < noise(*speaker)) speaker = &other;
+    if (other.reference->differences && seems_unbiased(other.check))
+      unbiased.push_back(&other.measured);
+  }
+  return seems_unbiased(speaker->check) ? 0
+                                        : squared_bias(speaker->check, speaker->measured, unbiased);
+}
+
 }  // namespace
 
 at::Tensor Reference::mean() const {
@@ -109,23 +162,24 @@ void judge(const Measurement& measured, const Reference& reference, const CheckO
   Judge(measured, reference, options, epsilon).fill(result, false_alarms);
 }
 
-double squared_bias(const EstimatorCheck& check, const Measurement& measured,
-                    c10::ArrayRef<const Measurement*> unbiased) {
-  at::Tensor distance = check.mean - check.reference;
-  at::Tensor noise = check.standard_error.square() + check.reference_error.square();
-  // Along a random direction, a vector's square is on average its squared length.
-  double share = measured.directions.defined() ? 1 / static_cast<double>(noise.numel()) : 1;
-  for (const Measurement* other : unbiased) {
-    const at::Tensor others_noise =
-        measured.gradient.standard_error().square() + other->gradient.standard_error().square();
-    if (others_noise.sum().item<double>() >= share * noise.sum().item<double>()) continue;
-    distance = measured.gradient.mean() - other->gradient.mean();
-    noise = others_noise;
-    share = 1;
+void choose_best(std::vector<Outcome> outcomes, CheckReport& report) {
+  // One that the graph warned of, or whose single run is past the budget, is a last resort.
+  const auto rank = [&](const Outcome& outcome) {
+    const EstimatorCheck& check = outcome.check;
+    return std::tuple(!outcome.measured.warning.empty(), check.seconds > report.budget,
+                      check.squared_error, check.seconds);
+  };
+  const Outcome* best = nullptr;
+  for (Outcome& outcome : outcomes) {
+    EstimatorCheck& check = outcome.check;
+    if (outcome.reference != nullptr) {
+      check.squared_bias = squared_bias_among(outcome, outcomes);
+      check.squared_error = check.squared_bias + check.variance_times_seconds / report.budget;
+      if (best == nullptr || rank(outcome) < rank(*best)) best = &outcome;
+    }
+    report.checks.push_back(check);
   }
-  const double estimate = std::max(0.0, (distance.square() - noise).sum().item<double>());
-  const auto variance = (noise * (2 * noise + 4 * distance.square())).sum().item<double>();
-  return share * (estimate + std::sqrt(variance));
+  if (best != nullptr) report.best = best->check;
 }
 
 }  // namespace aleator::internal

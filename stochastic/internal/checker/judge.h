@@ -28,9 +28,14 @@ struct Reference {
 void judge(const Measurement& measured, const Reference& reference, const CheckOptions& options,
            double epsilon, double false_alarms, EstimatorCheck& result);
 
-// The square of the bias of a check that was judged, erring high by one standard error. It is taken
-// against the most precise of its reference and some measurements that are known to be unbiased.
-double squared_bias(const EstimatorCheck& check, const Measurement& measured,
-                    c10::ArrayRef<const Measurement*> unbiased);
+struct Outcome {
+  EstimatorCheck check;
+  Measurement measured;
+  // Null if it was refused.
+  const Reference* reference = nullptr;
+};
+
+// Gives the report its checks, with their squared errors for its budget, and the best of them.
+void choose_best(std::vector<Outcome> outcomes, CheckReport& report);
 
 }  // namespace aleator::internal

@@ -56,6 +56,11 @@ bool is_trusted(const Estimator& estimator) {
          c10::demangle(typeid(estimator).name()) == "aleator::" + estimator.name();
 }
 
+bool needs_smooth_costs(const Estimator& estimator) {
+  const std::string name = estimator.name();
+  return name == "Pathwise" || name == "Rebar" || name == "DoublyReparameterized";
+}
+
 Draw draw_scored(const Site& site, const Estimator& used) {
   // The third name is also that of given values, and of what a scope has drawn already.
   for (const char* kept : {"Enumerate", "Marginalize", "ScoreFunction", "Pathwise"}) {

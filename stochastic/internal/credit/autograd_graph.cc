@@ -106,4 +106,12 @@ void watch_gradients(c10::ArrayRef<at::Tensor> tensors, const std::function<void
   }
 }
 
+void for_each_node(c10::ArrayRef<at::Tensor> tensors,
+                   c10::function_ref<void(const NodePtr&)> visit) {
+  std::vector<NodePtr> roots;
+  for (const at::Tensor& t : tensors)
+    roots.push_back(torch::autograd::impl::gradient_edge(t).function);
+  visit_nodes(roots, visit);
+}
+
 }  // namespace aleator::internal

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
+#include <c10/util/FunctionRef.h>
 
 #include "aleator/dispatch/internal/compatibility.h"
 
@@ -9,6 +10,10 @@ namespace aleator::internal {
 
 // Every node that a backward pass from these plain tensors would run.
 absl::flat_hash_set<torch::autograd::Node*> nodes_behind(c10::ArrayRef<at::Tensor> tensors);
+
+// Visits each of those once, in an order that follows from the graph alone.
+void for_each_node(c10::ArrayRef<at::Tensor> tensors,
+                   c10::function_ref<void(const NodePtr&)> visit);
 
 // Whether some element of this plain vector has a first derivative by any leaf, beyond rounding. It
 // takes a backward pass.

@@ -51,7 +51,7 @@ class Roots {
     }
     if (const at::Tensor& physical = physical_of(t); physical.requires_grad()) {
       const double share = plates_of(t).equal_weight();
-      add(physical, cpu::can_read(physical)
+      add(physical, cpu::can_read(physical) && FastPathScope::take(FastPath::kArithmetic)
                         ? cpu::Field(plates_of(t), t.scalar_type(), share).physical()
                         : physical.new_full(physical.sizes(), share));
     }
@@ -85,7 +85,8 @@ class Roots {
                   : spread(gradient.tensor(), plates).to(root.options()));
   }
 
-  void backward() const {
+  void backward(const BackwardPass& instead) const {
+    if (instead) return instead(tensors_, gradients_);
     if (!tensors_.empty()) torch::autograd::backward(tensors_, gradients_);
   }
 
@@ -128,7 +129,7 @@ at::Tensor build_surrogate(const Objective& objective) {
   return parts.empty() ? total : total.add(add_up(parts).to(total.options()));
 }
 
-at::Tensor back_propagate(const Objective& objective) {
+at::Tensor back_propagate(const Objective& objective, const BackwardPass& instead) {
   Roots roots;
   PlatedScalar sum;
   for (const Objective::Cost& cost : objective.costs())
@@ -146,7 +147,7 @@ at::Tensor back_propagate(const Objective& objective) {
     for (const at::Tensor& correction : terms.corrections)
       roots.add_mean(objective.summed_out(correction));
   });
-  roots.backward();
+  roots.backward(instead);
   return total;
 }
 

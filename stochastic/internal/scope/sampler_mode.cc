@@ -8,8 +8,8 @@
 #include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/stochastic/distributions/categorical.h"
 #include "aleator/stochastic/distributions/internal/family.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 #include "aleator/stochastic/estimators/baselines.h"
-#include "aleator/stochastic/internal/common_noise.h"
 #include "aleator/stochastic/internal/scope/densities.h"
 #include "aleator/stochastic/internal/scope/own_generator.h"
 #include "aleator/wrapper/tracked/internal/call/independent_noise.h"
@@ -61,7 +61,7 @@ auto along(const PlateSet& plates, Draw draw) {
   IndependentNoise noise(plates);
   std::optional<ModeScope> scope;
   if (!plates.empty()) scope.emplace(noise);
-  const ByInversion common = with_common_noise(has_lanes(plates));
+  const ByInversion common(has_lanes(plates));
   return draw();
 }
 

@@ -91,7 +91,10 @@ TEST(BeamSearch, RefusesWhatCannotFollow) {
   const Tensor scored = graph.sample("s", Bernoulli::from_logits(first * leaf(1)));
   const Tensor listed = graph.sample("e", Bernoulli::from_logits(first * leaf(1)), Enumerate());
   const Tensor second = graph.sample("t", coin, beams);
-  EXPECT_TRUE(fails([&] { first += second; }, {"beam search", "total = total + x"}));
+  EXPECT_TRUE(fails([&] { first.view(1) += second; }, {"beam search", "total = total + x"}));
+  Tensor total = first.clone();
+  total += second;
+  EXPECT_TRUE(unwrap(total).equal(unwrap(first + second)));
   EXPECT_TRUE(fails([&] { (void)(listed + second); }, {"beam search", "weights of the plate e"}));
   graph.add_cost("carried", scored + second);
   EXPECT_TRUE(fails([&] { graph.backward(); }, {"carried", "earlier step"}));

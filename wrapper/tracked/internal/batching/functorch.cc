@@ -8,6 +8,7 @@
 #include <numeric>
 #include <sstream>
 
+#include "aleator/dispatch/internal/beneath_autograd.h"
 #include "aleator/wrapper/tracked/internal/batching/rules/pointwise.h"
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
 #include "aleator/wrapper/tracked/loop_log.h"
@@ -110,6 +111,8 @@ bool agrees(const at::Tensor& physical, const at::Tensor& trial, const PlatedCal
   });
   if (!same || call.traits().random) return same;
   const at::NoGradGuard no_grad;
+  // The verdict is on the rule, not on these values, so a compiled step need not repeat it.
+  const BeneathAutograd unrecorded(nullptr);
   return roughly_equal(some_sample(physical, call.plates(), call.plates()), trial);
 }
 

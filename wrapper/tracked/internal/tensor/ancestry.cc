@@ -68,8 +68,9 @@ void check_freed_lanes(const at::Tensor& t, const Plate& lanes, const at::Tensor
       t.is_meta() || !physical_of(lost)._is_any_true().item<bool>(),
       "merge: a value from before a merge is used after it, and differs from the main path in a ",
       "lane that was freed, though merge declared that only its state matters from then on; give ",
-      "each step's term to add_cost instead of keeping a total, use the value before the merge, ",
-      "or make it part of the state with stack()");
+      "each step's term to add_cost instead of keeping a total, use the value before the merge, "
+      "or ",
+      "make it part of the state with stack(); a mask is such a value, so merge after its block");
 }
 
 }  // namespace

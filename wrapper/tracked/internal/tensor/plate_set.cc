@@ -10,8 +10,9 @@ void PlateSet::add(const Plate& plate, std::string_view operation) {
     ALEATOR_REQUIRE(
         !state_of(plate).of_lanes || state_of(other).ancestry != state_of(plate).ancestry,
         operation, ": values from before and after a Coupled draw meet where the older cannot ",
-        "follow its lanes, as in a write to a view; move it first, with ",
-        "`value = expand(value, graph.plate_of(that draw))`, or do not write in place");
+        "follow its lanes, as in a write to a view or a custom autograd Function; move it first, "
+        "with ",
+        "`value = expand(value, graph.plate_of(that draw))`");
     if (state_of(plate).of_outcomes || state_of(other).of_outcomes) continue;
     if (other.name() != plate.name()) continue;
     ALEATOR_REQUIRE(state_of(other).ancestry != state_of(plate).ancestry, operation,

@@ -1,0 +1,77 @@
+// The loops of a compiled step. Each goes along one row of up to four arrays, the result first.
+#pragma once
+
+#include <c10/core/ScalarType.h>
+
+#include <array>
+#include <string_view>
+
+namespace aleator::internal {
+
+struct Loop;
+using Kernel = void (*)(const Loop&);
+
+// One cache line.
+struct Loop {
+  Kernel run = nullptr;
+  std::array<char*, 4> data{};
+  // In elements.
+  std::array<int32_t, 4> steps{};
+  int32_t count = 0;
+  // The length of the row that an index picks from; or the value that a guard expects.
+  int32_t extent = 0;
+};
+
+// What a loop throws where the step cannot go as it was recorded.
+struct GuardFailed : std::exception {};
+
+// Loops are for bool, int64, float32 and float64, in that order; -1 for any other dtype.
+int loop_type(at::ScalarType dtype);
+
+struct Elementwise {
+  // Its operators, without "aten::" or an in-place form's underscore, with spaces between. Their
+  // first `arity` arguments are the operands, and any others must have their defaults.
+  std::string_view names;
+  int arity;
+  // The operand that is always boolean, or -1.
+  int condition;
+  bool gives_bool;
+  // Whether libtorch's vector instructions overtake it early.
+  bool is_costly;
+  // By the type that it computes in: for any steps; and for steps of 1, but of 0 in the operands
+  // whose bits are set in the index. Null where there is none.
+  struct Kernels {
+    Kernel strided = nullptr;
+    std::array<Kernel, 8> dense{};
+  };
+  std::array<Kernels, 4> kernels;
+};
+
+// The one table. Null if it has none of that name and arity.
+const Elementwise* find_elementwise(std::string_view name, int arity);
+const Elementwise& copying_from(at::ScalarType dtype);
+
+enum class Row : uint8_t {
+  // These reduce a row to one element.
+  kSum,
+  kMax,
+  kMin,
+  kArgmax,
+  kDot,
+  // Result, input.
+  kCumsum,
+  // Result, source, index; and target, source, index.
+  kGather,
+  kScatterAdd,
+  // Result, sorted row, values: how many of the row are at most each value.
+  kUpperBound,
+  // The last array is the generator. Result, from, to; and result, trials, chance.
+  kUniform,
+  kBinomial,
+  // A boolean, which must equal `extent`.
+  kExpect,
+};
+// Null where there is none.
+Kernel find_row(Row row, at::ScalarType dtype);
+
+}  // namespace aleator::internal

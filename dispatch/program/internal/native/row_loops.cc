@@ -1,0 +1,161 @@
+// The loops that treat a row as a whole. The samplers take the random numbers that libtorch's
+// would.
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/core/DistributionsHelper.h>
+#include <ATen/native/Distributions.h>
+
+#include "aleator/dispatch/program/internal/native/loops.h"
+
+namespace aleator::internal {
+namespace {
+
+// One of a loop's arrays.
+template <class T>
+class Strided {
+ public:
+  Strided(const Loop& loop, size_t place)
+      : first_(reinterpret_cast<T*>(loop.data[place])), step_(loop.steps[place]) {}
+  T& operator[](int64_t i) const { return first_[i * step_]; }
+
+ private:
+  T* first_;
+  int64_t step_;
+};
+
+template <class T>
+struct Rows {
+  using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+
+  static void sum(const Loop& loop) {
+    const Strided<T> x(loop, 1);
+    // Two totals, since each addition waits for the one before.
+    std::array<Total, 2> totals{};
+    int64_t i = 0;
+    for (; i + 1 < loop.count; i += 2) totals = {totals[0] + x[i], totals[1] + x[i + 1]};
+    Strided<T>(loop, 0)[0] = totals[0] + totals[1] + (i < loop.count ? x[i] : 0);
+  }
+
+  static void dot(const Loop& loop) {
+    const Strided<T> x(loop, 1);
+    const Strided<T> y(loop, 2);
+    T total = 0;
+    for (int64_t i = 0; i < loop.count; ++i) total += x[i] * y[i];
+    Strided<T>(loop, 0)[0] = total;
+  }
+
+  template <class Beats>
+  static void extreme(const Loop& loop) {
+    const Strided<T> x(loop, 1);
+    T best = x[0];
+    bool any_nan = false;
+    for (int64_t i = 0; i < loop.count; ++i) {
+      best = Beats()(x[i], best) ? x[i] : best;
+      any_nan |= x[i] != x[i];
+    }
+    Strided<T>(loop, 0)[0] = any_nan ? std::numeric_limits<T>::quiet_NaN() : best;
+  }
+
+  // The first of the largest, and NaN is larger than any number.
+  static void argmax(const Loop& loop) {
+    const Strided<T> x(loop, 1);
+    int64_t best = 0;
+    for (int64_t i = 1; i < loop.count && x[best] == x[best]; ++i)
+      best = x[i] <= x[best] ? best : i;
+    Strided<int64_t>(loop, 0)[0] = best;
+  }
+
+  static void cumsum(const Loop& loop) {
+    const Strided<T> result(loop, 0);
+    const Strided<T> x(loop, 1);
+    Total total = 0;
+    for (int64_t i = 0; i < loop.count; ++i) result[i] = total += x[i];
+  }
+
+  static int64_t index_at(const Loop& loop, int64_t i) {
+    const int64_t index = Strided<int64_t>(loop, 2)[i];
+    if (index < 0 || index >= loop.extent) throw GuardFailed();
+    return index;
+  }
+
+  static void gather(const Loop& loop) {
+    const Strided<T> result(loop, 0);
+    const Strided<T> source(loop, 1);
+    for (int64_t i = 0; i < loop.count; ++i) result[i] = source[index_at(loop, i)];
+  }
+
+  static void scatter_add(const Loop& loop) {
+    const Strided<T> target(loop, 0);
+    const Strided<T> source(loop, 1);
+    for (int64_t i = 0; i < loop.count; ++i) target[index_at(loop, i)] += source[i];
+  }
+
+  static void upper_bound(const Loop& loop) {
+    const Strided<T> sorted(loop, 1);
+    const Strided<T> values(loop, 2);
+    for (int64_t i = 0; i < loop.count; ++i) {
+      int64_t low = 0;
+      for (int64_t high = loop.extent; low < high;) {
+        const int64_t middle = low + (high - low) / 2;
+        sorted[middle] > values[i] ? high = middle : low = middle + 1;
+      }
+      Strided<int64_t>(loop, 0)[i] = low;
+    }
+  }
+
+  static at::CPUGeneratorImpl* generator_of(const Loop& loop) {
+    return reinterpret_cast<at::CPUGeneratorImpl*>(loop.data[3]);
+  }
+
+  static void uniform(const Loop& loop) {
+    const Strided<T> result(loop, 0);
+    at::uniform_real_distribution<T> draw(Strided<T>(loop, 1)[0], Strided<T>(loop, 2)[0]);
+    const std::lock_guard lock(generator_of(loop)->mutex_);
+    for (int64_t i = 0; i < loop.count; ++i) result[i] = draw(generator_of(loop));
+  }
+
+  static void binomial(const Loop& loop) {
+    const auto next = [generator = generator_of(loop)] {
+      return at::uniform_real_distribution<double>(0, 1)(generator);
+    };
+    BaseSampler<double, decltype(next)> sampler(next);
+    const std::lock_guard lock(generator_of(loop)->mutex_);
+    for (int64_t i = 0; i < loop.count; ++i) {
+      Strided<T>(loop, 0)[i] = sample_binomial<T, double, decltype(next)>(
+          Strided<T>(loop, 1)[i], Strided<T>(loop, 2)[i], sampler);
+    }
+  }
+
+  static void expect(const Loop& loop) {
+    if (Strided<T>(loop, 1)[0] != (loop.extent != 0)) throw GuardFailed();
+  }
+
+  static Kernel find(Row row) {
+    if (row == Row::kMax) return &extreme<std::greater<>>;
+    if (row == Row::kMin) return &extreme<std::less<>>;
+    if (row == Row::kGather) return &gather;
+    if constexpr (std::is_same_v<T, bool>) {
+      return row == Row::kExpect ? &expect : nullptr;
+    } else {
+      if constexpr (std::is_floating_point_v<T>) {
+        if (row == Row::kUniform) return &uniform;
+        if (row == Row::kBinomial) return &binomial;
+        if (row == Row::kDot) return &dot;
+      }
+      if (row == Row::kSum) return &sum;
+      if (row == Row::kArgmax) return &argmax;
+      if (row == Row::kCumsum) return &cumsum;
+      if (row == Row::kScatterAdd) return &scatter_add;
+      return row == Row::kUpperBound ? &upper_bound : nullptr;
+    }
+  }
+};
+
+}  // namespace
+
+Kernel find_row(Row row, at::ScalarType dtype) {
+  constexpr std::array kFinders = {&Rows<bool>::find, &Rows<int64_t>::find, &Rows<float>::find,
+                                   &Rows<double>::find};
+  return loop_type(dtype) < 0 ? nullptr : kFinders.at(loop_type(dtype))(row);
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,298 @@
+#include "aleator/dispatch/program/internal/recording/step_recorder.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include "aleator/dispatch/files/internal/archive.h"
+#include "aleator/dispatch/internal/key.h"
+#include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/internal/operators.h"
+#include "aleator/dispatch/internal/torch_internals.h"
+#include "aleator/dispatch/trace/internal/literal.h"
+#include "aleator/dispatch/wrapper.h"
+
+namespace aleator::internal {
+namespace {
+
+using Use = Storages::Use;
+
+constexpr const char* kReseeds =
+    "it seeds or restores a generator, as a checkpoint around random calls does; do that outside "
+    "the model";
+
+// Aleator's functions whose work is not done by operators, or that steer the code.
+constexpr std::array<std::string_view, 7> kBlackBoxes = {
+    "aleator::any_sample", "aleator::deterministic", "aleator::foreign", "aleator::from_dlpack",
+    "aleator::pack",       "aleator::to_dlpack",     "aleator::unpack"};
+
+at::Tensor state_now(at::Generator generator) {
+  const std::lock_guard lock(generator.mutex());
+  return generator.get_state();
+}
+
+Use use_of(const Call& call, size_t argument) {
+  const OperatorTraits traits = traits_of(call.op());
+  if (traits.views || traits.changes_view || (argument == 0 && traits.copies_form))
+    return Use::kForm;
+  const std::string_view name = aten_name(call);
+  const bool fills = traits.sampler || name == "copy_" || name == "fill_" || name == "zero_";
+  return call.writes(argument) && (fills || call.schema().arguments()[argument].is_out())
+             ? Use::kOverwrite
+             : Use::kRead;
+}
+
+// Its result follows from the shapes alone.
+bool makes_constant(const Call& call) {
+  const OperatorTraits traits = traits_of(call.op());
+  return traits.is_factory && !traits.random && !traits.uninitialized &&
+         (traits.copies_form || tensors_in(call.arguments()).empty());
+}
+
+}  // namespace
+
+StepRecorder::StepRecorder(std::optional<at::Generator> own) {
+  const at::Generator& standard = at::detail::getDefaultCPUGenerator();
+  generators_.emplace_back(standard, state_now(standard));
+  if (own && *own != standard) generators_.emplace_back(*own, state_now(*own));
+  beneath_.emplace(static_cast<BeneathAutograd::Handler*>(this));
+  above_.emplace(static_cast<Mode&>(*this));
+  // That one only spares operators.
+  by_operators_.emplace(FastPath::kGradientOfMean);
+}
+
+StepRecorder* StepRecorder::current() {
+  return static_cast<StepRecorder*>(BeneathAutograd::handler());
+}
+
+void StepRecorder::obstruct(Obstacle obstacle) {
+  if (!obstacle_ || (obstacle_->may_pass && !obstacle.may_pass)) obstacle_ = std::move(obstacle);
+}
+
+void StepRecorder::begin(const FunctionCall& function) {
+  ++functions_;
+  if (std::ranges::count(kBlackBoxes, function.name) == 0) return;
+  obstruct({function.name == kBlackBoxes[0]
+                ? "it reads a value with any_sample; run the loop to a fixed length, under its mask"
+                : c10::str("it calls ", function.name,
+                           ", whose work is a black box; write that part with torch's operators")});
+}
+
+void StepRecorder::end(c10::ArrayRef<c10::IValue> /*results*/, bool /*failed*/) { --functions_; }
+
+void StepRecorder::check_tensors(c10::ArrayRef<c10::IValue> values) {
+  for_each_tensor(values, [&](const at::Tensor& tensor) {
+    const Wrapper* wrapper = Wrapper::of(tensor);
+    const at::Tensor& inner = wrapper != nullptr ? wrapper->inner() : tensor;
+    if (wrapper != nullptr && wrapper->type().name() != "tracked") {
+      obstruct({c10::str("it uses a ", wrapper->type().name(), " tensor; give it plain ones")});
+    } else if (inner.defined() && !is_ordinary(inner) && !inner._is_zerotensor()) {
+      obstruct({"it uses a sparse, quantized, nested or subclass tensor; use dense ones"});
+    }
+  });
+}
+
+Values StepRecorder::handle(const Call& call) {
+  if (is_obstructed()) return call.run();
+  check_tensors(call.arguments());
+  if (aten_name(call).empty()) BeneathAutograd::cover(call.op());
+  if (call.name() == kLastCallBeforeExport)
+    obstruct(
+        {"it reads a tensor's values, as tolist, numpy and print do; do that outside the model"});
+  Values results;
+  try {
+    results = call.run();
+  } catch (...) {
+    // A checkpoint throws to stop repeating the model early.
+    if (torch::autograd::get_current_graph_task_id() == -1)
+      obstruct({c10::str("it goes on after ", call.name(), " threw; do not catch errors in it")});
+    throw;
+  }
+  check_tensors(results);
+  if (is_obstructed() || !traits_of(call.op()).is_factory) return results;
+  const BeneathAutograd unrecorded(nullptr);
+  const ModesVisible no_modes(nullptr);
+  for_each_tensor(results, [&](const at::Tensor& result) {
+    const auto is_its_base = [&](const at::Tensor& t) { return share_memory(t, result); };
+    if (is_ordinary(innermost(result)) &&
+        std::ranges::none_of(tensors_in(call.arguments()), is_its_base))
+      storages_.note_new(innermost(result), makes_constant(call));
+  });
+  return results;
+}
+
+std::optional<size_t> StepRecorder::generator_of(const Call& call) {
+  at::Device device = at::kCPU;
+  for_each_tensor(call.arguments(),
+                  [&](const at::Tensor& t) { device = t.is_cpu() ? device : t.device(); });
+  const c10::IValue* given = argument_named(call, "generator");
+  const at::Generator& standard = at::globalContext().defaultGenerator(device);
+  const at::Generator used =
+      given != nullptr && given->isGenerator() ? given->toGenerator() : standard;
+  const auto known =
+      std::ranges::find(generators_, used, &decltype(generators_)::value_type::first);
+  if (known != generators_.end()) {
+    if (bytes_of(state_now(used)) != bytes_of(known->second)) obstruct({kReseeds});
+    return known - generators_.begin();
+  }
+  if (used != standard) {
+    obstruct({"it draws from a generator of its own; use the default one, or give it to compile",
+              /*may_pass=*/true});
+    return std::nullopt;
+  }
+  generators_.emplace_back(used, at::Tensor());
+  return generators_.size() - 1;
+}
+
+// Returns whether what the call reads may differ from step to step.
+bool StepRecorder::touch_arguments(const Call& call) {
+  // Python makes a tensor from numbers with the hook switched off, and then announces it.
+  const bool is_from_numbers =
+      aten_name(call) == "lift_fresh" ||
+      (c10::impl::tls_is_dispatch_key_excluded(kKey) && aten_name(call) == "copy_");
+  bool varies = traits_of(call.op()).random || aten_name(call).empty();
+  for (size_t i = 0; i < call.arguments().size(); ++i) {
+    const Use use = use_of(call, i);
+    for_each_tensor(call.arguments()[i], [&](const at::Tensor& tensor) {
+      if (wrapped_number(tensor)) return;
+      if (!is_ordinary(tensor) || tensor.is_conj() || tensor.is_neg() || tensor.is_meta())
+        return obstruct({"it uses a quantized, conjugated or meta tensor; use ordinary ones"});
+      if (is_from_numbers && !storages_.knows(tensor) && tensor.storage().resizable())
+        storages_.note_new(tensor, /*filled=*/use != Use::kOverwrite);
+      storages_.touch(tensor, use, call.name());
+      varies |= use == Use::kRead && storages_.varies(tensor);
+    });
+  }
+  return varies;
+}
+
+Values StepRecorder::handle_kernel(const Call& call, c10::function_ref<Values()> run) {
+  if (is_obstructed()) return run();
+  if (dynamic_cast<const torch::autograd::AccumulateGrad*>(
+          torch::autograd::get_current_node().get()))
+    obstruct({"it calls backward itself; leave that to the compiled step"});
+  // Empty noise is copied along its plates before it is filled.
+  const auto is_blank = [&](const at::Tensor& t) { return storages_.is_blank(t); };
+  if ((aten_name(call) == "clone" || aten_name(call) == "copy_") &&
+      std::ranges::all_of(tensors_in(call.arguments()), is_blank)) {
+    Values results = run();
+    storages_.note_new(results[0].toTensor(), /*filled=*/false);
+    return results;
+  }
+  const bool varies = touch_arguments(call);
+  const std::optional<size_t> generator =
+      traits_of(call.op()).random && !is_obstructed() ? generator_of(call) : std::nullopt;
+  Values results = run();
+  if (generator) generators_[*generator].second = state_now(generators_[*generator].first);
+  if (!is_obstructed()) record(call, results, varies);
+  return results;
+}
+
+// A guard that fails makes the step run uncompiled, which is right but slow. So only what will
+// rarely change is guarded: a check of arguments, or a choice by the library or by autograd.
+void StepRecorder::check_read(const Call& call, const Values& results) {
+  const bool is_own = functions_ > 0 || torch::autograd::get_current_graph_task_id() != -1;
+  if (!shape_deciders(call).empty() && !is_own) {
+    obstruct({c10::str("the shape that ", call.name(), " gives follows the data; use where()")});
+  }
+  const auto is_read = [](const c10::IValue& result) { return result.isScalar(); };
+  if (std::ranges::none_of(results, is_read)) return;
+  const bool is_check = aten_name(call) == "_local_scalar_dense" &&
+                        storages_.slot_of(call.arguments()[0].toTensor()) == last_check_;
+  if (is_check || (is_own && !results[0].isDouble())) return;
+  obstruct({"it reads a tensor's value, as item(), float() and `if` do; compute with where()"});
+}
+
+void StepRecorder::record(const Call& call, const Values& results, bool varies) {
+  const OperatorTraits traits = traits_of(call.op());
+  if (traits.changes_view || traits.reads_only_metadata) return;
+  const std::vector<at::Tensor> made = tensors_in(results);
+  const std::vector<at::Tensor> targets = targets_of(call);
+  if (!std::ranges::all_of(made, &is_ordinary))
+    return obstruct({"it makes a sparse, quantized or nested tensor; use dense ones"});
+  const auto is_known = [&](const at::Tensor& t) { return storages_.knows(t); };
+  const bool only_views = traits.returns_only_tensors && targets.empty() && !made.empty() &&
+                          std::ranges::all_of(made, is_known);
+  if (only_views && !aten_name(call).empty()) return;
+  constexpr int64_t kLargestConstant = 1 << 12;
+  if (traits.uninitialized || (makes_constant(call) && made[0].numel() <= kLargestConstant))
+    return storages_.note_new(made[0], !traits.uninitialized);
+  if (varies) check_read(call, results);
+
+  Instruction instruction{.op = call.op().operator_name(),
+                          .no_grad = !at::GradMode::is_enabled(),
+                          .pinned = is_pinned(call)};
+  for (const c10::IValue& argument : call.arguments())
+    instruction.arguments.push_back(argument_of(call, argument));
+  for (const at::Tensor& target : targets) {
+    instruction.writes.push_back(code_.slots[storages_.slot_of(target)].memory);
+    storages_.note_write(target, varies);
+  }
+  for (const c10::IValue& result : results)
+    instruction.results.push_back(result_of(result, varies));
+  if (traits.checks_argument) last_check_ = instruction.results[0].slot;
+  code_.instructions.push_back(std::move(instruction));
+}
+
+Operand StepRecorder::argument_of(const Call& call, const c10::IValue& value) {
+  if (value.isTensor()) {
+    const at::Tensor& tensor = value.toTensor();
+    if (!tensor.defined()) return {};
+    std::optional<c10::IValue> number = wrapped_number(tensor);
+    return number ? Operand{.literal = std::move(*number)}
+                  : Operand{.slot = storages_.slot_of(tensor)};
+  }
+  if (!can_be_literal(value) && !value.isGenerator())
+    obstruct(
+        {c10::str(call.name(), " takes a ", value.tagKind(), ", which a program cannot keep")});
+  if (!value.isList()) return {.literal = value};
+  if (tensors_in(value).empty()) return {.literal = value.toList().copy()};
+  Operand list;
+  for (const c10::IValue& item : value.toListRef()) list.items.push_back(argument_of(call, item));
+  return list;
+}
+
+// A result that is an argument, or a view of one, needs no slot.
+Operand StepRecorder::result_of(const c10::IValue& value, bool varies) {
+  if (value.isTensor()) {
+    const at::Tensor& tensor = value.toTensor();
+    if (!tensor.defined() || storages_.knows(tensor)) return {};
+    return {.slot = storages_.add_result(tensor, varies)};
+  }
+  if (!value.isList() || tensors_in(value).empty()) return {.literal = value};
+  Operand list;
+  for (const c10::IValue& item : value.toListRef()) list.items.push_back(result_of(item, varies));
+  return list;
+}
+
+std::vector<at::Tensor> StepRecorder::stop(std::vector<at::Tensor> outputs) {
+  by_operators_.reset();
+  above_.reset();
+  beneath_.reset();
+  for (at::Tensor& output : outputs) {
+    if (!output.defined()) continue;
+    if (!is_ordinary(output)) obstruct({"a gradient is not an ordinary dense tensor"});
+    if (is_obstructed()) break;
+    storages_.touch(output, Use::kRead, "backward");
+    code_.outputs.push_back(storages_.slot_of(output));
+    output = output.clone();
+  }
+  for (const auto& [generator, state] : generators_) {
+    if (state.defined() && bytes_of(state_now(generator)) != bytes_of(state)) obstruct({kReseeds});
+  }
+  return outputs;
+}
+
+Recording StepRecorder::finish() && {
+  if (is_obstructed()) return {.obstacle = std::move(obstacle_)};
+  Recording recording{.outside = storages_.finish()};
+  if (obstacle_ || storages_.obstacle())
+    return {.obstacle = obstacle_ ? obstacle_ : storages_.obstacle()};
+  recording.code = std::move(code_);
+  for (const auto& [generator, state] : generators_) recording.generators.push_back(generator);
+  return recording;
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,72 @@
+// Records all that a piece of code does to tensors, its backward passes too, as one program of
+// plain operators. Unlike `capture` it freezes no tensor from outside, and it never throws: the
+// code runs as it would have, and where a replay could differ, the recording says why.
+//
+// It listens in two places. Beneath autograd it takes down the calls. As a mode it learns what only
+// shows above: Aleator's own functions, new tensors, and values that leave torch.
+#pragma once
+
+#include "aleator/dispatch/internal/beneath_autograd.h"
+#include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/dispatch/program/internal/recording/storages.h"
+
+namespace aleator::internal {
+
+struct Recording {
+  // Its inputs are `outside`. A read that the library or a backward pass made is a guard.
+  Code code;
+  std::vector<Outside> outside;
+  // Those that it draws from.
+  std::vector<at::Generator> generators;
+  // If there is one, the rest is empty.
+  std::optional<Obstacle> obstacle;
+};
+
+class StepRecorder final : private FunctionObserver, private BeneathAutograd::Handler {
+ public:
+  // Starts recording this thread. The code may draw from the default generators, and from `own`.
+  explicit StepRecorder(std::optional<at::Generator> own);
+
+  // This thread's, or null.
+  static StepRecorder* current();
+
+  void obstruct(Obstacle obstacle);
+  bool is_obstructed() const { return obstacle_.has_value() && !obstacle_->may_pass; }
+
+  // Ends the recording, with these as its outputs, and returns copies of them. Undefined ones are
+  // left out.
+  std::vector<at::Tensor> stop(std::vector<at::Tensor> outputs);
+  // Call these once all that the code made should be gone.
+  bool any_kept() const { return storages_.any_kept(); }
+  Recording finish() &&;
+
+ private:
+  Values handle(const Call& call) override;
+  void begin(const FunctionCall& function) override;
+  void end(c10::ArrayRef<c10::IValue> results, bool failed) override;
+  Values handle_kernel(const Call& call, c10::function_ref<Values()> run) override;
+
+  void check_tensors(c10::ArrayRef<c10::IValue> values);
+  bool touch_arguments(const Call& call);
+  void record(const Call& call, const Values& results, bool varies);
+  void check_read(const Call& call, const Values& results);
+  Operand argument_of(const Call& call, const c10::IValue& value);
+  Operand result_of(const c10::IValue& value, bool varies);
+  // The place in `generators_` of the one that a random call uses, once it is checked.
+  std::optional<size_t> generator_of(const Call& call);
+
+  Code code_;
+  Storages storages_{code_};
+  std::optional<Obstacle> obstacle_;
+  // Each with its state when it was last used.
+  std::vector<std::pair<at::Generator, at::Tensor>> generators_;
+  // The slot of the last of torch's argument checks, whose answer may be read.
+  int64_t last_check_ = -1;
+  int functions_ = 0;
+  std::optional<FastPathScope> by_operators_;
+  std::optional<ModeScope> above_;
+  std::optional<BeneathAutograd> beneath_;
+};
+
+}  // namespace aleator::internal

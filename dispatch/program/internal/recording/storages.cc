@@ -1,0 +1,224 @@
+#include "aleator/dispatch/program/internal/recording/storages.h"
+
+#include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/trace/internal/literal.h"
+
+namespace aleator::internal {
+namespace {
+
+int64_t capacity_of(const at::Tensor& tensor) {
+  return static_cast<int64_t>(tensor.storage().nbytes()) / tensor.element_size();
+}
+
+at::Tensor all_of_storage(const at::Tensor& tensor) {
+  return tensor_on(tensor.storage(), tensor.scalar_type(), capacity_of(tensor), 1, 0);
+}
+
+Operand sizes_operand(at::IntArrayRef sizes) { return {.literal = sizes}; }
+
+}  // namespace
+
+at::Tensor tensor_on(c10::Storage storage, at::ScalarType dtype, at::IntArrayRef sizes,
+                     at::IntArrayRef strides, int64_t offset) {
+  const c10::DispatchKeySet keys(at::device(storage.device()).dtype(dtype).computeDispatchKey());
+  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
+      std::move(storage), keys, caffe2::TypeMeta::fromScalarType(dtype));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
+  return tensor;
+}
+
+Outside::Outside(at::Tensor whole, const std::vector<WeakTensor>& holders, bool is_written)
+    : whole_(std::move(whole)), data_(whole_.storage().data()), is_written_(is_written) {
+  for (const WeakTensor& holder : holders) {
+    const auto tensor = holder.lock();
+    if (!tensor) continue;
+    holders_.push_back({holder, c10::DimVector(tensor->sizes()), c10::DimVector(tensor->strides()),
+                        tensor->storage_offset(), tensor->requires_grad()});
+  }
+}
+
+bool Outside::is_stale() const {
+  const auto has_moved = [&](const Holder& holder) {
+    const auto tensor = holder.tensor.lock();
+    return !tensor || !tensor->unsafe_storage().is_alias_of(whole_.storage()) ||
+           tensor->sizes() != at::IntArrayRef(holder.sizes) ||
+           tensor->strides() != at::IntArrayRef(holder.strides) ||
+           tensor->storage_offset() != holder.offset;
+  };
+  return whole_.storage().data() != data_ || !has_its_memory(whole_) ||
+         std::ranges::any_of(holders_, has_moved);
+}
+
+bool Outside::is_as_recorded() const {
+  return std::ranges::all_of(holders_, [](const Holder& holder) {
+    const auto tensor = holder.tensor.lock();
+    return tensor && tensor->requires_grad() == holder.requires_grad;
+  });
+}
+
+void Outside::bump_versions() const {
+  for (const Holder& holder : holders_) {
+    const auto tensor = holder.tensor.lock();
+    if (tensor && !tensor->is_inference()) tensor->bump_version();
+  }
+}
+
+void Storages::obstruct(std::string reason, bool may_pass) {
+  if (!obstacle_) obstacle_ = {std::move(reason), may_pass};
+}
+
+bool Storages::knows(const at::Tensor& tensor) {
+  return places_.find(memory_of(tensor)) != nullptr;
+}
+
+bool Storages::is_blank(const at::Tensor& tensor) {
+  const Memory* found = knows(tensor) ? &memory(tensor) : nullptr;
+  return found != nullptr && found->placeholder && found->is_new && !found->first_use;
+}
+
+Storages::Memory& Storages::add(const at::Tensor& tensor, Slot slot) {
+  slot.memory = std::ssize(code_->slots);
+  places_.at(memory_of(tensor), memories_.size());
+  code_->slots.push_back(std::move(slot));
+  return memories_.emplace_back(
+      Memory{tensor.storage().getWeakStorageImpl(), code_->slots.back().memory});
+}
+
+Storages::Memory& Storages::memory(const at::Tensor& tensor) {
+  if (const size_t* place = places_.find(memory_of(tensor))) return memories_[*place];
+  Memory& made =
+      add(tensor, {{capacity_of(tensor)}, {1}, tensor.scalar_type(), 0, tensor.device()});
+  made.placeholder = code_->instructions.size();
+  code_->instructions.push_back({.op = {"", ""}});
+  return made;
+}
+
+void Storages::touch(const at::Tensor& tensor, Use use, std::string_view user) {
+  Memory& found = memory(tensor);
+  if (!found.placeholder) return;
+  if (!found.is_new && holders_.insert(tensor.unsafeGetTensorImpl()).second)
+    found.holders.emplace_back(tensor.getIntrusivePtr());
+  if (found.first_use || use == Use::kForm || tensor.storage().nbytes() == 0) {
+    // As for an empty `out`, which the call will resize.
+    if (!found.first_use && use == Use::kOverwrite) found.first_use = use;
+    return;
+  }
+  found.first_use = use;
+  found.first_user = user;
+  // torch makes a tensor of one number without an operator.
+  if (use == Use::kRead && capacity_of(tensor) == 1 && !found.snapshot.defined() &&
+      tensor.dim() == 0 && tensor.storage().resizable()) {
+    found.snapshot = all_of_storage(tensor).clone();
+  }
+}
+
+void Storages::note_new(const at::Tensor& tensor, bool filled) {
+  Memory& found = memory(tensor);
+  if (!found.placeholder) return;
+  found.is_new = true;
+  if (found.first_use || !filled) return;
+  found.snapshot = all_of_storage(tensor).clone();
+  found.first_use = Use::kRead;
+  found.varies = false;
+}
+
+int64_t Storages::add_result(const at::Tensor& tensor, bool varies) {
+  Memory& made = add(tensor, {c10::DimVector(tensor.sizes()), c10::DimVector(tensor.strides()),
+                              tensor.scalar_type(), 0, tensor.device()});
+  made.is_new = true;
+  made.varies = varies;
+  if (tensor.storage_offset() != 0) obstruct("an operator returned a part of a larger tensor");
+  return made.first_slot;
+}
+
+void Storages::note_write(const at::Tensor& tensor, bool varies) {
+  Memory& found = memory(tensor);
+  const bool is_first =
+      !std::exchange(found.is_written, true) && found.first_use == Use::kOverwrite;
+  const bool is_whole =
+      tensor.is_non_overlapping_and_dense() && tensor.numel() == capacity_of(tensor);
+  found.varies = varies || (found.varies && !(is_first && is_whole));
+}
+
+int64_t Storages::slot_of(const at::Tensor& tensor) {
+  const Memory& found = memory(tensor);
+  Slot& first = code_->slots[found.first_slot];
+  if (tensor.scalar_type() != first.dtype) obstruct("it views a tensor as another dtype");
+  if (found.placeholder) first.sizes = {std::max(first.sizes[0], capacity_of(tensor))};
+  if (!found.placeholder && tensor.numel() > 0 &&
+      tensor.storage_offset() + extent_of(tensor.sizes(), tensor.strides()) >
+          extent_of(first.sizes, first.strides)) {
+    obstruct("it resizes a tensor that it has computed");
+  }
+  if (!found.placeholder && tensor.storage_offset() == 0 &&
+      tensor.sizes() == at::IntArrayRef(first.sizes) &&
+      tensor.strides() == at::IntArrayRef(first.strides)) {
+    return found.first_slot;
+  }
+  std::vector<int64_t> key = {found.first_slot, tensor.storage_offset()};
+  key.insert(key.end(), tensor.sizes().begin(), tensor.sizes().end());
+  key.insert(key.end(), tensor.strides().begin(), tensor.strides().end());
+  const auto [place, is_new] = views_.try_emplace(std::move(key), std::ssize(code_->slots));
+  if (!is_new) return place->second;
+  code_->slots.push_back({c10::DimVector(tensor.sizes()), c10::DimVector(tensor.strides()),
+                          tensor.scalar_type(), found.first_slot, tensor.device()});
+  code_->instructions.push_back({.op = {"aten::as_strided", ""},
+                                 .arguments = {{.slot = found.first_slot},
+                                               sizes_operand(tensor.sizes()),
+                                               sizes_operand(tensor.strides()),
+                                               {.literal = tensor.storage_offset()}},
+                                 .results = {{.slot = place->second}}});
+  return place->second;
+}
+
+bool Storages::any_kept() const {
+  return std::ranges::any_of(
+      memories_, [](const Memory& memory) { return memory.is_new && !memory.storage.expired(); });
+}
+
+void Storages::define(Memory& memory, std::vector<Outside>& outside) {
+  const Slot slot = code_->slots[memory.first_slot];
+  if (auto storage = memory.storage.lock(); storage && !memory.is_new) {
+    code_->inputs.push_back(memory.first_slot);
+    outside.emplace_back(tensor_on(c10::Storage(std::move(storage)), slot.dtype, slot.sizes, 1, 0),
+                         memory.holders, memory.is_written);
+    return;
+  }
+  Instruction& made = code_->instructions[memory.placeholder.value_or(0)];
+  made.results = {{.slot = memory.first_slot}};
+  if (memory.snapshot.defined() && memory.snapshot.numel() == slot.sizes[0]) {
+    const auto constant = std::ssize(code_->slots);
+    code_->slots.push_back({slot.sizes, slot.strides, slot.dtype, constant, slot.device});
+    code_->constants.push_back({constant, std::move(memory.snapshot)});
+    made.op = {"aten::clone", ""};
+    made.arguments = {{.slot = constant}, {}};
+    return;
+  }
+  if (memory.first_use == Use::kRead) {
+    obstruct(c10::str(
+        memory.first_user, " reads a ", tensor_text(slot.dtype, slot.sizes),
+        " tensor that was filled without an operator, as from NumPy, by at::tensor or by a custom "
+        "kernel, ",
+        "or that the model then replaces; make that outside the model, and give it as an input"));
+  }
+  made.op = {"aten::empty", "memory_format"};
+  made.arguments = {
+      sizes_operand(slot.sizes), {.literal = slot.dtype}, {}, {.literal = slot.device}, {}, {}};
+}
+
+std::vector<Outside> Storages::finish() {
+  if (any_kept()) {
+    obstruct(
+        "it keeps a tensor that it made, as in an attribute or a list, which a replay would not "
+        "update; write to an existing tensor with copy_ instead",
+        /*may_pass=*/true);
+  }
+  std::vector<Outside> outside;
+  for (Memory& memory : memories_) {
+    if (memory.placeholder) define(memory, outside);
+  }
+  std::erase_if(code_->instructions, [](const Instruction& call) { return call.op.name.empty(); });
+  return outside;
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,145 @@
+#include <torch/csrc/jit/python/pybind_utils.h>
+
+#include "aleator/dispatch/program/internal/code.h"
+#include "aleator/dispatch/program/internal/native/loops.h"
+#include "aleator/dispatch/trace/internal/literal.h"
+#include "aleator/stochastic/internal/compiled/step_cache.h"
+#include "python/held.h"
+
+namespace aleator::python {
+namespace {
+
+using Inputs = std::vector<at::Tensor>;
+
+// A slot is its number in a tuple.
+py::object operand_object(const internal::Operand& operand, c10::TypeKind kind) {
+  if (operand.is_slot()) return py::make_tuple(operand.slot);
+  if (!operand.items.empty()) {
+    py::list items;
+    for (const internal::Operand& item : operand.items) items.append(operand_object(item, kind));
+    return items;
+  }
+  const std::vector<std::string>& names = internal::enum_names(kind);
+  if (names.empty() || !operand.literal.isInt()) return torch::jit::toPyObject(operand.literal);
+  if (kind == c10::TypeKind::ScalarTypeType) return py::cast(operand.literal.toScalarType());
+  if (kind == c10::TypeKind::LayoutType) return py::module_::import("torch").attr("strided");
+  return py::cast(operand.literal.toMemoryFormat());
+}
+
+// The inputs' slots, the constants, the calls and the outputs' slots.
+py::tuple program_object(const Program& program) {
+  const internal::Code& code = internal::code_of(program);
+  py::dict constants;
+  for (const auto& [slot, value] : code.constants) constants[py::int_(slot)] = value;
+  py::list calls;
+  for (const internal::Instruction& call : code.instructions) {
+    const c10::FunctionSchema& schema = internal::find_operator("compile", call.op).schema();
+    py::list arguments;
+    py::dict keywords;
+    for (size_t i = 0; const c10::Argument& argument : schema.arguments()) {
+      const py::object value = operand_object(
+          call.arguments[i++], internal::without_optional(argument.real_type())->kind());
+      argument.kwarg_only() ? void(keywords[py::str(argument.name())] = value)
+                            : arguments.append(value);
+    }
+    py::list results;
+    for (const internal::Operand& result : call.results)
+      results.append(operand_object(result, c10::TypeKind::AnyType));
+    calls.append(py::make_tuple(call.op.name, call.op.overload_name, arguments, keywords, results));
+  }
+  return py::make_tuple(code.inputs, constants, calls, code.outputs);
+}
+
+// A function that returns the outputs, or None if a guard fails.
+class PythonExecutable final : public internal::Executable {
+ public:
+  explicit PythonExecutable(const py::object& function) : function_(function) {}
+
+  Inputs run() override {
+    const py::gil_scoped_acquire lock;
+    const py::object outputs = function_.get()();
+    if (outputs.is_none()) throw internal::GuardFailed();
+    return outputs.cast<Inputs>();
+  }
+
+ private:
+  HeldObject function_;
+};
+
+// One call of an `aleator.CompiledStep`. `form` is its arguments but for their tensors. It is used
+// under Python's lock. A watched state is the number of a `_Watch` that the step keeps.
+class PythonStep final : public internal::StepHost {
+ public:
+  PythonStep(py::handle step, py::handle form) : step_(step), form_(form) {}
+
+  std::shared_ptr<Graph> run_model(const Graph::Options& options, const Inputs& inputs) override {
+    const auto graph = std::make_shared<py::object>(py::cast(Graph(options)));
+    step_.attr("_run_model")(*graph, inputs, form_);
+    return {graph, graph->cast<Graph*>()};
+  }
+
+  Watch watch(c10::function_ref<void()> step) override {
+    watch_ = step_.attr("_watch")(py::cpp_function([step] { step(); }), form_);
+    return {watch_.attr("number").cast<int64_t>(), watch_.attr("obstacle").cast<std::string>(),
+            watch_.attr("doubt").cast<std::string>()};
+  }
+
+  bool holds(const std::any& state) override {
+    return step_.attr("_holds")(std::any_cast<int64_t>(state), form_).cast<bool>();
+  }
+
+  std::unique_ptr<internal::Executable> make_executable(const Program& program,
+                                                        const Inputs& inputs) override {
+    const py::object backend = step_.attr("_backend");
+    if (backend.is_none()) return StepHost::make_executable(program, inputs);
+    const Keeping keeping(watch_);
+    return std::make_unique<PythonExecutable>(backend(*program_object(program), inputs));
+  }
+
+  void warn(const std::string& message) override {
+    py::module_::import("aleator._host")
+        .attr("warn")(py::bytes(message).attr("decode")("utf-8", "replace"),
+                      py::handle(PyExc_UserWarning));
+  }
+
+ private:
+  py::handle step_;
+  py::handle form_;
+  py::object watch_;
+};
+
+}  // namespace
+
+void bind_compile(py::module_& module) {
+  using internal::StepCache;
+  py::class_<StepCache>(module, "StepCache")
+      .def(py::init([](int64_t particles, int64_t max_elements, OptionalGenerator generator,
+                       bool strict, int64_t max_recordings) {
+        return std::make_unique<StepCache>(
+            CompileOptions{particles, max_elements, std::move(generator), strict, max_recordings});
+      }))
+      .def("run",
+           [](StepCache& cache, py::handle step, py::handle form, const Inputs& inputs) {
+             PythonStep host(step, form);
+             return cache.run(host, inputs);
+           })
+      .def("verify",
+           [](StepCache& cache, py::handle step, py::handle form, const Inputs& inputs,
+              double tolerance) {
+             PythonStep host(step, form);
+             return cache.verify(host, inputs, tolerance);
+           })
+      .def("watches",
+           [](const StepCache& cache) {
+             std::vector<int64_t> numbers;
+             for (const std::any& state : cache.states()) {
+               if (state.has_value()) numbers.push_back(std::any_cast<int64_t>(state));
+             }
+             return numbers;
+           })
+      .def("program", &StepCache::program)
+      .def("why_uncompiled", &StepCache::why_uncompiled)
+      .def("recordings", &StepCache::recordings);
+}
+
+}  // namespace aleator::python

@@ -1,0 +1,18 @@
+// Whether a replay did what the step does uncompiled.
+#pragma once
+
+#include "aleator/dispatch/program/verify.h"
+#include "aleator/stochastic/internal/compiled/gradients.h"
+
+namespace aleator::internal {
+
+struct StepOutcome {
+  std::vector<at::Tensor> inputs;
+  StepResult result;
+  // Copies of the storages that the recording writes to.
+  std::vector<at::Tensor> written;
+};
+
+Verdict compare_steps(const StepOutcome& compiled, const StepOutcome& expected, double tolerance);
+
+}  // namespace aleator::internal

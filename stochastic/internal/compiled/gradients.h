@@ -1,0 +1,34 @@
+// A step's gradients, on their way from its backward pass to `.grad`.
+#pragma once
+
+#include "aleator/dispatch/program/internal/recording/storages.h"
+
+namespace aleator::internal {
+
+struct StepResult {
+  struct Gradient {
+    // A leaf, or one of the step's inputs.
+    at::Tensor of;
+    at::Tensor value;
+    bool is_input = false;
+  };
+
+  // Adds each to its tensor's, as a backward pass would.
+  void deliver() &&;
+
+  at::Tensor cost;
+  c10::SmallVector<Gradient, 4> gradients;
+};
+
+// Whether a backward pass would do more for this leaf than add to its gradient.
+bool has_gradient_hooks(const at::Tensor& leaf);
+
+struct Leaves {
+  std::vector<at::Tensor> all;
+  // Why a replay could not do what a backward pass to them does.
+  std::optional<Obstacle> obstacle;
+};
+// `since` is autograd's sequence number as the step began.
+Leaves leaves_behind(const std::vector<at::Tensor>& roots, uint64_t since);
+
+}  // namespace aleator::internal

@@ -1,0 +1,38 @@
+// What a compiled step asks of the language that its model is written in.
+#pragma once
+
+#include <any>
+
+#include "aleator/dispatch/program/internal/native/executable.h"
+#include "aleator/stochastic/graph.h"
+
+namespace aleator::internal {
+
+class StepHost {
+ public:
+  // The state outside tensors that a recording rests on.
+  struct Watch {
+    std::any state;
+    // Why the step cannot be replayed; or empty.
+    std::string obstacle;
+    // The same, but only if a second recording differs from this one.
+    std::string doubt;
+  };
+
+  virtual ~StepHost() = default;
+
+  // Makes a graph, and runs the model on it.
+  virtual std::shared_ptr<Graph> run_model(const Graph::Options& options,
+                                           const std::vector<at::Tensor>& inputs) = 0;
+  // Runs a step that is being recorded.
+  virtual Watch watch(c10::function_ref<void()> step) = 0;
+  virtual bool holds(const std::any& state) = 0;
+
+  virtual std::unique_ptr<Executable> make_executable(const Program& program,
+                                                      const std::vector<at::Tensor>& inputs) {
+    return make_native(program, inputs);
+  }
+  virtual void warn(const std::string& message) { TORCH_WARN(message); }
+};
+
+}  // namespace aleator::internal

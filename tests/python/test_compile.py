@@ -1,0 +1,553 @@
+"""A compiled step against the same step uncompiled, from the same random numbers."""
+
+import copy
+import random
+import shutil
+import threading
+import warnings
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from test_device import ESTIMATORS
+from test_distributions import FAMILIES
+from torch import nn
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+import aleator as al
+from aleator import distributions as D
+
+pytestmark = pytest.mark.filterwarnings("error:compile")
+
+
+def uncompiled(model, particles=1):
+    def step(*inputs, **keywords):
+        graph = al.Graph(particles=particles)
+        model(graph, *inputs, **keywords)
+        return graph.backward()
+
+    return step
+
+
+def history(build, make_step, steps):
+    """Trains what `build` makes, and returns all that can be seen of it."""
+    torch.manual_seed(0)
+    model, parameters, inputs, *state = build()
+    step, seen = make_step(model), []
+    for number in range(steps):
+        seen.append(step(*inputs(number)))
+        with torch.no_grad():
+            for p in parameters:
+                if p.grad is not None:
+                    seen.append(p.grad.clone())
+                    p.sub_(p.grad.clamp(-1, 1), alpha=0.05)
+                # Every other step adds to the gradient before it.
+                p.grad = p.grad if number % 2 == 0 else None
+        seen += [t.clone() for part in state for t in part.state_dict().values()]
+    return step, [*seen, torch.rand(3)]
+
+
+def assert_trains_alike(build, particles=1, steps=6, recordings=1, backend="native", **tolerance):
+    calls = []
+
+    def compiled(model):
+        def counted(*arguments):
+            calls.append(None)
+            model(*arguments)
+
+        return al.compile(counted, particles, backend)
+
+    step, found = history(build, compiled, steps)
+    _, expected = history(build, lambda model: uncompiled(model, particles), steps)
+    assert_close(found, expected, equal_nan=True, **tolerance)
+    if recordings is not None:
+        assert len(calls) == step.recordings <= recordings and step.program is not None
+    return step
+
+
+def no_inputs(_):
+    return ()
+
+
+def variable(*values, dtype=torch.float64):
+    return torch.tensor(values, dtype=dtype).squeeze().requires_grad_()
+
+
+EVERY_ESTIMATOR = ESTIMATORS | {
+    "annealed": (lambda _: al.GumbelSoftmax(2.0, anneal_rate=0.3), lambda t: D.Bernoulli(logits=t)),
+    "counts": (lambda _: al.ScoreFunction(2), lambda t: D.Binomial(40, logits=t)),
+}
+LEARN = ("MovingAverage", "Learned", "Rebar", "Relax", "Lax", "annealed")
+
+
+@pytest.mark.parametrize("particles", [1, 3])
+@pytest.mark.parametrize("name", EVERY_ESTIMATOR)
+def test_every_estimator(name, particles):
+    def build():
+        theta, (make_estimator, family) = variable(0.3, -0.5, 0.8), EVERY_ESTIMATOR[name]
+        estimator = make_estimator("cpu")
+
+        def model(graph, data):
+            x = al.independent(data, 0, "data")
+            z = graph.sample("z", family(theta + x), estimator)
+            cost = ((z - x).square() * theta).sum().sin()
+            if name in ("Vimco", "DoublyReparameterized"):
+                cost = -al.logsumexp(cost, graph.plate_of(z))
+            graph.add_cost("c", cost)
+
+        return model, [theta], lambda _: [torch.randn(2, 3).double()], estimator
+
+    # The number of distinct samples is a shape.
+    recordings = None if name == "Deduplicated" else 2 if name in LEARN else 1
+    assert_trains_alike(build, particles, recordings=recordings)
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_distribution(name):
+    def build():
+        keywords = {
+            key: torch.tensor(value, requires_grad=True) if isinstance(value, list) else value
+            for key, value in FAMILIES[name][0].items()
+        }
+        weight = variable(0.5)
+
+        def model(graph):
+            z = graph.sample("z", getattr(D, name)(**keywords))
+            graph.add_cost("c", (z * weight).sin().sum())
+
+        return model, [weight, *(t for t in keywords.values() if torch.is_tensor(t))], no_inputs
+
+    torch.manual_seed(0)
+    step = al.compile(build()[0], particles=3)
+    for _ in range(3):
+        verdict = step.verify(tolerance=1e-8)
+        assert verdict, verdict.message
+
+
+def simulator(estimator, family, merging):
+    def build():
+        theta = variable(0.3, -0.2)
+
+        def model(graph):
+            x = torch.full((), 3.0, dtype=torch.float64)
+            for _ in range(8):
+                with graph.mask(x < 7):
+                    born = graph.sample("born", family(theta[0] - x / 4), estimator)
+                    left = graph.sample("left", D.Binomial(x, logits=theta[1] + 1), estimator)
+                    graph.add_cost("x", (born + left) ** 2)
+                x = al.merge(born + left) if merging else born + left
+
+        return model, [theta], no_inputs
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("estimator", "family", "merging"),
+    [
+        (al.Coupled(2), lambda t: D.Poisson(t.exp()), False),
+        (al.Coupled(), lambda t: D.Bernoulli(logits=t), True),
+        (al.Smoothed(), lambda t: D.Poisson(t.exp()), False),
+        (al.ScoreFunction(), lambda t: D.Geometric(logits=-t), False),
+        (al.Marginalize(), lambda t: D.Bernoulli(logits=t), True),
+    ],
+    ids=repr,
+)
+def test_simulators(estimator, family, merging):
+    particles = 1 if isinstance(estimator, al.Marginalize) else 5
+    assert_trains_alike(simulator(estimator, family, merging), particles)
+
+
+@pytest.mark.parametrize("library", [D, torch.distributions])
+def test_a_hidden_markov_model(library):
+    def build():
+        moves, means = (torch.randn(shape).double().requires_grad_() for shape in ([4, 4], [4]))
+
+        def model(graph, series):
+            data = al.Plate("sequences", len(series))
+            logits = al.expand(moves[0], data)
+            for x in al.independent(series, 0, data):
+                z = graph.sample("z", library.Categorical(logits=logits), al.Marginalize())
+                graph.observe("x", library.Normal(means[z], 1.0), x)
+                logits = moves[z]
+            graph.add_cost("nll", -graph.log_marginal())
+
+        return model, [moves, means], lambda _: [torch.randn(3, 10).double()]
+
+    assert_trains_alike(build)
+
+
+class Layers(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.front = nn.Sequential(nn.Linear(6, width), nn.BatchNorm1d(width), nn.Dropout(0.3))
+        self.convolution, self.lstm = nn.Conv1d(1, 2, 3), nn.LSTM(2, 4)
+        self.embedding, self.norm = nn.Embedding(4, 6), nn.LayerNorm(6)
+
+    def forward(self, graph, images):
+        hidden = self.convolution(self.front(images)[:, None]).permute(2, 0, 1)
+        data = al.Plate("data", len(images))
+        logits = al.independent(self.lstm(hidden)[0][-1], 0, data)
+        z = graph.sample("z", torch.distributions.Categorical(logits=logits), al.ScoreFunction(3))
+        error = F.gelu(self.norm(self.embedding(z))) - al.independent(images, 0, data)
+        graph.add_cost("error", error.square().sum())
+
+
+@pytest.mark.parametrize(("width", "batch"), [(8, 4), (64, 300)])
+def test_common_layers_with_buffers_and_dropout(width, batch):
+    def build():
+        layers = Layers(width).double()
+        return layers, list(layers.parameters()), lambda _: [torch.randn(batch, 6).double()], layers
+
+    assert_trains_alike(build, steps=4)
+
+
+def test_bfloat16_autocast_and_a_checkpoint():
+    def build():
+        first, second = nn.Linear(5, 4), nn.Linear(4, 5)
+
+        def part(graph, x):
+            z = graph.sample("z", D.Bernoulli(logits=first(x)), al.ScoreFunction(2))
+            return second(z).tanh()
+
+        def model(graph, batch):
+            x = al.independent(batch, 0, "data")
+            with torch.autocast("cpu", torch.bfloat16):
+                y = checkpoint(part, graph, x, use_reentrant=False)
+                graph.add_cost("error", (y - x).square().sum())
+
+        return model, [*first.parameters(), *second.parameters()], lambda _: [torch.randn(3, 5)]
+
+    assert_trains_alike(build, steps=3, atol=2e-2, rtol=2e-2)
+
+
+def test_a_scope_and_a_policy_with_a_critic():
+    def build():
+        theta = variable(0.3, -0.5, 0.1)
+
+        def model(graph, states, actions):
+            time = al.Plate("time", len(states), ordered=True)
+            s, a = al.wrap(states, [time]), al.wrap(actions, [time])
+            graph.score("a", D.Bernoulli(logits=theta[0] * s), a, al.Critic(theta[1] * s, 0.9, 0.8))
+            graph.add_cost("cost", (a - s) ** 2)
+            with graph:
+                noise = torch.distributions.Normal(theta[2], 1).rsample()
+                graph.add_cost("noise", torch.bernoulli(theta[2].sigmoid()) * noise)
+
+        return model, [theta], lambda _: [torch.randn(5).double(), torch.randn(5).gt(0).double()]
+
+    assert_trains_alike(build)
+
+
+def coin_model(theta):
+    def model(graph, x):
+        z = graph.sample("z", D.Bernoulli(logits=theta * x.mean()), al.ScoreFunction(4))
+        graph.add_cost("c", z * x.sum() + theta**2)
+
+    return model
+
+
+def test_inputs_of_other_kinds_record_again_in_a_bounded_cache():
+    kinds = [
+        lambda: torch.randn(3).double(),
+        lambda: torch.randn(4).double(),
+        lambda: torch.randn(3),
+        lambda: torch.randn(3).double().requires_grad_(),
+        lambda: torch.randn(9).double()[2::3],
+    ]
+
+    def build():
+        theta = variable(0.3)
+        return coin_model(theta), [theta], lambda number: [kinds[number % 5]()]
+
+    assert_trains_alike(build, steps=15, recordings=4, atol=1e-6, rtol=1e-6)
+    step = al.compile(coin_model(variable(0.3)), max_recordings=2)
+    for size in (1, 2, 1, 3, 1, 2):
+        step(torch.ones(size))
+    assert step.recordings == 4
+    with pytest.warns(UserWarning, match="each call would record again"):
+        for size in range(4, 20):
+            step(torch.ones(size))
+    assert step.recordings < 10
+
+
+def test_an_input_gets_its_gradient_and_its_writes():
+    def build():
+        theta, weight, counter = variable(0.3), variable(1.0, 2.0), nn.Module()
+        counter.register_buffer("count", torch.zeros(()))
+
+        def model(graph, x, count):
+            coin_model(theta)(graph, x * count.add_(1).clone())
+
+        return model, [theta, weight], lambda _: [weight.sin(), counter.count], counter
+
+    assert_trains_alike(build)
+
+
+scale = 1.0
+
+
+def test_it_sees_python_state_change():
+    global scale
+    layer, offset, settings = nn.Linear(2, 2), torch.zeros(()), {"power": 2}
+    net = nn.Sequential(layer, nn.Dropout(0.5))
+
+    def model(graph, x, shift=0.0):
+        y = net(x["x"]) * scale + offset + shift
+        graph.add_cost("c", y.pow(settings["power"]).sum())
+
+    step, x = al.compile(model), {"x": torch.ones(2)}
+
+    def assert_up_to_date(recordings, **keywords):
+        for _ in range(2):
+            torch.manual_seed(1)
+            found = step(x, **keywords)
+            torch.manual_seed(1)
+            assert_close(found, uncompiled(model)(x, **keywords))
+        assert step.recordings == recordings
+
+    assert_up_to_date(1)
+    offset.fill_(1)
+    layer.load_state_dict(nn.Linear(2, 2).state_dict())
+    assert_up_to_date(1)
+    net.eval()
+    assert_up_to_date(2)
+    net.train()
+    assert_up_to_date(2)
+    changes = [
+        lambda: globals().update(scale=3.0),
+        lambda: settings.update(power=3),
+        lambda: setattr(net[1], "p", 0.2),
+        lambda: setattr(layer, "bias", nn.Parameter(torch.ones(2))),
+        lambda: setattr(layer.weight, "data", torch.ones(2, 2)),
+        lambda: layer.weight.requires_grad_(False),
+    ]
+    for recordings, change in enumerate(changes, 3):
+        change()
+        assert_up_to_date(recordings)
+    offset = torch.full((), 5.0)
+    assert_up_to_date(9)
+    assert_up_to_date(10, shift=0.5)
+    scale = 1.0
+
+
+def test_what_only_the_first_step_makes():
+    def build():
+        layer = nn.LazyLinear(2, dtype=torch.float64)
+
+        def model(graph, x):
+            graph.add_cost("c", graph.sample("z", D.Normal(layer(x), 1)).square().sum())
+
+        return model, list(layer.parameters()), lambda _: [torch.randn(3).double()]
+
+    assert_trains_alike(build, recordings=2)
+
+
+def test_a_loaded_estimator_and_the_graphs_own_generator():
+    theta, baseline, generator = variable(0.3), al.MovingAverage(), torch.Generator()
+
+    def model(graph):
+        z = graph.sample("z", D.Bernoulli(logits=theta), al.ScoreFunction(1, baseline))
+        graph.add_cost("c", 5 + z)
+
+    step, runs = al.compile(model, generator=generator), []
+    step()
+    saved, standard = copy.deepcopy(baseline.state_dict()), torch.get_rng_state()
+    for _ in range(2):
+        baseline.load_state_dict(saved)
+        generator.manual_seed(3)
+        theta.grad = None
+        runs.append([[step() for _ in range(20)], theta.grad.clone()])
+    assert_close(*runs)
+    assert len({float(cost) for cost in runs[0][0]}) == 2
+    assert torch.equal(standard, torch.get_rng_state())
+
+
+def test_a_failed_check_gives_the_usual_error_and_changes_nothing():
+    theta, count = variable(0.3), torch.zeros(())
+
+    def model(graph, p):
+        count.add_(1)
+        graph.add_cost("c", theta * graph.sample("z", D.Bernoulli(probs=p)) / p)
+
+    step = al.compile(model)
+    for _ in range(2):
+        step(torch.tensor(0.5))
+    before = theta.grad.clone()
+    with pytest.raises(ValueError, match=r"probs must lie in \[0, 1\]"):
+        step(torch.tensor(1.5))
+    with pytest.raises(RuntimeError, match="the cost 'c' is NaN"):
+        step(torch.tensor(0.0))
+    assert count == 4 and theta.grad == before
+    step(torch.tensor(0.5))
+    assert count == 5 and step.recordings == 1
+
+
+def test_a_guard_that_sometimes_fails_leaves_the_noise_alone():
+    def build():
+        theta = variable(0.3, 0.5)
+
+        # The derivative of a product takes another path where a factor is 0.
+        def model(graph):
+            z = graph.sample("z", D.Bernoulli(probs=torch.tensor(0.7)))
+            graph.add_cost("c", (theta * z).prod())
+
+        return model, [theta], no_inputs
+
+    with warnings.catch_warnings(action="ignore"):
+        assert_trains_alike(build, steps=40, recordings=None)
+
+
+class Carrier(nn.Module):
+    def forward(self, x):
+        self.last = x + getattr(self, "last", 0)
+        return self.last
+
+
+def obstacles():
+    carrier, log, other, count = Carrier(), [], torch.Generator().manual_seed(0), 0
+    weight, hooked = variable(2.0), variable(2.0)
+    beforehand, numbers = weight.view(1), np.ones(3)
+    hooked.register_hook(lambda gradient: 2 * gradient)
+
+    def counting(x):
+        nonlocal count
+        count += 1
+        return x * count
+
+    def catching(x):
+        try:
+            return x.view(7)
+        except RuntimeError:
+            return x
+
+    return {
+        "as item": lambda x: x * x[0].item(),
+        "and `if` do": lambda x: x if x.sum() > 0 else -x,
+        "as tolist": lambda x: x * x.tolist()[0],
+        "reads a tensor's": lambda x: torch.tensor([x[0], x[1]]),
+        "follows the data": lambda x: x[x > 0],
+        "any_sample": lambda x: x * al.any_sample(x > 0),
+        "black box": lambda x: al.deterministic(torch.sin)(al.tag(x, "x")),
+        "keeps a tensor": carrier,
+        "attribute or a list": lambda x: log.append(x + 1) or x,
+        "keeps one of its inputs": lambda x: log.append(x) or x * len(log),
+        "changes 'count'": counting,
+        "Python's or NumPy's": lambda x: x * random.random(),
+        "as from NumPy": lambda x: x * torch.from_numpy(numbers.__iadd__(1)),
+        "generator of its own": lambda x: x + torch.rand(3, generator=other),
+        "seeds or restores": lambda x: checkpoint(
+            lambda y: F.dropout(y).sin(), x * weight, use_reentrant=False
+        ),
+        "reentrant checkpoint": lambda x: checkpoint(torch.sin, x * weight, use_reentrant=True),
+        "calls backward itself": lambda x: (weight**2).backward() or x,
+        "has a hook": lambda x: x * hooked,
+        "beforehand": lambda x: x * beforehand,
+        "sparse": lambda x: x.to_sparse().to_dense(),
+        "another dtype": lambda x: x.view(torch.int64).sign() * x,
+        "threw": catching,
+    }, [weight, hooked]
+
+
+@pytest.mark.parametrize("reason", obstacles()[0])
+def test_what_cannot_be_replayed_runs_uncompiled_and_says_why_once(reason):
+    def build():
+        random.seed(0)
+        theta, (functions, parameters) = variable(0.3), obstacles()
+        function = functions[reason]
+
+        def model(graph, x):
+            coin_model(theta)(graph, function(x))
+
+        return model, [theta, *parameters], lambda _: [torch.randn(3).double().abs()]
+
+    def run(make_step):
+        return history(build, make_step, 5)
+
+    with pytest.warns(UserWarning, match="runs uncompiled.*" + reason) as caught:
+        step, found = run(al.compile)
+    assert len(caught) == 1 and reason in step.why_uncompiled and step.program is None
+    assert_close(found, run(uncompiled)[1])
+    assert reason in step.verify(torch.ones(3).double()).message
+
+
+def test_verify_finds_state_that_a_replay_cannot_see():
+    theta, hidden = variable(0.3), [1.0]
+    step = al.compile(lambda graph: graph.add_cost("c", (theta * hidden[0]).sin()))
+    assert step.verify() and theta.grad is None
+    hidden[0] = 2.0
+    verdict = step.verify()
+    assert not verdict and "the cost" in verdict.message
+    reversed_gradient = al.compile(
+        lambda graph: graph.add_cost("c", (theta - theta.detach()) * hidden[0])
+    )
+    reversed_gradient()
+    hidden[0] = -2.0
+    assert "the gradient of a parameter" in reversed_gradient.verify().message
+
+
+def test_threads_share_a_step_and_its_parameters():
+    theta = variable(1.0, 2.0)
+    step = al.compile(lambda graph, x: graph.add_cost("c", (theta * x).sum()))
+
+    def work(x):
+        for _ in range(500):
+            assert step(x) == 3 * x
+
+    threads = [threading.Thread(target=work, args=(torch.tensor(x),)) for x in (1.0, 4.0)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert theta.grad.tolist() == [2500, 2500]
+
+
+def test_torch_compile_inside_a_step_and_on_tracked_tensors():
+    def build():
+        layer = torch.compile(nn.Linear(3, 3).double(), backend="aot_eager")
+
+        def model(graph, x):
+            z = graph.sample("z", D.Bernoulli(logits=layer(x)), al.ScoreFunction(2))
+            graph.add_cost("c", layer(z).square().sum())
+
+        return model, list(layer.parameters()), lambda _: [torch.randn(3).double()]
+
+    assert_trains_alike(build, steps=3)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="inductor needs a C++ compiler")
+def test_inductor():
+    def build():
+        theta, norm = variable(0.3, -0.5, 0.8), nn.BatchNorm1d(3).double()
+
+        def model(graph, data):
+            x = al.independent(norm(data), 0, "data")
+            z = graph.sample("z", D.Bernoulli(logits=theta + x), al.ScoreFunction(4))
+            y = graph.sample("y", D.Normal(z * theta, 1))
+            graph.add_cost("c", (y - x).square().sum())
+
+        return model, [theta, *norm.parameters()], lambda _: [torch.randn(5, 3).double()], norm
+
+    step = assert_trains_alike(build, steps=4, backend="inductor")
+    with pytest.raises(ValueError, match="logits must not be NaN"):
+        step(torch.full((5, 3), torch.nan).double())
+
+
+def test_bad_arguments():
+    with pytest.raises(TypeError, match="model must be callable"):
+        al.compile(3)
+    with pytest.raises(ValueError, match="'native' or 'inductor'"):
+        al.compile(print, backend="xla")
+    for option in ("particles", "max_elements", "max_recordings"):
+        with pytest.raises(RuntimeError, match=option):
+            al.compile(print, **{option: 0})
+    step = al.compile(lambda graph: None)
+    with pytest.raises(RuntimeError, match="no cost"):
+        step()
+    with torch.no_grad(), pytest.raises(RuntimeError, match="gradients are switched off"):
+        step()
+    with pytest.raises(TypeError, match="compile the copied model"):
+        copy.deepcopy(step)
