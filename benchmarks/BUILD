@@ -5,6 +5,7 @@ cc_library(
     srcs = [
         "policies.cc",
         "steps.cc",
+        "structured.cc",
     ],
     hdrs = ["steps.h"],
     visibility = ["//tests:__subpackages__"],

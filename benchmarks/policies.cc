@@ -22,8 +22,7 @@ class Ppo final : public TrainingStep {
     }
   }
 
-  at::Tensor with_aleator() override {
-    clear_gradients();
+  void model(aleator::Graph& graph) override {
     const auto each = [&](const at::Tensor& t) { return aleator::wrap(t, {time_, cart_}); };
     const at::Tensor state = each(state_);
     const aleator::Critic critic(network(kCritic, state), {.discount = kDiscount,
@@ -31,11 +30,9 @@ class Ppo final : public TrainingStep {
                                                            .bootstrap = each(bootstrap_),
                                                            .terminated = each(terminated_),
                                                            .truncated = each(truncated_)});
-    aleator::Graph graph;
     graph.score("push", aleator::Categorical::from_logits(network(kActor, state)), each(action_),
                 {critic, each(log_prob_), kClip});
     graph.add_cost("cost", each(cost_));
-    return graph.backward();
   }
 
   at::Tensor by_hand() override {

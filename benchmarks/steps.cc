@@ -35,13 +35,10 @@ class ThreeCoins final : public TrainingStep {
  public:
   ThreeCoins() { parameters_ = {at::full({}, 0.3).requires_grad_()}; }
 
-  at::Tensor with_aleator() override {
-    clear_gradients();
-    al::Graph graph;
+  void model(al::Graph& graph) override {
     const auto coins = al::Bernoulli::from_logits(parameters_[0].expand(3));
     const at::Tensor b = note(graph.sample("b", coins, al::ScoreFunction(kSamples)));
     graph.add_cost("cost", (b - targets_).square().sum());
-    return graph.backward();
   }
 
   at::Tensor by_hand() override {
@@ -70,9 +67,7 @@ class Vae final : public TrainingStep {
     for (const at::Tensor& parameter : parameters_) parameter.requires_grad_();
   }
 
-  at::Tensor with_aleator() override {
-    clear_gradients();
-    al::Graph graph;
+  void model(al::Graph& graph) override {
     const at::Tensor x = al::independent(images_, 0, "data");
     const auto q =
         al::OneHotCategorical::from_logits(network(kEncoder, x).view({kLatents, kClasses}));
@@ -80,7 +75,6 @@ class Vae final : public TrainingStep {
     const at::Tensor z = note(graph.sample("z", q, al::ScoreFunction(kSamples, al::LeaveOneOut())));
     graph.add_cost("reconstruction", surprise(network(kDecoder, z.flatten()), x).sum());
     graph.add_cost("kl", al::kl_divergence(q, prior).sum());
-    return graph.backward();
   }
 
   at::Tensor by_hand() override {
@@ -127,19 +121,17 @@ class Vae final : public TrainingStep {
 class Sequence final : public TrainingStep {
  public:
   Sequence(int64_t draws, Shape shape) : draws_(draws), shape_(shape) {
+    particles_ = kParticles;
     parameters_ = {at::full({}, 0.5).requires_grad_(), at::full({}, -0.2).requires_grad_()};
   }
 
-  at::Tensor with_aleator() override {
-    clear_gradients();
-    al::Graph graph(kParticles);
+  void model(al::Graph& graph) override {
     run(
         at::full({}, 1.0),
         [&](const at::Tensor& logit) {
           return note(graph.sample("z", al::Bernoulli::from_logits(logit)));
         },
         [&](const at::Tensor& cost) { graph.add_cost("cost", cost); });
-    return graph.backward();
   }
 
   // All the scores and costs to go are computed at once, after the loop.
@@ -202,6 +194,26 @@ class Sequence final : public TrainingStep {
 };
 
 }  // namespace
+
+at::Tensor TrainingStep::with_aleator() {
+  clear_gradients();
+  al::Graph graph(particles_);
+  model(graph);
+  return graph.backward();
+}
+
+const al::CompiledStep& TrainingStep::compiled_step() {
+  if (!compiled_) {
+    compiled_ = al::compile([this](al::Graph& graph, const auto& /*inputs*/) { model(graph); },
+                            {.particles = particles_});
+  }
+  return *compiled_;
+}
+
+at::Tensor TrainingStep::compiled() {
+  clear_gradients();
+  return compiled_step()();
+}
 
 void TrainingStep::clear_gradients() {
   for (const at::Tensor& parameter : parameters_) parameter.mutable_grad().reset();

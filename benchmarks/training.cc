@@ -1,8 +1,12 @@
 // Whole gradient steps: their time, their memory, and how both grow.
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/full.h>
 #include <c10/core/CPUAllocator.h>
 
 #include <thread>
 
+#include "aleator/stochastic/distributions/bernoulli.h"
 #include "benchmarks/compare.h"
 #include "benchmarks/steps.h"
 
@@ -101,6 +105,54 @@ void two_threads(benchmark::State& state) {
   compare(state, 1, both, train);
 }
 
+using MakeStep = std::unique_ptr<TrainingStep> (*)();
+std::unique_ptr<TrainingStep> chain_step() { return sequence_step(1000, Shape::kChain); }
+
+void compiled(benchmark::State& state, MakeStep make, int block) {
+  const std::unique_ptr<TrainingStep> step = make();
+  if (!(step->gradient_mismatch() < 1e-3))
+    return state.SkipWithError("the two steps give different gradients");
+  step->clear_gradients();
+  const double before = heap_bytes();
+  state.counters["compile_s"] = seconds_for_one(1, [&] { return step->compiled(); });
+  step->clear_gradients();
+  const double kept = heap_bytes() - before;
+  if (const aleator::Verdict verdict = step->compiled_step().verify(); !verdict)
+    return state.SkipWithError(verdict.message);
+  compare(state, block, [&] { return step->compiled(); }, [&] { return step->by_hand(); });
+  step->clear_gradients();
+  const double ours = kept + peak_bytes([&] { step->compiled(); });
+  step->clear_gradients();
+  state.counters["memory_ratio"] = ours / std::max(1.0, peak_bytes([&] { step->by_hand(); }));
+}
+
+// Of 10,000 draws, and as the baseline 1,000.
+void compile_time_growth(benchmark::State& state) {
+  const auto record = [](int64_t draws) { return sequence_step(draws, Shape::kChain)->compiled(); };
+  compare(state, 1, [&] { return record(10'000); }, [&] { return record(1000); });
+}
+
+// Each has a generator of its own. The baseline is one of them alone.
+void two_compiled_threads(benchmark::State& state) {
+  const auto make = [] {
+    const at::Tensor weight = at::full({}, 0.5).requires_grad_();
+    const auto chain = [weight](aleator::Graph& graph, const auto& /*inputs*/) {
+      at::Tensor x = weight;
+      for (int i = 0; i < 300; ++i)
+        x = (graph.sample("z", aleator::Bernoulli::from_logits(x * weight)) - x).tanh();
+      graph.add_cost("x", x);
+    };
+    return aleator::compile(chain, {.particles = 4, .generator = at::detail::createCPUGenerator()});
+  };
+  const std::array steps = {make(), make()};
+  const auto train = [&](size_t i) { return seconds_for_one(200, [&] { return steps.at(i)(); }); };
+  const auto both = [&] {
+    const std::jthread other(train, 1);
+    return train(0);
+  };
+  compare(state, 1, both, [&] { return train(0); });
+}
+
 BENCHMARK(three_coins)->Iterations(500);
 BENCHMARK(ppo)->Iterations(200);
 BENCHMARK(vae)->Iterations(300);
@@ -116,6 +168,13 @@ BENCHMARK_CAPTURE(growth, reversed_sum, Shape::kReversedSum)->Iterations(10);
 BENCHMARK_CAPTURE(growth, independent, Shape::kIndependent)->Iterations(10);
 BENCHMARK(memory_over_100000_steps)->Iterations(1);
 BENCHMARK(two_threads)->Iterations(20);
+BENCHMARK_CAPTURE(compiled, chain, &chain_step, 2)->Iterations(50);
+BENCHMARK_CAPTURE(compiled, three_coins, &three_coins_step, 50)->Iterations(500);
+BENCHMARK_CAPTURE(compiled, hidden_markov, &hidden_markov_step, 1)->Iterations(100);
+BENCHMARK_CAPTURE(compiled, epidemic, &epidemic_step, 2)->Iterations(100);
+BENCHMARK_CAPTURE(compiled, vae, &vae_step, 1)->Iterations(200);
+BENCHMARK(compile_time_growth)->Iterations(3);
+BENCHMARK(two_compiled_threads)->Iterations(20);
 
 }  // namespace
 }  // namespace benchmarks

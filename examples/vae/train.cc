@@ -8,6 +8,7 @@
 
 #include <iostream>
 
+#include "aleator/stochastic/compile.h"
 #include "examples/vae/estimators.h"
 #include "examples/vae/idx.h"
 #include "examples/vae/model.h"
@@ -78,14 +79,13 @@ double independent_pixels(const at::Tensor& training, const at::Tensor& held_out
   return coins.log_prob(frequency(held_out, 0)).sum().item<double>();
 }
 
-double train_epoch(Vae& model, torch::optim::Optimizer& optimiser, const at::Tensor& images,
-                   const al::Estimator& estimator) {
+double train_epoch(const al::CompiledStep& step, torch::optim::Optimizer& optimiser,
+                   const at::Tensor& images) {
   double total = 0;
   for (const at::Tensor& rows : at::randperm(images.size(0)).split(kBatch)) {
-    al::Graph graph;
-    add_objective(model, graph, images.index_select(0, rows).to(at::kFloat), estimator);
     optimiser.zero_grad();
-    total -= graph.backward().item<double>() * static_cast<double>(rows.size(0));
+    const at::Tensor loss = step({images.index_select(0, rows).to(at::kFloat)});
+    total -= loss.item<double>() * static_cast<double>(rows.size(0));
     optimiser.step();
   }
   return total / static_cast<double>(images.size(0));
@@ -131,9 +131,13 @@ void run() {
   torch::optim::Adam optimiser(model.parameters(), 2e-3);
   absl::PrintF("Training on %d images of %dx%d pixels with %s; %d are held out.\n", count,
                images.size(1), images.size(2), name, held_out.size(0));
+  const al::CompiledStep step =
+      al::compile([&](al::Graph& graph, const std::vector<at::Tensor>& inputs) {
+        add_objective(model, graph, inputs[0], *estimator);
+      });
   std::vector<Epoch> curve;
   for (int64_t epoch = 1; epoch <= epochs; ++epoch) {
-    const double elbo = train_epoch(model, optimiser, training, *estimator);
+    const double elbo = train_epoch(step, optimiser, training);
     curve.push_back({elbo, evaluate(model, held_out)});
     if (epoch != 1 && epoch != epochs && epoch % std::max<int64_t>(1, epochs / 10) != 0) continue;
     absl::PrintF("epoch %4d/%d   ELBO: training %8.2f   held out %8.2f\n", epoch, epochs, elbo,

@@ -23,6 +23,7 @@ def test_python_page():
 @pytest.mark.parametrize(
     "page",
     [
+        "compile.md",
         "distributions.md",
         "elimination.md",
         "estimators.md",

@@ -3,6 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/SequenceNumber.h>
 #include <ATen/autocast_mode.h>
+#include <ATen/ops/zeros.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/autograd.h>
 
@@ -175,7 +176,9 @@ RecordedStep::Attempt RecordedStep::record(StepHost& step_host, const Graph::Opt
       const at::Tensor& leaf = leaves.all[i++];
       if (!gradient.defined()) continue;
       targets.push_back({WeakTensor(leaf.getIntrusivePtr()), stand_ins.place_of(leaf)});
-      outputs.push_back(gradient);
+      // Autograd gives some zeros, such as the gradient of `sgn`, without memory.
+      outputs.push_back(gradient._is_zerotensor() ? at::zeros(gradient.sizes(), gradient.options())
+                                                  : gradient);
     }
   };
   Attempt attempt;

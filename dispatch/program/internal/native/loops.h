@@ -18,7 +18,8 @@ struct Loop {
   // In elements.
   std::array<int32_t, 4> steps{};
   int32_t count = 0;
-  // The length of the row that an index picks from; or the value that a guard expects.
+  // The length of the row that an index picks from, negated if the index may count from the end; or
+  // the value that a guard expects.
   int32_t extent = 0;
 };
 

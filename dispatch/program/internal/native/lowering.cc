@@ -2,6 +2,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/WrapDimMinimal.h>
+#include <c10/util/strides.h>
 
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/internal/operators.h"
@@ -29,7 +30,10 @@ class Lowering {
     using Rule = bool (Lowering::*)();
     static const auto* const rules = new absl::flat_hash_map<std::string, Rule>{
         {"_local_scalar_dense", &Lowering::expect},
+        {"_to_copy", &Lowering::copy},
         {"clone", &Lowering::copy},
+        {"index", &Lowering::look_up},
+        {"_index_put_impl", &Lowering::add_to_rows},
         {"copy", &Lowering::copy},
         {"fill", &Lowering::copy},
         {"zero", &Lowering::copy},
@@ -140,7 +144,7 @@ class Lowering {
 
   bool copy() {
     if (name_ == "zero") return s_.copy(result(), s_.number(0, result().dtype)), true;
-    const size_t source = name_ == "clone" ? 0 : 1;
+    const size_t source = in_place_ || name_ == "copy" || name_ == "fill" ? 1 : 0;
     if (!is_operand(source) || (is_tensor(source) && tensor(source).dim() > result().dim()))
       return false;
     s_.copy(result(), is_tensor(source) ? tensor(source) : operand(source, result().dtype));
@@ -268,6 +272,49 @@ class Lowering {
     Task& task = s_.along(kernel, {target, tensor(3), tensor(2)}, dim, 2);
     task.loop.extent = static_cast<int32_t>(result().sizes[dim]);
     task.reads.push_back(target.buffer);
+    return true;
+  }
+
+  // `table[index]` or its target, and the index, as tensors of the table's rank for a loop down the
+  // rows. Nullopt unless there is one index, of integers, and `rows` has the whole result's shape.
+  std::optional<std::pair<View, View>> down_rows(View rows) const {
+    const std::vector<Operand>& indices = call_.arguments[1].items;
+    if (indices.size() != 1 || !indices[0].is_slot()) return std::nullopt;
+    const View& index = s_.views[indices[0].slot];
+    const View& table = tensor(0);
+    c10::DimVector whole(index.sizes);
+    whole.append(table.sizes.begin() + 1, table.sizes.end());
+    if (index.dtype != at::kLong || !index.is_contiguous() || rows.sizes != whole ||
+        (index.dim() != 1 && !rows.is_contiguous())) {
+      return std::nullopt;
+    }
+    if (index.dim() != 1) {
+      rows.sizes = table.sizes;
+      rows.sizes[0] = index.numel();
+      rows.strides = c10::contiguous_strides(rows.sizes);
+    }
+    View column{index.buffer, index.offset, rows.sizes, c10::DimVector(rows.dim(), 0), at::kLong};
+    column.strides[0] = 1;
+    return std::pair(std::move(rows), std::move(column));
+  }
+
+  bool look_up() {
+    const auto views = down_rows(result());
+    if (!views) return false;
+    s_.along(find_row(Row::kGather, result().dtype), {views->first, tensor(0), views->second}, 0, 0)
+        .loop.extent = -static_cast<int32_t>(tensor(0).sizes[0]);
+    return true;
+  }
+
+  bool add_to_rows() {
+    const Kernel kernel = find_row(Row::kScatterAdd, result().dtype);
+    const auto views = is_tensor(2) ? down_rows(tensor(2)) : std::nullopt;
+    if (kernel == nullptr || !views || !in_place_ || !literal(3).toBool() ||
+        tensor(2).dtype != result().dtype)
+      return false;
+    Task& task = s_.along(kernel, {result(), views->first, views->second}, 0, 2);
+    task.loop.extent = -static_cast<int32_t>(result().sizes[0]);
+    task.reads.push_back(result().buffer);
     return true;
   }
 

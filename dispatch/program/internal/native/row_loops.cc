@@ -72,8 +72,9 @@ struct Rows {
   }
 
   static int64_t index_at(const Loop& loop, int64_t i) {
-    const int64_t index = Strided<int64_t>(loop, 2)[i];
-    if (index < 0 || index >= loop.extent) throw GuardFailed();
+    int64_t index = Strided<int64_t>(loop, 2)[i];
+    if (index < 0 && loop.extent < 0) index -= loop.extent;
+    if (index < 0 || index >= std::abs(loop.extent)) throw GuardFailed();
     return index;
   }
 

@@ -273,7 +273,8 @@ std::vector<at::Tensor> StepRecorder::stop(std::vector<at::Tensor> outputs) {
   beneath_.reset();
   for (at::Tensor& output : outputs) {
     if (!output.defined()) continue;
-    if (!is_ordinary(output)) obstruct({"a gradient is not an ordinary dense tensor"});
+    if (!is_ordinary(output) || output.is_conj() || output.is_neg())
+      obstruct({"a gradient is not an ordinary dense tensor"});
     if (is_obstructed()) break;
     storages_.touch(output, Use::kRead, "backward");
     code_.outputs.push_back(storages_.slot_of(output));
