@@ -239,9 +239,11 @@ def convert_module(module: torch.nn.Module, convert: TensorMap) -> None:
     module._apply(convert)
 
 
-def contents_of(module: torch.nn.Module) -> list[dict[str, Any]]:
-    """The very dicts in which it keeps its parameters, buffers and children."""
-    return [module._parameters, module._buffers, module._modules]
+def contents_of(module: torch.nn.Module) -> list[dict[Any, Any]]:
+    """The very dicts of its parameters, buffers, children and hooks. TorchScript keeps some hidden."""
+    own = (module._parameters, module._buffers, module._modules)
+    hooks = (module._forward_pre_hooks, module._forward_hooks, module._backward_hooks)
+    return [part for part in (*own, *hooks) if isinstance(part, dict)]
 
 
 class _WithoutTorchCompile:

@@ -3,20 +3,24 @@
 import contextlib
 import functools
 import itertools
+import numbers
 import random
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 from aleator import _C, _torch_internals
 
-_PLAIN = (bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device)
+_PLAIN = (numbers.Number, str, bytes, type(None), torch.dtype, torch.device)
 _BY_IDENTITY = (torch.Tensor, torch.nn.Module)
 _MISSING = object()
+_MOST_ITEMS = 64
+# Methods that torch or Python calls, so that no code of the model names them.
+_IMPLIED = ("forward", "backward", "setup_context", "__call__", "__getitem__", "log_prob")
 _numbers = itertools.count()
 
 
@@ -54,6 +58,19 @@ def _global_names(code: types.CodeType) -> Iterator[str]:
             yield from _global_names(inner)
 
 
+def _parts_of(holder: Any) -> Sequence[Any]:
+    """What it wraps or lists. Those are looked into, but one that is replaced goes unseen."""
+    if isinstance(holder, functools.partial):
+        return holder.func, *holder.args, *holder.keywords.values()
+    if isinstance(holder, types.MethodType):
+        return holder.__self__, holder.__func__
+    if isinstance(holder, staticmethod | classmethod):
+        return (holder.__func__,)
+    if isinstance(holder, property):
+        return (holder.fget,)
+    return holder if isinstance(holder, tuple | list) and len(holder) <= _MOST_ITEMS else ()
+
+
 def _random_states() -> list[Any]:
     numpy = sys.modules.get("numpy")
     state = numpy.random.get_state() if numpy else None
@@ -69,6 +86,9 @@ class Watch:
         self._seen: dict[int, Any] = {}
         # For each variable: its name, how to read it, and its value.
         self._variables: list[tuple[str, Callable[[], Any], Any]] = []
+        # The names that its code uses; and for other names, what to watch once some code does.
+        self._names = set(_IMPLIED)
+        self._unnamed: dict[str, list[Callable[[], Any]]] = {}
         self._add(model)
         for argument in form[1] if form else ():
             self._add(argument)
@@ -93,46 +113,79 @@ class Watch:
             step()
         if _random_states() != before:
             self.obstacle = "it draws from Python's or NumPy's generator; use torch's samplers"
-        for place, (name, read, value) in enumerate(self._variables):
+        if "zero_grad" in self._names:
+            self.obstacle = "its code names zero_grad, which a replay would skip; call that outside"
+        for name, read, value in self._variables:
             if not is_same(read(), value):
                 self.doubt = f"it changes '{name}', which a replay would not; do that outside it"
-                self._variables[place] = (name, read, read())
 
     def _add_variable(self, name: str, read: Callable[[], Any]) -> None:
         value = read()
-        if isinstance(value, types.ModuleType | type) or value is _MISSING:
+        if isinstance(value, types.ModuleType) or value is _MISSING:
             return
         self._variables.append((name, read, value))
         self._add(value)
+        if isinstance(value, type):
+            self._add(vars(value).get("__init__"))
 
-    def _add_entries(self, entries: dict[Any, Any]) -> None:
-        for name, value in entries.items():
-            if isinstance(value, _PLAIN + _BY_IDENTITY):
-                self._add_variable(name, functools.partial(entries.get, name, _MISSING))
+    def _add_once_named(self, name: str, read: Callable[[], Any]) -> None:
+        """An object may hold much that the model never uses, such as a logger or a data loader."""
+        if name in self._names:
+            self._add_variable(name, read)
+        else:
+            self._unnamed.setdefault(name, []).append(read)
+
+    def _add_entries(self, entries: dict[Any, Any], is_used: Callable[[Any], bool]) -> None:
+        self._variables.append(("the number of entries", entries.__len__, len(entries)))
+        for name, value in list(entries.items()):
+            read = functools.partial(entries.get, name, _MISSING)
+            if isinstance(value, _PLAIN + _BY_IDENTITY) or is_used(name):
+                self._add_variable(name, read)
+            else:
+                self._add_once_named(name, read)
 
     def _add(self, holder: Any) -> None:
         if id(holder) in self._seen or isinstance(holder, (*_PLAIN, torch.Tensor)):
             return
         self._seen[id(holder)] = holder
-        if isinstance(holder, functools.partial):
-            for part in (holder.func, *holder.args, *holder.keywords.values()):
-                self._add(part)
-        elif isinstance(holder, types.MethodType):
-            self._add(holder.__self__)
-            self._add(holder.__func__)
-        elif isinstance(holder, types.FunctionType):
+        if isinstance(holder, types.FunctionType):
             self._add_function(holder)
+        elif isinstance(holder, type):
+            self._add_class(holder)
         elif isinstance(holder, dict):
-            self._add_entries(holder if len(holder) <= 64 else {})
+            if len(holder) <= _MOST_ITEMS:
+                self._add_entries(holder, lambda _: True)
         elif isinstance(holder, torch.nn.Module) and not isinstance(
             holder, _C.Estimator | _C.Baseline
         ):
-            for entries in (vars(holder), *_torch_internals.contents_of(holder)):
-                self._add_entries(entries)
-            self._add(getattr(type(holder), "forward", None))
-        elif hasattr(holder, "__dict__") and not _is_a_librarys(type(holder)):
-            self._add_entries(vars(holder))
-            self._add(vars(type(holder)).get("__call__"))
+            self._add_module(holder)
+        elif not _is_a_librarys(type(holder)):
+            self._add_object(holder)
+        for part in _parts_of(holder):
+            self._add(part)
+
+    def _add_module(self, module: torch.nn.Module) -> None:
+        self._add_entries(vars(module), lambda name: not name.startswith("_"))
+        for entries in _torch_internals.contents_of(module):
+            self._add_entries(entries, lambda _: True)
+        if "training" not in vars(module):
+            self._add_variable("training", lambda: module.training)
+        for part in (type(module), *module.children()):
+            self._add(part)
+
+    def _add_object(self, holder: Any) -> None:
+        if hasattr(holder, "__dict__"):
+            self._add_entries(vars(holder), lambda _: False)
+        for owner in type(holder).__mro__:
+            for name, member in vars(owner).items():
+                if isinstance(member, types.MemberDescriptorType) and not name.startswith("__"):
+                    self._add_once_named(name, functools.partial(getattr, holder, name, _MISSING))
+        self._add(type(holder))
+
+    def _add_class(self, cls: type) -> None:
+        for owner in cls.__mro__:
+            for name in [] if _is_a_librarys(owner) else list(vars(owner)):
+                self._add_once_named(name, functools.partial(vars(owner).get, name, _MISSING))
 
     def _add_function(self, function: types.FunctionType) -> None:
         if _is_a_librarys(function):
@@ -143,3 +196,6 @@ class Watch:
             self._add_variable(name, functools.partial(_cell_contents, cell))
         for name in dict.fromkeys(_global_names(function.__code__)):
             self._add_variable(name, functools.partial(function.__globals__.get, name, _MISSING))
+            self._names.add(name)
+            for read in self._unnamed.pop(name, ()):
+                self._add_variable(name, read)

@@ -1,6 +1,8 @@
 """A compiled step against the same step uncompiled, from the same random numbers."""
 
 import copy
+import dataclasses
+import enum
 import random
 import shutil
 import threading
@@ -334,6 +336,139 @@ def test_it_sees_python_state_change():
     scale = 1.0
 
 
+annealed = 1.0
+Phase = enum.Enum("Phase", "warm main")
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    x: float = 1.0
+
+
+class Reversal(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(_, gradient):
+        return -reversal * gradient
+
+
+reversal = 1.0
+
+
+class Settled(nn.Module):
+    default = 1.0
+
+    def __init__(self):
+        super().__init__()
+        self.layers, self.activation = nn.Sequential(nn.Linear(2, 2)), torch.sin
+        self.prior, self.phase, self.slotted = D.Normal(0.0, 1.0), Phase.warm, Slotted()
+        self.number, self.table, self.pair = np.float32(1), {}, (1.0, 2.0)
+
+    def helper(self, y):
+        return y * annealed * self.default * getattr(self, "later", 1.0) * self.table.get("k", 1.0)
+
+    def forward(self, x):
+        y = self.helper(self.activation(Reversal.apply(self.layers(x)))) * self.slotted.x
+        return self.prior.log_prob(y * float(self.number) * self.pair[1] + self.phase.value).sum()
+
+
+CHANGES = {
+    "object": lambda m, _: setattr(m, "prior", D.Normal(2.0, 1.0)),
+    "global of a method": lambda _, patch: patch.setitem(globals(), "annealed", 2.0),
+    "global of a backward": lambda _, patch: patch.setitem(globals(), "reversal", 2.0),
+    "class attribute": lambda _, patch: patch.setattr(Settled, "default", 2.0),
+    "shadowing attribute": lambda m, _: setattr(m, "default", 2.0),
+    "new attribute": lambda m, _: setattr(m, "later", 2.0),
+    "new key": lambda m, _: m.table.update(k=2.0),
+    "new layer": lambda m, _: m.layers.append(nn.Tanh()),
+    "new hook": lambda m, _: m.layers.register_forward_hook(lambda *call: 2 * call[2]),
+    "NumPy number": lambda m, _: setattr(m, "number", np.float32(2)),
+    "slot": lambda m, _: setattr(m.slotted, "x", 2.0),
+    "enum": lambda m, _: setattr(m, "phase", Phase.main),
+    "tuple": lambda m, _: setattr(m, "pair", (1.0, 3.0)),
+    "function": lambda m, _: setattr(m, "activation", torch.cos),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_it_records_again_after(change, monkeypatch):
+    module = Settled()
+    step = al.compile(lambda graph: graph.add_cost("c", module(torch.ones(2))))
+    assert step.verify() and step.recordings == 1
+    CHANGES[change](module, monkeypatch)
+    assert step.verify() and step.recordings == 2
+
+
+def test_what_the_model_does_not_name_may_change():
+    class Trainer:
+        def __init__(self):
+            self.theta, self.log = variable(0.3), Slotted()
+
+        def model(self, graph):
+            graph.add_cost("c", self.theta.sin())
+
+    trainer = Trainer()
+    step = al.compile(trainer.model)
+    for _ in range(3):
+        trainer.log = Slotted(step().item())
+    assert step.recordings == 1
+
+
+@pytest.mark.parametrize("written", ["input", "buffer"])
+@pytest.mark.parametrize("given", ["twice", "whole", "row"])
+def test_a_write_reaches_each_tensor_on_the_same_memory(given, written):
+    def build():
+        theta, holder = variable(0.3), nn.Module()
+        holder.register_buffer("state", torch.ones(2, 2))
+
+        def model(graph, a, b):
+            other = b if given == "twice" else holder.state
+            (a if written == "input" else other).mul_(1.5)
+            graph.add_cost("c", (theta * (a.sum() + 2 * other.sum())).sin())
+
+        def inputs(_):
+            a = holder.state[1] if given == "row" else holder.state
+            return a, a if given == "twice" else torch.ones(2)
+
+        return model, [theta], inputs, holder
+
+    with pytest.warns(UserWarning, match="an input shares"):
+        found = history(build, al.compile, 4)[1]
+    assert_close(found, history(build, uncompiled, 4)[1])
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_one_hot_and_a_scripted_module():
+    def build():
+        net = torch.jit.trace(nn.Sequential(nn.Linear(3, 2), nn.Tanh()), torch.ones(3))
+
+        def model(graph, classes):
+            graph.add_cost("c", net(F.one_hot(classes, 3).float()).sum())
+
+        return model, list(net.parameters()), lambda _: [torch.randint(3, (4,))]
+
+    step = assert_trains_alike(build, recordings=2)
+    with pytest.raises(RuntimeError, match="Class values must be"):
+        step(torch.tensor([0, 1, 2, -1]))
+
+
+def test_sparse_gradients():
+    table = nn.Embedding(4, 2, sparse=True)
+    step = al.compile(lambda graph, rows: graph.add_cost("c", table(rows).sum()))
+    with pytest.warns(UserWarning, match="sparse"):
+        step(torch.tensor([1]))
+    step(torch.tensor([1]))
+    assert table.weight.grad.is_sparse and table.weight.grad.to_dense()[:, 0].tolist() == [
+        0,
+        2,
+        0,
+        0,
+    ]
+
+
 def test_what_only_the_first_step_makes():
     def build():
         layer = nn.LazyLinear(2, dtype=torch.float64)
@@ -418,6 +553,18 @@ def obstacles():
         count += 1
         return x * count
 
+    first, second, late = torch.tensor(1.0), torch.tensor(2.0), 0
+
+    def swapping(x):
+        nonlocal first, second
+        first, second = second, first
+        return x * first
+
+    def changing_late(x):
+        nonlocal late
+        late += 1
+        return x if late < 4 else -x
+
     def catching(x):
         try:
             return x.view(7)
@@ -436,6 +583,11 @@ def obstacles():
         "attribute or a list": lambda x: log.append(x + 1) or x,
         "keeps one of its inputs": lambda x: log.append(x) or x * len(log),
         "changes 'count'": counting,
+        "changes 'second'": swapping,
+        "changes 'late'": changing_late,
+        "names zero_grad": lambda x: carrier.zero_grad() or x,
+        "tensor_indices_or_sections": lambda x: x.tensor_split(x.argmax().view(1))[1].sum(),
+        "in aten::quantile": lambda x: x.quantile(x[0].sigmoid()),
         "Python's or NumPy's": lambda x: x * random.random(),
         "as from NumPy": lambda x: x * torch.from_numpy(numbers.__iadd__(1)),
         "generator of its own": lambda x: x + torch.rand(3, generator=other),

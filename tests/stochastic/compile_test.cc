@@ -102,7 +102,7 @@ std::vector<Operation> operations() {
           OPERATION(a.log_softmax(0)),
           OPERATION(a.logsumexp(-1)),
           OPERATION(a.matmul(b.mT())),
-          OPERATION(at::addmm(c, a, b.t())),
+          OPERATION(at::addmm(b.sum(-1).type_as(a), a, b.t().type_as(a))),
           OPERATION(at::stack({a, b}, -1)),
           OPERATION(at::cat({a, b, a})),
           OPERATION(a.gather(0, places(b, a.size(0)))),
@@ -114,6 +114,7 @@ std::vector<Operation> operations() {
           OPERATION(at::empty_like(a).uniform_(-1, 2)),
           OPERATION(at::randn_like(a)),
           OPERATION(at::binomial(at::full_like(a, 50), a.detach().nan_to_num().sigmoid()) + 0.5),
+          OPERATION(at::one_hot(places(a, 3), 3)),
           OPERATION(a.mT()),
           OPERATION(a.select(-1, 1)),
           OPERATION(a.slice(0, 1)),
@@ -181,7 +182,7 @@ TEST(Compile, RandomProgramsAgreeWithLibtorch) {
       }
     });
     const Verdict verdict = step.verify(inputs);
-    EXPECT_TRUE(verdict) << "seed " << seed << ": " << verdict << "\n"
+    ASSERT_TRUE(verdict) << "seed " << seed << ": " << verdict << "\n"
                          << (step.program() ? step.program()->listing() : "");
   }
   EXPECT_THAT(uses, ::testing::Each(::testing::Gt(0)));

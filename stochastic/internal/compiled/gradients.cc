@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
+#include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/stochastic/internal/credit/autograd_graph.h"
 
@@ -36,7 +37,9 @@ void StepResult::deliver() && {
   std::vector<at::Tensor> inputs;
   std::vector<at::Tensor> of_inputs;
   for (Gradient& gradient : gradients) {
-    if (!gradient.is_input) {
+    const at::Tensor& before = gradient.is_input ? gradient.value : gradient.of.grad();
+    const bool is_dense = is_ordinary(gradient.value) && (!before.defined() || is_ordinary(before));
+    if (!gradient.is_input && is_dense) {
       accumulate(gradient.of, std::move(gradient.value));
       continue;
     }
@@ -54,7 +57,6 @@ bool has_gradient_hooks(const at::Tensor& leaf) {
 }
 
 Leaves leaves_behind(const std::vector<at::Tensor>& roots, uint64_t since) {
-  // In the order in which they are met, so that two recordings of one step are the same.
   Leaves leaves;
   for_each_node(roots, [&](const NodePtr& node) {
     const auto* accumulator = dynamic_cast<const torch::autograd::AccumulateGrad*>(node.get());

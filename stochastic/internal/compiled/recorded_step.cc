@@ -60,6 +60,18 @@ struct StandIns {
     return found == shown.end() ? -1 : found - shown.begin();
   }
 
+  // Passes a write on at once, since the model may also reach an input's memory another way.
+  void follow(const at::Tensor& written, const Tensors& inputs) const {
+    at::Tensor changed = written;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (share_memory(written, copies[i])) changed = inputs[i].variable_data().copy_(copies[i]);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (share_memory(changed, inputs[i]))
+        copies[i].variable_data().copy_(inputs[i].variable_data());
+    }
+  }
+
   void write_back(const Tensors& inputs) const {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (shown[i]._version() > 0) inputs[i].copy_(copies[i]);
@@ -183,7 +195,8 @@ RecordedStep::Attempt RecordedStep::record(StepHost& step_host, const Graph::Opt
   };
   Attempt attempt;
   attempt.watch = step_host.watch([&] {
-    recorder.emplace(options.generator);
+    recorder.emplace(options.generator,
+                     [&](const at::Tensor& written) { stand_ins.follow(written, inputs); });
     try {
       at::Tensor cost = step_on(step_host, options, stand_ins.shown, backward);
       outputs[0] = std::move(cost);
@@ -210,6 +223,8 @@ RecordedStep::Attempt RecordedStep::record(StepHost& step_host, const Graph::Opt
     recorder->obstruct(
         {"it keeps one of its inputs, which a replay would not; keep it outside the model", true});
   Recording recording = std::move(*recorder).finish();
+  if (!recording.obstacle && !attempt.watch.doubt.empty())
+    recording.obstacle = {attempt.watch.doubt, /*may_pass=*/true};
 
   attempt.result.cost = outputs[0];
   std::vector<Target> living;
@@ -269,6 +284,20 @@ bool RecordedStep::is_as_recorded() const {
   };
   return std::ranges::all_of(outside_, &Outside::is_as_recorded) &&
          std::ranges::all_of(targets_, is_plain_leaf);
+}
+
+bool RecordedStep::writes_shared_memory(const Tensors& inputs) const {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_written = std::ranges::count(written_inputs_, i) > 0;
+    const auto is_shared = [&](const at::Tensor& t) { return share_memory(t, inputs[i]); };
+    const auto clashes = [&](const Outside& one) {
+      return (is_written || one.is_written()) && is_shared(one.whole());
+    };
+    if (std::ranges::any_of(outside_, clashes) ||
+        (is_written && std::ranges::count_if(inputs, is_shared) > 1))
+      return true;
+  }
+  return false;
 }
 
 StepResult RecordedStep::replay(const Tensors& inputs) {

@@ -55,6 +55,8 @@ class RecordedStep {
   // Whether a tensor that it uses is gone or has moved; and whether it would do now.
   bool is_stale() const;
   bool is_as_recorded() const;
+  // If so, a replay would be wrong, because it works on copies of the inputs.
+  bool writes_shared_memory(const std::vector<at::Tensor>& inputs) const;
 
   // Throws if the step cannot go as it was recorded, and then has changed nothing.
   StepResult replay(const std::vector<at::Tensor>& inputs);

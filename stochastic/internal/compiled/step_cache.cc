@@ -3,7 +3,6 @@
 #include <ATen/autocast_mode.h>
 #include <c10/core/DefaultDtype.h>
 
-#include "aleator/dispatch/files/internal/archive.h"
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/program/internal/native/loops.h"
@@ -17,6 +16,10 @@ namespace {
 // A guard that fails adds 2 to a recording's misses, and a replay takes 1 off.
 constexpr int kMostMisses = 12;
 constexpr int64_t kMostDropped = 2;
+
+constexpr const char* kSharesMemory =
+    "it writes to memory that an input shares with another of its tensors; reach that memory one "
+    "way only";
 
 // Empty if nothing about this call stands in the way.
 std::string obstacle_to_call(const std::vector<at::Tensor>& inputs) {
@@ -34,14 +37,6 @@ std::string obstacle_to_call(const std::vector<at::Tensor>& inputs) {
                 " has been shrunk; give a whole tensor");
   }
   return {};
-}
-
-bool same_program(const Program& a, const Program& b) {
-  const auto same_constant = [](const Constant& x, const Constant& y) {
-    return bytes_of(constant_bytes(x.value)) == bytes_of(constant_bytes(y.value));
-  };
-  return a.listing() == b.listing() &&
-         std::ranges::equal(code_of(a).constants, code_of(b).constants, same_constant);
 }
 
 }  // namespace
@@ -142,7 +137,7 @@ StepCache::Claim StepCache::find(StepHost& step_host, const Key& key) {
   std::shared_ptr<Entry> other;
   for (const auto all = entries(); const std::shared_ptr<Entry>& entry : *all) {
     if (entry->key != key) continue;
-    if (!entry->step || entry->is_trial) {
+    if (!entry->step) {
       if (!other || !entry->is_trial) other = entry;
     } else if (entry->step->is_stale()) {
       replace(entry, nullptr);
@@ -173,18 +168,12 @@ at::Tensor StepCache::record(StepHost& step_host, const Key& key,
   at::Tensor cost = attempt.result.cost;
   if (delivers) host.wait([&] { std::move(attempt.result).deliver(); });
 
-  const auto made = std::make_shared<Entry>(
-      key, attempt.obstacle ? attempt.obstacle->reason : attempt.watch.doubt);
+  const auto made = std::make_shared<Entry>(key, attempt.obstacle ? attempt.obstacle->reason : "");
   made->step = std::move(attempt.step);
   made->state = std::move(attempt.watch.state);
-  if (made->step && trial && trial->step &&
-      same_program(made->step->program(), trial->step->program()))
-    made->reason.clear();
-  if (made->reason.empty()) made->step->prepare(step_host);
-  // A first step may make what later ones only use, and a doubt needs a program to compare with.
-  made->is_trial = !made->reason.empty() &&
-                   (made->step ? !trial || !trial->step
-                               : attempt.obstacle && attempt.obstacle->may_pass && !trial);
+  if (made->step) made->step->prepare(step_host);
+  // A first step may make what later ones only use.
+  made->is_trial = attempt.obstacle && attempt.obstacle->may_pass && !trial;
   if (!made->reason.empty() && !made->is_trial) {
     refuse(step_host, key, trial, made->reason);
     return cost;
@@ -221,6 +210,10 @@ at::Tensor StepCache::run(StepHost& step_host, const std::vector<at::Tensor>& in
     return uncompiled();
   }
   if (!claim.replays) return record(step_host, key, claim.entry, inputs, true);
+  if (claim.entry->step->writes_shared_memory(inputs)) {
+    say_once(step_host, std::make_shared<Entry>(Key(), kSharesMemory));
+    return uncompiled();
+  }
 
   at::Tensor cost;
   std::string error;
@@ -276,6 +269,7 @@ Verdict StepCache::verify(StepHost& step_host, const std::vector<at::Tensor>& in
     }
     set_last(claim.entry);
     RecordedStep& step = *claim.entry->step;
+    if (step.writes_shared_memory(inputs)) return unchecked(kSharesMemory);
     StepOutcome compiled{copies()};
     StepOutcome expected{copies()};
     try {

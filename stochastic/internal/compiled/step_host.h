@@ -15,7 +15,7 @@ class StepHost {
     std::any state;
     // Why the step cannot be replayed; or empty.
     std::string obstacle;
-    // The same, but only if a second recording differs from this one.
+    // The same, unless only the first step does it.
     std::string doubt;
   };
 

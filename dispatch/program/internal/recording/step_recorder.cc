@@ -28,6 +28,25 @@ constexpr std::array<std::string_view, 7> kBlackBoxes = {
     "aleator::any_sample", "aleator::deterministic", "aleator::foreign", "aleator::from_dlpack",
     "aleator::pack",       "aleator::to_dlpack",     "aleator::unpack"};
 
+// Tensor arguments whose memory a composite operator reads without any call.
+constexpr std::array<std::string_view, 3> kReadDirectly = {"batch_sizes", "input_lengths",
+                                                           "tensor_indices_or_sections"};
+
+bool is_plain_one_hot(const Call& call) {
+  if (aten_name(call) != "one_hot") return false;
+  const at::Tensor& classes = call.arguments()[0].toTensor();
+  return is_ordinary(classes) && classes.scalar_type() == at::kLong &&
+         call.arguments()[1].toInt() > 0;
+}
+
+// torch's own reads the least and the greatest class, to check them. `scatter` checks them too.
+Values one_hot_without_reads(const Call& call) {
+  const at::Tensor classes = call.arguments()[0].toTensor().unsqueeze(-1);
+  c10::DimVector sizes(classes.sizes());
+  sizes.back() = call.arguments()[1].toInt();
+  return {classes.new_zeros({}).expand(sizes).scatter(-1, classes, 1)};
+}
+
 at::Tensor state_now(at::Generator generator) {
   const std::lock_guard lock(generator.mutex());
   return generator.get_state();
@@ -53,7 +72,9 @@ bool makes_constant(const Call& call) {
 
 }  // namespace
 
-StepRecorder::StepRecorder(std::optional<at::Generator> own) {
+StepRecorder::StepRecorder(std::optional<at::Generator> own,
+                           std::function<void(const at::Tensor&)> on_write)
+    : on_write_(std::move(on_write)) {
   const at::Generator& standard = at::detail::getDefaultCPUGenerator();
   generators_.emplace_back(standard, state_now(standard));
   if (own && *own != standard) generators_.emplace_back(*own, state_now(*own));
@@ -101,9 +122,15 @@ Values StepRecorder::handle(const Call& call) {
   if (call.name() == kLastCallBeforeExport)
     obstruct(
         {"it reads a tensor's values, as tolist, numpy and print do; do that outside the model"});
+  called_ = call.name();
+  for (const std::string_view name : kReadDirectly) {
+    const c10::IValue* given = argument_named(call, name);
+    if (given != nullptr && given->isTensor())
+      obstruct({c10::str(called_, " reads the values of its ", name, "; give a list, or a mask")});
+  }
   Values results;
   try {
-    results = call.run();
+    results = is_plain_one_hot(call) ? one_hot_without_reads(call) : call.run();
   } catch (...) {
     // A checkpoint throws to stop repeating the model early.
     if (torch::autograd::get_current_graph_task_id() == -1)
@@ -169,7 +196,16 @@ bool StepRecorder::touch_arguments(const Call& call) {
 }
 
 Values StepRecorder::handle_kernel(const Call& call, c10::function_ref<Values()> run) {
-  if (is_obstructed()) return run();
+  Values results = is_obstructed() ? run() : run_recorded(call, run);
+  for (const at::Tensor& target : targets_of(call)) {
+    const BeneathAutograd unrecorded(nullptr);
+    const ModesVisible no_modes(nullptr);
+    if (is_ordinary(target)) on_write_(target);
+  }
+  return results;
+}
+
+Values StepRecorder::run_recorded(const Call& call, c10::function_ref<Values()> run) {
   if (dynamic_cast<const torch::autograd::AccumulateGrad*>(
           torch::autograd::get_current_node().get()))
     obstruct({"it calls backward itself; leave that to the compiled step"});
@@ -202,7 +238,9 @@ void StepRecorder::check_read(const Call& call, const Values& results) {
   const bool is_check = aten_name(call) == "_local_scalar_dense" &&
                         storages_.slot_of(call.arguments()[0].toTensor()) == last_check_;
   if (is_check || (is_own && !results[0].isDouble())) return;
-  obstruct({"it reads a tensor's value, as item(), float() and `if` do; compute with where()"});
+  obstruct(
+      {c10::str("it reads a tensor's value in ", called_,
+                ", as item(), float() and `if` do; compute with where(), or outside the model")});
 }
 
 void StepRecorder::record(const Call& call, const Values& results, bool varies) {

@@ -26,7 +26,8 @@ struct Recording {
 class StepRecorder final : private FunctionObserver, private BeneathAutograd::Handler {
  public:
   // Starts recording this thread. The code may draw from the default generators, and from `own`.
-  explicit StepRecorder(std::optional<at::Generator> own);
+  // `on_write` is told of each tensor that a kernel has written to; its own calls are not recorded.
+  StepRecorder(std::optional<at::Generator> own, std::function<void(const at::Tensor&)> on_write);
 
   // This thread's, or null.
   static StepRecorder* current();
@@ -48,6 +49,7 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   Values handle_kernel(const Call& call, c10::function_ref<Values()> run) override;
 
   void check_tensors(c10::ArrayRef<c10::IValue> values);
+  Values run_recorded(const Call& call, c10::function_ref<Values()> run);
   bool touch_arguments(const Call& call);
   void record(const Call& call, const Values& results, bool varies);
   void check_read(const Call& call, const Values& results);
@@ -56,6 +58,9 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   // The place in `generators_` of the one that a random call uses, once it is checked.
   std::optional<size_t> generator_of(const Call& call);
 
+  std::function<void(const at::Tensor&)> on_write_;
+  // The operator that the code itself called last.
+  std::string called_;
   Code code_;
   Storages storages_{code_};
   std::optional<Obstacle> obstacle_;
