@@ -6,6 +6,7 @@ They take turns in short blocks. Each pair is first checked to give the same mea
 """
 
 import importlib
+import itertools
 import os
 import statistics
 from collections.abc import Callable
@@ -107,7 +108,7 @@ def hidden_markov() -> Pair:
 
 def vae() -> Pair:
     widths, images = [784, 512, 256, 200, 256, 512, 784], (torch.rand(100, 784) < 0.2).float()
-    layers = [torch.nn.Linear(a, b) for a, b in zip(widths, widths[1:], strict=False)]
+    layers = [torch.nn.Linear(a, b) for a, b in itertools.pairwise(widths)]
 
     def network(x: torch.Tensor, first: int) -> torch.Tensor:
         y: torch.Tensor = layers[first + 2](layers[first + 1](layers[first](x).relu()).relu())
@@ -167,10 +168,11 @@ def compare(title: str, pair: Pair, block: int) -> None:
     a, b = (torch.tensor([way().tolist() for _ in range(100)]) for way in (ours, theirs))
     error = ((a.var(0) + b.var(0)) / 100).sqrt() + 1e-3 * b.abs().max()
     assert ((a.mean(0) - b.mean(0)).abs() < 6 * error).all() and pair.step.recordings == 1
-    times = [
-        [seconds(lambda way=way: [way() for _ in range(block)]) / block for way in (ours, theirs)]
-        for _ in range(40)
-    ]  # type: ignore[misc]
+
+    def each_of_a_block(way: Callable[[], Any]) -> float:
+        return seconds(lambda: [way() for _ in range(block)]) / block
+
+    times = [[each_of_a_block(way) for way in (ours, theirs)] for _ in range(40)]
     own, peer = (statistics.median(column) for column in zip(*times, strict=True))
     print(f"  {own * 1e6:.1f} us, {own / peer:.2f} times JAX's {peer * 1e6:.1f} us")
 

@@ -150,9 +150,10 @@ def compare(title: str, model: Model, rounds: int, names: list[str]) -> None:
         total, variance = each.sum(1), float(each.var(0).sum())
         print(
             f"  {name}: mean {total.mean():.4f} +- {total.std() / len(total) ** 0.5:.4f}, "
-            f"deviation {variance**0.5:.3g}, {statistics.median(times[name]) / PATHS * 1e6:.1f} us; "
-            f"in variance x time, {products['ScoreFunction'] / products[name]:.3g} times as good as "
-            f"ScoreFunction and {products['differences'] / products[name]:.3g} as differences"
+            f"deviation {variance**0.5:.3g}, "
+            f"{statistics.median(times[name]) / PATHS * 1e6:.1f} us; in variance x time, "
+            f"{products['ScoreFunction'] / products[name]:.3g} times as good as ScoreFunction "
+            f"and {products['differences'] / products[name]:.3g} as differences"
         )
 
 
@@ -192,7 +193,7 @@ def compare_steps(particles: int) -> None:
         (al.ScoreFunction(), scored_by_hand),
         (al.Smoothed(), smoothed_by_hand),
     ]:
-        ways = [
+        ways: list[Callable[[], None]] = [
             by_hand,
             *(partial(ours, estimator, d) for d in (al.distributions, torch.distributions)),
         ]

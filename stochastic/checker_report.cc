@@ -3,7 +3,7 @@
 #include <absl/strings/str_join.h>
 
 #include "aleator/dispatch/trace/internal/text.h"
-#include "aleator/stochastic/checker.h"
+#include "aleator/stochastic/checker_types.h"
 
 namespace aleator {
 namespace {

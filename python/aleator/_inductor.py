@@ -57,7 +57,7 @@ def executable(
     outputs: list[int],
     storages: list[torch.Tensor],
 ) -> Callable[[], list[torch.Tensor] | None]:
-    """A function that gives the outputs, or None if a guard fails. It compiles when first called."""
+    """A function that gives the outputs, or None if a guard fails. Its first call compiles."""
     tensors = [*storages, *constants.values()]
     compiled: list[Any] = []
 

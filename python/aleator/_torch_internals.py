@@ -240,14 +240,14 @@ def convert_module(module: torch.nn.Module, convert: TensorMap) -> None:
 
 
 def contents_of(module: torch.nn.Module) -> list[dict[Any, Any]]:
-    """The very dicts of its parameters, buffers, children and hooks. TorchScript keeps some hidden."""
+    """The very dicts of its parameters, buffers, children and hooks. TorchScript hides some."""
     own = (module._parameters, module._buffers, module._modules)
     hooks = (module._forward_pre_hooks, module._forward_hooks, module._backward_hooks)
     return [part for part in (*own, *hooks) if isinstance(part, dict)]
 
 
 class _WithoutTorchCompile:
-    """Makes compiled functions run their operators. That holds for all threads, so it counts them."""
+    """Makes compiled functions run their operators. That holds for all threads, so it counts."""
 
     def __init__(self) -> None:
         self._lock, self._users, self._stance = threading.Lock(), 0, contextlib.ExitStack()

@@ -25,14 +25,14 @@ _numbers = itertools.count()
 
 
 def is_same(a: Any, b: Any) -> bool:
-    """Numbers and text by type and value, sequences of them by their items, the rest by identity."""
+    """Numbers and text by type and value, sequences by their items, the rest by identity."""
     if a is b:
         return True
     if type(a) is not type(b):
         return False
     if isinstance(a, tuple | list):
         return len(a) == len(b) and all(map(is_same, a, b))
-    is_value = isinstance(a, _PLAIN + (_torch_internals.TreeSpec,)) or type(a).__module__ == "numpy"
+    is_value = isinstance(a, (*_PLAIN, _torch_internals.TreeSpec)) or type(a).__module__ == "numpy"
     return is_value and getattr(a, "ndim", 0) == 0 and bool(a == b)
 
 

@@ -188,7 +188,7 @@ def test_the_step_shrinks_to_stay_in_range():
 
     options = {"runs": 50, "particles": 200, "reference": "differences"}
     assert_reference(al.check_estimators(model, [p], [], **options), torch.tensor(50.0), 0.02)
-    with pytest.raises(RuntimeError, match="probs must lie.*give a smaller step"):
+    with pytest.raises(RuntimeError, match=r"probs must lie.*give a smaller step"):
         al.check_estimators(model, [p], [], step=0.1, **options)
     assert p.item() == pytest.approx(0.99)
 
@@ -246,7 +246,7 @@ def test_refusals():
         return lambda graph, e: graph.add_cost("c", graph.sample("n", D.Poisson(mean), e))
 
     scored = [al.ScoreFunction()]
-    with pytest.raises(RuntimeError, match="computed from them beforehand.*such as ScoreFunction"):
+    with pytest.raises(RuntimeError, match=r"computed from them beforehand.*such as ScoreFunction"):
         al.check_estimators(counting(beforehand), [rate], scored)
     with pytest.raises(RuntimeError, match="keep it in float32"):
         al.check_estimators(counting(half), [half], scored, reference="differences")

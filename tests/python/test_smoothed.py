@@ -98,7 +98,7 @@ def test_masks_and_data_plates():
 def test_it_says_that_it_is_biased_and_what_it_cannot_do():
     assert al.Smoothed().biased
     graph, rate = al.Graph(), torch.tensor(3.0, requires_grad=True)
-    with pytest.raises(RuntimeError, match="Smoothed needs a Binomial.*this Bernoulli"):
+    with pytest.raises(RuntimeError, match=r"Smoothed needs a Binomial.*this Bernoulli"):
         graph.sample("z", al.distributions.Bernoulli(logits=rate), al.Smoothed())
     x = graph.sample("x", al.distributions.Poisson(rate), al.Smoothed())
     with pytest.raises(RuntimeError, match="no differentiable path"):

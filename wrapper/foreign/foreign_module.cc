@@ -7,6 +7,7 @@
 #include "aleator/dispatch/internal/compatibility.h"
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/dispatch/internal/host.h"
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
 namespace aleator {
@@ -144,7 +145,7 @@ Tensors ForeignModule::operator()(const Tensors& inputs) {
     dependence.add(internal::dependence_of(input));
     physical_inputs.push_back(internal::physical_of(input));
   }
-  dependence.check_plates(plates, name_);
+  check_plates(dependence, plates, name_);
   internal::FunctionScope scope("aleator::foreign", [&] {
     return internal::FunctionScope::Arguments{{"name", name_}, {"inputs", inputs}};
   });

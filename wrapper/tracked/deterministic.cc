@@ -4,6 +4,7 @@
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
@@ -53,7 +54,7 @@ void BlackBox::see(const at::Tensor& argument) {
     state_->seen.plates.add_newest(plates_of(argument), "deterministic");
   }
   state_->seen.dependence.add(dependence_of(argument));
-  state_->seen.dependence.check_plates(state_->seen.plates, "deterministic");
+  check_plates(state_->seen.dependence, state_->seen.plates, "deterministic");
   if (!state_->memory) return;
   // The older copy is freed after the lock, since that may wait for Python's.
   State::Seen copy = state_->seen;

@@ -6,6 +6,7 @@
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/linear_form.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
@@ -54,7 +55,7 @@ at::Tensor expand(const at::Tensor& t, const Plate& plate) {
   }
   const internal::PlateSet all = internal::plates_with(t, plate, "expand");
   if (all == internal::plates_of(t)) return t;
-  internal::dependence_of(t).check_plates(all, "expand");
+  internal::check_plates(internal::dependence_of(t), all, "expand");
   FunctionScope scope = announce("aleator::expand", t, plate);
   at::Tensor copies = internal::spread(t, all).clone(at::MemoryFormat::Contiguous);
   return scope.returns(internal::Tracked::make(std::move(copies), all, internal::dependence_of(t)));

@@ -1,7 +1,7 @@
 // Which of the library's estimators fit a model.
 #pragma once
 
-#include "aleator/stochastic/checker.h"
+#include "aleator/stochastic/checker_types.h"
 #include "aleator/stochastic/internal/checker/measurement.h"
 
 namespace aleator::internal {

@@ -2,7 +2,7 @@
 // that is too large to enumerate.
 #pragma once
 
-#include "aleator/stochastic/checker.h"
+#include "aleator/stochastic/checker_types.h"
 #include "aleator/stochastic/internal/checker/measurement.h"
 
 namespace aleator::internal {

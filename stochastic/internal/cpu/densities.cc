@@ -10,6 +10,7 @@
 #include "aleator/stochastic/distributions/normal.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
 #include "aleator/stochastic/internal/cpu/fused.h"
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator::internal::cpu {
@@ -207,7 +208,7 @@ at::Tensor total_log_prob(const Distribution& distribution, const at::Tensor& va
     plates.add(plates_of(t), "observe");
     dependence.add(dependence_of(t));
   }
-  dependence.check_plates(plates, "observe");
+  check_plates(dependence, plates, "observe");
   if (plates.count() == 0) return {};
   at::Tensor total =
       is_normal ? normal_log_prob(tensors, plates)

@@ -6,6 +6,7 @@
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/stochastic/internal/diagram.h"
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/reduce.h"
@@ -61,7 +62,7 @@ Objective::Objective(const std::vector<DrawRecord>& draws, const std::vector<Cos
         costs_.emplace_back(moved_to(device_, value), sums_.add(record.dependence.sources()));
     const PlateSet& plates = sums_.plates(cost.draws);
     if (plates == plates_of(cost.value)) continue;
-    record.dependence.check_plates(plates, "surrogate");
+    check_plates(record.dependence, plates, "surrogate");
     for (const Plate& plate : plates) {
       TORCH_CHECK(plates_of(cost.value).relative(plate) == nullptr, "surrogate: the cost '",
                   record.name, "' depends on a draw that was scored on an earlier step of the ",

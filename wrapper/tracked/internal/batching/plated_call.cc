@@ -2,6 +2,8 @@
 
 #include <ATen/core/grad_mode.h>
 
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
+
 namespace aleator::internal {
 
 bool PlatedCall::cuts_paths() const {
@@ -17,7 +19,7 @@ PlatedCall::PlatedCall(const Call& call) : Call(call), traits_(traits_of(call.op
       has_form_ |= tracked->form != nullptr;
     }
   });
-  dependence_.check_plates(plates_, name());
+  check_plates(dependence_, plates_, name());
   Paths& paths = dependence_.paths();
   if (traits_.stops_gradient && dependence_.doubts()) dependence_.dispel(paths.detached);
   if (!paths.attached && !paths.cut) return;

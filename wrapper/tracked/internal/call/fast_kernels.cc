@@ -6,6 +6,7 @@
 #include "aleator/dispatch/fast_kernel.h"
 #include "aleator/dispatch/internal/fast_paths.h"
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
+#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 
 namespace aleator::internal {
 namespace {
@@ -120,7 +121,7 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
   PlateSet plates = first.plates();
   plates.add(last.plates(), op.operator_name().name);
   for (const Tracked* operand : {&first, &last}) {
-    operand->dependence().check_plates(plates, op.operator_name().name);
+    check_plates(operand->dependence(), plates, op.operator_name().name);
   }
   return finish(lined_up(a, plates, rank), lined_up(b, plates, rank), plates);
 }

@@ -60,5 +60,11 @@ PlateSet with_contexts(PlateSet plates);
 
 // Throws if a plate that was merged is here beside one that came of that merge.
 void check_merges(const PlateSet& plates, std::string_view operation);
+// That, and `check_size`: throws if an operator's result may not have these plates.
+inline void check_plates(const Dependence& dependence, const PlateSet& plates,
+                         std::string_view operation) {
+  if (plates.size() > 1) check_merges(plates, operation);
+  dependence.check_size(plates, operation);
+}
 
 }  // namespace aleator::internal

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "aleator/dispatch/internal/host.h"
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 
 namespace aleator::internal {
 namespace {
@@ -39,11 +38,6 @@ void Dependence::report_reduction(std::string_view operation, const at::Tensor& 
 void Dependence::check_size(const PlateSet& plates, std::string_view operation) const {
   for_each_owner(sources_,
                  [&](const Source& source) { owner_of(source).check_size(plates, operation); });
-}
-
-void Dependence::check_plates(const PlateSet& plates, std::string_view operation) const {
-  if (plates.size() > 1) check_merges(plates, operation);
-  check_size(plates, operation);
 }
 
 std::weak_ptr<SourceOwner>& SourceOwner::newest() {

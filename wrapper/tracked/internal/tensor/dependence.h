@@ -97,8 +97,6 @@ class Dependence {
   void report_failure() const;
   void report_reduction(std::string_view operation, const at::Tensor& t, const Plate& plate) const;
   void check_size(const PlateSet& plates, std::string_view operation) const;
-  // That, and `check_merges`: throws if an operator's result may not have these plates.
-  void check_plates(const PlateSet& plates, std::string_view operation) const;
 
   friend bool operator==(const Dependence&, const Dependence&) = default;
 
