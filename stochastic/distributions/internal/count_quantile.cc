@@ -18,9 +18,11 @@ double search_quantile(double uniform, double mean, double variance, double most
   const double reach = 9 * std::sqrt(variance) + 20;
   const double last = std::min(most, mean + reach);
   double count = std::max(0.0, std::floor(mean - reach));
-  for (double p = std::exp(log_prob(count)); uniform >= p && count < last; ++count) {
+  double p = std::exp(log_prob(count));
+  while (uniform >= p && count < last) {
     uniform -= p;
     p *= next(count);
+    ++count;
   }
   return count;
 }

@@ -186,7 +186,8 @@ at::Tensor StepCache::record(StepHost& step_host, const Key& key,
 void StepCache::note_miss(StepHost& step_host, const std::shared_ptr<Entry>& entry,
                           const std::string& error) {
   if (!error.empty()) return refuse(step_host, entry->key, entry, "its replay failed: " + error);
-  if ((entry->misses += 2) < kMostMisses) return;
+  entry->misses += 2;
+  if (entry->misses < kMostMisses) return;
   // The parameters may have drifted to where another path is the usual one.
   if (dropped_for_misses_++ < kMostDropped) return replace(entry, nullptr);
   refuse(step_host, entry->key, entry,

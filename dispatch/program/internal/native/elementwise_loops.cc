@@ -96,8 +96,8 @@ Elementwise entry(std::string_view names, Formula /*formula*/) {
 }
 
 // These two give NaN if either operand is.
-constexpr auto kLarger = [](auto a, auto b) { return (a > b) | (a != a) ? a : b; };
-constexpr auto kSmaller = [](auto a, auto b) { return (a < b) | (a != a) ? a : b; };
+constexpr auto kLarger = [](auto a, auto b) { return (a > b) | std::isnan(a) ? a : b; };
+constexpr auto kSmaller = [](auto a, auto b) { return (a < b) | std::isnan(a) ? a : b; };
 
 std::vector<Elementwise> elementwise_table() {
   return {
@@ -106,7 +106,7 @@ std::vector<Elementwise> elementwise_table() {
       entry<1, kNumbers>("sgn sign", []<class T>(T x) -> T { return (x > 0) - (x < 0); }),
       entry<1, kNumbers>("relu", []<class T>(T x) { return kLarger(x, T{0}); }),
       entry<1, kReals>("reciprocal", [](auto x) { return 1 / x; }),
-      entry<1, kReals>("isnan", [](auto x) { return x != x; }),
+      entry<1, kReals>("isnan", [](auto x) { return std::isnan(x); }),
       entry<1, kBools>("logical_not", [](bool x) { return !x; }),
       entry<1, kCostly>("floor", [](auto x) { return std::floor(x); }),
       entry<1, kCostly>("sqrt", [](auto x) { return std::sqrt(x); }),

@@ -4,6 +4,8 @@
 #include <ATen/core/DistributionsHelper.h>
 #include <ATen/native/Distributions.h>
 
+#include <cmath>
+
 #include "aleator/dispatch/program/internal/native/loops.h"
 
 namespace aleator::internal {
@@ -50,7 +52,7 @@ struct Rows {
     bool any_nan = false;
     for (int64_t i = 0; i < loop.count; ++i) {
       best = Beats()(x[i], best) ? x[i] : best;
-      any_nan |= x[i] != x[i];
+      any_nan |= std::isnan(x[i]);
     }
     Strided<T>(loop, 0)[0] = any_nan ? std::numeric_limits<T>::quiet_NaN() : best;
   }
@@ -59,7 +61,7 @@ struct Rows {
   static void argmax(const Loop& loop) {
     const Strided<T> x(loop, 1);
     int64_t best = 0;
-    for (int64_t i = 1; i < loop.count && x[best] == x[best]; ++i)
+    for (int64_t i = 1; i < loop.count && !std::isnan(x[best]); ++i)
       best = x[i] <= x[best] ? best : i;
     Strided<int64_t>(loop, 0)[0] = best;
   }
