@@ -1,0 +1,124 @@
+"""A model for each GradientWarning that docs/warnings.md quotes. Each returns its cost."""
+
+import contextlib
+import re
+
+import pytest
+import torch
+from test_messages import coin, data, each, parameter
+from torch.utils.checkpoint import checkpoint
+
+import aleator as al
+import aleator.distributions as D
+
+
+def normal(graph, theta, samples=1):
+    return graph.sample("z", D.Normal(theta, 1.0), al.Pathwise(samples))
+
+
+def cost_under_no_grad(graph, theta):
+    torch.no_grad()(graph.add_cost)("lost", theta * 2)
+    return theta
+
+
+def scored_and_differentiated(graph, theta):
+    action = theta + torch.randn(())
+    graph.score("a", D.Normal(theta, 1.0), action)
+    return action
+
+
+def critic_of_a_pathwise_state(graph, theta):
+    state = normal(graph, theta)
+    return coin(graph, state, al.ScoreFunction(1, al.Critic(state * theta)), "a")
+
+
+def caught(graph, theta):
+    z = coin(graph, theta)
+    with contextlib.suppress(ValueError):
+        D.Normal(0.0, z - 2)
+    return z
+
+
+def centred(graph, theta):
+    z = coin(graph, theta)
+    return z - al.mean(z, graph.plate_of(z))
+
+
+def logsumexp_of_outcomes(graph, theta):
+    z = coin(graph, theta, al.Enumerate())
+    return al.logsumexp(z, graph.plate_of(z))
+
+
+def bound_with_a_dropped_score(graph, theta):
+    z = normal(graph, theta, 4)
+    return -al.log_mean_exp(z - graph.log_prob(z, detach_parameters=True), graph.plate_of(z))
+
+
+def merge_in_a_checkpoint(graph, theta):
+    def walk(chance):
+        return al.merge(graph.sample("z", D.Bernoulli(chance), al.Marginalize()))
+
+    return checkpoint(walk, theta - theta.detach(), use_reentrant=False)
+
+
+def masked_nan(graph, theta):
+    y = al.independent(torch.tensor([torch.nan, 1]), 0, "data")
+    with graph.mask(~y.isnan()):
+        graph.add_cost("error", (theta - y).square())
+    return theta
+
+
+def noise_in_a_buffer(theta):
+    buffer = torch.zeros(2)
+    buffer[0] = torch.randn(())
+    return (theta * al.independent(torch.ones(4), 0, "data") + buffer).sum()
+
+
+def straight_through(theta):
+    return (theta.expand(50).bernoulli() + theta - theta.detach()).sum()
+
+
+def scoped(model):
+    def program(graph, theta):
+        with graph:
+            return model(theta)
+
+    return program
+
+
+PROGRAMS = {
+    "its value was unwrapped or printed": lambda g, t: al.unwrap(coin(g, t)).mean(),
+    "its value left torch or was used under no_grad": lambda g, t: float(normal(g, t).detach()),
+    "it was drawn under no_grad": torch.no_grad()(coin),
+    "the cost's own gradient is lost": cost_under_no_grad,
+    "inside a reentrant checkpoint or a custom autograd Function": lambda g, t: checkpoint(
+        lambda t: coin(g, t) * t, t, use_reentrant=True
+    ),
+    "a value from one of torch's samplers": lambda g, t: torch.normal(t + data(), 1.0),
+    "a cost also has a gradient through its value": scored_and_differentiated,
+    "has a differentiable path to an earlier draw": critic_of_a_pathwise_state,
+    "an error that depends on its value was caught": caught,
+    "the cost averages to 0": centred,
+    "it ignores the weights of the plate": logsumexp_of_outcomes,
+    "log_prob with detach_parameters drops a term": bound_with_a_dropped_score,
+    "counts for nothing, since costs are not conditioned on it": lambda g, t: g.factor("f", t) or t,
+    "merge left out a state of probability 0": merge_in_a_checkpoint,
+    "it sees a batch of one datum": lambda g, t: torch.nn.BatchNorm1d(2)(t * data(1, 2, 3)).sum(),
+    "a gradient is NaN or infinite": masked_nan,
+    "as in a Gumbel argmax": scoped(lambda t: (t + torch.randn(2)).argmax()),
+    "also passes a gradient straight through it": scoped(straight_through),
+    "which the score function cannot follow": scoped(lambda t: D.Uniform(0.0, t).sample()),
+    "all indices of a plate share the same noise": scoped(noise_in_a_buffer),
+}
+
+
+@each(PROGRAMS)
+def test_it_warns_and_a_strict_graph_throws(phrase, program):
+    def step(graph):
+        graph.add_cost("c", program(graph, parameter()))
+        graph.backward()
+
+    with pytest.warns(al.GradientWarning, match=re.escape(phrase)):
+        step(al.Graph())
+    with pytest.raises(RuntimeError, match=re.escape(phrase)):
+        step(al.Graph(strict=True))
