@@ -20,6 +20,7 @@ aleator_library(
     visibility = ["//visibility:public"],
     deps = [
         ":see_through",
+        "@sdk//:absl_strings",
         "@sdk//:libtorch",
     ],
 )

@@ -6,7 +6,7 @@
 
 #include <iostream>
 
-#include "aleator/dispatch/trace/internal/text.h"
+#include "aleator/dispatch/internal/text.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/estimators/enumerate.h"
 #include "aleator/stochastic/estimators/marginalize.h"

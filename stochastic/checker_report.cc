@@ -1,9 +1,11 @@
-// A checker's report as text.
+// A checker's report as text, and as HTML.
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
-#include "aleator/dispatch/trace/internal/text.h"
+#include "aleator/dispatch/internal/text.h"
 #include "aleator/stochastic/checker_types.h"
+#include "aleator/stochastic/internal/checker/report_html.h"
 
 namespace aleator {
 namespace {
@@ -26,15 +28,20 @@ std::string conclusion(const CheckReport& report) {
                     report.budget, best.squared_bias, best.squared_error - best.squared_bias);
 }
 
-}  // namespace
+struct ReportText {
+  std::vector<std::vector<std::string>> rows;
+  // The lines beneath the table.
+  std::string notes;
+};
 
-std::string CheckReport::table() const {
+ReportText text_of(const CheckReport& report) {
   std::vector<std::vector<std::string>> rows = {
-      {"estimator", "finding", directions.defined() ? "direction" : "element", "reference", "mean",
-       "std. error", "z", "variance", "us/step", "variance x us", "bias^2", "squared error"}};
+      {"estimator", "finding", report.directions.defined() ? "direction" : "element", "reference",
+       "mean", "std. error", "z", "particles", "variance", "us/step", "variance x us", "bias^2",
+       "squared error"}};
   const auto figure = [](double number) { return absl::StrFormat("%.4g", number); };
   std::string errors;
-  for (const EstimatorCheck& check : checks) {
+  for (const EstimatorCheck& check : report.checks) {
     const std::string name = internal::printable(check.name);
     rows.push_back(
         {name + (check.biased_by_design ? " (biased by design)" : ""), c10::str(check.finding)});
@@ -47,14 +54,30 @@ std::string CheckReport::table() const {
     if (!check.note.empty()) errors += name + ": " + internal::printable(check.note) + "\n";
     const auto worst = check.z.abs().argmax().item<int64_t>();
     const auto at_worst = [&](const at::Tensor& t) { return t[worst].item<double>(); };
-    row.insert(row.end(), {std::to_string(worst), figure(at_worst(check.reference)),
-                           figure(at_worst(check.mean)), figure(at_worst(check.standard_error)),
-                           absl::StrFormat("%.1f", at_worst(check.z)), figure(check.variance),
-                           absl::StrFormat("%.0f", check.seconds * 1e6),
-                           figure(check.variance_times_seconds * 1e6), figure(check.squared_bias),
-                           figure(check.squared_error)});
+    row.insert(
+        row.end(),
+        {std::to_string(worst), figure(at_worst(check.reference)), figure(at_worst(check.mean)),
+         figure(at_worst(check.standard_error)), absl::StrFormat("%.1f", at_worst(check.z)),
+         std::to_string(check.particles), figure(check.variance),
+         absl::StrFormat("%.0f", check.seconds * 1e6), figure(check.variance_times_seconds * 1e6),
+         figure(check.squared_bias), figure(check.squared_error)});
   }
-  return internal::format_table(rows, 2) + errors + conclusion(*this);
+  return {std::move(rows), errors + conclusion(report)};
+}
+
+}  // namespace
+
+std::string CheckReport::table() const {
+  const ReportText text = text_of(*this);
+  return internal::format_table(text.rows, 2) + text.notes;
+}
+
+std::string internal::html_of(const CheckReport& report) {
+  const ReportText text = text_of(report);
+  std::string html = html_table(text.rows, 2);
+  const std::vector<std::string> lines = absl::StrSplit(text.notes, '\n', absl::SkipEmpty());
+  for (const std::string& line : lines) html += "<p>" + html_text(line) + "</p>\n";
+  return html;
 }
 
 std::ostream& operator<<(std::ostream& out, Finding finding) {

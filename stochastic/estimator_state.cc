@@ -8,8 +8,9 @@
 
 #include "aleator/dispatch/files/internal/archive.h"
 #include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/internal/text.h"
+#include "aleator/dispatch/internal/transforms.h"
 #include "aleator/dispatch/program/internal/recording/step_recorder.h"
-#include "aleator/dispatch/trace/internal/text.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/site.h"
 
@@ -93,6 +94,9 @@ at::Tensor EstimatorState::Slot::get() const {
 }
 
 void EstimatorState::Slot::set(const at::Tensor& numbers) const {
+  TORCH_CHECK(is_state_vector(numbers) || !internal::in_transform(), "the state '", key_,
+              "' cannot learn inside a torch.func transform; draw with an estimator that does not "
+              "learn, such as ScoreFunction");
   TORCH_CHECK(is_state_vector(numbers) && numbers.numel() == size_, "the state '", key_,
               "' must be a plain float64 vector of size ", size_);
   at::Tensor copy = own_copy(numbers);

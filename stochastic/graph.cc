@@ -34,6 +34,20 @@ FunctionScope announce_costs(const GraphState& graph, std::string_view name) {
           }};
 }
 
+void check_usage(const GraphState& graph, const char* operation) {
+  if (graph.costs_propagated > 0 && graph.costs_propagated < graph.costs.size()) {
+    graph.owner->warn("reused",
+                      c10::str(operation,
+                               ": this graph has been back-propagated before, and its earlier "
+                               "costs count again; make a new Graph for each step"));
+  }
+  if (graph.masks_unused > 0) {
+    graph.owner->warn("mask", c10::str(operation,
+                                       ": a mask was made but never entered, so it masks nothing; "
+                                       "write `with graph.mask(alive):`"));
+  }
+}
+
 template <class Use>
 at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
   const char* name = backward ? "backward" : "surrogate";
@@ -46,9 +60,11 @@ at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
               graph.observations.empty() ? "" : ", as in add_cost(\"nll\", -graph.log_marginal())");
   graph.settle();
   if (at::GradMode::is_enabled()) {
+    check_usage(graph, name);
     internal::check_evidence_used(graph, name);
     graph.law.check_graph(graph.costs, backward);
   }
+  if (backward) graph.costs_propagated = graph.costs.size();
   graph.owner->finish();
   const auto reopen =
       c10::make_scope_exit([&graph, was = std::exchange(graph.is_being_differentiated, true)] {

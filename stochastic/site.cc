@@ -10,9 +10,11 @@
 #include "aleator/stochastic/internal/cpu/counts.h"
 #include "aleator/stochastic/internal/cpu/draws.h"
 #include "aleator/stochastic/internal/graph_context.h"
+#include "aleator/stochastic/internal/site_tensors.h"
 #include "aleator/wrapper/tracked/internal/call/independent_noise.h"
 #include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/lanes.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
@@ -58,12 +60,15 @@ at::Tensor total_of(const at::Tensor& terms) { return terms.dim() == 0 ? terms :
 Site::Site(internal::SiteState state, const Distribution& distribution) {
   state.distribution = &distribution;
   state.parameter_plates = {};
-  for (const at::Tensor& parameter : distribution.parameters()) {
-    const internal::TensorLock lock(parameter);
-    internal::check_readable(parameter, "sample");
-    state.parameter_plates.add_newest(internal::plates_of(parameter), "sample");
-  }
-  state.plates.add_newest(state.parameter_plates, "sample");
+  const auto gather = [&] {
+    for (const at::Tensor& parameter : distribution.parameters()) {
+      const internal::TensorLock lock(parameter);
+      internal::check_readable(parameter, "sample");
+      state.parameter_plates.add_newest(internal::plates_of(parameter), "sample");
+    }
+    state.plates.add_newest(state.parameter_plates, "sample");
+  };
+  internal::showing_plates(gather, [&] { return internal::tensors_of(distribution, state.mask); });
   state.plates = internal::with_contexts(std::move(state.plates));
   state.scored = {};
   state_ = std::make_shared<internal::SiteState>(std::move(state));
@@ -107,7 +112,12 @@ void Site::check_size(double samples) const {
   }
   TORCH_CHECK(elements <= static_cast<double>(most), "sample '", name(), "': ", samples,
               " values for each index of the plates [", state_->plates, "] would be ", elements,
-              " elements, past the limit of ", most, "; ", internal::way_to_shrink(state_->plates));
+              " elements, past the limit of ", most, "; ",
+              state_->plates.count() * samples <= 1 || samples > static_cast<double>(most)
+                  ? "draw fewer samples or variables at once; in place of Enumerate, hide the "
+                    "variables as a plate and use Marginalize; or raise the graph's max_elements"
+                  : internal::way_to_shrink(state_->plates),
+              internal::plate_table(internal::tensors_of(distribution(), mask())));
 }
 
 std::optional<Plate> Site::sample_plate(int64_t samples) const {

@@ -3,9 +3,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "aleator/dispatch/internal/text.h"
 #include "aleator/dispatch/program/internal/code.h"
 #include "aleator/dispatch/trace/internal/literal.h"
-#include "aleator/dispatch/trace/internal/text.h"
 
 namespace aleator {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <span>
 
+#include "aleator/dispatch/internal/text.h"
 #include "aleator/dispatch/trace/internal/literal.h"
 #include "aleator/dispatch/trace/internal/signature.h"
-#include "aleator/dispatch/trace/internal/text.h"
 
 namespace aleator {
 namespace {

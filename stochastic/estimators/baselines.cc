@@ -5,6 +5,7 @@
 #include "aleator/stochastic/internal/credit/leave_one_out.h"
 #include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/stochastic/internal/graph_context.h"
+#include "aleator/stochastic/internal/site_tensors.h"
 #include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
@@ -36,7 +37,8 @@ const Plate& comparable(const char* baseline, const Plate& over) {
 void check_has(const Site& site, const char* baseline, const Plate& over) {
   TORCH_CHECK(site.state().plates.contains(over), baseline, ": the draw '", site.name(),
               "' lacks the plate ", over, ", and has [", site.state().plates,
-              "]; use the same Plate for both, or expand() the parameters along it");
+              "]; use the same Plate for both, or expand() the parameters along it",
+              internal::plate_table(internal::tensors_of(site.distribution(), site.mask())));
 }
 
 // The mean cost of one step that counts, in float64 on the host; NaN if none does.

@@ -5,6 +5,7 @@
 #include "aleator/stochastic/internal/credit/critic_estimate.h"
 #include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/stochastic/internal/graph_context.h"
+#include "aleator/stochastic/internal/site_tensors.h"
 #include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
@@ -26,7 +27,8 @@ at::Tensor kept_scalar(const char* argument, const at::Tensor& t, bool is_flag,
               "; convert it");
   TORCH_CHECK(t.numel() == 1, "Critic: ", argument,
               " must be one scalar for each sample, but has the shape ", t.sizes(),
-              "; hide its dimensions as the draw's plates, with wrap()");
+              "; hide its dimensions as the draw's plates, with wrap()",
+              internal::plate_table({{argument, t}}));
   const at::Tensor& physical = internal::physical_of(t);
   at::Tensor copy =
       internal::cpu::clone(internal::at_least_float(detach ? physical.detach() : physical));
@@ -47,16 +49,21 @@ void check_fits(const CriticEstimate& critic, const Site& site) {
                                     {"bootstrap", critic.bootstrap},
                                     {"terminated", critic.terminated},
                                     {"truncated", critic.truncated}}) {
+    const auto table = [&] {
+      return internal::plate_table(
+          internal::tensors_of(site.distribution(), site.mask(), {{argument, t}}));
+    };
     for (const Plate& plate : plates_of(t)) {
       TORCH_CHECK(
           own.contains(plate), "Critic: ", argument, " has the plate ", plate, ", which the draw '",
           site.name(),
-          "' lacks; use the same Plate for both, or expand() the draw's parameters along it");
+          "' lacks; use the same Plate for both, or expand() the draw's parameters along it",
+          table());
     }
     const bool is_flag = t.defined() && t.scalar_type() == at::kBool;
     TORCH_CHECK(!is_flag || time == own.end() || plates_of(t).contains(*time), "Critic: ", argument,
                 " lacks the ordered plate ", *time,
-                "; give it for each step, true only where an episode ends");
+                "; give it for each step, true only where an episode ends", table());
   }
   if (!critic.truncated.defined() || time == own.end() || plates_of(critic.bootstrap).empty() ||
       plates_of(critic.bootstrap).contains(*time)) {

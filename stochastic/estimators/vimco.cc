@@ -71,7 +71,7 @@ Baseline::Estimate vimco_estimate(const Site& site, const std::shared_ptr<Bound>
           name = site.name()](c10::ArrayRef<Credit> credits) {
     TORCH_CHECK(bound->log_weights.defined() || bound->has_branched(),
                 "surrogate: Vimco, which drew '", name,
-                "', needs a cost made by logsumexp(log_weight, plate) over its plate; add the ",
+                "', needs a cost made by log_mean_exp(log_weight, plate) over its plate; add the ",
                 "bound as a cost, or use ScoreFunction");
     std::vector<Credit> unmixed;
     std::ranges::copy_if(credits, std::back_inserter(unmixed), [&](const Credit& credit) {

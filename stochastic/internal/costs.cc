@@ -9,6 +9,7 @@
 #include "aleator/stochastic/internal/reservoir.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
 namespace aleator::internal {
@@ -153,7 +154,7 @@ void GraphState::add_cost(const std::string& name, const at::Tensor& cost) {
     TORCH_CHECK(cost.numel() == 1 && !cost.is_complex(), "add_cost '", name,
                 "': the cost must be one real scalar for each sample, but is ", cost.scalar_type(),
                 " of shape ", cost.sizes(), "; reduce it with sum() or mean(), or hide a batch ",
-                "dimension with independent()");
+                "dimension with independent()", plate_table({{"cost", cost}}));
     own = dependence_of(cost);
     // A copy, because the caller may go on writing to a running total.
     const at::Tensor& physical = physical_of(cost);

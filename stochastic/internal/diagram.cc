@@ -6,7 +6,7 @@
 #include <map>
 #include <ranges>
 
-#include "aleator/dispatch/trace/internal/text.h"
+#include "aleator/dispatch/internal/text.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator::internal {

@@ -4,6 +4,7 @@
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/stochastic/internal/graph_state.h"
+#include "aleator/stochastic/internal/site_tensors.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
@@ -28,7 +29,7 @@ class GivenValue final : public Estimator {
                 " moves with its parameters, which a score cannot follow; ",
                 "draw with graph.sample and Pathwise");
     check_plates(site, operation);
-    check_shape(site.distribution(), operation);
+    check_shape(site, operation);
     Baseline::Estimate estimate = given_->baseline.prepare(site, std::nullopt);
     // A copy, which the backward pass can keep while the caller fills its buffer again.
     const at::Tensor value =
@@ -57,11 +58,17 @@ class GivenValue final : public Estimator {
   const at::Tensor& log_ratio() const { return log_ratio_; }
 
  private:
+  std::string table(const Site& site) const {
+    return plate_table(
+        tensors_of(site.distribution(), site.mask(),
+                   {{"value", given_->value}, {"behavior_log_prob", given_->behavior_log_prob}}));
+  }
+
   void check_plates(const Site& site, const std::string& operation) const {
     const auto check_within = [&](const PlateSet& plates, const char* whose, const char* way_out) {
       for (const Plate& plate : plates) {
         TORCH_CHECK(plates_of(given_->value).contains(plate), operation, ": ", whose,
-                    " has the plate ", plate, ", which value lacks; ", way_out);
+                    " has the plate ", plate, ", which value lacks; ", way_out, table(site));
       }
     };
     constexpr const char* kHide =
@@ -73,10 +80,11 @@ class GivenValue final : public Estimator {
     const PlateSet& behavior = plates_of(given_->behavior_log_prob);
     TORCH_CHECK(behavior.empty() || behavior == plates_of(given_->value), operation,
                 ": behavior_log_prob has the plates [", behavior, "], but value has [",
-                plates_of(given_->value), "]; give it for each index of them all");
+                plates_of(given_->value), "]; give it for each index of them all", table(site));
   }
 
-  void check_shape(const Distribution& distribution, const std::string& operation) const {
+  void check_shape(const Site& site, const std::string& operation) const {
+    const Distribution& distribution = site.distribution();
     c10::DimVector shape(distribution.batch_shape());
     shape.append(distribution.event_shape().begin(), distribution.event_shape().end());
     const at::IntArrayRef sizes = given_->value.sizes();
@@ -84,7 +92,7 @@ class GivenValue final : public Estimator {
         sizes.size() >= shape.size() && sizes.slice(sizes.size() - shape.size()).equals(shape),
         operation, ": value has the shape ", sizes, ", but a draw of this ", distribution.name(),
         " has ", at::IntArrayRef(shape),
-        "; hide the same dimensions of both as plates, with wrap()");
+        "; hide the same dimensions of both as plates, with wrap()", table(site));
     const at::Tensor& behavior = given_->behavior_log_prob;
     const at::IntArrayRef events = sizes.slice(0, sizes.size() - distribution.event_shape().size());
     TORCH_CHECK(
@@ -92,7 +100,8 @@ class GivenValue final : public Estimator {
             (behavior.is_floating_point() && (behavior.numel() == 1 || behavior.sizes() == events)),
         operation,
         ": behavior_log_prob must be floating-point, with one number for each sample or the shape ",
-        events, " of log_prob(value); hide the same dimensions of both as plates, with wrap()");
+        events, " of log_prob(value); hide the same dimensions of both as plates, with wrap()",
+        table(site));
   }
 
   const GivenDraw* given_;

@@ -13,6 +13,7 @@
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 #include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 #include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
@@ -148,7 +149,8 @@ at::Tensor GraphState::apply_mask(const char* operation, const std::string& name
     TORCH_CHECK(!plate.ordered() || with_contexts(plates_of(t)).contains(plate), operation, " '",
                 name, "': the mask has the ordered plate ", plate, ", which ", role,
                 " lacks; add it outside the mask ",
-                "to count it once, or expand() it along that plate to count it at each step");
+                "to count it once, or expand() it along that plate to count it at each step",
+                plate_table({{role, t}, {"the mask", masks.alive()}}));
   }
   dependence.add(masks.dependence());
   law.note_cleared(role, name, t);
@@ -166,7 +168,7 @@ void GraphState::check_own(const Dependence& dependence, const char* operation,
   for_each_owner(dependence.sources(), [&](const Source& source) {
     TORCH_CHECK(source.owner == owner, operation, " '", name, "': depends on the draw '",
                 source.label, "' of another graph, which this one cannot credit; make both in ",
-                "one graph, or use unwrap() to treat the earlier value as data");
+                "one graph, or carry the earlier value over as data, with unwrap(value).detach()");
   });
 }
 

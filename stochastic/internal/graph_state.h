@@ -59,6 +59,10 @@ class GraphState : public GraphContext {
   Recomputation recomputation;
   // The sources behind given values, whose draws have been excused from needing a gradient.
   std::unordered_set<SourceSet> seen_behind_given;
+  // How many costs the last `backward` took.
+  size_t costs_propagated = 0;
+  // How many masks Python has made, and not entered by `with`.
+  int64_t masks_unused = 0;
   // While true, an objective refers to the records.
   bool is_being_differentiated = false;
   // Set by a scope as `sample` begins: whether its parameters came from a tensor that needs a

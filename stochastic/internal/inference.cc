@@ -8,6 +8,7 @@
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/internal/draw_handle.h"
+#include "aleator/stochastic/internal/site_tensors.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 #include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
@@ -56,7 +57,8 @@ void check_observed_shape(const Distribution& distribution, const at::Tensor& va
   TORCH_CHECK(both && c10::multiply_integers(*both) == value.numel(), "observe '", name,
               "': value has the shape ", value.sizes(), ", but a draw of this ",
               distribution.name(), " has ", at::IntArrayRef(shape),
-              "; hide the same dimensions of both as plates, with independent(), or expand value");
+              "; hide the same dimensions of both as plates, with independent(), or expand value",
+              plate_table(tensors_of(distribution, {}, {{"value", value}})));
 }
 
 // Moves all the evidence to the newest lanes that any of it has.
@@ -183,7 +185,8 @@ void add_factor(GraphState& graph, const std::string& name, const at::Tensor& lo
               "; to require a condition, give condition.log()");
   TORCH_CHECK(log_weight.numel() == 1, "factor '", name,
               "': log_weight must be one scalar for each sample, but has the shape ",
-              log_weight.sizes(), "; sum() it, or hide a batch dimension with independent()");
+              log_weight.sizes(), "; sum() it, or hide a batch dimension with independent()",
+              plate_table({{"log_weight", log_weight}}));
   add_observation(graph, "factor", {name}, [&] {
     at::Tensor copy = at_least_float(log_weight).sum();
     graph.law.note_cleared("the evidence", name, copy);

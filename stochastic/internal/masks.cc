@@ -8,6 +8,7 @@
 #include "aleator/stochastic/internal/cpu/densities.h"
 #include "aleator/stochastic/internal/credit/steps.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 
 namespace aleator::internal {
 namespace {
@@ -39,7 +40,8 @@ uint64_t Masks::add(const at::Tensor& alive) {
               alive.scalar_type(), "; compare it, as in alive != 0");
   TORCH_CHECK(alive.numel() == 1,
               "mask: alive must be one boolean for each sample, but has the shape ", alive.sizes(),
-              "; hide its dimensions as plates, with wrap() or independent()");
+              "; hide its dimensions as plates, with wrap() or independent()",
+              plate_table({{"alive", alive}}));
   // A copy, because the caller may update it in place for the next step.
   const at::Tensor copy =
       physical_of(alive).clone(at::MemoryFormat::Contiguous).view(plates_of(alive).sizes());

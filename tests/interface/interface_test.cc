@@ -116,7 +116,7 @@
 
 #if __has_include("aleator/dispatch/internal/operators.h") ||                     \
                   __has_include(                                                  \
-                      "aleator/dispatch/trace/internal/text.h") ||                \
+                      "aleator/dispatch/trace/internal/views.h") ||               \
                       __has_include(                                              \
                           "aleator/stochastic/internal/credit/objective.h") ||    \
                           __has_include(                                          \

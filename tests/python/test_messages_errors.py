@@ -161,11 +161,12 @@ VALUES = {
 }
 
 DRAWS = {
-    "incompatible function arguments": lambda g, t: coin(g, t, al.ScoreFunction),
+    "estimator must be an Estimator": lambda g, t: coin(g, t, al.ScoreFunction),
+    "incompatible function arguments": lambda g, t: al.mean(data(), "data"),
     "the cost must be one real scalar for each sample": lambda g, t: step(g, data(3)),
     "its own gradient is not that of the expected cost": lambda g, t: (coin(g, t) * t).backward(),
     "does not require grad and does not have a grad_fn": lambda g, t: step(g, t).backward(),
-    "backward through the graph a second time": lambda g, t: [step(g, t.exp()) for _ in range(2)],
+    "backward through the graph a second time": lambda g, t: [step(al.Graph(), shared) for shared in [t.exp()] * 2],
     "of another graph, which this one cannot credit": lambda g, t: step(
         al.Graph(), coin(g, t).detach()
     ),
@@ -190,13 +191,13 @@ DRAWS = {
     "LeaveOneOut needs at least 2 samples or particles": lambda g, t: coin(
         g, t, al.ScoreFunction(1, al.LeaveOneOut())
     ),
-    "needs a cost made by logsumexp": lambda g, t: step(g, coin(g, t, al.Vimco(2))),
+    "needs a cost made by log_mean_exp": lambda g, t: step(g, coin(g, t, al.Vimco(2))),
     "must be the very tensor that sample() returned": lambda g, t: g.log_prob(coin(g, t) * 1),
     "another thread is using this graph": two_threads,
     "a torch.func transform takes the gradient itself": lambda g, t: torch.func.grad(
         lambda t: step(al.Graph(), t)
     )(t),
-    "must be a plain float64 vector": lambda g, t: torch.func.grad(learning)(t),
+    "cannot learn inside a torch.func transform": lambda g, t: torch.func.grad(learning)(t),
     "a torch.func transform hides": lambda g, t: torch.func.grad(lambda t: g.__enter__())(t),
 }
 

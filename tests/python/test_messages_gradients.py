@@ -16,6 +16,17 @@ def normal(graph, theta, samples=1):
     return graph.sample("z", D.Normal(theta, 1.0), al.Pathwise(samples))
 
 
+def reused(graph, theta):
+    graph.add_cost("first", theta)
+    graph.backward()
+    return theta
+
+
+def mask_without_with(graph, theta):
+    graph.mask(False)
+    return theta
+
+
 def cost_under_no_grad(graph, theta):
     torch.no_grad()(graph.add_cost)("lost", theta * 2)
     return theta
@@ -87,6 +98,8 @@ def scoped(model):
 
 
 PROGRAMS = {
+    "has been back-propagated before": reused,
+    "a mask was made but never entered": mask_without_with,
     "its value was unwrapped or printed": lambda g, t: al.unwrap(coin(g, t)).mean(),
     "its value left torch or was used under no_grad": lambda g, t: float(normal(g, t).detach()),
     "it was drawn under no_grad": torch.no_grad()(coin),

@@ -7,6 +7,7 @@
 #include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 
 namespace aleator::internal {
 namespace {
@@ -24,6 +25,8 @@ struct BlackBox::State {
     bool tracked = false;
   } seen;
   // Each plain argument, and its version when the function got it.
+  // Of this call, for errors.
+  NamedTensors arguments;
   std::vector<std::pair<at::Tensor, int64_t>> revealed;
   // For a function with memory, where `seen` waits for the next call, under that state's mutex.
   std::shared_ptr<State> memory;
@@ -49,10 +52,15 @@ void BlackBox::see(const at::Tensor& argument) {
     ALEATOR_REQUIRE(!has_lanes(plates_of(argument)),
                     "stateful: the function's memory cannot follow the lanes of Coupled; pass the ",
                     "state in and out of a deterministic() function, or draw with ScoreFunction");
-    state_->seen.plates.add(plates_of(argument), "deterministic");
-  } else {
-    state_->seen.plates.add_newest(plates_of(argument), "deterministic");
   }
+  state_->arguments.emplace_back(c10::str("argument ", state_->arguments.size()), argument);
+  PlateSet& plates = state_->seen.plates;
+  showing_plates(
+      [&] {
+        state_->memory ? plates.add(plates_of(argument), "deterministic")
+                       : plates.add_newest(plates_of(argument), "deterministic");
+      },
+      [&] { return state_->arguments; });
   state_->seen.dependence.add(dependence_of(argument));
   check_plates(state_->seen.dependence, state_->seen.plates, "deterministic");
   if (!state_->memory) return;
@@ -89,7 +97,7 @@ at::Tensor BlackBox::hide(const at::Tensor& result) const {
                   result.sizes().slice(0, leading.size()) == leading,
               "deterministic: the function returned the shape ", result.sizes(),
               ", which does not start with the plates ", state_->seen.plates,
-              "; keep the leading dimensions of its arguments");
+              "; keep the leading dimensions of its arguments", plate_table(state_->arguments));
   // A result can share memory with an argument, or with a buffer that the function reuses.
   const at::Tensor hidden = hide_dims(
       result.clone(), {state_->seen.plates.begin(), state_->seen.plates.end()}, "deterministic");

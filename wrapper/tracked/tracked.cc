@@ -6,6 +6,7 @@
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 
 namespace aleator {
 namespace {
@@ -16,7 +17,8 @@ using internal::PlateSet;
 int64_t checked_dim(const at::Tensor& t, int64_t dim) {
   internal::check_readable(t, "independent");
   TORCH_CHECK(dim >= -t.dim() && dim < t.dim(), "independent: dim ", dim,
-              " is not a dimension of a tensor of shape ", t.sizes());
+              " is not a dimension of a tensor of shape ", t.sizes(),
+              internal::plate_table({{"t", t}}));
   return c10::maybe_wrap_dim(dim, t.dim());
 }
 
@@ -51,7 +53,8 @@ at::Tensor internal::peek(const at::Tensor& t, std::optional<c10::ArrayRef<Plate
   const at::Tensor followed = internal::follow(t, all);
   for (const Plate& plate : internal::plates_of(followed)) {
     TORCH_CHECK(all.contains(plate), "unwrap: the tensor's plate ", plate,
-                " is not among the plates given; list it, or reduce it first with mean or sum");
+                " is not among the plates given; list it, or reduce it first with mean or sum",
+                internal::plate_table({{"t", t}}));
   }
   const at::Tensor physical = internal::spread(followed, all);
   const c10::DimVector order = internal::order_of(*plates, all, physical.dim());

@@ -8,9 +8,9 @@
 
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/internal/operators.h"
+#include "aleator/dispatch/internal/text.h"
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/trace/internal/literal.h"
-#include "aleator/dispatch/trace/internal/text.h"
 
 namespace aleator::internal {
 

@@ -7,11 +7,11 @@
 
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/internal/operators.h"
+#include "aleator/dispatch/internal/text.h"
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/program/internal/code.h"
 #include "aleator/dispatch/program/internal/format.h"
 #include "aleator/dispatch/trace/internal/literal.h"
-#include "aleator/dispatch/trace/internal/text.h"
 
 namespace aleator::internal {
 namespace {

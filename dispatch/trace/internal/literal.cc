@@ -8,7 +8,7 @@
 #include <array>
 #include <charconv>
 
-#include "aleator/dispatch/trace/internal/text.h"
+#include "aleator/dispatch/internal/text.h"
 
 namespace aleator::internal {
 namespace {

@@ -10,7 +10,7 @@
 #include <sstream>
 
 #include "aleator/dispatch/internal/function_scope.h"
-#include "aleator/dispatch/trace/internal/text.h"
+#include "aleator/dispatch/internal/text.h"
 
 namespace aleator::internal {
 namespace {

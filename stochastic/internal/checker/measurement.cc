@@ -8,6 +8,7 @@
 
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/stochastic/distributions/validation.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 
 namespace aleator::internal {
 
@@ -26,13 +27,13 @@ std::optional<std::string> error_of(c10::function_ref<void()> action, std::excep
   try {
     action();
   } catch (const c10::Error& error) {
-    return error.msg();
+    return without_plate_table(error.msg());
   } catch (const std::exception& error) {
     if (host.is_interrupt(error)) throw;
     if (foreign != nullptr) *foreign = std::current_exception();
     const std::string_view message = error.what();
     // Python's traceback follows a blank line.
-    return std::string(message.substr(0, message.find("\n\nAt:")));
+    return without_plate_table(std::string(message.substr(0, message.find("\n\nAt:"))));
   }
   return std::nullopt;
 }

@@ -41,7 +41,7 @@ std::string obstacle_to_call(const std::vector<at::Tensor>& inputs) {
 
 }  // namespace
 
-// A recording; a trial, which the next recording confirms or not; or else a refusal.
+// A recording; a trial, which holds no program but allows one more try; or else a refusal.
 struct StepCache::Entry {
   Entry(Key key, std::string reason) : key(std::move(key)), reason(std::move(reason)) {}
 
@@ -153,8 +153,7 @@ StepCache::Claim StepCache::find(StepHost& step_host, const Key& key) {
     other = std::make_shared<Entry>(
         key,
         "each call would record again: a shape, a number or a tensor that the model refers to "
-        "keeps "
-        "changing; give it as a tensor input of one shape, or raise max_recordings");
+        "keeps changing; give it as a tensor input of one shape, or raise max_recordings");
   }
   return {std::move(other), false};
 }

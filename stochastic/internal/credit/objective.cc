@@ -38,7 +38,8 @@ void check_finite(std::string_view operation, const std::string& name, const at:
   // One of those may name the cause.
   read_deferred_checks();
   TORCH_CHECK(false, operation, ": the cost '", name,
-              "' is NaN or infinite for some sample; look at it with unwrap(); if it is -log of a ",
+              "' is NaN or infinite for some sample; look at it with unwrap(); add padding under a "
+              "mask; if it is -log of a ",
               "probability that a sample can make 0, draw with Marginalize, and use factor() and ",
               "log_marginal()");
 }

@@ -231,7 +231,8 @@ Values StepRecorder::run_recorded(const Call& call, c10::function_ref<Values()> 
 void StepRecorder::check_read(const Call& call, const Values& results) {
   const bool is_own = functions_ > 0 || torch::autograd::get_current_graph_task_id() != -1;
   if (!shape_deciders(call).empty() && !is_own) {
-    obstruct({c10::str("the shape that ", call.name(), " gives follows the data; use where()")});
+    obstruct({c10::str("the shape that ", call.name(),
+                       " gives follows the data; use where(), and print no tensor in the model")});
   }
   const auto is_read = [](const c10::IValue& result) { return result.isScalar(); };
   if (std::ranges::none_of(results, is_read)) return;

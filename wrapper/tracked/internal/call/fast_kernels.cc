@@ -119,10 +119,15 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
     if (first.plates().relative(plate) != nullptr) return {};
   }
   PlateSet plates = first.plates();
-  plates.add(last.plates(), op.operator_name().name);
-  for (const Tracked* operand : {&first, &last}) {
-    check_plates(operand->dependence(), plates, op.operator_name().name);
-  }
+  // The handler says what is wrong, with a table of the arguments.
+  const bool fits = unless_refused([&] {
+    plates.add(last.plates(), op.operator_name().name);
+    for (const Tracked* operand : {&first, &last}) {
+      check_plates(operand->dependence(), plates, op.operator_name().name);
+    }
+    return true;
+  });
+  if (!fits) return {};
   return finish(lined_up(a, plates, rank), lined_up(b, plates, rank), plates);
 }
 

@@ -11,6 +11,7 @@
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 #include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/linear_form.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 
 namespace aleator::internal {
 namespace {
@@ -47,6 +48,22 @@ Values broadcast_tensors(const Call& call) {
   });
 }
 
+// In torch's own errors too, since their shapes are one sample's, which may come as a surprise.
+void show_arguments(c10::Error& error, const Call& call) {
+  NamedTensors tensors;
+  bool any_plate = false;
+  for (size_t i = 0; i < call.arguments().size(); ++i) {
+    const std::string& name = call.schema().arguments()[i].name();
+    const bool is_list = call.arguments()[i].isList();
+    int64_t item = 0;
+    for_each_tensor(call.arguments().slice(i, 1), [&](const at::Tensor& t) {
+      tensors.emplace_back(is_list ? c10::str(name, "[", item++, "]") : name, t);
+      any_plate |= !plates_of(t).empty();
+    });
+  }
+  if (any_plate) add_plate_table(error, tensors);
+}
+
 class TrackedType final : public WrapperType {
  public:
   TrackedType() : WrapperType("tracked", kPriority) {}
@@ -55,10 +72,9 @@ class TrackedType final : public WrapperType {
     const TensorLock lock(boxed);
     try {
       return serve_call(boxed);
-    } catch (const Refusal&) {
-      throw;
-    } catch (const c10::Error&) {
-      report_failure(boxed);
+    } catch (c10::Error& error) {
+      if (dynamic_cast<Refusal*>(&error) == nullptr) report_failure(boxed);
+      show_arguments(error, boxed);
       throw;
     }
   }

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "aleator/dispatch/internal/transforms.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 
 namespace aleator::internal {
 namespace {
@@ -80,10 +81,11 @@ at::Tensor hide_dims(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::stri
     const auto dim = static_cast<int64_t>(i);
     TORCH_CHECK(dim < t.dim() && t.size(dim) == plates[i].size(), operation, ": the plate ",
                 plates[i], " does not fit a tensor whose dimensions to hide start with ", t.sizes(),
-                "; make the plate with that dimension's size");
+                "; make the plate with that dimension's size", plate_table({{"t", t}}));
   }
   const PlateSet& own = plates_of(t);
-  PlateSet all = own.with_new(plates, operation);
+  PlateSet all = showing_plates([&] { return own.with_new(plates, operation); },
+                                [&] { return NamedTensors{{"t", t}}; });
   std::vector<Plate> present(own.begin(), own.end());
   present.insert(present.end(), plates.begin(), plates.end());
   const at::Tensor& physical = physical_of(t);

@@ -7,6 +7,7 @@
 #include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 
 namespace aleator::internal {
 namespace {
@@ -58,7 +59,7 @@ at::Tensor mean_along(const at::Tensor& physical, int64_t dim) {
 PlateSet plates_with(const at::Tensor& t, const Plate& plate, std::string_view operation) {
   check_readable(t, operation);
   PlateSet all = plates_of(t);
-  all.add(plate, operation);
+  showing_plates([&] { all.add(plate, operation); }, [&] { return NamedTensors{{"t", t}}; });
   return all;
 }
 
@@ -68,17 +69,18 @@ PlateSet plates_to_reduce(const at::Tensor& t, const Plate& plate, std::string_v
   ALEATOR_REQUIRE(first == nullptr || !is_lanes(*first), operation, ": cannot reduce the plate ",
                   plate, ", since each of its indices has lanes of its own under Coupled; leave ",
                   "the plate on the cost, make it a dimension of the distribution, or draw with ",
-                  "ScoreFunction or Smoothed");
+                  "ScoreFunction or Smoothed", plate_table({{"t", t}}));
   ALEATOR_REQUIRE(
       first == nullptr || !is_conditional(*first) || is_summed_out(plate), operation,
       ": cannot reduce the plate ", plate, " while the weights of the plate ", *first,
       " vary over it: '", first->name(), "' is marginalized for each index of '", plate.name(),
       "', so what depends on them all cannot be eliminated exactly; ",
       "leave the plate on the cost, reduce ", first->name(),
-      " and the marginalized draws above it first, with mean(), or draw them with ScoreFunction");
+      " and the marginalized draws above it first, with mean(), or draw them with ScoreFunction",
+      plate_table({{"t", t}}));
   ALEATOR_REQUIRE(first == nullptr, operation, ": cannot reduce the plate ", plate,
                   " while the weights of the plate ", *first, " vary over it; reduce ",
-                  first->name(), " first");
+                  first->name(), " first", plate_table({{"t", t}}));
   if (is_conditional(plate)) all.add(conditional_of(plate)->context, operation);
   return all;
 }

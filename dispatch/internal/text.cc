@@ -1,4 +1,4 @@
-#include "aleator/dispatch/trace/internal/text.h"
+#include "aleator/dispatch/internal/text.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
@@ -112,6 +112,24 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows, size
     out += '\n';
   }
   return out;
+}
+
+std::string html_table(const std::vector<std::vector<std::string>>& rows, size_t left) {
+  std::string out = "<table>\n";
+  for (const std::vector<std::string>& row : rows) {
+    const char* cell = &row == rows.data() ? "th" : "td";
+    out += "<tr>";
+    for (size_t i = 0; i < row.size(); ++i) {
+      absl::StrAppendFormat(&out, R"(<%s style="text-align: %s">%s</%s>)", cell,
+                            i < left ? "left" : "right", html_text(row[i]), cell);
+    }
+    out += "</tr>\n";
+  }
+  return out + "</table>\n";
+}
+
+std::string html_text(std::string_view text) {
+  return absl::StrReplaceAll(printable(text), {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
 }
 
 }  // namespace aleator::internal

@@ -1,4 +1,4 @@
-// Users' names in listings, JSON and DOT, where they must stay text.
+// Users' names in listings, JSON, DOT and HTML, where they must stay text.
 #pragma once
 
 #include <string>
@@ -19,5 +19,9 @@ std::string dot_label(const std::vector<std::string>& lines);
 
 // Columns under their headings, which are the first row. The first `left` columns are flush left.
 std::string format_table(const std::vector<std::vector<std::string>>& rows, size_t left);
+// The same as an HTML table.
+std::string html_table(const std::vector<std::vector<std::string>>& rows, size_t left);
+// Printable, as the text of an HTML element.
+std::string html_text(std::string_view text);
 
 }  // namespace aleator::internal
