@@ -10,7 +10,8 @@
 
 namespace aleator::python {
 
-void bind_host(py::module_& module);
+// Lets the library warn, wait and be interrupted through Python.
+void connect_host();
 // Call it last, on a module.
 void guard_classes(py::handle scope);
 void bind_modes(py::module_& module);

@@ -103,21 +103,15 @@ Values call_handler(const py::object& handler, const Call& call) {
 }
 
 void bind_modes(py::module_& module) {
-  py::class_<OwnedCall>(module, "Call", "One operator call, as a Mode receives it.")
-      .def_property_readonly(
-          "name", [](const OwnedCall& call) { return call.op.schema().name(); },
-          "The operator, without its overload: 'aten::add'.")
-      .def_property_readonly(
-          "schema", [](const OwnedCall& call) { return c10::str(call.op.schema()); },
-          "The operator's signature, as torch prints it.")
-      .def_property_readonly(
-          "arguments",
-          [](const OwnedCall& call) {
-            return to_python(call.arguments, call.op.schema().arguments());
-          },
-          "Every argument of the schema in order, defaults included.")
-      .def("run", &OwnedCall::run, py::arg("arguments") = py::none(),
-           "Passes the call on, with other arguments if given, and returns its result.");
+  py::class_<OwnedCall>(module, "Call")
+      .def_property_readonly("name", [](const OwnedCall& call) { return call.op.schema().name(); })
+      .def_property_readonly("schema",
+                             [](const OwnedCall& call) { return c10::str(call.op.schema()); })
+      .def_property_readonly("arguments",
+                             [](const OwnedCall& call) {
+                               return to_python(call.arguments, call.op.schema().arguments());
+                             })
+      .def("run", &OwnedCall::run, py::arg("arguments") = py::none());
 
   py::class_<Backend, std::shared_ptr<Backend>>(module, "Backend")
       .def(py::init([](py::object handler) -> std::shared_ptr<Backend> {

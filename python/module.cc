@@ -2,6 +2,7 @@
 
 #include "aleator/stochastic/distributions/validation.h"
 #include "python/bindings.h"
+#include "python/functions.h"
 
 PYBIND11_MODULE(_C, module) {
   namespace python = aleator::python;
@@ -18,7 +19,8 @@ PYBIND11_MODULE(_C, module) {
       torch::translate_exception_to_python(std::current_exception());
     }
   });
-  python::bind_host(module);
+  python::connect_host();
+  python::bind_functions(module);
   python::bind_modes(module);
   python::bind_tracked(module);
   python::bind_packed(module);

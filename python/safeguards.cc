@@ -3,25 +3,10 @@
 
 #include "aleator/dispatch/internal/host.h"
 #include "python/bindings.h"
+#include "python/functions.h"
 
 namespace aleator::python {
 namespace {
-
-// Null unless pybind11 made it. This and `operator_new` below are its private parts, and each has a
-// test.
-py::detail::function_record* record_of(py::handle method) {
-  const py::handle function = py::detail::get_function(method);
-  if (!function || PyCFunction_Check(function.ptr()) == 0) return nullptr;
-  PyObject* self = PyCFunction_GET_SELF(function.ptr());
-#if PYBIND11_VERSION_MAJOR >= 3
-  return self != nullptr ? py::detail::function_record_ptr_from_PyObject(self) : nullptr;
-#else
-  const bool is_record = self != nullptr && PyCapsule_CheckExact(self);
-  return is_record
-             ? py::reinterpret_borrow<py::capsule>(self).get_pointer<py::detail::function_record>()
-             : nullptr;
-#endif
-}
 
 // pybind11 passes None as a null `this`, unless the method names its arguments.
 void refuse_none_as_self(py::handle method) {
@@ -48,7 +33,7 @@ void show_dict_once([[maybe_unused]] py::handle type) {
 
 void guard_class(py::handle type) {
   show_dict_once(type);
-  // pybind11 calls this to give raw memory to an object that `__init__` never ran on.
+  // pybind11 calls this private hook to give raw memory to an object that `__init__` never ran on.
   py::detail::get_type_info(reinterpret_cast<PyTypeObject*>(type.ptr()))->operator_new =
       [](size_t /*bytes*/) -> void* {
     throw py::type_error(
@@ -92,7 +77,7 @@ void guard_classes(py::handle scope) {
   }
 }
 
-void bind_host(py::module_& module) {
+void connect_host() {
   internal::host = {.warn =
                         [](const std::string& message) {
                           const py::gil_scoped_acquire lock;
@@ -117,18 +102,6 @@ void bind_host(py::module_& module) {
                           const py::gil_scoped_acquire lock;
                           py::module_::import("gc").attr("collect")();
                         }};
-  module.def(
-      "parameter_names",
-      [](const py::object& method) {
-        std::vector<std::string> names;
-        for (auto* record = record_of(method); record != nullptr; record = record->next) {
-          names.clear();
-          for (size_t i = 1; i < std::min<size_t>(record->nargs_pos, record->args.size()); ++i)
-            names.emplace_back(record->args[i].name);
-        }
-        return names;
-      },
-      "The positional parameters of a method's last overload.");
 }
 
 }  // namespace aleator::python

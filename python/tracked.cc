@@ -4,6 +4,7 @@
 #include "aleator/wrapper/tracked/deterministic.h"
 #include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 #include "aleator/wrapper/tracked/loop_log.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "python/tensor_class.h"
@@ -67,12 +68,7 @@ struct PythonLoopLog {
 };
 
 void bind_plate(py::module_& module) {
-  py::class_<Plate>(module, "Plate",
-                    "A hidden dimension, told apart from others by identity.\n\n"
-                    "`weights` has the shape [size] and is used as given; by default each index "
-                    "weighs 1 / size.\n\nAn `ordered` plate is time: each index weighs 1 by "
-                    "default, and a graph credits a draw with the costs from its index on.\n\n"
-                    "With `total`, it is a minibatch of that many data: each weighs total / size.")
+  py::class_<Plate>(module, "Plate")
       .def(py::init([](std::string name, int64_t size, const std::optional<at::Tensor>& weights,
                        bool ordered, std::optional<int64_t> total) {
              return Plate(std::move(name), size,
@@ -84,7 +80,7 @@ void bind_plate(py::module_& module) {
       .def_property_readonly("ordered", &Plate::ordered)
       .def_property_readonly("name", &Plate::name)
       .def_property_readonly("size", &Plate::size)
-      .def_property_readonly("weights", &Plate::weights, "None if every index weighs 1 / size.")
+      .def_property_readonly("weights", &Plate::weights)
       .def(
           "__eq__", [](const Plate& a, const Plate& b) { return a == b; }, py::is_operator())
       .def("__hash__", &Plate::id)
@@ -99,9 +95,7 @@ void bind_plate(py::module_& module) {
 }
 
 void bind_loop_log(py::module_& module) {
-  py::class_<PythonLoopLog>(module, "LoopLog",
-                            "Under `with`, counts the operators that run once for each sample.\n\n"
-                            "With `forbid`, they raise instead.")
+  py::class_<PythonLoopLog>(module, "LoopLog")
       .def(py::init([](bool forbid) { return PythonLoopLog{{.forbid = forbid}}; }),
            "forbid"_a = false)
       .def("__enter__",
@@ -114,12 +108,9 @@ void bind_loop_log(py::module_& module) {
              if (log.scope.get() != nullptr) log.calls = log.scope.get()->calls();
              log.scope.exit();
            })
-      .def_property_readonly(
-          "calls",
-          [](const PythonLoopLog& log) {
-            return log.scope.get() != nullptr ? log.scope.get()->calls() : log.calls;
-          },
-          "From an operator's name to the number of its calls that looped.");
+      .def_property_readonly("calls", [](const PythonLoopLog& log) {
+        return log.scope.get() != nullptr ? log.scope.get()->calls() : log.calls;
+      });
 }
 
 }  // namespace
@@ -129,47 +120,39 @@ void bind_tracked(py::module_& module) {
   bind_loop_log(module);
   module.def(
       "wrap", [](const at::Tensor& t, const Plates& plates) { return wrap(t, listed(plates)); },
-      "t"_a, "plates"_a = py::tuple(),
-      "Hides the leading dimensions of `t` as these plates. With none, `t` is only tracked.");
+      "t"_a, "plates"_a = py::tuple());
   module.def(
       "unwrap",
       [](const at::Tensor& t, const std::optional<Plates>& plates) {
         return plates ? unwrap(t, listed(*plates)) : unwrap(t);
       },
-      "t"_a, "plates"_a = py::none(),
-      "A plain tensor with these plates leading, by default `plates(t)`, expanded over any that "
-      "`t` lacks.\n\nAutograd goes through it; dependence does not, so bring what you compute from "
-      "it back with depends_on.");
+      "t"_a, "plates"_a = py::none());
   module.def(
       "independent",
       [](const at::Tensor& t, int64_t dim, const std::variant<std::string, Plate>& name) {
         return std::visit([&](const auto& plate) { return independent(t, dim, plate); }, name);
       },
-      "t"_a, "dim"_a, "name"_a,
-      "Hides `dim` as a plate of independent data. Pass one Plate to share it between tensors.");
-  module.def("tag", &tag, "t"_a, "label"_a, "An alias of `t` that also depends on `label`.");
-  module.def("tags", &tags, "t"_a, "The labels and draws that `t` depends on, sorted.");
-  module.def("plates", &plates, "t"_a, "The plates of `t`, oldest first.");
+      "t"_a, "dim"_a, "name"_a);
+  module.def("tag", &tag, "t"_a, "label"_a);
+  module.def("tags", &tags, "t"_a);
+  module.def("plates", &plates, "t"_a);
 
-  const auto over_plate =
-      [&](const char* name, at::Tensor (*function)(const at::Tensor&, const Plate&),
-          const char* doc) { module.def(name, function, "t"_a, "plate"_a, doc); };
-  over_plate("expand", &expand, "A copy of `t` for each index of the plate.");
-  over_plate("sum", &sum, "The sum over the plate, without its weights.");
-  over_plate("max", &max, "The largest value over the plate, without its weights.");
-  over_plate("logsumexp", &logsumexp, "The log-sum-exp over the plate, without its weights.");
-  over_plate("log_mean_exp", &log_mean_exp,
-             "The log of the mean of exp(t), by the plate's weights.");
-  module.def("any_sample", &any_sample, "condition"_a,
-             "Whether it holds in any sample, as a bool that adds no dependence: to end a loop "
-             "whose body is masked by it.");
-  module.def("average", &average, "t"_a,
-             "For logging: the mean over all its plates, by their weights, as a plain tensor.");
+  const auto over_plate = [&](const char* name,
+                              at::Tensor (*function)(const at::Tensor&, const Plate&)) {
+    module.def(name, function, "t"_a, "plate"_a);
+  };
+  over_plate("expand", &expand);
+  over_plate("sum", &sum);
+  over_plate("max", &max);
+  over_plate("logsumexp", &logsumexp);
+  over_plate("log_mean_exp", &log_mean_exp);
+  module.def("any_sample", &any_sample, "condition"_a);
+  module.def("average", &average, "t"_a);
   module.def("depends_on", [](const at::Tensor& t, const std::vector<at::Tensor>& values) {
     return depends_on(t, c10::ArrayRef(values));
   });
-  over_plate("mean", &mean, "The mean over the plate, by its weights.");
-  over_plate("variance", &variance, "The mean, by the plate's weights, of the squared deviation.");
+  over_plate("mean", &mean);
+  over_plate("variance", &variance);
 
   // For the package's own Python code.
   py::class_<internal::BlackBox>(module, "BlackBox")
@@ -197,6 +180,8 @@ void bind_tracked(py::module_& module) {
     const internal::TensorLock lock(t);
     return internal::has_lanes(internal::plates_of(t));
   });
+  module.def("plate_table",
+             [](const at::Tensor& t) { return internal::plate_table({{"self", t}}); });
   module.def("by_caller", &ByCaller::make);
   module.def("set_tracked_class", &TensorClass<&internal::tracked_type>::set);
 }

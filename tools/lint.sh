@@ -37,6 +37,8 @@ commands=$(mktemp -d)
 trap 'rm -r "$commands"' EXIT
 slow() { ./dev compile_commands "$commands" && "$bin/python" tools/slow_lint.py "$bin/clang-tidy" "$cache/tidy" "$commands"; }
 
+stubs() { MYPYPATH=python ./dev python tools/check_stubs.py "$bin"/../lib/python3.13/site-packages; }
+
 check clang-format "$bin/clang-format" --dry-run --Werror "${cpp[@]}"
 # The warnings left out ask for rules_cc and rules_shell, which would need the network.
 check buildifier "$bin/buildifier" -mode=check -lint=warn \
@@ -46,6 +48,7 @@ check ruff "$bin/ruff" check --quiet .
 check "ruff format" "$bin/ruff" format --check --quiet .
 check mypy "$bin/mypy" --python-executable "$(environment sdk)/bin/python" --cache-dir "$cache/mypy" \
   "${python_source[@]}"
+check stubtest stubs
 check shellcheck "$bin/shellcheck" --external-sources "${shell[@]}"
 check "include cycles" "$bin/python" tools/includes.py
 check "clang-tidy, and each file alone" slow

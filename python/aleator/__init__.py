@@ -12,7 +12,7 @@ from aleator import _torch_check  # noqa: F401
 
 # isort: split
 
-from aleator import distributed, distributions, foreign
+from aleator import _docstrings, distributed, distributions, foreign
 from aleator._C import (
     Arm,
     Baseline,
@@ -227,3 +227,5 @@ __all__ = [
     "with_backend",
     "wrap",
 ]
+
+_docstrings.attach()

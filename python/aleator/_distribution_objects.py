@@ -16,7 +16,17 @@ _COMPOSITES = ("Independent", "MixtureSameFamily", "TransformedDistribution")
 
 
 def restore_distribution(version: int, name: str, arguments: dict[str, Any]) -> Any:
-    """What a pickled distribution or transform calls."""
+    """Rebuilds a pickled distribution or transform. Only a pickle calls it.
+
+    Args:
+        version: The version of the pickle's format.
+        name: The name of its class in `aleator.distributions`.
+        arguments: Its constructor's arguments, by name.
+
+    Raises:
+        RuntimeError: If `version` is newer than this Aleator reads.
+        TypeError: If `name` is not that of such a class.
+    """
     if version > _PICKLE_VERSION:
         raise RuntimeError(
             f"restore_distribution: the pickle has format version {version}, and this Aleator "
@@ -145,7 +155,7 @@ def _taking_theirs(kind: Any) -> None:
         named = {key: _twins.as_ours(value) for key, value in kwargs.items()}
         original(self, *_twins.as_ours(args), **named)
 
-    init.__doc__ = original.__doc__
+    init.__wrapped__ = original  # type: ignore[attr-defined]
     kind.__init__ = init
 
 
@@ -211,7 +221,7 @@ def _complete_classes() -> None:
     for name in ("domain", "codomain", "bijective", "sign"):
         setattr(transform, name, property(lambda t, name=name: getattr(_as_torchs(t), name)))  # type: ignore[misc]
     transform.inv = property(_inv)
-    transform.with_cache = lambda t, cache_size=1: t
+    transform.with_cache = lambda self, cache_size=1: self
     transform.__eq__ = lambda t, other: isinstance(other, transform) and t._equals(other)
     transform.__hash__ = lambda t: hash(type(t))
     transform.__repr__ = lambda t: f"{type(t).__name__}()"
@@ -229,7 +239,7 @@ def _complete_classes() -> None:
     inverse: Any = ours.InverseTransform
     inverse.parts = property(lambda t: [part.inv for part in reversed(t.base_transform.parts)])
     inverse.__repr__ = lambda t: f"{t.base_transform!r}.inv"
-    inverse.__call__ = lambda t, y: t.base_transform.inverse(y)
+    inverse.__call__ = lambda self, x: self.base_transform.inverse(x)
     for base, complete in ((distribution, _complete_family), (transform, _complete_transform)):
         for kind in _subclasses(base):
             complete(kind)

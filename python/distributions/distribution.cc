@@ -32,19 +32,14 @@ void register_python_kl(const py::type& p, const py::type& q, const py::function
 }  // namespace
 
 void bind_distributions(py::module_& module) {
-  py::class_<Distribution, Held<Distribution>> base(
-      module, "Distribution",
-      "The base of Aleator's distributions, whose shapes and methods follow torch.distributions.",
-      py::dynamic_attr());
-  const auto sampler = [&](const char* name, auto method, const char* doc) {
-    base.def(name, method, "sample_shape"_a = py::tuple(), "generator"_a = py::none(), doc);
+  py::class_<Distribution, Held<Distribution>> base(module, "Distribution", py::dynamic_attr());
+  const auto sampler = [&](const char* name, auto method) {
+    base.def(name, method, "sample_shape"_a = py::tuple(), "generator"_a = py::none());
   };
-  sampler("sample", &Distribution::sample, "A draw, without a gradient.");
-  sampler("rsample", &Distribution::rsample, "A draw that is differentiable in the parameters.");
-  sampler("sample_with_log_prob", &Distribution::sample_with_log_prob,
-          "A draw, and the log-probability that it had before it was rounded.");
-  sampler("rsample_with_log_prob", &Distribution::rsample_with_log_prob,
-          "Likewise, with a differentiable draw.");
+  sampler("sample", &Distribution::sample);
+  sampler("rsample", &Distribution::rsample);
+  sampler("sample_with_log_prob", &Distribution::sample_with_log_prob);
+  sampler("rsample_with_log_prob", &Distribution::rsample_with_log_prob);
   base.def_property_readonly("batch_shape",
                              [](const Distribution& d) { return as_size(d.batch_shape()); })
       .def_property_readonly("event_shape",
@@ -59,8 +54,7 @@ void bind_distributions(py::module_& module) {
       .def("_parameters", &Distribution::parameters)
       .def_static(
           "set_default_validate_args", [](bool value) { validates_by_default = value; },
-          py::arg("value").noconvert(),
-          "For Aleator's distributions that are made from now on. torch's have their own.")
+          py::arg("value").noconvert())
       .def("log_prob", &Distribution::log_prob, "value"_a)
       .def("prob", &Distribution::prob, "value"_a)
       .def("entropy", &Distribution::entropy)
@@ -83,14 +77,11 @@ void bind_distributions(py::module_& module) {
 
   bind_transforms(module);
   bind_families(module);
-  module.def("kl_divergence", &kl_divergence, "p"_a, "q"_a, "KL(p || q), in closed form.");
+  module.def("kl_divergence", &kl_divergence, "p"_a, "q"_a);
   module.def("register_kl", &register_python_kl);
-  module.def("uniform_noise_like", &uniform_noise_like, "like"_a, "generator"_a = py::none(),
-             "Uniform noise that is never 0 or 1.");
-  module.def("gumbel_noise_like", &gumbel_noise_like, "like"_a, "generator"_a = py::none(),
-             "Standard Gumbel noise that is never infinite.");
-  py::class_<Entered<NoValidation>>(module, "NoValidation",
-                                    "Under `with`, Aleator's distributions do not check values.")
+  module.def("uniform_noise_like", &uniform_noise_like, "like"_a, "generator"_a = py::none());
+  module.def("gumbel_noise_like", &gumbel_noise_like, "like"_a, "generator"_a = py::none());
+  py::class_<Entered<NoValidation>>(module, "NoValidation")
       .def(py::init<>())
       .def("__enter__", &Entered<NoValidation>::enter<>)
       .def("__exit__",

@@ -13,18 +13,13 @@ using MaybeTensor = const std::optional<at::Tensor>&;
 template <class Family, class Base = Distribution>
 class Binding {
  public:
-  Binding(py::module_& module, const char* name, const char* doc)
-      : class_(module, name, doc, py::is_final()) {}
+  Binding(py::module_& module, const char* name) : class_(module, name, py::is_final()) {}
 
   // `make` takes Arguments, and `keywords` name them.
   template <class... Arguments, class Make, class... Keywords>
   Binding& init_by(const Make& make, const Keywords&... keywords) {
     const auto construct = [make](Arguments... arguments, std::optional<bool> validate_args) {
-      const bool validates = validate_args.value_or(validates_by_default);
-      const NoValidation if_asked(!validates);
-      auto made = std::make_shared<Family>(make(arguments...));
-      made->set_validate_args(validates);
-      return made;
+      return made_by([&] { return make(arguments...); }, validate_args);
     };
     class_.def(py::init(construct), keywords..., "validate_args"_a = py::none());
     return *this;
@@ -51,15 +46,22 @@ class Binding {
       TORCH_CHECK_VALUE(probs.is_none() != logits.is_none(), name, ": give either probs or logits");
       py::detail::make_caster<BinaryProbability> given;
       TORCH_CHECK_TYPE(given.load(probs.is_none() ? logits : probs, true), name,
-                       ": probs or logits must be a tensor");
+                       ": probs or logits must be a tensor",
+                       std::is_same_v<BinaryProbability, Parameter> ? " or a number" : "");
       const BinaryProbability& chance = given;
       return probs.is_none() ? Family::from_logits(first..., chance)
                              : Family::from_probs(first..., chance);
     };
     init_by<Leading..., const py::object&, const py::object&>(
         make, leading..., "probs"_a = py::none(), "logits"_a = py::none());
-    class_.def_static("from_probs", &Family::from_probs)
-        .def_static("from_logits", &Family::from_logits);
+    const auto factory = [&](const char* name, const char* keyword, auto from) {
+      const auto construct = [from](Leading... first, const BinaryProbability& chance) {
+        return made_by([&] { return from(first..., chance); }, std::nullopt);
+      };
+      class_.def_static(name, construct, py::arg(leading.name)..., py::arg(keyword));
+    };
+    factory("from_probs", "probs", &Family::from_probs);
+    factory("from_logits", "logits", &Family::from_logits);
     property("_is_from_logits", [](const Family& d) {
       if constexpr (requires { d.chance(); }) {
         return d.chance().is_logit();
@@ -102,11 +104,21 @@ class Binding {
       return py::cast(std::invoke(getter, dynamic_cast<const Family&>(d)),
                       py::return_value_policy::copy);
     };
-    class_.attr(name) = py::module_::import("builtins").attr("property")(py::cpp_function(get));
+    class_.attr(name) =
+        py::module_::import("builtins").attr("property")(py::cpp_function(get, py::name(name)));
     return *this;
   }
 
  private:
+  static std::shared_ptr<Family> made_by(c10::function_ref<Family()> make,
+                                         std::optional<bool> validate_args) {
+    const bool validates = validate_args.value_or(validates_by_default);
+    const NoValidation if_asked(!validates);
+    auto made = std::make_shared<Family>(make());
+    made->set_validate_args(validates);
+    return made;
+  }
+
   std::string name() const { return py::str(class_.attr("__name__")); }
 
   py::class_<Family, Base, Held<Family>> class_;
@@ -114,37 +126,36 @@ class Binding {
 
 #define ALEATOR_NAMED(family, parameter) \
   std::pair<const char*, at::Tensor (family::*)() const>(#parameter, &family::parameter)
-#define ALEATOR_FAMILY_1(family, a, doc) \
-  Binding<family>(module, #family, doc).parameters(ALEATOR_NAMED(family, a))
-#define ALEATOR_FAMILY_2(family, a, b, doc) \
-  Binding<family>(module, #family, doc)     \
-      .parameters(ALEATOR_NAMED(family, a), ALEATOR_NAMED(family, b))
+#define ALEATOR_FAMILY_1(family, a) \
+  Binding<family>(module, #family).parameters(ALEATOR_NAMED(family, a))
+#define ALEATOR_FAMILY_2(family, a, b) \
+  Binding<family>(module, #family).parameters(ALEATOR_NAMED(family, a), ALEATOR_NAMED(family, b))
 
 void bind_scalar_families(py::module_& module) {
-  ALEATOR_FAMILY_2(Beta, concentration1, concentration0, "On [0, 1].");
-  ALEATOR_FAMILY_2(Cauchy, loc, scale, "Its mean is NaN and its variance infinite.");
-  ALEATOR_FAMILY_1(Exponential, rate, "Its mean is 1 / rate.");
-  ALEATOR_FAMILY_2(FisherSnedecor, df1, df2, "The F distribution.");
-  ALEATOR_FAMILY_2(Gamma, concentration, rate, "Its mean is concentration / rate.");
-  ALEATOR_FAMILY_2(Gumbel, loc, scale, "The law of a maximum.");
-  ALEATOR_FAMILY_1(HalfCauchy, scale, "The absolute value of Cauchy(0, scale).");
-  ALEATOR_FAMILY_1(HalfNormal, scale, "The absolute value of Normal(0, scale).");
-  ALEATOR_FAMILY_2(InverseGamma, concentration, rate, "The reciprocal of a Gamma.");
-  ALEATOR_FAMILY_2(Kumaraswamy, concentration1, concentration0, "On [0, 1], with a closed CDF.");
-  ALEATOR_FAMILY_2(Laplace, loc, scale, "The double exponential.");
-  ALEATOR_FAMILY_2(Logistic, loc, scale, "The CDF is sigmoid((x - loc) / scale).");
-  ALEATOR_FAMILY_2(LogNormal, loc, scale, "The exponential of Normal(loc, scale).");
-  ALEATOR_FAMILY_2(Normal, loc, scale, "`scale` is the standard deviation.");
-  ALEATOR_FAMILY_2(Pareto, scale, alpha, "On [scale, inf).");
-  ALEATOR_FAMILY_1(Poisson, rate, "A count.");
-  ALEATOR_FAMILY_2(Uniform, low, high, "On [low, high].");
-  ALEATOR_FAMILY_2(VonMises, loc, concentration, "An angle.");
-  ALEATOR_FAMILY_2(Weibull, scale, concentration, "On the positive numbers.");
-  Binding<Chi2, Gamma>(module, "Chi2", "Gamma(df / 2, 1 / 2).").parameters(ALEATOR_NAMED(Chi2, df));
-  Binding<GeneralizedPareto>(module, "GeneralizedPareto", "From loc upwards.")
+  ALEATOR_FAMILY_2(Beta, concentration1, concentration0);
+  ALEATOR_FAMILY_2(Cauchy, loc, scale);
+  ALEATOR_FAMILY_1(Exponential, rate);
+  ALEATOR_FAMILY_2(FisherSnedecor, df1, df2);
+  ALEATOR_FAMILY_2(Gamma, concentration, rate);
+  ALEATOR_FAMILY_2(Gumbel, loc, scale);
+  ALEATOR_FAMILY_1(HalfCauchy, scale);
+  ALEATOR_FAMILY_1(HalfNormal, scale);
+  ALEATOR_FAMILY_2(InverseGamma, concentration, rate);
+  ALEATOR_FAMILY_2(Kumaraswamy, concentration1, concentration0);
+  ALEATOR_FAMILY_2(Laplace, loc, scale);
+  ALEATOR_FAMILY_2(Logistic, loc, scale);
+  ALEATOR_FAMILY_2(LogNormal, loc, scale);
+  ALEATOR_FAMILY_2(Normal, loc, scale);
+  ALEATOR_FAMILY_2(Pareto, scale, alpha);
+  ALEATOR_FAMILY_1(Poisson, rate);
+  ALEATOR_FAMILY_2(Uniform, low, high);
+  ALEATOR_FAMILY_2(VonMises, loc, concentration);
+  ALEATOR_FAMILY_2(Weibull, scale, concentration);
+  Binding<Chi2, Gamma>(module, "Chi2").parameters(ALEATOR_NAMED(Chi2, df));
+  Binding<GeneralizedPareto>(module, "GeneralizedPareto")
       .parameters(ALEATOR_NAMED(GeneralizedPareto, loc), ALEATOR_NAMED(GeneralizedPareto, scale),
                   ALEATOR_NAMED(GeneralizedPareto, concentration));
-  Binding<StudentT>(module, "StudentT", "With `df` degrees of freedom.")
+  Binding<StudentT>(module, "StudentT")
       .init<Given, Given, Given>("df"_a, "loc"_a = 0.0, "scale"_a = 1.0)
       .property("df", &StudentT::df)
       .property("loc", &StudentT::loc)
@@ -153,38 +164,27 @@ void bind_scalar_families(py::module_& module) {
 
 void bind_chance_families(py::module_& module) {
   using Vector = at::Tensor;
-  Binding<Bernoulli>(module, "Bernoulli", "Draws 0 or 1, in the dtype of its parameter.")
-      .chances<Parameter>();
-  Binding<ContinuousBernoulli>(module, "ContinuousBernoulli",
-                               "On [0, 1], with a density proportional to exp(logits * x).")
-      .chances<Parameter>();
-  Binding<Geometric>(module, "Geometric", "The number of failures before the first success.")
-      .chances<Parameter>();
-  Binding<Binomial>(module, "Binomial", "The number of successes in `total_count` trials.")
+  Binding<Bernoulli>(module, "Bernoulli").chances<Parameter>();
+  Binding<ContinuousBernoulli>(module, "ContinuousBernoulli").chances<Parameter>();
+  Binding<Geometric>(module, "Geometric").chances<Parameter>();
+  Binding<Binomial>(module, "Binomial")
       .chances<Parameter, Given>("total_count"_a = 1)
       .property("total_count", &Binomial::total_count);
-  Binding<NegativeBinomial>(module, "NegativeBinomial",
-                            "The number of successes before `total_count` failures.")
+  Binding<NegativeBinomial>(module, "NegativeBinomial")
       .chances<Parameter, Given>("total_count"_a)
       .property("total_count", &NegativeBinomial::total_count);
-  Binding<RelaxedBernoulli>(module, "RelaxedBernoulli",
-                            "sigmoid((logits + logistic noise) / temperature).")
+  Binding<RelaxedBernoulli>(module, "RelaxedBernoulli")
       .chances<Parameter, Given>("temperature"_a)
       .property("temperature", &RelaxedBernoulli::temperature);
-  Binding<Categorical>(module, "Categorical", "Draws an index into the last dimension.")
+  Binding<Categorical>(module, "Categorical").chances<Vector>();
+  Binding<OneHotCategorical>(module, "OneHotCategorical").chances<Vector>();
+  Binding<OneHotCategoricalStraightThrough, OneHotCategorical>(module,
+                                                               "OneHotCategoricalStraightThrough")
       .chances<Vector>();
-  Binding<OneHotCategorical>(module, "OneHotCategorical", "Draws a one-hot vector.")
-      .chances<Vector>();
-  Binding<OneHotCategoricalStraightThrough, OneHotCategorical>(
-      module, "OneHotCategoricalStraightThrough",
-      "`rsample` has the gradient of `probs`, which is biased.")
-      .chances<Vector>();
-  Binding<Multinomial>(module, "Multinomial",
-                       "How often each class comes up in `total_count` trials.")
+  Binding<Multinomial>(module, "Multinomial")
       .chances<Vector, int64_t>("total_count"_a = 1)
       .property("total_count", &Multinomial::total_count);
-  Binding<RelaxedOneHotCategorical>(module, "RelaxedOneHotCategorical",
-                                    "softmax((logits + Gumbel noise) / temperature).")
+  Binding<RelaxedOneHotCategorical>(module, "RelaxedOneHotCategorical")
       .chances<Vector, Given>("temperature"_a)
       .property("temperature", &RelaxedOneHotCategorical::temperature);
 }
@@ -192,34 +192,28 @@ void bind_chance_families(py::module_& module) {
 void bind_vector_families(py::module_& module) {
   using Tensor = const at::Tensor&;
   using LowRank = LowRankMultivariateNormal;
-  Binding<PlackettLuce>(module, "PlackettLuce", "The indices of an ordered top k: a ranking.")
+  Binding<PlackettLuce>(module, "PlackettLuce")
       .init<Tensor, int64_t>("logits"_a, "k"_a)
       .property("logits", [](const PlackettLuce& d) { return d.logits(); })
       .property("k", [](const PlackettLuce& d) { return d.k(); });
-  Binding<KSubset>(
-      module, "KSubset",
-      "A 0/1 vector with k ones, in proportion to the exponential of their logits' sum.")
+  Binding<KSubset>(module, "KSubset")
       .init<Tensor, int64_t>("logits"_a, "k"_a)
       .property("logits", [](const KSubset& d) { return d.logits(); })
       .property("k", [](const KSubset& d) { return d.k(); });
-  Binding<Dirichlet>(module, "Dirichlet", "On the simplex.")
+  Binding<Dirichlet>(module, "Dirichlet")
       .init<Tensor>("concentration"_a)
       .property("concentration", &Dirichlet::concentration);
-  Binding<MultivariateNormal>(module, "MultivariateNormal",
-                              "`scale_tril` is the cheapest form to give.")
+  Binding<MultivariateNormal>(module, "MultivariateNormal")
       .covariance<Tensor>("loc")
       .property("loc", &MultivariateNormal::loc);
-  Binding<LowRank>(module, "LowRankMultivariateNormal",
-                   "The covariance is cov_factor @ cov_factor.T + diag(cov_diag).")
+  Binding<LowRank>(module, "LowRankMultivariateNormal")
       .init<Tensor, Tensor, Tensor>("loc"_a, "cov_factor"_a, "cov_diag"_a)
       .matrices()
       .property("loc", &LowRank::loc)
       .property("cov_factor", &LowRank::cov_factor)
       .property("cov_diag", &LowRank::cov_diag);
-  Binding<Wishart>(module, "Wishart", "On positive definite matrices.")
-      .covariance<Given>("df")
-      .property("df", &Wishart::df);
-  Binding<LKJCholesky>(module, "LKJCholesky", "The Cholesky factor of a correlation matrix.")
+  Binding<Wishart>(module, "Wishart").covariance<Given>("df").property("df", &Wishart::df);
+  Binding<LKJCholesky>(module, "LKJCholesky")
       .init<int64_t, Given>("dim"_a, "concentration"_a = 1.0)
       .property("dim", &LKJCholesky::dim)
       .property("concentration", &LKJCholesky::concentration);
@@ -230,25 +224,22 @@ void bind_composites(py::module_& module) {
   using Mixture = MixtureSameFamily;
   using Transformed = TransformedDistribution;
   const auto base_of = [](const auto& d) { return held(d.base_dist()); };
-  Binding<Independent>(module, "Independent", "Makes the last batch dimensions part of the event.")
+  Binding<Independent>(module, "Independent")
       .init<Part, int64_t>("base_distribution"_a, "reinterpreted_batch_ndims"_a)
       .property("base_dist", base_of)
       .property("reinterpreted_batch_ndims", &Independent::reinterpreted_batch_ndims);
-  Binding<Mixture>(module, "MixtureSameFamily",
-                   "The components lie along the last dimension of their batch.")
+  Binding<Mixture>(module, "MixtureSameFamily")
       .init<const Categorical&, Part>("mixture_distribution"_a, "component_distribution"_a)
       .property("mixture_distribution", &Mixture::mixture_distribution)
       .property("component_distribution",
                 [](const Mixture& d) { return held(d.component_distribution()); });
-  Binding<Transformed>(module, "TransformedDistribution",
-                       "A continuous distribution, sent through transforms in order.")
+  Binding<Transformed>(module, "TransformedDistribution")
       .init_by<Part, const Transforms&>(
           [](Part base, const Transforms& all) { return Transformed(base, from_python(all)); },
           "base_distribution"_a, "transforms"_a)
       .property("base_dist", base_of)
       .property("transforms", [](const Transformed& d) { return to_python(d.transforms()); });
-  Binding<LogisticNormal, Transformed>(module, "LogisticNormal",
-                                       "A Normal, sent by stick-breaking onto the simplex.")
+  Binding<LogisticNormal, Transformed>(module, "LogisticNormal")
       .parameters(ALEATOR_NAMED(LogisticNormal, loc), ALEATOR_NAMED(LogisticNormal, scale));
 }
 

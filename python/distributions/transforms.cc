@@ -14,8 +14,8 @@ py::object object_of(const Parameter& parameter) {
 
 // `arguments` gives what would make it again, by keyword. Python makes properties of them.
 template <class Concrete, class... Arguments, class Make, class Describe, class... Keywords>
-void bind_transform(py::module_& module, const char* name, const char* doc, Make make,
-                    Describe arguments, const Keywords&... keywords) {
+void bind_transform(py::module_& module, const char* name, Make make, Describe arguments,
+                    const Keywords&... keywords) {
   // Nothing is cached: a TransformedDistribution remembers its draws by itself.
   const auto construct = [make](Arguments... given, int64_t /*cache_size*/) -> Concrete {
     return make(given...);
@@ -23,15 +23,15 @@ void bind_transform(py::module_& module, const char* name, const char* doc, Make
   const std::function<py::dict(const Transform&)> describe = [arguments](const Transform& t) {
     return arguments(dynamic_cast<const Concrete&>(t));
   };
-  py::class_<Concrete, Transform, Held<Concrete>>(module, name, doc, py::is_final())
+  py::class_<Concrete, Transform, Held<Concrete>>(module, name, py::is_final())
       .def(py::init(construct), keywords..., "cache_size"_a = 0)
       .def("_arguments", describe);
 }
 
 template <class Concrete>
-void bind_fixed_transform(py::module_& module, const char* doc) {
+void bind_fixed_transform(py::module_& module) {
   bind_transform<Concrete>(
-      module, Concrete().name().c_str(), doc, [] { return Concrete(); },
+      module, Concrete().name().c_str(), [] { return Concrete(); },
       [](const Concrete& /*t*/) { return py::dict(); });
 }
 
@@ -42,24 +42,22 @@ void bind_composite_transforms(py::module_& module) {
   using Part = const Held<Transform>&;
   using Shape = const std::vector<int64_t>&;
   bind_transform<ComposeTransform, const Transforms&>(
-      module, "ComposeTransform", "The parts, first to last.",
+      module, "ComposeTransform",
       [](const Transforms& parts) { return ComposeTransform(from_python(parts)); },
       [](const auto& t) { return py::dict("parts"_a = to_python(t.parts())); }, "parts"_a);
   bind_transform<InverseTransform, Part>(
-      module, "InverseTransform", "What a transform's `inv` is.", kConstruct<InverseTransform>,
+      module, "InverseTransform", kConstruct<InverseTransform>,
       [](const auto& t) { return py::dict("base_transform"_a = held(t.base_transform())); },
       "base_transform"_a);
   bind_transform<IndependentTransform, Part, int64_t>(
-      module, "IndependentTransform", "The same map, with more dimensions as its event.",
-      kConstruct<IndependentTransform>,
+      module, "IndependentTransform", kConstruct<IndependentTransform>,
       [](const auto& t) {
         return py::dict("base_transform"_a = held(t.base_transform()),
                         "reinterpreted_batch_ndims"_a = t.reinterpreted_batch_ndims());
       },
       "base_transform"_a, "reinterpreted_batch_ndims"_a);
   bind_transform<ReshapeTransform, Shape, Shape>(
-      module, "ReshapeTransform", "Gives the last dimensions another shape.",
-      kConstruct<ReshapeTransform>,
+      module, "ReshapeTransform", kConstruct<ReshapeTransform>,
       [](const auto& t) {
         return py::dict("in_shape"_a = as_size(t.in_shape()),
                         "out_shape"_a = as_size(t.out_shape()));
@@ -67,7 +65,7 @@ void bind_composite_transforms(py::module_& module) {
       "in_shape"_a, "out_shape"_a);
   bind_transform<CatTransform, const Transforms&, int64_t,
                  const std::optional<std::vector<int64_t>>&>(
-      module, "CatTransform", "Each transform takes its own stretch of a dimension.",
+      module, "CatTransform",
       [](const Transforms& parts, int64_t dim, const auto& lengths) {
         return CatTransform(from_python(parts), dim, lengths.value_or(std::vector<int64_t>()));
       },
@@ -77,13 +75,13 @@ void bind_composite_transforms(py::module_& module) {
       },
       "tseq"_a, "dim"_a = 0, "lengths"_a = py::none());
   bind_transform<StackTransform, const Transforms&, int64_t>(
-      module, "StackTransform", "Transform i takes index i of a dimension.",
+      module, "StackTransform",
       [](const Transforms& parts, int64_t dim) { return StackTransform(from_python(parts), dim); },
       [](const auto& t) { return py::dict("tseq"_a = to_python(t.parts()), "dim"_a = t.dim()); },
       "tseq"_a, "dim"_a = 0);
   using Cumulative = CumulativeDistributionTransform;
   bind_transform<Cumulative, const Held<Distribution>&>(
-      module, "CumulativeDistributionTransform", "A distribution's `cdf`.", kConstruct<Cumulative>,
+      module, "CumulativeDistributionTransform", kConstruct<Cumulative>,
       [](const auto& t) { return py::dict("distribution"_a = held(t.distribution())); },
       "distribution"_a);
 }
@@ -103,8 +101,7 @@ std::vector<Held<Transform>> to_python(const std::vector<AnyTransform>& transfor
 
 void bind_transforms(py::module_& module) {
   using Shape = const std::vector<int64_t>&;
-  py::class_<Transform, Held<Transform>>(module, "Transform", "A map, usually one-to-one.",
-                                         py::dynamic_attr())
+  py::class_<Transform, Held<Transform>>(module, "Transform", py::dynamic_attr())
       .def("__call__", &Transform::operator(), "x"_a)
       .def("inverse", &Transform::inverse, "y"_a)
       .def("log_abs_det_jacobian", &Transform::log_abs_det_jacobian, "x"_a, "y"_a)
@@ -118,28 +115,25 @@ void bind_transforms(py::module_& module) {
       .def("_equals", &Transform::equals)
       .def("_parameters", &Transform::parameters);
   bind_transform<AffineTransform, const Parameter&, const Parameter&, int64_t>(
-      module, "AffineTransform", "loc + scale * x.", kConstruct<AffineTransform>,
+      module, "AffineTransform", kConstruct<AffineTransform>,
       [](const auto& t) {
         return py::dict("loc"_a = object_of(t.loc()), "scale"_a = object_of(t.scale()),
                         "event_dim"_a = t.event_dim());
       },
       "loc"_a, "scale"_a, "event_dim"_a = 0);
   bind_transform<PowerTransform, const Parameter&>(
-      module, "PowerTransform", "x ** exponent, for positive x.", kConstruct<PowerTransform>,
+      module, "PowerTransform", kConstruct<PowerTransform>,
       [](const auto& t) { return py::dict("exponent"_a = object_of(t.exponent())); }, "exponent"_a);
-  bind_fixed_transform<AbsTransform>(module, "abs(x).");
-  bind_fixed_transform<ExpTransform>(module, "exp(x).");
-  bind_fixed_transform<SoftplusTransform>(module, "log(1 + exp(x)).");
-  bind_fixed_transform<SigmoidTransform>(module, "sigmoid(x).");
-  bind_fixed_transform<TanhTransform>(module, "tanh(x).");
-  bind_fixed_transform<SoftmaxTransform>(module, "softmax(x), along the last dimension.");
-  bind_fixed_transform<StickBreakingTransform>(module,
-                                               "From n reals onto the simplex of n + 1 classes.");
-  bind_fixed_transform<CorrCholeskyTransform>(
-      module, "From a vector onto the Cholesky factors of correlation matrices.");
-  bind_fixed_transform<LowerCholeskyTransform>(
-      module, "Onto lower triangular matrices with a positive diagonal.");
-  bind_fixed_transform<PositiveDefiniteTransform>(module, "Onto positive definite matrices.");
+  bind_fixed_transform<AbsTransform>(module);
+  bind_fixed_transform<ExpTransform>(module);
+  bind_fixed_transform<SoftplusTransform>(module);
+  bind_fixed_transform<SigmoidTransform>(module);
+  bind_fixed_transform<TanhTransform>(module);
+  bind_fixed_transform<SoftmaxTransform>(module);
+  bind_fixed_transform<StickBreakingTransform>(module);
+  bind_fixed_transform<CorrCholeskyTransform>(module);
+  bind_fixed_transform<LowerCholeskyTransform>(module);
+  bind_fixed_transform<PositiveDefiniteTransform>(module);
   bind_composite_transforms(module);
 }
 

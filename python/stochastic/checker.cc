@@ -4,6 +4,7 @@
 
 #include "aleator/stochastic/estimators/enumerate.h"
 #include "aleator/stochastic/internal/checker/candidates.h"
+#include "aleator/stochastic/internal/checker/report_html.h"
 #include "python/bindings.h"
 
 namespace aleator::python {
@@ -113,12 +114,10 @@ CheckReport check(const py::function& model, const py::object& parameters,
 }  // namespace
 
 void bind_checker(py::module_& module) {
-  py::class_<EstimatorCheck>(module, "EstimatorCheck",
-                             "What check_estimators found of one estimator.")
+  py::class_<EstimatorCheck>(module, "EstimatorCheck")
       .def_readonly("name", &EstimatorCheck::name)
-      .def_property_readonly(
-          "finding", [](const EstimatorCheck& self) { return c10::str(self.finding); },
-          "'unbiased', 'biased', 'inconclusive' or 'refused'.")
+      .def_property_readonly("finding",
+                             [](const EstimatorCheck& self) { return c10::str(self.finding); })
       .def_readonly("error", &EstimatorCheck::error)
       .def_readonly("biased_by_design", &EstimatorCheck::biased_by_design)
       .def_readonly("mean", &EstimatorCheck::mean)
@@ -136,34 +135,27 @@ void bind_checker(py::module_& module) {
       .def_readonly("squared_error", &EstimatorCheck::squared_error)
       .def_readonly("seconds", &EstimatorCheck::seconds)
       .def_readonly("variance_times_seconds", &EstimatorCheck::variance_times_seconds);
-  py::class_<CheckReport>(module, "CheckReport",
-                          "The result of check_estimators. It prints as a table.")
+  py::class_<CheckReport>(module, "CheckReport")
       .def_readonly("reference", &CheckReport::reference)
       .def_readonly("reference_error", &CheckReport::reference_error)
       .def_readonly("checks", &CheckReport::checks)
-      .def_readonly("best", &CheckReport::best, "The check with the least squared error.")
+      .def_readonly("best", &CheckReport::best)
       .def_readonly("budget", &CheckReport::budget)
       .def_readonly("reference_method", &CheckReport::reference_method)
       .def_readonly("directions", &CheckReport::directions)
       .def_readonly("left_out", &CheckReport::left_out)
       .def("table", &CheckReport::table)
+      .def("_repr_html_", &internal::html_of)
       .def("__repr__", &CheckReport::table);
   const CheckOptions defaults;
-  module.def(
-      "check_estimators", &check, "model"_a, "parameters"_a, "estimators"_a = py::none(),
-      py::kw_only(), "runs"_a = py::none(), "warmup"_a = defaults.warmup,
-      "particles"_a = py::none(), "reference"_a = py::none(), "tolerance"_a = defaults.tolerance,
-      "absolute_tolerance"_a = defaults.absolute_tolerance,
-      "false_alarms"_a = defaults.false_alarms, "seconds"_a = defaults.seconds,
-      "progress"_a = py::none(), "step"_a = py::none(), "directions"_a = defaults.directions,
-      "budget"_a = defaults.budget,
-      "Measures each estimator's bias, variance and time on `model(graph, estimator)`.\n\nWithout "
-      "`estimators` it tries all that fit, and chooses their particles. `best` has the least "
-      "squared error of a gradient that may take `budget` seconds. The "
-      "reference is the model's exact gradient, or central differences if the model is too large, "
-      "unless it is given: as gradients, an estimator or 'differences'. "
-      "Without `runs`, it goes on until it can decide, or `seconds` have passed. By "
-      "default, `progress` shows in a terminal or a notebook.");
+  module.def("check_estimators", &check, "model"_a, "parameters"_a, "estimators"_a = py::none(),
+             py::kw_only(), "runs"_a = py::none(), "warmup"_a = defaults.warmup,
+             "particles"_a = py::none(), "reference"_a = py::none(),
+             "tolerance"_a = defaults.tolerance,
+             "absolute_tolerance"_a = defaults.absolute_tolerance,
+             "false_alarms"_a = defaults.false_alarms, "seconds"_a = defaults.seconds,
+             "progress"_a = py::none(), "step"_a = py::none(), "directions"_a = defaults.directions,
+             "budget"_a = defaults.budget);
 }
 
 }  // namespace aleator::python

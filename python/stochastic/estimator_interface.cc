@@ -53,20 +53,19 @@ Draw make_draw(const at::Tensor& value, const std::optional<at::Tensor>& log_pro
 
 void bind_estimator_interface(py::module_& module) {
   bind_site(module);
-  py::class_<Credit>(module, "Credit", "Some of the costs that depend on a draw, added up.")
+  py::class_<Credit>(module, "Credit")
       .def(py::init<at::Tensor, std::vector<Plate>>(), "cost"_a, "mixed"_a = py::tuple())
-      .def_property_readonly("scale", &Credit::scale, "The product of the sizes of `mixed`.")
+      .def_property_readonly("scale", &Credit::scale)
       .def_readonly("cost", &Credit::cost)
-      .def_readonly("mixed", &Credit::mixed, "The draw's plates that were reduced on the way.");
-  py::class_<Draw>(module, "Draw", "What an estimator makes of a site.")
+      .def_readonly("mixed", &Credit::mixed);
+  py::class_<Draw>(module, "Draw")
       .def(py::init(&make_draw), "value"_a, "log_prob"_a = py::none(), "correction"_a = py::none(),
            py::kw_only(), "baseline"_a = py::none(), "differentiates_credits"_a = false,
            "first_order_only"_a = false, "exact"_a = false, "probes"_a = false);
 
   using Slot = EstimatorState::Slot;
-  py::class_<EstimatorState> state(module, "EstimatorState",
-                                   "A float64 vector for each draw that an estimator serves.");
-  py::class_<Slot>(state, "Slot", "One draw's vector.")
+  py::class_<EstimatorState> state(module, "EstimatorState");
+  py::class_<Slot>(state, "Slot")
       .def("get",
            [](const Slot& slot) {
              const at::Tensor numbers = slot.get();
@@ -84,23 +83,20 @@ void bind_estimator_interface(py::module_& module) {
           },
           "site"_a, "size"_a);
 
-  py::class_<Estimator, PythonEstimator>(
-      module, "Estimator", "The base of the gradient estimators. A subclass defines draw(site).",
-      py::dynamic_attr())
+  py::class_<Estimator, PythonEstimator>(module, "Estimator", py::dynamic_attr())
       .def(py::init<>())
       .def(py::init<EstimatorState>(), "state"_a)
-      .def_property_readonly("biased", &Estimator::biased, "Whether it is biased by design.")
+      .def_property_readonly("biased", &Estimator::biased)
       .def_property_readonly("_estimator_state", [](const Estimator& self) { return self.state(); })
-      .def("save", &Estimator::save, "path"_a, "Writes what it has learned to a file.")
-      .def("load", &Estimator::load, "path"_a, "Replaces what it has learned from a file.");
+      .def("save", &Estimator::save, "path"_a)
+      .def("load", &Estimator::load, "path"_a);
   bind_estimator_tools(module);
   module.def("keeping", [](const py::object& owner, const py::function& init, const py::tuple& args,
                            const py::dict& kwargs) {
     const Keeping keeping(owner);
     init(owner, *args, **kwargs);
   });
-  module.def("gradient_only", &gradient_only, "t"_a,
-             "0 in value, even where `t` is infinite, with the derivatives of `t`.");
+  module.def("gradient_only", &gradient_only, "t"_a);
 }
 
 }  // namespace aleator::python

@@ -6,6 +6,7 @@
 #include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/stochastic/graph_scope.h"
 #include "aleator/stochastic/internal/credit/autograd_graph.h"
+#include "aleator/stochastic/internal/graph_state.h"
 #include "aleator/stochastic/internal/scope/sampler_mode.h"
 #include "aleator/stochastic/merge.h"
 #include "python/held.h"
@@ -18,13 +19,18 @@ namespace {
 using namespace pybind11::literals;
 
 at::Tensor sample(const py::object& self, const std::string& name, const py::object& distribution,
-                  const Estimator* estimator) {
+                  const py::object& estimator) {
   TORCH_CHECK_TYPE(py::isinstance<Graph>(self), "sample: self must be a Graph");
+  py::detail::make_caster<const Estimator*> given;
+  TORCH_CHECK_TYPE(given.load(estimator, true), "sample '", name,
+                   "': estimator must be an Estimator, but is ", std::string(py::repr(estimator)),
+                   "; make one by calling its class, as in ScoreFunction(4)");
   auto& graph = self.cast<Graph&>();
   const AnyDistribution any =
       distribution_from(distribution, c10::str("sample '", name, "': distribution"));
   const Keeping keeping(self);
-  return estimator != nullptr ? graph.sample(name, *any, *estimator) : graph.sample(name, *any);
+  return estimator.is_none() ? graph.sample(name, *any)
+                             : graph.sample(name, *any, static_cast<Estimator&>(given));
 }
 
 at::Tensor score(const py::object& self, const std::string& name, const py::object& distribution,
@@ -58,7 +64,19 @@ struct PythonMask {
   Graph* graph;
   at::Tensor alive;
   Entered<Graph::Mask> scope;
+  bool was_entered = false;
 };
+
+PythonMask make_mask(Graph& graph, const py::object& alive) {
+  PythonMask mask{&graph, tensor_from(alive, "mask: alive")};
+  ++internal::state_of(graph)->masks_unused;
+  return mask;
+}
+
+void enter_mask(PythonMask& mask) {
+  if (!std::exchange(mask.was_entered, true)) --internal::state_of(*mask.graph)->masks_unused;
+  mask.scope.enter(*mask.graph, mask.alive);
+}
 
 void add_cost(Graph& graph, const std::string& name, const py::object& cost) {
   if (THPVariable_Check(cost.ptr())) return graph.add_cost(name, THPVariable_Unpack(cost.ptr()));
@@ -121,20 +139,12 @@ void bind_graph(py::module_& module) {
   internal::find_compound_sampler = &find_compound_sampler;
   module.def("mark_as_state", &internal::SamplerMode::mark_as_state, "tensor"_a);
   // It may run a backward pass.
-  module.def("merge", &merge, "state"_a, py::call_guard<py::gil_scoped_release>(),
-             "Declares that the future depends on past draws only through this integer or boolean "
-             "state.\n\nUnder Marginalize, paths that reach one state become one.");
-  py::class_<PythonMask>(module, "Mask", "What Graph.mask returns, for `with`.")
-      .def("__enter__", [](PythonMask& mask) { mask.scope.enter(*mask.graph, mask.alive); })
+  module.def("merge", &merge, "state"_a, py::call_guard<py::gil_scoped_release>());
+  py::class_<PythonMask>(module, "Mask")
+      .def("__enter__", &enter_mask)
       .def("__exit__", [](PythonMask& mask, const py::args& /*error*/) { mask.scope.exit(); });
   const Graph::Options defaults;
-  py::class_<Graph>(
-      module, "Graph",
-      "One step's draws and costs.\n\nWith several `particles`, every draw is made "
-      "once for each, on one shared plate. A draw of more than `max_elements` raises. With "
-      "`strict`, so does anything that would give a GradientWarning.\n\nUnder `with`, torch's own "
-      "samplers become draws of the graph.",
-      py::dynamic_attr())
+  py::class_<Graph>(module, "Graph", py::dynamic_attr())
       .def(py::init([](int64_t particles, int64_t max_elements, OptionalGenerator generator,
                        bool strict) {
              return Graph({particles, max_elements, std::move(generator), strict});
@@ -151,64 +161,40 @@ void bind_graph(py::module_& module) {
           py::return_value_policy::reference)
       .def("__exit__", &leave_scope)
       .def("__repr__", [](const Graph& graph) { return c10::str(graph); })
-      .def("costs", &Graph::costs, "For logging: each cost's estimate by name, as a plain tensor.")
-      .def_static("check", &Graph::check,
-                  "Reads now the checks that this thread has deferred on a device, and raises if "
-                  "one failed.")
-      .def("sample", &sample, "name"_a, "distribution"_a, "estimator"_a = py::none(),
-           "A tracked draw. Without an estimator: Pathwise where possible, else ScoreFunction.")
+      .def("costs", &Graph::costs)
+      .def_static("check", &Graph::check)
+      .def("sample", &sample, "name"_a, "distribution"_a, "estimator"_a = py::none())
       .def("score", &score, "name"_a, "distribution"_a, "value"_a, "baseline"_a = py::none(),
-           "behavior_log_prob"_a = py::none(), "clip"_a = py::none(),
-           "A draw that was made elsewhere, on which every cost of the graph depends. Returns "
-           "`value`, tracked.\n\n"
-           "If another policy made it, `behavior_log_prob` importance-weights the costs, without "
-           "bias. With `clip` too, "
-           "each step has PPO's clipped ratio instead, which is biased.")
-      .def(
-          "mask",
-          [](Graph& graph, const py::object& alive) {
-            return PythonMask{&graph, tensor_from(alive, "mask: alive")};
-          },
-          "alive"_a, py::keep_alive<0, 1>(),
-          "Under `with`, draws and costs count only where `alive`, one bool for each sample, "
-          "holds. Masks nest.")
-      .def("add_cost", &add_cost, "name"_a, "cost"_a,
-           "Adds one scalar for each sample. Costs add up, each averaged over its plates.")
-      .def("plate_of", &Graph::plate_of, "z"_a,
-           "The plate of a draw's own samples; of size 1 if it has one sample.")
+           "behavior_log_prob"_a = py::none(), "clip"_a = py::none())
+      .def("mask", &make_mask, "alive"_a, py::keep_alive<0, 1>())
+      .def("add_cost", &add_cost, "name"_a, "cost"_a)
+      .def("plate_of", &Graph::plate_of, "z"_a)
       .def("log_prob", py::overload_cast<const at::Tensor&, bool>(&Graph::log_prob), "z"_a,
-           "detach_parameters"_a = false,
-           "The log-probability of a whole draw.\n\nWith `detach_parameters`, it has a gradient "
-           "only through `z`: sticking the landing.")
-      .def("observe", &observe, "name"_a, "distribution"_a, "value"_a,
-           "Evidence: `value` came from this distribution. Costs are not conditioned on it.")
+           "detach_parameters"_a = false)
+      .def("observe", &observe, "name"_a, "distribution"_a, "value"_a)
       .def(
           "factor",
           [](Graph& graph, const std::string& name, const py::object& log_weight) {
             graph.factor(name, tensor_from(log_weight, "factor: log_weight"));
           },
-          "name"_a, "log_weight"_a, "Evidence, as one log-weight for each sample. It may be -inf.")
-      .def("log_marginal", &Graph::log_marginal,
-           "The log-probability of the evidence, with the Marginalize draws summed out.\n\nIt "
-           "keeps its other plates, so its negative is a cost.")
-      .def("posterior", &Graph::posterior, "z"_a,
-           "The probability of each outcome of a marginalized draw, given the evidence.")
-      .def("decode", &Graph::decode,
-           "The likeliest joint outcome of the marginalized draws, given the evidence: for each "
-           "name, a list of values in the order drawn.")
-      .def("sample_posterior", &Graph::sample_posterior,
-           "As decode, but a random outcome, which is a scored draw of this graph.")
+          "name"_a, "log_weight"_a)
+      .def("log_marginal", &Graph::log_marginal)
+      .def("posterior", &Graph::posterior, "z"_a)
+      .def("decode", &Graph::decode)
+      .def("sample_posterior", &Graph::sample_posterior)
       // Autograd refuses to start while Python's lock is held.
-      .def("surrogate", &Graph::surrogate, py::call_guard<py::gil_scoped_release>(),
-           "A plain scalar whose value and derivatives estimate those of the expected cost.")
-      .def("backward", &Graph::backward, py::call_guard<py::gil_scoped_release>(),
-           "Back-propagates the surrogate, and returns its value.")
-      .def("dot", &Graph::dot,
-           "The draws, evidence, costs and plates so far, in plate notation, for Graphviz.")
-      .def("credit_table", &Graph::credit_table, "Which cost credits which draw.")
-      .def_property_readonly(
-          "particles", [](const Graph& graph) { return graph.particles(); },
-          "The plate of particles, or None.");
+      .def("surrogate", &Graph::surrogate, py::call_guard<py::gil_scoped_release>())
+      .def("backward", &Graph::backward, py::call_guard<py::gil_scoped_release>())
+      .def("dot", &Graph::dot)
+      .def(
+          "_repr_mimebundle_",
+          [](const py::object& graph, const py::object& /*include*/,
+             const py::object& /*exclude*/) {
+            return py::module_::import("aleator._notebook").attr("display_of")(graph);
+          },
+          "include"_a = py::none(), "exclude"_a = py::none())
+      .def("credit_table", &Graph::credit_table)
+      .def_property_readonly("particles", [](const Graph& graph) { return graph.particles(); });
 }
 
 }  // namespace aleator::python

@@ -33,61 +33,51 @@ void bind_site(py::module_& module) {
   using Handle = const SiteHandle&;
   using Samples = const std::optional<Plate>&;
   const py::arg_v samples = "samples"_a = py::none();
-  py::class_<SiteHandle>(module, "Site", "One call of Graph.sample, as its estimator sees it.")
+  py::class_<SiteHandle>(module, "Site")
       .def_property_readonly("name", [](Handle site) { return site->name(); })
       .def_property_readonly("distribution",
                              [](Handle site) { return object_of(site->distribution()); })
-      .def_property_readonly(
-          "occurrence", [](Handle site) { return site->occurrence(); },
-          "How many earlier draws of this graph have the same name.")
-      .def_property_readonly(
-          "differentiated", [](Handle site) { return site->differentiated(); },
-          "Whether a derivative by its parameters may be asked for.")
+      .def_property_readonly("occurrence", [](Handle site) { return site->occurrence(); })
+      .def_property_readonly("differentiated", [](Handle site) { return site->differentiated(); })
       .def_property_readonly("generator", [](Handle site) { return site->generator(); })
-      .def_property_readonly(
-          "shared", [](Handle site) { return site->shared<SharedDict>().dict.get(); },
-          "A dict that all draws of this graph share.")
+      .def_property_readonly("shared",
+                             [](Handle site) { return site->shared<SharedDict>().dict.get(); })
       .def(
-          "check_size", [](Handle site, double count) { site->check_size(count); }, "samples"_a,
-          "Raises if this many samples would pass the graph's max_elements.")
+          "check_size", [](Handle site, double count) { site->check_size(count); }, "samples"_a)
       .def(
           "sample_with_log_prob",
           [](Handle site, Samples plate, bool pathwise) {
             return site->sample_with_log_prob(plate, pathwise);
           },
-          samples, "pathwise"_a = false,
-          "As sample or rsample, with the log-probability of the whole draw.")
+          samples, "pathwise"_a = false)
       .def_property_readonly("plates", [](Handle site) { return site->plates(); })
-      .def_property_readonly(
-          "mask", [](Handle site) { return site->mask(); }, "Where the draw counts, or None.")
+      .def_property_readonly("mask", [](Handle site) { return site->mask(); })
       .def_property_readonly("particles", [](Handle site) { return site->particles(); })
       .def(
           "sample_plate", [](Handle site, int64_t count) { return site->sample_plate(count); },
-          "samples"_a, "A plate for this many samples; None for one.")
+          "samples"_a)
       .def(
-          "sample", [](Handle site, Samples plate) { return site->sample(plate); }, samples,
-          "Independent draws for each index of its plates, and of this one.")
+          "sample", [](Handle site, Samples plate) { return site->sample(plate); }, samples)
       .def(
-          "rsample", [](Handle site, Samples plate) { return site->rsample(plate); }, samples,
-          "As sample, but differentiable.")
+          "rsample", [](Handle site, Samples plate) { return site->rsample(plate); }, samples)
       .def(
           "sample_stack", [](Handle site, int64_t count) { return site->sample_stack(count); },
-          "samples"_a, "As sample, with the samples along a first dimension.")
+          "samples"_a)
       .def(
           "uniform",
           [](Handle site, const std::vector<int64_t>& shape, Samples plate) {
             return site->uniform(shape, plate);
           },
-          "shape"_a, samples, "Independent float64 noise in [0, 1).")
+          "shape"_a, samples)
       .def(
           "log_prob", [](Handle site, const at::Tensor& value) { return site->log_prob(value); },
-          "value"_a, "Of the whole draw: a scalar, or a vector for a stack.")
+          "value"_a)
       .def(
           "weighted",
           [](Handle site, const at::Tensor& values, const at::Tensor& weights) {
             return site->weighted(values, weights);
           },
-          "values"_a, "weights"_a, "Hides the first dimension as a plate with these weights.");
+          "values"_a, "weights"_a);
 }
 
 }  // namespace aleator::python

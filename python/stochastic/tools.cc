@@ -36,28 +36,23 @@ auto while_valid(Result (FiniteSupport::*method)(Arguments...) const) {
 
 void bind_finite_support(py::module_& module) {
   using Support = FiniteSupport;
-  py::class_<SupportHandle>(
-      module, "FiniteSupport",
-      "A site's draw, as independent variables that each choose a class.\n\nAn outcome is an int64 "
-      "vector with a class for each variable. Like the site, it is valid only during draw().")
+  py::class_<SupportHandle>(module, "FiniteSupport")
       .def(py::init<const SiteHandle&, const std::string&, const std::string&>(), "site"_a,
            "estimator"_a = "the estimator", "need"_a = "finite", py::keep_alive<1, 2>())
       .def_static(
           "fits", [](const SiteHandle& site) { return Support::fits(*site); }, "site"_a)
       .def_property_readonly("variables", while_valid(&Support::variables))
       .def_property_readonly("classes", while_valid(&Support::classes))
-      .def_property_readonly("size", while_valid(&Support::size), "The number of joint outcomes.")
-      .def("log_p", while_valid(&Support::log_p), "float64, of shape [variables, classes].")
-      .def("p", while_valid(&Support::p), "As log_p, with a derivative where it is 0 too.")
-      .def("scores", while_valid(&Support::scores), "log_p, with no gradient and no infinity.")
-      .def("perturbed", while_valid(&Support::perturbed), "samples"_a = py::none(),
-           "The scores plus Gumbel noise.")
-      .def("sample", while_valid(&Support::sample), "samples"_a, "Independent outcomes.")
-      .def("values", while_valid(&Support::values), "outcomes"_a, "As the model expects them.")
+      .def_property_readonly("size", while_valid(&Support::size))
+      .def("log_p", while_valid(&Support::log_p))
+      .def("p", while_valid(&Support::p))
+      .def("scores", while_valid(&Support::scores))
+      .def("perturbed", while_valid(&Support::perturbed), "samples"_a = py::none())
+      .def("sample", while_valid(&Support::sample), "samples"_a)
+      .def("values", while_valid(&Support::values), "outcomes"_a)
       .def("one_hot", while_valid(&Support::one_hot), "outcomes"_a)
       .def("log_prob", while_valid(&Support::log_prob), "outcomes"_a)
-      .def("relaxed", while_valid(&Support::relaxed), "points"_a,
-           "The value for points of the simplex, of shape [..., variables, classes].");
+      .def("relaxed", while_valid(&Support::relaxed), "points"_a);
 }
 
 Baseline make_baseline(const py::function& prepare, const std::optional<EstimatorState>& state) {
@@ -87,39 +82,29 @@ py::object prepare_baseline(const Baseline& baseline, const SiteHandle& site,
 
 void bind_estimator_tools(py::module_& module) {
   bind_finite_support(module);
-  py::class_<Baseline>(
-      module, "Baseline",
-      "The base of the baselines.\n\nFor one of your own, `prepare(site, samples)` "
-      "returns a function from a list of Credit to a guess at each sample's cost, "
-      "which must not depend on that sample; or None.",
-      py::dynamic_attr())
+  py::class_<Baseline>(module, "Baseline", py::dynamic_attr())
       .def(py::init(&make_baseline), "prepare"_a, "state"_a = py::none())
-      .def("prepare", &prepare_baseline, "site"_a, "samples"_a = py::none(),
-           "The `baseline` for a Draw at this site, with this plate of samples; or None.")
-      .def_property_readonly("biased", &Baseline::biased,
-                             "Whether it changes the gradient's mean, by design.")
+      .def("prepare", &prepare_baseline, "site"_a, "samples"_a = py::none())
+      .def_property_readonly("biased", &Baseline::biased)
       .def_property_readonly("state", [](const Baseline& self) { return self.state(); })
       .def_property_readonly("_estimator_state", [](const Baseline& self) { return self.state(); });
-  py::class_<Learner>(
-      module, "Learner",
-      "One step's view of parameters that an estimator trains by itself, with Adam.")
+  py::class_<Learner>(module, "Learner")
       .def(py::init([](const EstimatorState& state, const SiteHandle& site,
                        const at::Tensor& initial, double rate) {
              return Learner(state, *site, initial.numel(), [&] { return initial; }, rate);
            }),
            "state"_a, "site"_a, "initial"_a, "learning_rate"_a = 0.01)
-      .def_property_readonly("parameters", &Learner::parameters, "A float64 leaf vector.")
-      .def_property_readonly("centre", &Learner::centre, "The mean of earlier steps' signals.")
-      .def_property_readonly("spread", &Learner::spread, "Their standard deviation.")
-      .def("learn", &Learner::learn, "loss"_a, "signal"_a, py::call_guard<py::gil_scoped_release>(),
-           "Takes a step down the mean of `loss`. Only the first call does anything.");
+      .def_property_readonly("parameters", &Learner::parameters)
+      .def_property_readonly("centre", &Learner::centre)
+      .def_property_readonly("spread", &Learner::spread)
+      .def("learn", &Learner::learn, "loss"_a, "signal"_a,
+           py::call_guard<py::gil_scoped_release>());
   module.def(
       "total_cost",
       [](const std::vector<Credit>& credits, const std::vector<Plate>& plates) {
         return total_cost(credits, plates);
       },
-      "credits"_a, "plates"_a = py::tuple(),
-      "What one sample's score is multiplied by, averaged over any plate but these.");
+      "credits"_a, "plates"_a = py::tuple());
 }
 
 }  // namespace aleator::python

@@ -49,10 +49,10 @@ void bind_program(py::module_& module) {
       .def("constants", &Program::constants)
       .def("listing", &Program::listing);
 
-  py::class_<Verdict>(module, "Verdict", "What `verify` found. It is true if the two agree.")
+  py::class_<Verdict>(module, "Verdict")
       .def_readonly("agree", &Verdict::agree)
-      .def_readonly("call", &Verdict::call, "The first call that differs, from 0; or None.")
-      .def_readonly("name", &Verdict::name, "That call's operator.")
+      .def_readonly("call", &Verdict::call)
+      .def_readonly("name", &Verdict::name)
       .def_readonly("message", &Verdict::message)
       .def("__bool__", [](const Verdict& verdict) { return verdict.agree; })
       .def("__repr__", [](const Verdict& verdict) { return verdict.message; });

@@ -29,10 +29,9 @@ py::object constant_of(const c10::IValue& value) {
 
 void bind_traced_values(py::module_& module) {
   using Tensor = TracedTensor;
-  py::class_<Tensor>(module, "TracedTensor", "A tensor, as one call of a Trace met it.")
-      .def_readonly("id", &Tensor::id, "The same number wherever the trace meets this tensor.")
-      .def_readonly("writer", &Tensor::writer,
-                    "The index of the last earlier call that wrote to its memory, or None.")
+  py::class_<Tensor>(module, "TracedTensor")
+      .def_readonly("id", &Tensor::id)
+      .def_readonly("writer", &Tensor::writer)
       .def_property_readonly(
           "shape",
           [](const Tensor& t) { return py::module_::import("torch").attr("Size")(t.shape); })
@@ -49,17 +48,13 @@ void bind_traced_values(py::module_& module) {
                              })
       .def_property_readonly("plates", [](const Tensor& t) { return t.property("plates"); })
       .def_property_readonly("tags", [](const Tensor& t) { return t.property("tags"); })
-      .def_property_readonly(
-          "value", [](const Tensor& t) { return t.value; },
-          "With keep_tensors, a plain copy of what it held; otherwise None.")
+      .def_property_readonly("value", [](const Tensor& t) { return t.value; })
       .def("__repr__", [](const Tensor& t) { return c10::str(t); });
 
-  py::class_<TracedArgument>(module, "TracedArgument", "An argument or a result of a traced call.")
+  py::class_<TracedArgument>(module, "TracedArgument")
       .def_readonly("name", &TracedArgument::name)
-      .def_readonly("text", &TracedArgument::text, "As in a listing.")
-      .def_property_readonly(
-          "value", [](const TracedArgument& a) { return constant_of(a.value); },
-          "None if it holds tensors. A dtype is a number here: see `text`.")
+      .def_readonly("text", &TracedArgument::text)
+      .def_property_readonly("value", [](const TracedArgument& a) { return constant_of(a.value); })
       .def_readonly("tensors", &TracedArgument::tensors)
       .def_readonly("is_default", &TracedArgument::is_default)
       .def("__repr__",
@@ -67,31 +62,28 @@ void bind_traced_values(py::module_& module) {
 }
 
 void bind_traced_call(py::module_& module) {
-  py::native_enum<CallKind>(module, "CallKind", "enum.Enum",
-                            "What a traced call is: an operator, a function, a draw or a cost.")
+  py::native_enum<CallKind>(module, "CallKind", "enum.Enum")
       .value("operator", CallKind::kOperator)
       .value("function", CallKind::kFunction)
       .value("draw", CallKind::kDraw)
       .value("cost", CallKind::kCost)
       .finalize();
-  py::class_<TracedCall>(module, "TracedCall", "One call, as a Trace recorded it.")
-      .def_readonly("name", &TracedCall::name, "Without the overload: 'aten::linear'.")
+  py::class_<TracedCall>(module, "TracedCall")
+      .def_readonly("name", &TracedCall::name)
       .def_readonly("overload", &TracedCall::overload)
-      .def_readonly("index", &TracedCall::index, "Counts every call, kept or not, as it returns.")
-      .def_property_readonly(
-          "start", [](const TracedCall& call) { return seconds(call.start); },
-          "In seconds since the trace was made.")
-      .def_property_readonly(
-          "duration", [](const TracedCall& call) { return seconds(call.duration); }, "In seconds.")
+      .def_readonly("index", &TracedCall::index)
+      .def_property_readonly("start", [](const TracedCall& call) { return seconds(call.start); })
+      .def_property_readonly("duration",
+                             [](const TracedCall& call) { return seconds(call.duration); })
       .def_readonly("thread", &TracedCall::thread)
       .def_property_readonly("kind", [](const TracedCall& call) { return call.kind; })
       .def_readonly("in_backward", &TracedCall::in_backward)
       .def_readonly("failed", &TracedCall::failed)
       .def_property_readonly("arguments", &TracedCall::arguments)
       .def_property_readonly("results", &TracedCall::results)
-      .def_property_readonly("inputs", &TracedCall::inputs, "The tensors among the arguments.")
-      .def_property_readonly("outputs", &TracedCall::outputs, "The tensors among the results.")
-      .def_property_readonly("scopes", &TracedCall::scopes, "Outermost first.")
+      .def_property_readonly("inputs", &TracedCall::inputs)
+      .def_property_readonly("outputs", &TracedCall::outputs)
+      .def_property_readonly("scopes", &TracedCall::scopes)
       .def("__repr__", [](const TracedCall& call) { return c10::str(call); });
 }
 

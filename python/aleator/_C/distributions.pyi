@@ -304,16 +304,16 @@ class Bernoulli(Distribution):
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(probs: Tensor | float, /) -> Bernoulli:
-        """Makes the distribution from `probs`, with arguments given by position.
+    def from_probs(probs: Tensor | float) -> Bernoulli:
+        """Makes the distribution from `probs`.
 
         Args:
             probs: As for the constructor.
         """
 
     @staticmethod
-    def from_logits(logits: Tensor | float, /) -> Bernoulli:
-        """Makes the distribution from `logits`, with arguments given by position.
+    def from_logits(logits: Tensor | float) -> Bernoulli:
+        """Makes the distribution from `logits`.
 
         Args:
             logits: As for the constructor.
@@ -406,8 +406,8 @@ class Binomial(Distribution):
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(total_count: Tensor | float, probs: Tensor | float, /) -> Binomial:
-        """Makes the distribution from `probs`, with arguments given by position.
+    def from_probs(total_count: Tensor | float, probs: Tensor | float) -> Binomial:
+        """Makes the distribution from `probs`.
 
         Args:
             total_count: As for the constructor.
@@ -415,8 +415,8 @@ class Binomial(Distribution):
         """
 
     @staticmethod
-    def from_logits(total_count: Tensor | float, logits: Tensor | float, /) -> Binomial:
-        """Makes the distribution from `logits`, with arguments given by position.
+    def from_logits(total_count: Tensor | float, logits: Tensor | float) -> Binomial:
+        """Makes the distribution from `logits`.
 
         Args:
             total_count: As for the constructor.
@@ -479,16 +479,16 @@ class Categorical(Distribution):
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(probs: Tensor, /) -> Categorical:
-        """Makes the distribution from `probs`, with arguments given by position.
+    def from_probs(probs: Tensor) -> Categorical:
+        """Makes the distribution from `probs`.
 
         Args:
             probs: As for the constructor.
         """
 
     @staticmethod
-    def from_logits(logits: Tensor, /) -> Categorical:
-        """Makes the distribution from `logits`, with arguments given by position.
+    def from_logits(logits: Tensor) -> Categorical:
+        """Makes the distribution from `logits`.
 
         Args:
             logits: As for the constructor.
@@ -616,16 +616,16 @@ class ContinuousBernoulli(Distribution):
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(probs: Tensor | float, /) -> ContinuousBernoulli:
-        """Makes the distribution from `probs`, with arguments given by position.
+    def from_probs(probs: Tensor | float) -> ContinuousBernoulli:
+        """Makes the distribution from `probs`.
 
         Args:
             probs: As for the constructor.
         """
 
     @staticmethod
-    def from_logits(logits: Tensor | float, /) -> ContinuousBernoulli:
-        """Makes the distribution from `logits`, with arguments given by position.
+    def from_logits(logits: Tensor | float) -> ContinuousBernoulli:
+        """Makes the distribution from `logits`.
 
         Args:
             logits: As for the constructor.
@@ -784,16 +784,16 @@ class Geometric(Distribution):
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(probs: Tensor | float, /) -> Geometric:
-        """Makes the distribution from `probs`, with arguments given by position.
+    def from_probs(probs: Tensor | float) -> Geometric:
+        """Makes the distribution from `probs`.
 
         Args:
             probs: As for the constructor.
         """
 
     @staticmethod
-    def from_logits(logits: Tensor | float, /) -> Geometric:
-        """Makes the distribution from `logits`, with arguments given by position.
+    def from_logits(logits: Tensor | float) -> Geometric:
+        """Makes the distribution from `logits`.
 
         Args:
             logits: As for the constructor.
@@ -1200,8 +1200,8 @@ class Multinomial(Distribution):
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(total_count: int, probs: Tensor, /) -> Multinomial:
-        """Makes the distribution from `probs`, with arguments given by position.
+    def from_probs(total_count: int, probs: Tensor) -> Multinomial:
+        """Makes the distribution from `probs`.
 
         Args:
             total_count: As for the constructor.
@@ -1209,8 +1209,8 @@ class Multinomial(Distribution):
         """
 
     @staticmethod
-    def from_logits(total_count: int, logits: Tensor, /) -> Multinomial:
-        """Makes the distribution from `logits`, with arguments given by position.
+    def from_logits(total_count: int, logits: Tensor) -> Multinomial:
+        """Makes the distribution from `logits`.
 
         Args:
             total_count: As for the constructor.
@@ -1309,8 +1309,8 @@ class NegativeBinomial(Distribution):
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(total_count: Tensor | float, probs: Tensor | float, /) -> NegativeBinomial:
-        """Makes the distribution from `probs`, with arguments given by position.
+    def from_probs(total_count: Tensor | float, probs: Tensor | float) -> NegativeBinomial:
+        """Makes the distribution from `probs`.
 
         Args:
             total_count: As for the constructor.
@@ -1318,8 +1318,8 @@ class NegativeBinomial(Distribution):
         """
 
     @staticmethod
-    def from_logits(total_count: Tensor | float, logits: Tensor | float, /) -> NegativeBinomial:
-        """Makes the distribution from `logits`, with arguments given by position.
+    def from_logits(total_count: Tensor | float, logits: Tensor | float) -> NegativeBinomial:
+        """Makes the distribution from `logits`.
 
         Args:
             total_count: As for the constructor.
@@ -1410,16 +1410,16 @@ class OneHotCategorical(Distribution):
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(probs: Tensor, /) -> OneHotCategorical:
-        """Makes the distribution from `probs`, with arguments given by position.
+    def from_probs(probs: Tensor) -> OneHotCategorical:
+        """Makes the distribution from `probs`.
 
         Args:
             probs: As for the constructor.
         """
 
     @staticmethod
-    def from_logits(logits: Tensor, /) -> OneHotCategorical:
-        """Makes the distribution from `logits`, with arguments given by position.
+    def from_logits(logits: Tensor) -> OneHotCategorical:
+        """Makes the distribution from `logits`.
 
         Args:
             logits: As for the constructor.
@@ -1467,16 +1467,16 @@ class OneHotCategoricalStraightThrough(OneHotCategorical):  # type: ignore[misc]
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(probs: Tensor, /) -> OneHotCategoricalStraightThrough:
-        """Makes the distribution from `probs`, with arguments given by position.
+    def from_probs(probs: Tensor) -> OneHotCategoricalStraightThrough:
+        """Makes the distribution from `probs`.
 
         Args:
             probs: As for the constructor.
         """
 
     @staticmethod
-    def from_logits(logits: Tensor, /) -> OneHotCategoricalStraightThrough:
-        """Makes the distribution from `logits`, with arguments given by position.
+    def from_logits(logits: Tensor) -> OneHotCategoricalStraightThrough:
+        """Makes the distribution from `logits`.
 
         Args:
             logits: As for the constructor.
@@ -1611,8 +1611,8 @@ class RelaxedBernoulli(Distribution):
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(temperature: Tensor | float, probs: Tensor | float, /) -> RelaxedBernoulli:
-        """Makes the distribution from `probs`, with arguments given by position.
+    def from_probs(temperature: Tensor | float, probs: Tensor | float) -> RelaxedBernoulli:
+        """Makes the distribution from `probs`.
 
         Args:
             temperature: As for the constructor.
@@ -1620,8 +1620,8 @@ class RelaxedBernoulli(Distribution):
         """
 
     @staticmethod
-    def from_logits(temperature: Tensor | float, logits: Tensor | float, /) -> RelaxedBernoulli:
-        """Makes the distribution from `logits`, with arguments given by position.
+    def from_logits(temperature: Tensor | float, logits: Tensor | float) -> RelaxedBernoulli:
+        """Makes the distribution from `logits`.
 
         Args:
             temperature: As for the constructor.
@@ -1679,8 +1679,8 @@ class RelaxedOneHotCategorical(Distribution):
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(temperature: Tensor | float, probs: Tensor, /) -> RelaxedOneHotCategorical:
-        """Makes the distribution from `probs`, with arguments given by position.
+    def from_probs(temperature: Tensor | float, probs: Tensor) -> RelaxedOneHotCategorical:
+        """Makes the distribution from `probs`.
 
         Args:
             temperature: As for the constructor.
@@ -1688,8 +1688,8 @@ class RelaxedOneHotCategorical(Distribution):
         """
 
     @staticmethod
-    def from_logits(temperature: Tensor | float, logits: Tensor, /) -> RelaxedOneHotCategorical:
-        """Makes the distribution from `logits`, with arguments given by position.
+    def from_logits(temperature: Tensor | float, logits: Tensor) -> RelaxedOneHotCategorical:
+        """Makes the distribution from `logits`.
 
         Args:
             temperature: As for the constructor.
