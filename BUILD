@@ -16,4 +16,7 @@ aleator_headers(
     ],
 )
 
-exports_files(["setup.py"])
+exports_files([
+    "README.md",
+    "setup.py",
+])

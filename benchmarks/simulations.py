@@ -1,14 +1,16 @@
 """Gradients of long discrete simulations: each estimator's variance times its time.
 
-Usage: ./dev python benchmarks/simulations.py
+Usage: ALEATOR_EXTRAS=1 ./dev python benchmarks/simulations.py [PICTURE]
 
 Every figure is for one path, of 1,000 that run at once on one thread. Each path has its own copy of
 the parameters, so that its own gradient shows. Central differences are written by hand: they invert
 common uniform numbers, and are charged only the time of two plain runs for each parameter.
 """
 
+import importlib
 import math
 import statistics
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -117,7 +119,8 @@ class Model:
         self.simulate(plainly(PATHS), self.parameters.unbind(), unmerged)
 
 
-def compare(title: str, model: Model, rounds: int, names: list[str]) -> None:
+def compare(title: str, model: Model, rounds: int, names: list[str]) -> dict[str, float]:
+    """Prints each way's figures, and returns its efficiency over the score function's."""
     ways: dict[str, Callable[[], Tensor]] = {
         "ScoreFunction": partial(
             model.gradients, lambda paths: al.ScoreFunction(1, al.LeaveOneOut(paths)), unmerged
@@ -155,6 +158,23 @@ def compare(title: str, model: Model, rounds: int, names: list[str]) -> None:
             f"{products['ScoreFunction'] / products[name]:.3g} times as good as ScoreFunction "
             f"and {products['differences'] / products[name]:.3g} as differences"
         )
+    return {name: products["ScoreFunction"] / product for name, product in products.items()}
+
+
+def plot(efficiencies: dict[str, dict[str, float]], picture: str) -> None:
+    figure = importlib.import_module("matplotlib.figure").Figure((7, 5.5), layout="constrained")
+    panels = figure.subplots(len(efficiencies), sharex=True)
+    for axes, (title, ways) in zip(panels, efficiencies.items(), strict=True):
+        others = {name: ratio for name, ratio in ways.items() if name != "ScoreFunction"}
+        colours = ["tab:gray" if name == "differences" else "tab:blue" for name in others]
+        bars = axes.barh(list(others), [r - 1 for r in others.values()], left=1, color=colours)
+        axes.bar_label(bars, [f"{float(f'{r:.2g}'):,g}" for r in others.values()], padding=3)
+        axes.axvline(1, color="black", linewidth=0.8)
+        axes.set(xscale="log", xlim=(0.03, 30_000), yinverted=True)
+        axes.set_title(title, loc="left", fontsize="medium")
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[-1].set_xlabel("Efficiency, over ScoreFunction's")
+    figure.savefig(picture)
 
 
 def compare_steps(particles: int) -> None:
@@ -213,11 +233,20 @@ def main() -> None:
     chains = ["ScoreFunction", "Coupled", "Coupled, with merge"]
     counts = ["ScoreFunction", "Coupled", "Smoothed"]
     large, small = partial(epidemic, 1000.0, 10.0), partial(epidemic, 100.0, 3.0)
-    compare("The walk", Model(walk, torch.tensor([200.0]), 8), 100, chains)
-    compare("The queue", Model(queue, torch.tensor([15.0]), 0.6), 100, chains)
-    compare("The epidemic of 1,000", Model(large, torch.tensor([0.25]), 0.01), 50, counts)
-    compare("With a rate for each day", Model(large, torch.full((DAYS,), 0.25), 0.01), 20, counts)
-    compare("The epidemic of 100", Model(small, torch.tensor([0.25]), 0.01), 50, counts)
+    models = {
+        "A random walk of 100 steps": (Model(walk, torch.tensor([200.0]), 8), 100, chains),
+        "A queue of 50 steps": (Model(queue, torch.tensor([15.0]), 0.6), 100, chains),
+        "An epidemic of 1,000 people": (Model(large, torch.tensor([0.25]), 0.01), 50, counts),
+        "The same, with a rate for each day": (
+            Model(large, torch.full((DAYS,), 0.25), 0.01),
+            20,
+            counts,
+        ),
+        "An epidemic of 100": (Model(small, torch.tensor([0.25]), 0.01), 50, counts),
+    }
+    efficiencies = {title: compare(title, *setting) for title, setting in models.items()}
+    if sys.argv[1:]:
+        plot(efficiencies, sys.argv[1])
     print("A step of the epidemic of 1,000, over a hand-written one")
     for particles in (4, 100, 1000):
         compare_steps(particles)

@@ -1,5 +1,8 @@
 filegroup(
     name = "pages",
-    srcs = glob(["*.md"]),
+    srcs = glob([
+        "*.md",
+        "reference/python/*.rst",
+    ]),
     visibility = ["//tests:__subpackages__"],
 )

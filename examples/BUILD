@@ -43,10 +43,11 @@ filegroup(
 
 filegroup(
     name = "python",
-    srcs = glob(["*.py"]) + [
-        "own_estimator.cc",
-        "tutorial.cc",
-        "units.cc",
+    srcs = glob([
+        "*.cc",
+        "*.py",
+    ]) + [
         ":data",
-    ] + ["//examples/vae:digits.idx.gz"],
+        "//examples/vae:digits.idx.gz",
+    ],
 )

@@ -8,6 +8,7 @@
             "*.pickle",
             "*.py",
         ]) + [
+            "//:README.md",
             "//:setup.py",
             "//docs:pages",
             "//examples:python",

@@ -1,54 +1,42 @@
-"""The manual's Python examples run as written."""
+"""The manual's code runs as written, and prints what the manual shows."""
 
+import importlib.util
 import re
-from pathlib import Path
 
+import manual
 import pytest
+from manual import ROOT
 
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def run(page):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
-    names = {}
-    exec(code, names)
-    return code, names
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These have tests of their own.
+APART = ("pyro.md", "warnings.md")
 
 
-def test_python_page():
-    # Without the code, the best error is the variance of the batch: 7/8.
-    assert run("python.md")[1]["loss"] < 0.75
+def pages(condition):
+    return pytest.mark.parametrize("page", [*filter(condition, PAGES)], ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "compile.md",
-        "distributions.md",
-        "elimination.md",
-        "estimators.md",
-        "extending.md",
-        "foreign.md",
-        "operators.md",
-        "packed.md",
-        "policies.md",
-        "programs.md",
-        "scopes.md",
-        "simulators.md",
-        "tracing.md",
-        "variational.md",
-        "warnings.md",
-    ],
-)
-def test_pages_that_check_themselves(page, tmp_path, monkeypatch):
+@pages(lambda page: manual.blocks(page) and page.name not in APART)
+def test_python_code_runs_and_checks_itself(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert "\nassert " in run(page)[0]
+    assert any("assert " in code or shown for code, shown in manual.blocks(page))
+    manual.run(page)
+    if importlib.util.find_spec("matplotlib"):
+        for name in re.findall(r'savefig\("(.*?)"', page.read_text()):
+            assert (tmp_path / name).exists() and f"(pictures/{name})" in page.read_text()
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "extending.md"])
-def test_cpp_snippets_come_from_examples_that_are_built(page):
-    sources = "".join(path.read_text() for path in (DOCS.parent / "examples").glob("*.cc"))
-    snippets = re.findall(r"```cpp\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    assert snippets
-    for snippet in snippets:
+@pages(lambda page: "```cpp" in page.read_text())
+def test_cpp_code_comes_from_examples_that_are_built(page):
+    sources = "".join(path.read_text() for path in (ROOT / "examples").glob("*.cc"))
+    for snippet in re.findall(r"```cpp\n(.*?)```", page.read_text(), re.DOTALL):
         assert "".join(snippet.split()) in "".join(sources.split())
+
+
+def test_a_page_that_shows_the_wrong_output_fails(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nprint(1, 2)\n```\n\n```text\n1 ...\n```\n")
+    manual.run(page)
+    page.write_text("```python\nprint(1, 2)\n```\n\n```text\n2 ...\n```\n")
+    with pytest.raises(AssertionError, match="its code prints"):
+        manual.run(page)

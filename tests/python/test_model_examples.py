@@ -1,16 +1,6 @@
 """The examples of exact elimination and of simulators learn what they say."""
 
-import importlib
-from pathlib import Path
-
-import pytest
 import torch
-
-
-@pytest.fixture
-def example(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
-    return importlib.import_module
 
 
 def test_the_decoded_recessions_are_the_official_ones(example):

@@ -1,20 +1,12 @@
 """The examples of reinforcement learning learn. They need the extras, and one downloads a model."""
 
 import copy
-import importlib
-from pathlib import Path
 
 import pytest
 import torch
 
 for needed in ("gymnasium", "matplotlib", "transformers"):
     pytest.importorskip(needed)
-
-
-@pytest.fixture
-def example(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
-    return importlib.import_module
 
 
 def test_ppo_on_cartpole(example):
