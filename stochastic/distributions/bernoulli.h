@@ -1,20 +1,35 @@
+// The Bernoulli distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 
-// Draws 0 or 1, in the dtype of its parameter. Its mode is 0 at a tie.
+// A coin that gives 1 with the probability `probs`, and otherwise 0. An event is one number, 0 or
+// 1, in the dtype of the parameters. The distribution has no `rsample`, `cdf` or `icdf`.
+//
+// Probabilities of 0 and 1, and infinite logits, are exact, where torch clamps them. The mode at a
+// tie is 0, where torch's is NaN.
+//
+// Example:
+//
+//   auto coins = Bernoulli::from_logits(at::zeros({3}));
+//   at::Tensor z = coins.sample({5});         // [5, 3]
+//   at::Tensor log_prob = coins.log_prob(z);  // [5, 3]
 class Bernoulli : public internal::Family {
  public:
+  // `logits` is the log-odds of a 1, and must not be NaN. Throws `c10::Error` if it is invalid.
   static Bernoulli from_logits(const Parameter& logits) {
     return {logits, internal::Given::kLogits};
   }
+  // As `from_logits`, but `probs` is the probability of a 1, and must be in [0, 1].
   static Bernoulli from_probs(const Parameter& probs) { return {probs, internal::Given::kProbs}; }
 
+  // The log-odds of a 1.
   at::Tensor logits() const { return per_element(chance_.logit()); }
+  // The probability of a 1.
   at::Tensor probs() const { return per_element(chance_.p()); }
-  // For formulas.
+  // The parameter in the form that it was given in, for Aleator's own formulas.
   const internal::BinaryProbability& chance() const { return chance_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;

@@ -1,25 +1,46 @@
+// The binomial distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 
-// The number of successes in `total_count` trials, in the dtype of its parameter.
+// The number of successes in `total_count` independent trials. An event is one whole number from 0
+// to `total_count`, in the dtype of the parameters. `enumerate_support` needs the same
+// `total_count` for the whole batch. The distribution has no `rsample`, `cdf` or `icdf`.
+//
+// Probabilities of 0 and 1, and infinite logits, are exact, where torch clamps them. Drawing throws
+// if the dtype cannot hold every count, where torch rounds: in float32, `total_count` must be below
+// `2^24`.
+//
+// Example:
+//
+//   auto heads = Binomial::from_probs(4, 0.5);
+//   at::Tensor counts = heads.enumerate_support();  // 0, 1, 2, 3, 4
+//   at::Tensor probs = heads.prob(counts);
 class Binomial : public internal::Family {
  public:
+  // `total_count` is the number of trials, and must be a whole number and not negative. It may be
+  // an integer tensor. `logits` is the log-odds of success, and must not be NaN. Throws
+  // `c10::Error` if a parameter is invalid, or if their shapes do not broadcast.
   static Binomial from_logits(const Parameter& total_count, const Parameter& logits) {
     return {total_count, logits, internal::Given::kLogits};
   }
+  // As `from_logits`, but `probs` is the probability of success, and must be in [0, 1].
   static Binomial from_probs(const Parameter& total_count, const Parameter& probs) {
     return {total_count, probs, internal::Given::kProbs};
   }
 
+  // The number of trials.
   at::Tensor total_count() const { return shown(1); }
+  // The log-odds of success.
   at::Tensor logits() const { return per_element(chance_.logit()); }
+  // The probability of success.
   at::Tensor probs() const { return per_element(chance_.p()); }
-  // For formulas.
+  // The parameter in the form that it was given in, for Aleator's own formulas.
   const internal::BinaryProbability& chance() const { return chance_; }
-  // As `enumerate_support`, up to the largest total_count.
+  // Lists the counts as `enumerate_support` does, but up to the largest `total_count` of the batch.
+  // Throws `c10::Error` if the dtype cannot hold them.
   at::Tensor all_counts() const;
 
   at::Tensor log_prob(const at::Tensor& value) const override;

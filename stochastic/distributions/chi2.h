@@ -1,14 +1,21 @@
+// The chi-squared distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/gamma.h"
 
 namespace aleator {
 
-// Gamma(df / 2, 1 / 2).
+// The chi-squared distribution, which is `Gamma(df / 2, 1 / 2)`. An event is one number in
+// [0, inf), in the dtype of the parameters. `rsample` uses torch's approximate derivative of a
+// Gamma draw, so a second derivative throws. So does a derivative of `cdf` by `df`. The
+// distribution has no `icdf` or `enumerate_support`.
 class Chi2 : public Gamma {
  public:
+  // `df` is the number of degrees of freedom, and must be positive and finite. It may be an integer
+  // tensor. Throws `c10::Error` if it is invalid.
   explicit Chi2(const Parameter& df);
 
+  // The number of degrees of freedom.
   at::Tensor df() const { return concentration().mul(2); }
 };
 

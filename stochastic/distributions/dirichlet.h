@@ -1,14 +1,22 @@
+// The Dirichlet distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
-// On the simplex. Its mode is NaN where it has none, or several. Draws are differentiable once.
+// The Dirichlet distribution, whose mean is `concentration` divided by its sum. An event is a
+// vector on the simplex, with one element for each class, in the dtype of `concentration`. The mode
+// is NaN if the density has no single maximum. `rsample` uses torch's approximate derivative of a
+// Gamma draw, so a second derivative throws. The distribution has no `cdf`, `icdf` or
+// `enumerate_support`.
 class Dirichlet final : public internal::LatentFamily {
  public:
+  // `concentration` is the concentration of each class, along the last dimension. It must be
+  // positive and finite. Throws `c10::Error` if it is invalid.
   explicit Dirichlet(const at::Tensor& concentration);
 
+  // The concentration of each class, along the last dimension.
   at::Tensor concentration() const { return shown(0, 1); }
 
   at::Tensor log_prob(const at::Tensor& value) const override;

@@ -1,7 +1,4 @@
-// The base of every distribution. Shapes follow `torch.distributions`: a draw has the shape
-// sample_shape + batch_shape + event_shape, and `log_prob` has one value for each event.
-//
-// Distributions are cheap to copy, and their parameters may have plates and tags.
+// The base class of every distribution.
 #pragma once
 
 #include <ATen/core/Generator.h>
@@ -17,10 +14,12 @@
 
 namespace aleator {
 
-// Without one, torch's default generator is used.
+// A source of randomness. If it is empty, torch's default generator is used.
 using OptionalGenerator = std::optional<at::Generator>;
 
+// The kind of set that a distribution's draws lie in.
 enum class SupportKind : uint8_t {
+  // A finite or countable set.
   kDiscrete,
   // Every real number, vector or matrix.
   kReal,
@@ -28,112 +27,182 @@ enum class SupportKind : uint8_t {
   kBounded,
 };
 
+// A batch of probability distributions. Shapes follow `torch.distributions`: a draw has the shape
+// `sample_shape + batch_shape + event_shape`, and `log_prob` gives one number for each event.
+// Distributions are cheap to copy, and their parameters may have plates and tags.
+//
+// In Aleator's families, the parameters broadcast against each other, and their accessors return
+// them expanded over the batch. Tensors must be floating-point, except for counts and degrees of
+// freedom. Half-precision parameters are computed with in float32. An invalid parameter or value
+// throws a `c10::Error` that names the distribution, the argument and the constraint. On a GPU, a
+// check inside a graph's step may throw some steps later. A method that a family lacks throws
+// `c10::NotImplementedError`.
+//
+// For a family of your own, override `name`, `parameters`, `log_prob` and `draw`, and whichever of
+// the other virtual methods apply.
+//
+// Example:
+//
+//   Gamma gamma(at::ones({3}), 2.0);          // The batch shape is [3].
+//   at::Tensor x = gamma.rsample({5});        // [5, 3]
+//   at::Tensor log_prob = gamma.log_prob(x);  // [5, 3]
 class Distribution {
  public:
   virtual ~Distribution() = default;
 
-  // As in errors: "Bernoulli".
+  // The name that errors give, such as "Bernoulli".
   virtual std::string name() const = 0;
-  // Every tensor that draws depend on. A graph takes a draw's plates from them.
+  // Every tensor that draws depend on. A graph takes a draw's plates from these.
   virtual std::vector<at::Tensor> parameters() const = 0;
 
+  // The shape of the batch of independent distributions.
   at::IntArrayRef batch_shape() const { return batch_shape_; }
+  // The shape of one event, which is empty for a single number.
   at::IntArrayRef event_shape() const { return event_shape_; }
 
-  // Whether it checks the values that it is given, outside a NoValidation scope. At first it does.
+  // Whether the distribution checks the values that its methods are given, outside a `NoValidation`
+  // scope. At first it does.
   bool validate_args() const { return validate_args_; }
+  // Turns those checks on or off. To skip the checks of the parameters too, construct the
+  // distribution in a `NoValidation` scope.
   void set_validate_args(bool validate) { validate_args_ = validate; }
 
-  // Has no gradient.
+  // Draws values that have no gradient, in the shape `sample_shape + batch_shape + event_shape`.
+  // The noise comes from `generator`. Throws `c10::Error` if a size in `sample_shape` is negative.
   at::Tensor sample(at::IntArrayRef sample_shape = {},
                     const OptionalGenerator& generator = {}) const;
-  // Differentiable in the parameters. Throws unless `has_rsample`.
+  // As `sample`, but the draws are differentiable in the parameters. Throws
+  // `c10::NotImplementedError` unless `has_rsample`.
   at::Tensor rsample(at::IntArrayRef sample_shape = {},
                      const OptionalGenerator& generator = {}) const;
+  // Whether `rsample` is available.
   virtual bool has_rsample() const { return false; }
 
-  // The same draws, each with the log-probability that it had before it was rounded to its dtype.
-  // Half the draws of Beta(0.01, 0.01) round to an end, where `log_prob` of them is far off.
+  // Draws as `sample` does, and also returns the log-probability that each draw had before it was
+  // rounded to its dtype. That is differentiable in the parameters, with the draws held fixed.
+  //
+  // Half the draws of `Beta(0.01, 0.01)` lie closer to an end of the support than a float can hold.
+  // Each is returned as the nearest value inside the support, and `log_prob` of that value is far
+  // from the truth.
   std::pair<at::Tensor, at::Tensor> sample_with_log_prob(
       at::IntArrayRef sample_shape = {}, const OptionalGenerator& generator = {}) const;
+  // As `sample_with_log_prob`, but with the draws of `rsample`, through which the gradient of the
+  // log-probability also passes. Throws `c10::NotImplementedError` unless `has_rsample`.
   std::pair<at::Tensor, at::Tensor> rsample_with_log_prob(
       at::IntArrayRef sample_shape = {}, const OptionalGenerator& generator = {}) const;
 
+  // The logarithm of the probability, or of the density, of each event in `value`. Throws
+  // `c10::Error` unless `value` ends in the event shape, broadcasts against the batch shape, and
+  // lies in the support.
   virtual at::Tensor log_prob(const at::Tensor& value) const = 0;
-  // Where the probability is 0 this can still have a derivative, which `log_prob` cannot.
+  // The exponential of `log_prob`, with the same checks. Where the probability is 0 this can still
+  // have a derivative, which `log_prob` cannot.
   virtual at::Tensor prob(const at::Tensor& value) const { return log_prob(value).exp(); }
 
-  // The rest throw for a distribution that lacks them.
+  // The mean, of the shape `batch_shape + event_shape`. Throws if the family has none.
   virtual at::Tensor mean() const { lacks("mean"); }
+  // The variance of each element, shaped like `mean`. Throws if the family has none.
   virtual at::Tensor variance() const { lacks("variance"); }
+  // The square root of `variance`.
   at::Tensor stddev() const { return variance().sqrt(); }
+  // The most probable event, which may be an end of the support. A continuous family gives NaN if
+  // its density has no single maximum. Throws if the family has none.
   virtual at::Tensor mode() const { lacks("mode"); }
+  // The entropy in nats, of the shape `batch_shape`. Throws if the family has none.
   virtual at::Tensor entropy() const { lacks("entropy"); }
+  // The probability that a draw is at most `value`, which is 0 or 1 outside the support. Throws if
+  // the family has no CDF, or if `value` is NaN or has the wrong shape.
   virtual at::Tensor cdf(const at::Tensor& /*value*/) const { lacks("cdf"); }
+  // The quantile at each probability in `value`: the inverse of `cdf`. Throws if the family has
+  // none, or if `value` lies outside [0, 1] or has the wrong shape.
   virtual at::Tensor icdf(const at::Tensor& /*value*/) const { lacks("icdf"); }
-  // Each value of one event, along a new first dimension, repeated over the batch.
+  // Lists every value of one event along a new first dimension, repeated over the batch. Throws
+  // unless `has_enumerate_support`.
   virtual at::Tensor enumerate_support() const { lacks("enumerate_support"); }
+  // Whether `enumerate_support` is available.
   virtual bool has_enumerate_support() const { return false; }
 
+  // The kind of the support. By default it is discrete if it can be enumerated, and otherwise
+  // bounded.
   virtual SupportKind support_kind() const {
     return has_enumerate_support() ? SupportKind::kDiscrete : SupportKind::kBounded;
   }
-  // Whether the ends of the support depend on a tensor that requires grad, as a Uniform's can.
+  // Whether the ends of the support depend on a tensor that requires grad, as those of a `Uniform`
+  // can.
   virtual bool has_moving_support() const { return false; }
-  // Whether the density has a corner, as a Laplace's does, which second derivatives would miss.
+  // Whether the density has a corner, as that of a `Laplace` does, which second derivatives would
+  // miss.
   virtual bool has_kink() const { return false; }
 
-  // A plainer distribution with the same draws and the same probability of a whole draw, for
-  // estimators that need to know the family; or null. It lives as long as this one.
+  // Returns a plainer distribution with the same draws and the same probability of a whole draw, or
+  // null. It serves estimators that need to know the family, and lives as long as this
+  // distribution. An `Independent` returns its base.
   virtual const Distribution* equivalent() const { return nullptr; }
 
-  // What the two `..._with_log_prob` are made of. Override it if rounding can spoil a draw's
-  // log-probability. The function may refer to this distribution.
+  // A draw, with the means to compute its log-probability.
   struct ScoredDraw {
+    // The draw, rounded to its dtype.
     at::Tensor value;
+    // Computes the draw's log-probability. It may refer to the distribution, so call it only while
+    // that is alive.
     std::function<at::Tensor()> log_prob;
-    // The draw before rounding, shaped like it, in a code that is the same for all parameters.
+    // The draw before rounding, with the shape of `value`. It may be encoded, for example as a
+    // logarithm, in a way that is the same for all parameters.
     at::Tensor latent = value;
   };
+  // Makes the draws of `sample_with_log_prob` or, if `differentiable`, of `rsample_with_log_prob`.
+  // Override it if rounding can spoil a draw's log-probability.
   virtual ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
                                  bool differentiable) const;
-  // The log-probability of the value that has this latent, which a mixture asks of each component.
+  // The log-probability of the value that `latent` encodes, as in `ScoredDraw`. A mixture asks this
+  // of each component.
   virtual at::Tensor log_prob_at(const at::Tensor& latent) const { return log_prob(latent); }
 
-  // For a distribution that remembers more of a draw than its value can hold. `copy` now stands for
-  // the draw `value`, and `same` makes of any tensor what was made of that.
+  // A function that does to any tensor what was done to a draw to make its copy.
   using Same = c10::function_ref<at::Tensor(const at::Tensor&)>;
+  // Tells a distribution that remembers more of a draw than its value can hold that `copy` now
+  // stands for the draw `value`. `same` turns what is remembered of `value` into its counterpart
+  // for `copy`. By default this does nothing.
   virtual void follow_draw(const at::Tensor& /*value*/, const at::Tensor& /*copy*/,
                            Same /*same*/) const {}
 
-  // A copy with its own type, which `Graph::log_prob` keeps. Null for a class of yours, unless you
-  // override it.
+  // Returns a copy of the same dynamic type, which `Graph::log_prob` keeps. For a class of your own
+  // it returns null, unless you override it.
   virtual std::shared_ptr<Distribution> shared_copy() const;
 
  protected:
+  // Starts a distribution with these shapes.
   explicit Distribution(at::IntArrayRef batch_shape, at::IntArrayRef event_shape = {})
       : batch_shape_(batch_shape), event_shape_(event_shape) {}
+  // Replaces the shapes, for a constructor that works them out in its body.
   void set_shapes(at::IntArrayRef batch_shape, at::IntArrayRef event_shape);
 
-  // Serves `sample`, and `rsample` too if `has_rsample`.
+  // Draws a tensor of the shape `draw_shape(sample_shape)`, with noise from `generator`. This
+  // serves `sample`, and `rsample` too if `has_rsample`.
   virtual at::Tensor draw(at::IntArrayRef sample_shape,
                           const OptionalGenerator& generator) const = 0;
 
+  // Returns `sample_shape + batch_shape + event_shape`.
   c10::DimVector draw_shape(at::IntArrayRef sample_shape) const;
-  // Uninitialised, with the plates of all the parameters, so that noise drawn into it is
-  // independent along them.
+  // Returns an uninitialised tensor of this `shape` and `dtype`. It has the plates of all the
+  // parameters, so that noise drawn into it is independent along them. Throws `c10::Error` if there
+  // is no parameter to take a device from.
   at::Tensor empty_noise(at::IntArrayRef shape, at::ScalarType dtype) const;
-  // Throws unless `value` ends in the event shape and broadcasts against the batch shape.
+  // Throws `c10::Error` unless `value` is a real tensor that ends in the event shape and broadcasts
+  // against the batch shape.
   void check_shape(const at::Tensor& value) const;
-  // `values`, of shape [count] + event_shape, as `enumerate_support` returns them.
+  // Repeats `values` over the batch, as `enumerate_support` returns them: `[count] + event_shape`
+  // becomes `[count] + batch_shape + event_shape`.
   at::Tensor over_batch(const at::Tensor& values) const;
 
-  // Draws from a part of this distribution, whose batch shape broadcasts to `batch`: independently
-  // over all of `batch`, and over the plates of this one's parameters.
+  // Draws from `part`, a distribution inside this one whose batch shape broadcasts to `batch`. The
+  // draws are independent over all of `batch`, and over the plates of this distribution's
+  // parameters. The other arguments are those of `scored_draw`.
   ScoredDraw draw_part(const Distribution& part, at::IntArrayRef sample_shape,
                        at::IntArrayRef batch, const OptionalGenerator& generator,
                        bool differentiable) const;
 
+  // Throws a `c10::NotImplementedError` which says that this distribution has no `method`.
   [[noreturn]] void lacks(const char* method) const;
 
  private:
@@ -176,7 +245,8 @@ class Shared {
 
 }  // namespace internal
 
-// Converts from any distribution, or a shared_ptr to one.
+// Holds a distribution of any class. It converts implicitly from a distribution, which it copies,
+// or from a `std::shared_ptr` to one, which must not be null. `*` and `->` give the `Distribution`.
 using AnyDistribution = internal::Shared<Distribution>;
 
 }  // namespace aleator

@@ -1,14 +1,19 @@
+// The exponential distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
-// Its mean is 1 / rate.
+// The exponential distribution, whose mean is `1 / rate`. An event is one number in [0, inf), in
+// the dtype of the parameters. The distribution has no `enumerate_support`.
 class Exponential : public internal::Family {
  public:
+  // `rate` is the reciprocal of the mean, and must be positive and finite. Throws `c10::Error` if
+  // it is invalid.
   explicit Exponential(const Parameter& rate);
 
+  // The reciprocal of the mean.
   at::Tensor rate() const { return shown(0); }
 
   bool has_rsample() const override { return true; }

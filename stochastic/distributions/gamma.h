@@ -1,18 +1,28 @@
+// The Gamma distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
-// Its mean is concentration / rate. Draws are differentiable once.
+// The Gamma distribution, whose mean is `concentration / rate`. An event is one number in [0, inf),
+// in the dtype of the parameters. `rsample` uses torch's approximate derivative of a Gamma draw, so
+// a second derivative throws. So does a derivative of `cdf` by `concentration`. The distribution
+// has no `icdf` or `enumerate_support`.
 class Gamma : public internal::PositiveFamily {
  public:
+  // `concentration` is the shape parameter, and must be positive and finite. `rate` is the
+  // reciprocal of the scale, and must be positive and finite. Throws `c10::Error` if a parameter is
+  // invalid, or if their shapes do not broadcast.
   Gamma(const Parameter& concentration, const Parameter& rate);
 
+  // The shape parameter.
   at::Tensor concentration() const { return shown(0); }
+  // The reciprocal of the scale.
   at::Tensor rate() const { return shown(1); }
 
-  // Final, like `draw`, because `scored_draw` would not follow a change to either.
+  // As `Distribution::log_prob`. It is final, like `draw`, because `scored_draw` would not follow a
+  // change to either.
   at::Tensor log_prob(const at::Tensor& value) const final {
     return PositiveFamily::log_prob(value);
   }

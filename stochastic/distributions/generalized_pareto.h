@@ -1,20 +1,30 @@
+// The generalised Pareto distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
-// On [loc, inf); or up to loc - scale / concentration, if the concentration is negative. At a
-// concentration of 0 it is exponential.
+// The generalised Pareto distribution, which is exponential at a concentration of 0. An event is
+// one number from `loc` upwards, in the dtype of the parameters. If `concentration` is negative,
+// the support ends at `loc - scale / concentration`. The mean is infinite for `concentration >= 1`
+// and the variance for `concentration >= 0.5`, where torch's are NaN. The distribution has no
+// `enumerate_support`.
 class GeneralizedPareto : public internal::Family {
  public:
+  // `loc` is the lower end of the support, and must be finite. `scale` must be positive and finite.
+  // `concentration` is the shape parameter, and must be finite. Throws `c10::Error` if a parameter
+  // is invalid, or if their shapes do not broadcast.
   GeneralizedPareto(const Parameter& loc, const Parameter& scale, const Parameter& concentration);
 
   SupportKind support_kind() const override { return SupportKind::kBounded; }
   bool has_moving_support() const override;
 
+  // The lower end of the support.
   at::Tensor loc() const { return shown(0); }
+  // The scale.
   at::Tensor scale() const { return shown(1); }
+  // The shape parameter.
   at::Tensor concentration() const { return shown(2); }
 
   bool has_rsample() const override { return true; }

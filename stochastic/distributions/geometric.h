@@ -1,20 +1,27 @@
+// The geometric distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 
-// The number of failures before the first success, whose probability must not be 0.
+// The number of failures before the first success. An event is one whole number from 0 upwards, in
+// the dtype of the parameters. The distribution has no `rsample`, `icdf` or `enumerate_support`.
 class Geometric : public internal::Family {
  public:
+  // `logits` is the log-odds of success, and must not be NaN or -inf. Throws `c10::Error` if it is
+  // invalid.
   static Geometric from_logits(const Parameter& logits) {
     return {logits, internal::Given::kLogits};
   }
+  // As `from_logits`, but `probs` is the probability of success, and must be in (0, 1].
   static Geometric from_probs(const Parameter& probs) { return {probs, internal::Given::kProbs}; }
 
+  // The log-odds of success.
   at::Tensor logits() const { return per_element(chance_.logit()); }
+  // The probability of success.
   at::Tensor probs() const { return per_element(chance_.p()); }
-  // For formulas.
+  // The parameter in the form that it was given in, for Aleator's own formulas.
   const internal::BinaryProbability& chance() const { return chance_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;

@@ -1,12 +1,19 @@
+// The Gumbel distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/location_scale.h"
 
 namespace aleator {
 
-// The law of a maximum: the CDF is exp(-exp(-(x - loc) / scale)).
+// The Gumbel distribution of a maximum, whose CDF is `exp(-exp(-(x - loc) / scale))`. An event is
+// one real number, in the dtype of the parameters. The distribution has no `enumerate_support`.
+//
+// Unlike torch's, this class is not a `TransformedDistribution`, and has no `base_dist`. `loc()`
+// and `scale()` return the parameters.
 class Gumbel : public internal::LocationScale {
  public:
+  // `loc` is the mode, and must be finite. `scale` must be positive and finite. Throws `c10::Error`
+  // if a parameter is invalid, or if their shapes do not broadcast.
   Gumbel(const Parameter& loc, const Parameter& scale) : LocationScale("Gumbel", loc, scale) {}
 
  private:

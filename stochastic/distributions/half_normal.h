@@ -1,14 +1,21 @@
+// The half-normal distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
-// The absolute value of Normal(0, scale).
+// The absolute value of a draw from `Normal(0, scale)`. An event is one number in [0, inf), in the
+// dtype of the parameters. The distribution has no `enumerate_support`.
+//
+// Unlike torch's, this class is not a `TransformedDistribution`, and has no `base_dist`.
 class HalfNormal : public internal::Family {
  public:
+  // `scale` is the standard deviation of the normal distribution, and must be positive and finite.
+  // Throws `c10::Error` if it is invalid.
   explicit HalfNormal(const Parameter& scale);
 
+  // The standard deviation of the normal distribution.
   at::Tensor scale() const { return shown(0); }
 
   bool has_rsample() const override { return true; }

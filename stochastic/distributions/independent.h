@@ -1,15 +1,28 @@
+// Turns batch dimensions into event dimensions.
 #pragma once
 
 #include "aleator/stochastic/distributions/distribution.h"
 
 namespace aleator {
 
-// Makes the last `reinterpreted_batch_ndims` batch dimensions of a distribution part of its event.
+// Makes the last batch dimensions of a distribution part of its event. The draws are those of the
+// base distribution, and `log_prob` and `entropy` are summed over those dimensions. It has
+// `rsample`, `mean`, `variance`, `mode` and `entropy` if the base has them. It has no `cdf` or
+// `icdf`, and has `enumerate_support` only if `reinterpreted_batch_ndims` is 0.
+//
+// Example:
+//
+//   Independent diagonal(Normal(at::zeros({8, 3}), 1.0), 1);
+//   at::Tensor log_prob = diagonal.log_prob(diagonal.sample());  // [8]
 class Independent final : public Distribution {
  public:
+  // Moves the last `reinterpreted_batch_ndims` batch dimensions of `base` into its event. Throws
+  // `c10::Error` if that number is negative, or more than `base` has.
   Independent(AnyDistribution base, int64_t reinterpreted_batch_ndims);
 
+  // The base distribution.
   const AnyDistribution& base_dist() const { return base_; }
+  // The number of batch dimensions that join the event.
   int64_t reinterpreted_batch_ndims() const { return dims_; }
 
   std::string name() const override { return "Independent"; }

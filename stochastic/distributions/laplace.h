@@ -1,12 +1,18 @@
+// The Laplace distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/location_scale.h"
 
 namespace aleator {
 
-// The density is exp(-|x - loc| / scale) / (2 scale).
+// The double exponential, whose density is `exp(-abs(x - loc) / scale) / (2 * scale)`. An event is
+// one real number, in the dtype of the parameters. The distribution has no `enumerate_support`.
+//
+// `loc()` and `scale()` return the parameters.
 class Laplace : public internal::LocationScale {
  public:
+  // `loc` is the mean, and must be finite. `scale` must be positive and finite. Throws `c10::Error`
+  // if a parameter is invalid, or if their shapes do not broadcast.
   Laplace(const Parameter& loc, const Parameter& scale) : LocationScale("Laplace", loc, scale) {}
 
   bool has_kink() const override { return true; }

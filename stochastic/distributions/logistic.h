@@ -1,12 +1,18 @@
+// The logistic distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/location_scale.h"
 
 namespace aleator {
 
-// The CDF is sigmoid((x - loc) / scale).
+// The logistic distribution, whose CDF is `sigmoid((x - loc) / scale)`. An event is one real
+// number, in the dtype of the parameters. The distribution has no `enumerate_support`.
+//
+// torch has no such class. `loc()` and `scale()` return the parameters.
 class Logistic : public internal::LocationScale {
  public:
+  // `loc` is the mean, and must be finite. `scale` must be positive and finite. Throws `c10::Error`
+  // if a parameter is invalid, or if their shapes do not broadcast.
   Logistic(const Parameter& loc, const Parameter& scale) : LocationScale("Logistic", loc, scale) {}
 
  private:

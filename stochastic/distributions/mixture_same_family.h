@@ -1,16 +1,32 @@
+// Finite mixtures.
 #pragma once
 
 #include "aleator/stochastic/distributions/categorical.h"
 
 namespace aleator {
 
-// Draws a class from `mixture`, then from that one of `components`, which lie along the last
-// dimension of its batch. The rest of the two batch shapes broadcast.
+// A mixture, which draws a class and then draws from the component of that class. The components
+// lie along the last batch dimension of one distribution, and an event has their shape and dtype.
+// The mixture has `mean`, `variance` and `cdf` if the components have them. It has no `rsample`,
+// `mode`, `entropy`, `icdf` or `enumerate_support`.
+//
+// Unlike in torch, the rest of the two batch shapes broadcast, and a value may lie beyond the
+// bounds of some components.
+//
+// Example:
+//
+//   MixtureSameFamily mixture(Categorical::from_logits(at::zeros({4})),
+//                             Normal(at::randn({4}), 1.0));
+//   at::Tensor x = mixture.sample({5});  // [5]
 class MixtureSameFamily final : public Distribution {
  public:
+  // `mixture` is the distribution of the class. Throws `c10::Error` unless the batch shape of
+  // `components` ends in the number of classes, and otherwise broadcasts against that of `mixture`.
   MixtureSameFamily(Categorical mixture, AnyDistribution components);
 
+  // The distribution of the class.
   const Categorical& mixture_distribution() const { return mixture_; }
+  // The components, along the last batch dimension.
   const AnyDistribution& component_distribution() const { return components_; }
 
   std::string name() const override { return "MixtureSameFamily"; }

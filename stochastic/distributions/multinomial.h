@@ -1,24 +1,39 @@
+// The multinomial distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 
-// How often each class comes up in `total_count` trials, in the dtype of its parameter.
+// How often each class comes up in `total_count` independent trials. The classes lie along the last
+// dimension of `probs` or `logits`, and the dimensions before it are the batch. An event is a
+// vector of counts, one for each class, in the dtype of the parameter. A class whose probability is
+// 0, or whose logit is -inf, is never drawn. The distribution has no `rsample`, `mode`, `cdf`,
+// `icdf` or `enumerate_support`.
+//
+// `log_prob` needs counts that sum to `total_count`, where torch lets them sum to less. Drawing
+// throws if the dtype cannot hold every count, where torch rounds.
 class Multinomial : public internal::Family {
  public:
+  // `total_count` is the number of trials, and must be at least 0. `logits` is the log-weight of
+  // each class, which need not be normalised. It must be finite or -inf, with a finite one in each
+  // row. Throws `c10::Error` if an argument is invalid.
   static Multinomial from_logits(int64_t total_count, const at::Tensor& logits) {
     return {total_count, logits, internal::Given::kLogits};
   }
+  // As `from_logits`, but `probs` is the weight of each class, which need not be normalised. It
+  // must be finite and not negative, with a positive one in each row.
   static Multinomial from_probs(int64_t total_count, const at::Tensor& probs) {
     return {total_count, probs, internal::Given::kProbs};
   }
 
+  // The number of trials.
   int64_t total_count() const { return total_count_; }
-  // Both normalised.
+  // The log-probability of each class, normalised.
   at::Tensor logits() const { return per_element(chances_.log_p()); }
+  // The probability of each class, normalised.
   at::Tensor probs() const { return per_element(chances_.p()); }
-  // For formulas.
+  // The parameter in the form that it was given in, for Aleator's own formulas.
   const internal::ClassProbabilities& chances() const { return chances_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;

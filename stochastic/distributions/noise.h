@@ -7,8 +7,10 @@
 
 namespace aleator {
 
-// Uniform on (0, 1), and standard Gumbel. With the shape, dtype, device and plates of `like`.
+// Draws uniform noise on (0, 1) from `generator`, with the shape, dtype, device and plates of
+// `like`. It is never 0 or 1. Throws `c10::Error` unless `like` is floating-point.
 at::Tensor uniform_noise_like(const at::Tensor& like, const OptionalGenerator& generator = {});
+// As `uniform_noise_like`, but draws standard Gumbel noise, which is never infinite.
 at::Tensor gumbel_noise_like(const at::Tensor& like, const OptionalGenerator& generator = {});
 
 namespace internal {

@@ -1,15 +1,27 @@
+// The normal distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/location_scale.h"
 
 namespace aleator {
 
-// `scale` is the standard deviation.
+// The normal, or Gaussian, distribution. An event is one real number, in the dtype of the
+// parameters. The distribution has no `enumerate_support`.
+//
+// `loc()` and `scale()` return the parameters.
+//
+// Example:
+//
+//   Normal normal(at::zeros({3}).requires_grad_(), 2.0);
+//   at::Tensor x = normal.rsample({5});  // [5, 3], differentiable in the mean
 class Normal : public internal::LocationScale {
  public:
+  // `loc` is the mean, and must be finite. `scale` is the standard deviation, and must be positive
+  // and finite. Throws `c10::Error` if a parameter is invalid, or if their shapes do not broadcast.
   Normal(const Parameter& loc, const Parameter& scale) : LocationScale("Normal", loc, scale) {}
 
  protected:
+  // For a subclass, whose errors give `name`. The string must outlive the distribution.
   Normal(const char* name, const Parameter& loc, const Parameter& scale)
       : LocationScale(name, loc, scale) {}
 

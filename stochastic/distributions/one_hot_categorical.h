@@ -1,22 +1,34 @@
+// The categorical distribution, with one-hot draws.
 #pragma once
 
 #include "aleator/stochastic/distributions/categorical.h"
 
 namespace aleator {
 
-// A Categorical whose draws are one-hot vectors, in the dtype of its parameter.
+// A choice of one class, given as a one-hot vector. The classes lie along the last dimension of
+// `probs` or `logits`, and the dimensions before it are the batch. An event has one element for
+// each class, in the dtype of the parameter. The distribution has no `rsample`, `cdf` or `icdf`.
+//
+// A class whose probability is 0, or whose logit is -inf, is never drawn. Its log-probability is
+// -inf, where torch clamps a probability of 0.
 class OneHotCategorical : public Distribution {
  public:
+  // `logits` is the log-weight of each class, which need not be normalised. It must be finite or
+  // -inf, with a finite one in each row. Throws `c10::Error` if it is invalid.
   static OneHotCategorical from_logits(const at::Tensor& logits) {
     return {"OneHotCategorical", logits, internal::Given::kLogits};
   }
+  // As `from_logits`, but `probs` is the weight of each class, which need not be normalised. It
+  // must be finite and not negative, with a positive one in each row.
   static OneHotCategorical from_probs(const at::Tensor& probs) {
     return {"OneHotCategorical", probs, internal::Given::kProbs};
   }
 
-  // The distribution of the index.
+  // The distribution of the index of the 1.
   const Categorical& categorical() const { return categorical_; }
+  // The log-probability of each class, normalised.
   at::Tensor logits() const { return categorical_.logits(); }
+  // The probability of each class, normalised.
   at::Tensor probs() const { return categorical_.probs(); }
 
   std::string name() const override { return categorical_.name(); }

@@ -1,19 +1,25 @@
+// The one-hot categorical distribution, with a straight-through gradient.
 #pragma once
 
 #include "aleator/stochastic/distributions/one_hot_categorical.h"
 
 namespace aleator {
 
-// `rsample` gives a one-hot draw with the gradient of `probs`. That gradient is biased, so a graph
-// never takes it for a pathwise one.
+// A `OneHotCategorical` whose `rsample` gives a one-hot draw with the gradient of `probs`. That
+// gradient is biased, so a graph never takes it for a pathwise one. Shapes and dtypes are those of
+// `OneHotCategorical`. The distribution has no `cdf` or `icdf`.
 //
 // Bengio, Léonard and Courville, "Estimating or Propagating Gradients Through Stochastic Neurons
 // for Conditional Computation", 2013.
 class OneHotCategoricalStraightThrough : public OneHotCategorical {
  public:
+  // `logits` is the log-weight of each class, which need not be normalised. It must be finite or
+  // -inf, with a finite one in each row. Throws `c10::Error` if it is invalid.
   static OneHotCategoricalStraightThrough from_logits(const at::Tensor& logits) {
     return {logits, internal::Given::kLogits};
   }
+  // As `from_logits`, but `probs` is the weight of each class, which need not be normalised. It
+  // must be finite and not negative, with a positive one in each row.
   static OneHotCategoricalStraightThrough from_probs(const at::Tensor& probs) {
     return {probs, internal::Given::kProbs};
   }

@@ -1,17 +1,27 @@
+// The Pareto distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
-// On [scale, inf), with the CDF 1 - (scale / x)^alpha.
+// The Pareto distribution, whose CDF is `1 - (scale / x)^alpha`. An event is one number from
+// `scale` upwards, in the dtype of the parameters. The mean is infinite for `alpha <= 1` and the
+// variance for `alpha <= 2`. The distribution has no `enumerate_support`.
+//
+// Unlike torch's, this class is not a `TransformedDistribution`, and has no `base_dist`.
 class Pareto final : public internal::PositiveFamily {
  public:
+  // `scale` is the lower end of the support, and must be positive and finite. `alpha` is the
+  // exponent of the tail, and must be positive and finite. Throws `c10::Error` if a parameter is
+  // invalid, or if their shapes do not broadcast.
   Pareto(const Parameter& scale, const Parameter& alpha);
 
   bool has_moving_support() const override;
 
+  // The lower end of the support.
   at::Tensor scale() const { return shown(0); }
+  // The exponent of the tail.
   at::Tensor alpha() const { return shown(1); }
 
   at::Tensor log_prob(const at::Tensor& value) const override;

@@ -1,14 +1,19 @@
+// The Poisson distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
-// A count, in the dtype of its rate, which may be 0.
+// The Poisson distribution of a count, whose mean and variance are `rate`. An event is one whole
+// number from 0 upwards, in the dtype of the parameters. The distribution has no `rsample`,
+// `entropy`, `icdf` or `enumerate_support`.
 class Poisson : public internal::Family {
  public:
+  // `rate` is the mean, and must be finite and not negative. Throws `c10::Error` if it is invalid.
   explicit Poisson(const Parameter& rate);
 
+  // The mean.
   at::Tensor rate() const { return shown(0); }
 
   at::Tensor log_prob(const at::Tensor& value) const override;

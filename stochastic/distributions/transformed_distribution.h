@@ -1,20 +1,40 @@
+// A distribution whose draws are sent through transforms.
 #pragma once
 
 #include "aleator/stochastic/distributions/transforms.h"
 
 namespace aleator {
 
-// A continuous distribution, sent through these transforms in order. It remembers where each of its
-// draws came from, for as long as that lives, so `log_prob` of one is right where a transform
-// saturates.
+// A continuous distribution whose draws are sent through transforms, in order. The support, shape
+// and dtype are what the transforms make of the base's. It has `rsample` if the base has it, and
+// likewise `cdf` and `icdf` if an event is one number. It has no `mean`, `variance`, `mode`,
+// `entropy` or `enumerate_support`.
+//
+// It remembers the base's draw behind each tensor that it returned, for up to 256 tensors that are
+// still alive and have not been written to. So `log_prob` of that very tensor is right even where a
+// transform saturates, though there it has no gradient by the value itself. `log_prob` of a copy is
+// that of the rounded value, and may be infinite.
+//
+// Unlike torch's, it refuses a discrete base, and `kl_divergence` needs the very same tensors in
+// the transforms of both sides.
+//
+// Example:
+//
+//   TransformedDistribution action(Normal(at::zeros({3}), 1.0),
+//                                  {TanhTransform(), AffineTransform(0.0, 2.0)});
+//   auto [value, log_prob] = action.rsample_with_log_prob();  // value lies in (-2, 2)
 class TransformedDistribution : public Distribution {
  public:
+  // Draws from `base`, and applies `transforms` from first to last. Throws `c10::Error` if `base`
+  // is discrete, if its shape does not suit the transforms, or if a `PowerTransform` would be given
+  // the whole real line.
   TransformedDistribution(AnyDistribution base, const std::vector<AnyTransform>& transforms);
 
+  // The base distribution.
   const AnyDistribution& base_dist() const { return base_; }
-  // With any composition taken apart.
+  // The transforms, with each `ComposeTransform` replaced by its parts.
   const std::vector<AnyTransform>& transforms() const { return all_.parts(); }
-  // That of the base distribution, broadcast against the transforms' parameters.
+  // The batch shape of the base distribution, broadcast against the transforms' parameters.
   at::IntArrayRef base_batch_shape() const { return base_batch_; }
 
   std::string name() const override { return "TransformedDistribution"; }

@@ -1,18 +1,27 @@
+// The continuous uniform distribution.
 #pragma once
 
 #include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
-// On [low, high], both ends included. Its mode is NaN.
+// The uniform distribution between `low` and `high`. An event is one number in `[low, high]`, in
+// the dtype of the parameters. The mode is NaN. The distribution has no `enumerate_support`.
+//
+// Both ends are included, whereas torch's `log_prob(high)` is -inf.
 class Uniform : public internal::Family {
  public:
+  // `low` is the lower end, and must be finite. `high` is the upper end, and must be finite and
+  // greater than `low`. Throws `c10::Error` if a parameter is invalid, or if their shapes do not
+  // broadcast.
   Uniform(const Parameter& low, const Parameter& high);
 
   SupportKind support_kind() const override { return SupportKind::kBounded; }
   bool has_moving_support() const override;
 
+  // The lower end.
   at::Tensor low() const { return shown(0); }
+  // The upper end.
   at::Tensor high() const { return shown(1); }
 
   bool has_rsample() const override { return true; }

@@ -10,10 +10,16 @@
 
 namespace aleator {
 
-// Switches off, on this thread, the checks that read a tensor's values. Shapes are still checked.
+// While one is alive, distributions and transforms on this thread skip the checks that read a
+// tensor's values. Shapes are still checked.
+//
+// Example:
+//
+//   NoValidation unchecked;
+//   Normal normal(at::zeros({3}), at::ones({3}));  // Does not check that the scale is positive.
 class [[nodiscard]] NoValidation {
  public:
-  // With false, it changes nothing.
+  // Starts the scope. If `applies` is false, it changes nothing.
   explicit NoValidation(bool applies = true);
   ~NoValidation();
   NoValidation(const NoValidation&) = delete;
