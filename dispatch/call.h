@@ -1,7 +1,4 @@
-// One operator call, as modes and wrapper types receive it.
-//
-//   Values arguments = map_tensors(call.arguments(), unwrap_mine);
-//   return map_tensors(call.run(std::move(arguments)), wrap_mine);
+// Operator calls, as modes and wrapper types receive them.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -21,23 +18,34 @@ namespace aleator {
 // The arguments or the results of an operator, in the order of its schema.
 using Values = std::vector<c10::IValue>;
 
-// Refers to its operator and arguments without owning them: do not keep it past the handler.
+// One call of an operator. It refers to its operator and arguments without owning them, so do not
+// keep it past the handler.
+//
+//   Values arguments = map_tensors(call.arguments(), unwrap_mine);
+//   return map_tensors(call.run(std::move(arguments)), wrap_mine);
 class Call {
  public:
+  // Describes a call of `op` on `arguments`, both of which must outlive it.
   Call(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments);
 
+  // Returns the operator.
   const c10::OperatorHandle& op() const { return *op_; }
+  // Returns the operator's schema.
   const c10::FunctionSchema& schema() const { return *schema_; }
-  // Without the overload: "aten::add".
+  // Returns the operator's name without its overload, as in "aten::add".
   const std::string& name() const { return schema_->name(); }
-  // Every argument of the schema, defaults included.
+  // Returns every argument of the schema, defaults included.
   c10::ArrayRef<c10::IValue> arguments() const { return arguments_; }
-  // Whether the schema says that the operator writes to this argument.
+  // Returns whether the schema says that the operator writes to the argument at this position.
+  // Throws `std::out_of_range` if there is none.
   bool writes(size_t argument) const;
 
-  // Dispatches the operator again. From a mode, the call goes on to the modes outside it; from a
-  // wrapper type, to whichever wrappers are left in `arguments`.
+  // Dispatches the operator again, on `arguments`, and returns its results. From a mode, the call
+  // goes on to the modes outside it; from a wrapper type, to whichever wrappers are left in
+  // `arguments`. Throws unless there is one argument for each in the schema.
   Values run(Values arguments) const;
+
+  // Dispatches the operator again, on the same arguments.
   Values run() const { return run(arguments_.vec()); }
 
  private:
@@ -46,11 +54,12 @@ class Call {
   c10::ArrayRef<c10::IValue> arguments_;
 };
 
-// Visits every defined tensor in order, those in `Tensor[]` and `Tensor?[]` too.
+// Calls `visit` on every defined tensor among `values`, in order, those inside lists too.
 void for_each_tensor(c10::ArrayRef<c10::IValue> values,
                      c10::function_ref<void(const at::Tensor&)> visit);
 
-// A copy of `values` with every defined tensor replaced, in the order of `for_each_tensor`.
+// Returns a copy of `values` in which each defined tensor is what `replace` makes of it, in the
+// order of `for_each_tensor`.
 Values map_tensors(c10::ArrayRef<c10::IValue> values,
                    c10::function_ref<at::Tensor(const at::Tensor&)> replace);
 

@@ -1,13 +1,5 @@
-// Lets a wrapper type serve one operator without boxing its arguments.
-//
-//   at::Tensor negate(const Operator<const at::Tensor&>& op, const at::Tensor& x) {
-//     return wrap_mine(op.call(unwrap_mine(x)));
-//   }
-//   register_fast_kernel(my_type, "aten::neg", &negate);
-//
-// A fast kernel is only a short cut. It runs when no mode is on and every wrapper in the call is of
-// its type, and it may return an undefined tensor to send the call to `WrapperType::handle`. It is
-// for operators that take no list of tensors and return one tensor without writing to any.
+// Lets a wrapper type serve one operator without boxing its arguments. This header is slow to
+// compile, so `aleator/aleator.h` leaves it out.
 #pragma once
 
 #include <ATen/core/boxing/impl/boxing.h>
@@ -19,6 +11,7 @@
 
 namespace aleator {
 
+// An operator that takes these arguments and returns a tensor. Its `call` dispatches it again.
 template <class... Arguments>
 using Operator = c10::TypedOperatorHandle<at::Tensor(Arguments...)>;
 
@@ -86,8 +79,22 @@ c10::OperatorHandle find_for_fast_kernel(std::string_view name);
 
 }  // namespace internal
 
-// `name` includes any overload, as in "aten::add.Tensor". The kernel's arguments must be those of
-// the operator's C++ signature. Like all of torch's registration, do this before threads start.
+// Makes `kernel` serve the operator `name` for wrappers of this `type`. `name` includes any
+// overload, as in "aten::add.Tensor". Like all of torch's registration, do this before threads
+// start.
+//
+//   at::Tensor negate(const Operator<const at::Tensor&>& op, const at::Tensor& x) {
+//     return wrap_mine(op.call(unwrap_mine(x)));
+//   }
+//   void register_mine() { register_fast_kernel(my_type, "aten::neg", &negate); }
+//
+// A fast kernel is only a short cut. It runs when no mode is on and every wrapper in the call is of
+// its type, and it may return an undefined tensor to send the call to `WrapperType::handle`. It is
+// for operators that take no list of tensors and return one tensor without writing to any.
+//
+// Throws if `kernel` is null, if there is no such operator, if the operator writes to an argument,
+// if the kernel's arguments are not those of the operator's C++ signature, or if `type` already has
+// a kernel for it.
 template <class... Arguments>
 void register_fast_kernel(const WrapperType& type, std::string_view name,
                           at::Tensor (*kernel)(const Operator<Arguments...>&, Arguments...)) {

@@ -1,26 +1,32 @@
-// Modes see every operator call on their thread, on plain tensors too.
-//
-//   struct Count : Mode {
-//     int calls = 0;
-//     Values handle(const Call& call) override { ++calls; return call.run(); }
-//   } count;
-//   ModeScope scope(count);
-//
-// Note [Handler order]
-// A call goes to the innermost mode, then outwards, then to the wrapper types among its arguments,
-// then to torch. A mode's handler runs with that mode and those inside it switched off; wrapper
-// types and torch run with all modes off. So each mode sees a call once, as the user made it.
+// Modes, which see every operator call on their thread, on plain tensors too.
 #pragma once
 
 #include "aleator/dispatch/call.h"
 
 namespace aleator {
 
+// The base of a mode. Override `handle`, and switch the mode on with a `ModeScope`.
+//
+//   struct Count : Mode {
+//     Values handle(const Call& call) override {
+//       ++calls;
+//       return call.run();
+//     }
+//     int calls = 0;
+//   } count;
+//   ModeScope scope(count);
+//
+// Note [Handler order]
+//
+// A call goes to the innermost mode, then outwards, then to the wrapper types among its arguments,
+// then to torch. A mode's handler runs with that mode and those inside it switched off; wrapper
+// types and torch run with all modes off. So each mode sees a call once, as the user made it.
 class Mode {
  public:
   virtual ~Mode() = default;
 
-  // Returns the call's results, usually from `call.run()`.
+  // Returns the results of `call`, usually from `call.run()`. The operator throws if they are not
+  // as many as its schema has.
   virtual Values handle(const Call& call) = 0;
 };
 
@@ -28,9 +34,13 @@ namespace internal {
 class ModesVisible;
 }
 
-// Switches `mode` on for this thread until the scope ends. The mode must outlive the scope.
+// Keeps a mode on for this thread, for as long as it lives. Backward passes stay on the thread
+// meanwhile, even on a device, so that the mode sees them.
 class [[nodiscard]] ModeScope {
  public:
+  // Switches on `mode`, which must outlive the scope. The first mode or wrapper of a process throws
+  // if another library holds Aleator's dispatch key, or if libtorch is not the version that Aleator
+  // was built for.
   explicit ModeScope(Mode& mode);
   ~ModeScope();
   ModeScope(const ModeScope&) = delete;

@@ -5,8 +5,17 @@
 
 namespace aleator {
 
-// A torch operator, or one of Aleator's own functions. The values after kFunction are set aside for
-// the functions of a `Graph`, and nothing in dispatch/ gives them a meaning.
-enum class CallKind : uint8_t { kOperator, kFunction, kDraw, kCost };
+// What a traced call is. The last two are set aside for the functions of a `Graph`, and nothing in
+// dispatch/ gives them a meaning.
+enum class CallKind : uint8_t {
+  // One of torch's operators.
+  kOperator,
+  // One of Aleator's own functions, such as `wrap`.
+  kFunction,
+  // A draw of a graph.
+  kDraw,
+  // A cost of a graph.
+  kCost
+};
 
 }  // namespace aleator

@@ -1,10 +1,6 @@
 // Defines a kind of tensor that intercepts every operator it meets: the C++ analogue of
-// `__torch_function__`. Subclass `Wrapper` for the state of one tensor and `WrapperType` for the
+// `__torch_function__`. Subclass `Wrapper` for the state of one tensor, and `WrapperType` for the
 // handler. examples/units.cc is a whole one.
-//
-// A wrapper holds one inner tensor, which may be another wrapper, and has no storage of its own.
-// It sits above autograd, which records on the inner tensors: this is not a way to change
-// gradients.
 #pragma once
 
 #include <c10/core/TensorImpl.h>
@@ -21,25 +17,33 @@
 
 namespace aleator {
 
-// One instance for each kind of wrapper; it must outlive its tensors and its fast kernels.
+// The handler of one kind of wrapper. Make one instance, which must outlive its tensors and its
+// fast kernels.
 //
 // When a call holds several types, a type that is nested inside another waits for it. The rest are
 // asked from the highest priority down, then in the order of the arguments.
 class WrapperType {
  public:
+  // Makes a type with this `priority`. `name` is for errors and traces.
   explicit WrapperType(std::string name, int priority = 0);
   virtual ~WrapperType() = default;
   WrapperType(const WrapperType&) = delete;
   WrapperType& operator=(const WrapperType&) = delete;
 
+  // Returns the name.
   const std::string& name() const { return name_; }
+  // Returns the priority.
   int priority() const { return priority_; }
 
-  // Returns the call's results, or nullopt to decline in favour of another type in the call.
+  // Returns the results of `call`, or `std::nullopt` to decline in favour of another type in the
+  // call. A handler usually takes its own wrappers off with `map_tensors`, calls `Call::run`, and
+  // wraps the results. The operator throws if every type declines.
   virtual std::optional<Values> handle(const Call& call) const = 0;
 
-  // For language bindings, which give each new tensor of this type a class of their own.
+  // A function that is told of a new tensor.
   using Listener = void (*)(const at::Tensor& tensor);
+  // Makes `Wrapper::make` call `listener` on each new tensor of this type, in place of any earlier
+  // listener. It is for language bindings, which give such tensors a class of their own.
   void on_new_tensor(Listener listener) const { listener_ = listener; }
 
  private:
@@ -53,18 +57,35 @@ class WrapperType {
 
 // What a wrapper reports about itself, where that differs from its inner tensor.
 struct Appearance {
+  // The shape to report.
   at::IntArrayRef sizes;
+  // The strides to report.
   at::IntArrayRef strides;
+  // The storage offset to report.
   int64_t storage_offset;
+  // The dtype to report.
   caffe2::TypeMeta dtype;
 };
 
+// The state of one wrapped tensor. A wrapper holds one inner tensor, which may be another wrapper,
+// and has no storage of its own. It sits above autograd, which records on the inner tensors, so it
+// is not a way to change gradients.
+//
+//   struct Units : Wrapper {
+//     Units(at::Tensor value, int power) : Wrapper(units_type, std::move(value)), power(power) {}
+//     at::Tensor rewrap(at::Tensor other) const override { return make<Units>(other, power); }
+//     int power;
+//   };
+//   at::Tensor side = Wrapper::make<Units>(at::ones(2), 1);
 class Wrapper : public internal::SeeThrough {
  public:
   ~Wrapper() override;
 
+  // Returns the type that handles this wrapper's calls.
   const WrapperType& type() const { return *type_; }
 
+  // Returns the inner tensor, computing it first if it was deferred. If a custom autograd Function
+  // was applied to the wrapper, it calls `adopt_custom_function`, which throws by default.
   const at::Tensor& inner() const {
     // See Note [Wrappers and autograd].
     if (C10_UNLIKELY(autograd_meta() != nullptr)) const_cast<Wrapper*>(this)->follow_autograd();
@@ -72,7 +93,7 @@ class Wrapper : public internal::SeeThrough {
     return inner_;
   }
 
-  // The state of a `Derived`, made from `arguments`, as a tensor.
+  // Constructs a `Derived` from `arguments`, and returns it as a tensor.
   template <std::derived_from<Wrapper> Derived, class... Arguments>
   static at::Tensor make(Arguments&&... arguments) {
     at::Tensor tensor(c10::make_intrusive<Derived>(std::forward<Arguments>(arguments)...));
@@ -82,27 +103,28 @@ class Wrapper : public internal::SeeThrough {
     return tensor;
   }
 
-  // The outermost wrapper of `tensor`, or null for a plain tensor.
+  // Returns the outermost wrapper of `tensor`, or null for a plain tensor.
   static Wrapper* of(const at::TensorBase& tensor) {
     return tensor.key_set().has(internal::kKey)
                ? static_cast<Wrapper*>(tensor.unsafeGetTensorImpl())
                : nullptr;
   }
 
-  // A wrapper like this one around `other`, which is shaped like the inner tensor: its detached
-  // alias, or its gradient.
+  // Returns a wrapper like this one around `other`, which is shaped like the inner tensor: its
+  // detached alias, or its gradient.
   virtual at::Tensor rewrap(at::Tensor other) const = 0;
 
-  // False if the type knows of other wrappers that see writes to this one.
+  // Returns false if the type knows of other wrappers that see writes to this one.
   virtual bool is_alone() const { return true; }
 
-  // What a trace should say about this tensor as it is now; null for nothing.
+  // Returns what a trace should say about this tensor as it is now, or null for nothing.
   virtual c10::intrusive_ptr<Description> describe() const { return {}; }
 
-  // What to print and to keep in a trace, if the inner tensor holds the values in some code.
+  // Returns what to print and to keep in a trace. Override it if the inner tensor holds the values
+  // in some code, as a packed tensor's does.
   virtual at::Tensor values() const { return inner(); }
 
-  // Whether a wrapper of this type lies anywhere beneath this one.
+  // Returns whether a wrapper of this `type` lies anywhere beneath this one.
   bool hides(const WrapperType& type) const;
 
   c10::intrusive_ptr<TensorImpl> shallow_copy_and_detach(const c10::VariableVersion& version,
@@ -112,21 +134,30 @@ class Wrapper : public internal::SeeThrough {
   void release_resources() override;
 
  protected:
+  // Wraps `inner`, and reports its shape and dtype. Throws if `inner` is undefined, or is a sparse,
+  // quantized, nested or mkldnn tensor.
   Wrapper(const WrapperType& type, at::Tensor inner);
+  // Wraps `inner`, and reports `appearance` instead. Throws for the same tensors.
   Wrapper(const WrapperType& type, at::Tensor&& inner, const Appearance& appearance);
 
-  // Call this after an operator wrote to the inner tensor, or to replace it.
+  // Replaces the inner tensor and the appearance. Also call it after an operator wrote to `inner`.
   void reset(at::Tensor inner, const Appearance& appearance);
 
-  // The next two are for types that take over from autograd_mirror.h; most need neither.
+  // Gives the wrapper a `grad_fn` that leads to the inner tensor's, for the parts of autograd that
+  // bypass the dispatcher. Most types need not override it.
   virtual void mirror_autograd();
+  // Is called once a custom autograd Function has been applied to the wrapper. It throws, since the
+  // gradient would be lost, unless a type that can pass the gradient on overrides it.
   virtual void adopt_custom_function();
 
+  // Returns the inner tensor as it is, without computing it or looking at autograd.
   const at::Tensor& inner_unchecked() const { return inner_; }
 
-  // While this is set, the inner tensor has no values yet, and reading it calls `compute_inner`.
+  // Says whether the inner tensor has no values yet, so that `inner` must call `compute_inner`.
   void set_deferred(bool deferred) { deferred_.store(deferred, std::memory_order_release); }
+  // Returns whether the inner tensor has no values yet.
   bool is_deferred() const { return deferred_.load(std::memory_order_acquire); }
+  // Computes a deferred inner tensor. An override ends with `set_deferred(false)`.
   virtual void compute_inner() {}
 
  private:

@@ -1,26 +1,37 @@
 // Measures estimators on your own model: is each unbiased, and what does its gradient cost?
-//
-//   const auto model = [&](Graph& graph, const Estimator& estimator) {
-//     graph.add_cost("cost", f(graph.sample("z", Bernoulli::from_logits(logits), estimator)));
-//   };
-//   std::cout << check_estimators(model, {logits}, {ScoreFunction(2), DisArm(), ReinMax()});
-//
-// With no list, it tries all that fit, and `best` names the one to use.
-//
-// It leaves each parameter's `grad()` alone, and draws from torch's default generator. Estimators
-// that learn go on learning while they are measured.
 #pragma once
 
 #include "aleator/stochastic/checker_types.h"
 
 namespace aleator {
 
-// `model` adds its draws and costs to the graph, using the estimator for the draws to be tested.
+// Measures the bias, variance and time of each of the `candidates`, for the gradient with respect
+// to `parameters`. `model` adds its draws and costs to the graph that it is given, and uses the
+// given estimator for the draws to be tested.
+//
+//   const auto model = [&](Graph& graph, const Estimator& estimator) {
+//     graph.add_cost("cost", f(graph.sample("z", Bernoulli::from_logits(logits), estimator)));
+//   };
+//   std::cout << check_estimators(model, {logits}, {ScoreFunction(2), DisArm(), ReinMax()});
+//
+// It leaves each parameter's `grad()` alone, and draws from torch's default generator. Estimators
+// that learn go on learning while they are measured. A candidate under which the model throws is
+// reported as `Finding::kRefused`.
+//
+// Throws if `model` or `parameters` is empty, if a parameter is not a plain, real tensor that
+// requires grad, if an option is out of range, if more than one kind of reference is asked for, or
+// if no reference gradient can be computed.
 CheckReport check_estimators(const std::function<void(Graph&, const Estimator&)>& model,
                              const std::vector<at::Tensor>& parameters,
                              const std::vector<Candidate>& candidates,
                              const CheckOptions& options = {});
-// The same, for all of the library's estimators that fit the model.
+
+// Measures all of the library's estimators that fit the model; the report's `best` is the one to
+// use. Each gets 4 samples if the model makes one or two draws, and otherwise one. It throws as
+// above, and also if the model ignores the estimator or fails under every one.
+//
+//   const CheckReport report = check_estimators(model, {logits});
+//   std::cout << report.best->name;
 CheckReport check_estimators(const std::function<void(Graph&, const Estimator&)>& model,
                              const std::vector<at::Tensor>& parameters,
                              std::nullopt_t candidates = std::nullopt,

@@ -1,115 +1,161 @@
-// What `check_estimators`, in checker.h, is given and returns.
+// What `check_estimators` is given and returns.
 #pragma once
 
 #include "aleator/stochastic/graph.h"
 
 namespace aleator {
 
+// An estimator to be measured, and its name in the report. Any estimator converts to one.
 struct Candidate {
-  // Without a name, the estimator's own.
+  // Keeps a copy of `estimator`. Without a `name`, it takes the estimator's own.
   template <std::derived_from<Estimator> Kind>
   Candidate(Kind estimator, std::string name = "")
       : Candidate(std::make_shared<Kind>(std::move(estimator)), std::move(name)) {}
+  // Shares `estimator`. Throws if that is null.
   Candidate(std::shared_ptr<const Estimator> estimator, std::string name = "");
 
+  // The estimator to measure.
   std::shared_ptr<const Estimator> estimator;
+  // Its name in the report.
   std::string name;
 };
 
-// Rewrites the last line of standard error, if that is a terminal.
+// Replaces the last line of standard error with `line`, if standard error is a terminal.
 void show_on_terminal(const std::string& line);
 
+// The settings of `check_estimators`.
 struct CheckOptions {
+  // For `runs`: doubles their number until there is a finding, or `seconds` are used up.
   static constexpr int64_t kUntilDecided = std::numeric_limits<int64_t>::max();
+  // For `particles`: gives each estimator as many as cost it little time.
   static constexpr int64_t kChooseParticles = std::numeric_limits<int64_t>::min();
 
-  // Graphs to measure, and graphs to run before that, for estimators that learn.
+  // How many graphs to measure for each estimator; at least 2.
   int64_t runs = kUntilDecided;
+  // How many graphs to run before measuring, for estimators that learn.
   int64_t warmup = 10;
-  // Of each graph. They make a run more precise at little cost, and variance is then that of a run.
-  // `kChooseParticles` gives each estimator as many as cost it little time.
+  // The particles of each graph. They make a run more precise at little cost, and the reported
+  // variance is then that of a whole run.
   int64_t particles = 1;
-  // The true gradient of each parameter. By default, the model's under `Enumerate` or
-  // `Marginalize`, or else central differences; or where a cost reduces an estimator's samples,
-  // that of the same number of independent ones.
+
+  // The true gradient: one finite tensor for each parameter, of its shape. By default it is the
+  // model's gradient under `Enumerate` or `Marginalize`, or else central differences. Where a cost
+  // reduces an estimator's samples, it is that of the same number of independent samples.
   std::vector<at::Tensor> reference;
-  // A bias is ruled out if its norm is shown to be under tolerance * |reference| +
-  // absolute_tolerance.
+
+  // The bias to rule out, as a share of the reference's norm. An estimator is unbiased if the norm
+  // of its bias is shown to be under `tolerance * norm(reference) + absolute_tolerance`.
   double tolerance = 0.05;
+  // The bias to allow beside that. Set it for a gradient near 0.
   double absolute_tolerance = 1e-9;
   // The chance of calling an unbiased estimator biased, and at most that of the opposite mistake.
+  // It must lie in (0, 1).
   double false_alarms = 1e-4;
-  // Without a number of `runs`, the time that the estimators share.
+  // The time that the estimators share, if no number of `runs` is given.
   double seconds = 60;
-  // An unbiased estimator to use in place of `Enumerate`, where there are too many outcomes.
+  // An estimator whose mean is the reference, for a model with too many outcomes to enumerate. It
+  // must not be biased by design.
   std::optional<Candidate> reference_estimator;
-  // Is given a line with a progress bar now and then, and at the end an empty one. May be null.
+  // Is given a line with a progress bar now and then, and an empty line at the end. It may be null.
   std::function<void(const std::string&)> progress = &show_on_terminal;
   // Whether the reference is central differences, even if the model can be enumerated. They move
-  // the parameters in place, and put them back. Without a `step`, they choose one.
+  // the parameters in place and put them back, so those must be float32 or float64.
   bool differences = false;
+  // The step of central differences. By default, they choose one.
   std::optional<double> step;
-  // If the parameters have more elements than this, they move along so many random directions.
+  // If the parameters have more elements than this, central differences move them along this many
+  // random directions.
   int64_t directions = 4;
-  // The seconds that one gradient may take, for `squared_error`.
+  // The seconds that one gradient may take, for `EstimatorCheck::squared_error`. A small budget
+  // favours biased estimators.
   double budget = 1;
 };
 
-enum class Finding : uint8_t { kUnbiased, kBiased, kInconclusive, kRefused };
+// What the checker concluded about one estimator.
+enum class Finding : uint8_t {
+  // A bias as large as the tolerance is ruled out.
+  kUnbiased,
+  // The mean lies further from the reference than chance explains.
+  kBiased,
+  // Neither was shown, or the model gave a warning. Raise `seconds` or `particles`.
+  kInconclusive,
+  // The estimator or the model threw.
+  kRefused
+};
 
+// The measurements of one estimator. Its tensors are float64 vectors over the elements of all the
+// parameters, in order, or over the report's `directions` if it has any.
 struct EstimatorCheck {
+  // The candidate's name.
   std::string name;
+  // The conclusion.
   Finding finding = Finding::kRefused;
-  // For kRefused, the error; the figures are then unset.
+  // For `Finding::kRefused`, the error. The figures are then unset.
   std::string error;
+  // The estimator's own `Estimator::biased`.
   bool biased_by_design = false;
-  // float64 vectors: the elements of all the parameters, in order; or the report's `directions`.
+  // The mean gradient over the runs.
   at::Tensor mean;
+  // The standard error of `mean`.
   at::Tensor standard_error;
+  // How far `mean` lies from `reference`, in standard errors.
   at::Tensor z;
-  // The largest |z|.
+  // The largest absolute value in `z`.
   double worst_z = 0;
-  // Summed over the elements.
+  // The variance of one run's gradient, summed over the elements.
   double variance = 0;
-  // The median for one graph and its backward pass.
+  // The median time of one graph and its backward pass.
   double seconds = 0;
+  // The product of those two, by which to compare unbiased estimators.
   double variance_times_seconds = 0;
+  // How many graphs were measured.
   int64_t runs = 0;
-  // What it was judged against. See `CheckOptions::reference`.
+  // The gradient that the estimator was judged against. See `CheckOptions::reference`.
   at::Tensor reference;
+  // The standard error of `reference`.
   at::Tensor reference_error;
-  // A warning that the model gave, or another of its draws that is biased; or empty.
+  // A warning that the model gave, another of its draws that is biased, or a reason to doubt
+  // central differences. It is empty if there is nothing to say.
   std::string note;
-  // Of each run. The samples are those that the checker chose, and 1 for an estimator of yours.
+  // The particles of each run.
   int64_t particles = 1;
+  // The samples that the checker chose for the estimator; 1 for a candidate that you gave.
   int64_t samples = 1;
-  // Of the mean of as many runs as fit in the budget, summed over the elements. The first is 0 for
-  // an estimator that is not biased by design and lies within noise of the reference, and otherwise
-  // errs high.
+  // The squared bias, summed over the elements. It is 0 for an estimator that is not biased by
+  // design and lies within noise of the reference, and otherwise errs high.
   double squared_bias = 0;
+  // The squared error of the mean of as many runs as fit in the budget, summed over the elements:
+  // `squared_bias + variance_times_seconds / budget`.
   double squared_error = 0;
 };
 
+// What `check_estimators` found.
 struct CheckReport {
-  // That of the first estimator that was not refused.
+  // The reference gradient of the first estimator that was not refused.
   at::Tensor reference;
-  // Not 0 if the model has randomness that `Enumerate` did not remove.
+  // The standard error of `reference`, which is 0 if the reference is exact.
   at::Tensor reference_error;
+  // One check for each estimator, in order.
   std::vector<EstimatorCheck> checks;
-  // The check with the least `squared_error`; none if all were refused.
+  // The check with the least `squared_error`, or nothing if all were refused. One that gave a
+  // warning, or whose single run is past the budget, is a last resort.
   std::optional<EstimatorCheck> best;
+  // The `CheckOptions::budget` that `best` was chosen for.
   double budget = 0;
-  // In words.
+  // How the reference was found, in words.
   std::string reference_method;
   // The rows of 1 and -1 along which central differences were taken; otherwise undefined.
   at::Tensor directions;
-  // With no list of estimators: the names of those that were not measured, and why.
+  // If no candidates were given, the name of each estimator that was not measured, and the reason.
   std::vector<std::pair<std::string, std::string>> left_out;
 
+  // Returns the report as text, with a row for each estimator at its element of largest `z`.
   std::string table() const;
 };
 
+// Prints "unbiased", "biased", "inconclusive" or "refused".
 std::ostream& operator<<(std::ostream& out, Finding finding);
+// Prints `report.table()`.
 std::ostream& operator<<(std::ostream& out, const CheckReport& report);
 
 }  // namespace aleator

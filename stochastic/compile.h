@@ -1,17 +1,4 @@
-// A step that is recorded once, backward pass and all, and then replayed with almost no overhead.
-//
-//   const CompiledStep step = compile([&](Graph& graph, const std::vector<at::Tensor>& inputs) {
-//     const at::Tensor z = graph.sample("z", Bernoulli::from_logits(encoder(inputs[0])));
-//     graph.add_cost("cost", f(z));
-//   }, {.particles = 4, .modules = {encoder.ptr()}});
-//   for (const at::Tensor& batch : batches) {
-//     optimiser.zero_grad();
-//     step({batch});
-//     optimiser.step();
-//   }
-//
-// A replay reads the tensors that the model refers to as they are then, and draws anew. It does not
-// run the model's C++, so it sees no other variable change. docs/compile.md has the limits.
+// Steps that are recorded once, backward pass and all, and then replayed with almost no overhead.
 #pragma once
 
 #include "aleator/dispatch/program/program.h"
@@ -24,40 +11,55 @@ class Module;
 
 namespace aleator {
 
+// The settings of `compile`.
 struct CompileOptions {
-  // These four are each graph's.
+  // Each step's `Graph::Options::particles`.
   int64_t particles = 1;
+  // Each step's `Graph::Options::max_elements`.
   int64_t max_elements = Graph::Options().max_elements;
+  // Each step's `Graph::Options::generator`. Give steps that run on several threads one each, or
+  // they wait for each other's random numbers.
   OptionalGenerator generator;
+  // Each step's `Graph::Options::strict`.
   bool strict = false;
-  // How many recordings it keeps, for inputs of other shapes and the like.
+  // How many recordings the step keeps, for inputs of other shapes and the like.
   int64_t max_recordings = 8;
-  // It records again when one of these, or a part of one, is switched by `train` or `eval`.
+  // The modules to watch. The step records again when `train` or `eval` switches one of them, or a
+  // part of one.
   std::vector<std::shared_ptr<torch::nn::Module>> modules;
 };
 
-// Copies are the same step. Threads may call it at once.
+// What `compile` returns. Copies are the same step, and threads may call it at once.
 class CompiledStep {
  public:
+  // A function that adds one step's draws and costs to the graph, given the step's inputs.
   using Model = std::function<void(Graph&, const std::vector<at::Tensor>&)>;
 
+  // Does what `compile(model, options)` does.
   CompiledStep(Model model, CompileOptions options);
 
-  // As a new graph, the model and `backward`: adds to the gradients, and returns the estimated
-  // cost. A model that cannot be replayed runs uncompiled, and one warning says why.
+  // Does what a new graph, the model on `inputs`, and `Graph::backward` would: adds to the
+  // gradients, and returns the estimated cost. It takes the same random numbers too, and throws
+  // what they would throw. A model that cannot be replayed runs uncompiled, and one warning says
+  // why.
   at::Tensor operator()(const std::vector<at::Tensor>& inputs = {}) const;
 
-  // Runs a step compiled and uncompiled from the same random numbers, and compares the cost, each
-  // gradient and all that was written. Each agrees if the norm of its difference is at most
-  // `tolerance` of its own. It leaves the gradients alone. It is false for a step that is not
-  // compiled.
+  // Runs a step on `inputs` compiled and uncompiled, from the same random numbers, and compares the
+  // cost, each gradient and all that was written. Each agrees if the norm of its difference is at
+  // most `tolerance` of its own norm. The verdict is false for a step that runs uncompiled.
+  //
+  // It leaves the gradients alone, but buffers and estimators move on as in a step. Rounding can
+  // flip a draw, so a failure that does not repeat means little. Throws if `tolerance` is negative
+  // or not finite.
   [[nodiscard]] Verdict verify(const std::vector<at::Tensor>& inputs = {},
                                double tolerance = 1e-3) const;
 
-  // Of the last call: its program, if it has one; and otherwise why not.
+  // Returns the recording of the last call, if it has one. The program's inputs are the storages of
+  // the tensors outside the step.
   std::optional<Program> program() const;
+  // Returns the reason why the last call ran uncompiled, or an empty string.
   std::string why_uncompiled() const;
-  // How many times it has recorded.
+  // Returns how many times the step has recorded.
   int64_t recordings() const;
 
  private:
@@ -65,6 +67,25 @@ class CompiledStep {
   std::shared_ptr<State> state_;
 };
 
+// Makes a step that records `model` when it is first called, and replays it from then on.
+//
+//   const auto model = [&](Graph& graph, const std::vector<at::Tensor>& inputs) {
+//     const at::Tensor z = graph.sample("z", Bernoulli::from_logits(encoder(inputs[0])));
+//     graph.add_cost("cost", f(z));
+//   };
+//   const CompiledStep step = compile(model, {.particles = 4, .modules = {encoder.ptr()}});
+//   for (const at::Tensor& batch : batches) {
+//     optimiser.zero_grad();
+//     step({batch});
+//     optimiser.step();
+//   }
+//
+// A replay reads the tensors that the model refers to as they are then, and draws anew. It does not
+// run the model's C++, so it sees no other variable change. The step records again when a tensor's
+// shape, dtype, device, memory or `requires_grad` changes. docs/compile.md has the limits.
+//
+// Throws if `model` is empty, if one of the `modules` is null, or if `particles`, `max_elements` or
+// `max_recordings` is less than 1.
 inline CompiledStep compile(CompiledStep::Model model, CompileOptions options = {}) {
   return {std::move(model), std::move(options)};
 }

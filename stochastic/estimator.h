@@ -1,12 +1,4 @@
-// What a gradient estimator is to a graph.
-//
-// Note [Estimators]
-// An estimator has three means, and may use any mix. It chooses the samples, on a plate whose
-// weights it also chooses and which may be differentiable. It gives a log-probability l, by which
-// every cost that depends on the draw is multiplied as exp(l - detach(l)): 1 in value, and the
-// likelihood ratio to every order of derivative. And once those costs are known, it adds a term of
-// value 0, whose gradient has mean 0 for the model's parameters: a baseline, a control variate, or
-// a loss for parameters of its own. The graph knows no estimator by name.
+// The interface between a graph and a gradient estimator.
 #pragma once
 
 #include <functional>
@@ -16,77 +8,112 @@
 
 namespace aleator {
 
-// Some of a draw's downstream costs, those that depend on it, added up.
+// Some of a draw's downstream costs, which are those that depend on it, added up.
 struct Credit {
-  // One scalar for each index of the draw's plates but `mixed`; other plates are averaged out.
-  // Along an ordered plate, a draw with no `correction` gets the cost to go.
+  // One scalar for each index of the draw's plates other than `mixed`. Any other plates are
+  // averaged out. Along an ordered plate, a draw with no `Draw::correction` gets the cost to go.
   at::Tensor cost;
   // The draw's plates that were reduced on the way to these costs, newest first. Along them the
   // costs depend on every index of the draw, so a term for them is summed, not averaged.
   std::vector<Plate> mixed;
 
-  // What turns an average over those plates into a sum: the product of their sizes, but for those
-  // whose indices weigh 1 already.
+  // Returns the factor that turns an average over the `mixed` plates into a sum: the product of
+  // their sizes, leaving out those whose indices weigh 1 already.
   double scale() const;
 };
 
-// What the score of one sample is multiplied by: the credits added up, and averaged over any plate
-// that is not among `plates`. Without any credit, 0.
+// Returns what the score of one sample is multiplied by: the `credits` added up, and averaged over
+// any plate that is not among `plates`. Without any credit, it is 0. Throws unless each credit's
+// cost is one scalar for each sample.
 at::Tensor total_cost(c10::ArrayRef<Credit> credits, c10::ArrayRef<Plate> plates);
 
+// What an estimator returns for one site. Only `value` is required.
 struct Draw {
-  // What `Graph::sample` returns, once expanded over any plate of the site that it lacks.
+  // What `Graph::sample` returns, once expanded over any plate of the site that it lacks. The
+  // gradient may flow through the value, or through the weights of its plate.
   at::Tensor value;
-  // One scalar for each sample; undefined for no score term.
+  // One scalar for each sample, from which the graph adds a score term for each cost that depends
+  // on the draw. Leave it undefined for no score term.
   at::Tensor log_prob;
-  // Returns a scalar of value 0 for each sample, which the graph averages and adds to the
-  // surrogate; or an undefined tensor. There is one credit for each way that plates were mixed.
-  // There may be none: control flow can skip every cost, and a baseline is unbiased only if it is
-  // added then too.
+
+  // A control variate, or a loss for the estimator's own parameters. It returns a scalar of value 0
+  // for each sample, which the graph averages and adds to the surrogate, or an undefined tensor. It
+  // is given one credit for each way that plates were mixed. There may be none: control flow can
+  // skip every cost, and a baseline is unbiased only if it is added then too.
   std::function<at::Tensor(c10::ArrayRef<Credit>)> correction;
   // The commonest correction, which needs a `log_prob`. It returns a guess at each sample's cost
   // that does not depend on that sample; or an undefined tensor. A guess that requires grad is
   // given the gradient of its squared error.
   std::function<at::Tensor(c10::ArrayRef<Credit>)> baseline;
-  // Whether the correction needs the credits' gradients. A cost may then not detach the draw.
+
+  // Whether `correction` needs the credits' gradients. A cost that detaches the draw then throws.
   bool differentiates_credits = false;
-  // Whether only first derivatives are right, so that asking for a second must throw.
+  // Whether only first derivatives are right. Asking for a second then throws.
   bool first_order_only = false;
-  // A cost may reduce a weighted plate that the draw added only if its weighted sums are `exact`.
+  // Whether weighted sums over the plate that the draw added are exact. A cost that reduces a
+  // weighted plate of samples throws unless they are.
   bool exact = false;
   // Whether samples of weight 0 matter too, so that their costs must be finite.
   bool probes = false;
 };
 
-// Estimators are passed as temporaries, so a correction must not refer to the estimator or the
-// site.
+// The base of every gradient estimator. To write one, override `draw`. This one is the score
+// function without a baseline:
+//
+//   class Reinforce final : public Estimator {
+//    public:
+//     Draw draw(const Site& site) const override {
+//       const at::Tensor value = site.sample({});
+//       return {.value = value, .log_prob = site.log_prob(value)};
+//     }
+//   };
+//
+// Note [Estimators]
+//
+// An estimator has three means, and may use any mix. The graph knows no estimator by name.
+//
+// - It chooses the samples, on a plate whose weights it also chooses and which may be
+//   differentiable.
+// - It gives a log-probability `l`. The graph then multiplies every cost that depends on the draw
+//   by `exp(l - detach(l))`, which is 1 in value and the likelihood ratio to every order of
+//   derivative.
+// - Once those costs are known, it adds a term of value 0, whose gradient has the mean 0 for the
+//   model's parameters: a baseline, a control variate, or a loss for parameters of its own.
 class Estimator {
  public:
+  // Makes an estimator that keeps nothing between steps.
   Estimator() = default;
+  // Makes an estimator that keeps `state` between steps, and shares it with its copies.
   explicit Estimator(EstimatorState state) : state_(std::move(state)) {}
   virtual ~Estimator() = default;
 
+  // Makes the draw for `site`, written as if for one index of the site's plates. It should throw if
+  // the distribution does not fit. Estimators are passed as temporaries, so the functions in the
+  // result must not refer to the estimator or to the site.
   virtual Draw draw(const Site& site) const = 0;
 
-  // As in traces and diagrams. By default, the name of its class.
+  // Returns the name for traces, diagrams and reports. By default, it is the name of the class.
   virtual std::string name() const;
-  // Whether its gradient is biased by design.
+  // Returns whether the gradient is biased by design.
   virtual bool biased() const { return false; }
 
-  // What it has learned, which its copies share: for a checkpoint, or in a file of its own. A
-  // load that throws changes nothing.
+  // Returns a copy of what the estimator has learned, for a checkpoint.
   StateDict state_dict() const { return state_.state_dict(); }
+  // Replaces what it has learned. See `EstimatorState::load_state_dict` for what throws.
   void load_state_dict(const StateDict& state) const { state_.load_state_dict(state); }
+  // Writes what it has learned to the file `path`, atomically. Throws if that cannot be written.
   void save(const std::filesystem::path& path) const { state_.save(path); }
+  // Reads a file that `save` wrote. See `EstimatorState::load` for what throws.
   void load(const std::filesystem::path& path) const { state_.load(path); }
 
+  // Returns the state that the estimator shares with its copies.
   const EstimatorState& state() const { return state_; }
 
  private:
   EstimatorState state_;
 };
 
-// `t - t.detach()`: 0 in value, even where `t` is infinite, with the derivatives of `t`.
+// Returns `t - t.detach()`: 0 in value, even where `t` is infinite, with the derivatives of `t`.
 at::Tensor gradient_only(const at::Tensor& t);
 
 namespace internal {

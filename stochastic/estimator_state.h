@@ -1,6 +1,4 @@
-// What an estimator keeps between steps: a float64 vector for each draw that it serves, by name.
-//
-// It is a handle: copies share the numbers, and threads may use them at once.
+// What an estimator keeps between steps.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -14,19 +12,25 @@ namespace aleator {
 
 class Site;
 
-// docs/files.md describes its keys.
+// An estimator's state, by key. docs/files.md describes the keys.
 using StateDict = std::map<std::string, at::Tensor>;
 
+// A float64 vector for each draw that an estimator serves, by the draw's name and occurrence. Give
+// one to the constructor of `Estimator`, whose `state_dict` and `save` then cover it.
+//
+// It is a handle: copies share the numbers, and threads may use them at once.
 class EstimatorState {
   struct Numbers;
 
  public:
-  // One draw's vector. It may outlive the site and the estimator.
+  // One draw's vector. A slot may outlive the site and the estimator.
   class Slot {
    public:
-    // A copy; undefined at first.
+    // Returns a copy of the vector, or an undefined tensor before the first `set`. Throws if the
+    // stored vector has another size, as when it was learned for another shape.
     at::Tensor get() const;
-    // Numbers that are not all finite are ignored, so that one bad step cannot spoil the rest.
+    // Stores `numbers`, unless one of them is not finite, so that one bad step cannot spoil the
+    // rest. Throws unless they are a plain float64 vector of the slot's size.
     void set(const at::Tensor& numbers) const;
 
    private:
@@ -36,18 +40,25 @@ class EstimatorState {
     int64_t size_ = 0;
   };
 
-  // Of an estimator that keeps nothing.
+  // Makes the state of an estimator that keeps nothing.
   EstimatorState() = default;
-  // State that was stored under another `kind` is refused.
+  // Makes an empty state. `kind` starts each key, so that another kind of estimator refuses it.
   explicit EstimatorState(const std::string& kind);
 
+  // Returns the slot of the draw at `site`, for `size` numbers. Throws if the state has no kind.
   Slot slot(const Site& site, int64_t size) const;
 
-  // Empty if it keeps nothing.
+  // Returns the kind, which is empty for a state that keeps nothing.
   std::string kind() const;
+  // Returns a copy of every vector, and the format's version.
   StateDict state_dict() const;
+  // Replaces every vector with those of `state`. Throws, and changes nothing, if `state` has no
+  // version or a newer one, is of another kind, or holds anything but finite float64 vectors.
   void load_state_dict(const StateDict& state) const;
+  // Writes the state to the file `path`, atomically. Throws if that cannot be written.
   void save(const std::filesystem::path& path) const;
+  // Reads a file that `save` wrote. Throws, and changes nothing, if the file is unreadable, corrupt
+  // or past 4 GiB, and where `load_state_dict` would.
   void load(const std::filesystem::path& path) const;
 
  private:

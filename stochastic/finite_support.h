@@ -1,55 +1,79 @@
-// A draw with a finite support, seen as independent variables that each choose one of the same
-// classes. An *outcome* is an int64 vector with a class for each variable.
-//
-//   const FiniteSupport support(site, "MyEstimator");     // Bernoulli logits of shape [3]
-//   const at::Tensor outcomes = support.sample(5);        // [5, 3], of classes 0 and 1
-//   support.log_prob(outcomes), support.values(outcomes)  // [5]; and [5, 3], as the model expects
+// A tool for estimators of distributions with finitely many outcomes.
 #pragma once
 
 #include "aleator/stochastic/estimator.h"
 
 namespace aleator {
 
+// A draw with a finite support, seen as independent variables that each choose one of the same
+// classes. An *outcome* is an int64 vector with a class for each variable.
+//
+//   const FiniteSupport support(site, "MyEstimator");  // Bernoulli logits of shape [3]
+//   at::Tensor outcomes = support.sample(5);           // [5, 3], of classes 0 and 1
+//   at::Tensor log_prob = support.log_prob(outcomes);  // [5]
+//   at::Tensor values = support.values(outcomes);      // [5, 3], as the model expects
+//
+// The methods that take `outcomes` accept any leading dimensions. Except for `look_up`, they throw
+// unless `outcomes` is int64 and ends in a dimension of `variables()`.
 class FiniteSupport {
  public:
-  // Any finite support; two classes; or a Bernoulli or OneHotCategorical, for `relaxed`.
-  enum class Need : uint8_t { kFinite, kBinary, kRelaxable };
+  // What an estimator requires of the distribution.
+  enum class Need : uint8_t {
+    // Any finite support.
+    kFinite,
+    // Variables with two classes.
+    kBinary,
+    // A `Bernoulli` or a `OneHotCategorical`, as `relaxed` requires.
+    kRelaxable
+  };
 
+  // Returns whether the distribution of `site` has a finite support.
   static bool fits(const Site& site) { return site.family().has_enumerate_support(); }
-  // Throws, naming the estimator, if the distribution does not fit. Must not outlive the site.
+  // Describes the draw at `site`, which must outlive it. Throws, naming `estimator`, if the
+  // distribution does not meet the `need` or has no variables.
   FiniteSupport(const Site& site, std::string_view estimator, Need need = Need::kFinite);
 
+  // Returns the number of variables, which is the size of the distribution's batch.
   int64_t variables() const { return variables_; }
+  // Returns the number of classes of each variable.
   int64_t classes() const { return classes_; }
-  // How many joint outcomes there are.
+  // Returns the number of joint outcomes.
   double size() const;
 
-  // float64 [variables, classes]. Only `p` has a derivative where a probability is 0.
+  // Returns each class's log-probability, as float64 of shape [variables, classes].
   const at::Tensor& log_p() const;
+  // Returns each class's probability, likewise. Unlike `log_p`, it has a derivative at 0.
   at::Tensor p() const;
-  // `log_p` with no gradient and no infinity; and that plus Gumbel noise, for each of `samples`.
+  // Returns `log_p` with no gradient and no infinity.
   at::Tensor scores() const;
+  // Returns `scores` plus Gumbel noise, which is independent for each index of `samples`.
   at::Tensor perturbed(const std::optional<Plate>& samples) const;
 
-  // These take outcomes with any leading dimensions. In `values`, a class whose probability and its
-  // derivative are both 0 shows as a possible one, so that the model never meets it.
+  // Returns `outcomes` as values of the distribution. A class whose probability and its derivative
+  // are both 0 shows as a possible class, so that the model never meets it.
   at::Tensor values(const at::Tensor& outcomes) const;
+  // Returns `outcomes` as booleans of shape [..., variables, classes].
   at::Tensor one_hot(const at::Tensor& outcomes) const;
+  // Returns the log-probability of each joint outcome.
   at::Tensor log_prob(const at::Tensor& outcomes) const;
-  // The entry of `table`, which is [variables, classes], for each class of the outcomes.
+  // Returns the entry of `table`, which is [variables, classes], for each class in `outcomes`.
   static at::Tensor look_up(const at::Tensor& table, const at::Tensor& outcomes);
 
-  // As `values`, but the same for all outcomes of the marginalized draws above. So it replaces only
-  // a class that they all rule out, and a count past a Binomial's own total.
+  // Returns what `values` does, but the same for all outcomes of the marginalized draws above. So
+  // it replaces only a class that they all rule out, and a count past a Binomial's own total.
   at::Tensor shared_values(const at::Tensor& outcomes) const;
-  // A product, not a sum of logarithms, which keeps the derivative where a probability is 0.
+  // Returns the probability of each joint outcome, as a product and not from logarithms, which
+  // keeps the derivative where a probability is 0.
   at::Tensor prob(const at::Tensor& outcomes) const;
 
-  // Every outcome, counting as digits do: [size, variables].
+  // Returns every outcome, counting as digits do, with the shape [size, variables]. It does not
+  // check the size: call `Site::check_size` first.
   at::Tensor all_outcomes() const;
-  // Independent outcomes: [samples, variables].
+  // Draws independent outcomes, with the shape [samples, variables]. Throws if `samples` is less
+  // than 1, or would pass the graph's `max_elements`.
   at::Tensor sample(int64_t samples) const;
-  // The value for points of the simplex, [..., variables, classes].
+  // Returns the values for `points` of the simplex, which are [..., variables, classes]. Throws
+  // unless the distribution is a `Bernoulli` or a `OneHotCategorical`.
   at::Tensor relaxed(const at::Tensor& points) const;
 
  private:

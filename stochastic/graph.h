@@ -1,12 +1,4 @@
-// One step's draws and costs, and the gradient of their expected sum.
-//
-//   Graph graph;
-//   at::Tensor z = graph.sample("z", q, ScoreFunction({.samples = 4}));
-//   graph.add_cost("error", (decoder(z) - x).square().sum());
-//   at::Tensor loss = graph.backward();
-//
-// Make a new graph for each step. A graph is for one thread at a time, or it throws, and shares
-// nothing with other graphs. It is not a record of the computation: autograd keeps that.
+// The graph, which collects one step's draws and costs and estimates their gradient.
 #pragma once
 
 #include <memory>
@@ -20,33 +12,59 @@ namespace internal {
 const std::shared_ptr<GraphState>& state_of(const Graph& graph);
 }
 
+// One step's draws and costs, and the gradient of their expected sum.
+//
+//   Graph graph;
+//   at::Tensor z = graph.sample("z", q, ScoreFunction({.samples = 4}));
+//   graph.add_cost("error", (decoder(z) - x).square().sum());
+//   at::Tensor loss = graph.backward();
+//
+// Make a new graph for each step. Graphs share no state, so each thread can run its own. A graph is
+// not a record of the computation: autograd keeps that. Costs, scores, baselines and weights are
+// computed in at least float32, under autocast too.
+//
+// A method throws if another thread is using the graph, or if the graph was moved from. Where a
+// gradient may be wrong, the graph tells torch's warning handler; docs/warnings.md has each case.
 class Graph {
  public:
+  // The settings of a graph.
   struct Options {
-    // With several, every draw is made once for each, on one plate that all draws share.
+    // How many times the model is run side by side. With several, every draw is made once for each
+    // particle, on one plate that all draws share. Use them for a long chain of draws, where plates
+    // of samples would multiply.
     int64_t particles = 1;
-    // A draw throws if it would have more elements than this over all its plates. So does any
-    // result that depends on a draw, if the sizes of its plates alone multiply past it, and any
-    // table that summing out marginalized draws would need.
+
+    // A limit on size. A draw throws if it would have more elements than this over all its plates.
+    // So does any result that depends on a draw, if the sizes of its plates alone multiply past the
+    // limit, and any table that summing out marginalized draws would need.
     int64_t max_elements = int64_t{1} << 26;
+
+    // The source of the draws' random numbers; by default, torch's default generator.
     OptionalGenerator generator;
-    // Throw where a gradient may be wrong, instead of telling torch's warning handler.
+    // Whether to throw where a gradient may be wrong, instead of warning.
     bool strict = false;
   };
 
+  // The settings of `Graph::score`.
   struct ScoreOptions {
-    // By default, leave-one-out if the value has the graph's particles, and otherwise none.
+    // What is subtracted from the costs. By default, leave-one-out if the value has the graph's
+    // particles, and otherwise nothing.
     Baseline baseline;
-    // The log-probability of the value under the policy that made it, if that was another. The
-    // costs are then importance-weighted, without bias.
+
+    // The log-probability of the value under the policy that made it, if that was another policy.
+    // Each cost is then weighted by the likelihood ratio of all the steps that it depends on, in
+    // `Graph::costs` too. That is unbiased if the other policy could take every action.
     at::Tensor behavior_log_prob;
-    // With that, PPO's clipped ratio for each step instead. Biased.
+
+    // With `behavior_log_prob`, gives each step PPO's ratio, clipped to 1 plus or minus this, and
+    // leaves the logged costs unweighted. It is biased.
     std::optional<double> clip;
   };
 
-  // While it lives, the graph is under a mask.
+  // Keeps a graph under a mask for as long as it lives. See `Graph::mask`.
   class [[nodiscard]] Mask {
    public:
+    // Does what `graph.mask(alive)` does.
     Mask(Graph& graph, const at::Tensor& alive);
     ~Mask();
     Mask(const Mask&) = delete;
@@ -58,83 +76,192 @@ class Graph {
     uint64_t number_ = 0;
   };
 
+  // Makes an empty graph with the default options.
   Graph();
+  // Makes an empty graph with this many `particles`. Throws if that is less than 1.
   explicit Graph(int64_t particles);
+  // Makes an empty graph. Throws if `particles` or `max_elements` is less than 1.
   explicit Graph(Options options);
   ~Graph();
   Graph(Graph&& other) noexcept;
   Graph& operator=(Graph&& other) noexcept;
 
-  // A tracked tensor that depends on this draw, and has the tag `name`.
+  // Draws from `distribution`, once for each index of its parameters' plates and for each particle.
+  // `estimator` chooses the samples and gives them their gradient; several samples add a plate of
+  // their own. Returns a tracked tensor that depends on this draw and has the tag `name`. Names may
+  // repeat, as they do in a loop.
+  //
+  //   at::Tensor z = graph.sample("z", Bernoulli::from_logits(logits), DisArm());
+  //
+  // Throws if the estimator does not fit the distribution, if the draw would pass `max_elements`,
+  // if it has two ordered plates, or if it depends on a draw of another graph.
   at::Tensor sample(const std::string& name, const Distribution& distribution,
                     const Estimator& estimator);
-  // With `Pathwise` where the distribution allows, else `ScoreFunction`.
+
+  // Draws one sample, with `Pathwise` if that fits the distribution, and otherwise with
+  // `ScoreFunction`.
   at::Tensor sample(const std::string& name, const Distribution& distribution);
 
-  // A draw that was made elsewhere, such as by a rollout worker, for the score function. Returns
-  // `value`, tracked. Anything may have been computed from it, so every cost of the graph depends
-  // on it: index by index along the plates that they share, and on every index of the others.
+  // Adds a draw that was made elsewhere, such as by a rollout worker, with the gradient of the
+  // score function. `value` must have been drawn from `distribution`, unless `options` names
+  // another policy. Returns `value`, tracked and with the tag `name`.
+  //
+  //   graph.score("action", Categorical::from_logits(logits), actions,
+  //               {.behavior_log_prob = old_log_prob, .clip = 0.2});
+  //   graph.add_cost("reward", -reward);
+  //
+  // Anything may have been computed from `value`, so every cost of the graph depends on it, even
+  // one that was added earlier: index by index along the plates that they share, and on every index
+  // of the others. docs/policies.md is the guide.
+  //
+  // Throws if `value` lacks a plate of the distribution or of the mask, does not end in the shape
+  // of a draw, lies outside the support where it is not masked, or comes from another draw of this
+  // graph. Also throws if the support moves with the parameters, if `behavior_log_prob` does not
+  // match `value`, or if `clip` is not positive or comes without `behavior_log_prob`.
   at::Tensor score(const std::string& name, const Distribution& distribution,
                    const at::Tensor& value, const ScoreOptions& options);
+
+  // Adds a draw that was made elsewhere, as above, with `baseline` as the only option.
   at::Tensor score(const std::string& name, const Distribution& distribution,
                    const at::Tensor& value, const Baseline& baseline = {});
 
-  // Draws and costs count only where `alive`, one boolean for each sample, holds. Masks nest.
+  // Returns a guard. While it lives, draws, evidence and costs count only where `alive` holds.
+  // Masks nest.
+  //
+  //   const Graph::Mask mask = graph.mask(step < length);
+  //   graph.add_cost("reward", -reward);
+  //
+  // A masked value may be NaN or outside the support, but a distribution's parameters must be valid
+  // everywhere. A masked index still counts in its plate's size. Throws unless `alive` is one
+  // boolean for each sample.
   Mask mask(const at::Tensor& alive) { return {*this, alive}; }
 
-  // `cost` is one scalar for each sample. Costs add up, each averaged over its plates.
+  // Adds `cost`, which is one scalar for each sample, to what is minimised. Costs add up, and each
+  // is averaged over its plates by their weights. A cost credits only the draws that it depends on.
+  // `name` is for `costs`, diagrams and errors, and may repeat.
+  //
+  //   graph.add_cost("error", (decoder(z) - x).square().sum());
+  //
+  // Throws if the cost is not one real scalar for each sample, lacks the mask's ordered plate, or
+  // depends on a draw of another graph. The graph also throws, here or when it takes the gradient,
+  // if the cost is NaN or infinite where it counts, reduces a plate of weighted samples that is not
+  // exact, or has no differentiable path to a draw that needs one.
   void add_cost(const std::string& name, const at::Tensor& cost);
+
+  // Adds a number as a cost. It adds to the gradient only under a mask, or in a branch on a draw.
   template <class Number>
     requires std::is_arithmetic_v<Number>
   void add_cost(const std::string& name, Number cost) {
     add_number(name, static_cast<double>(cost));
   }
-  // For logging: the estimate of each cost, as a plain scalar with no gradient. Namesakes add up.
+  // Returns the estimate of each cost by name, as a plain scalar with no gradient, for logging.
+  // Costs of one name add up. It calls `check`, and throws if that does.
   std::map<std::string, at::Tensor> costs() const;
 
-  // The plate of the samples of `z`, which `sample` returned: of size 1 if it has one sample.
+  // Returns the plate of the samples of `z`, which has the size 1 if there is one sample. Throws
+  // unless `z` is the very tensor that this graph's `sample` or `score` returned.
   Plate plate_of(const at::Tensor& z);
+  // The settings of `Graph::log_prob`.
   struct LogProbOptions {
-    // Leaves a gradient only through `z` itself: sticking the landing. First derivatives only.
+    // Whether the gradient passes only through `z` itself, which is called sticking the landing. It
+    // gives first derivatives only, and warns inside an importance-weighted bound.
     bool detach_parameters = false;
   };
-  // The log-probability of that whole draw, as one scalar for each sample.
+
+  // Returns the log-probability of the whole draw `z`, as one scalar for each sample.
+  //
+  //   graph.add_cost("loss", graph.log_prob(z) - log_joint(x, z));
+  //
+  // Throws unless `z` is the very tensor that this graph's `sample` or `score` returned, or if `z`
+  // or a parameter has since been changed in place. A distribution class of your own must override
+  // `shared_copy`, except under `ScoreFunction` and `Vimco`.
   at::Tensor log_prob(const at::Tensor& z, LogProbOptions options);
+
+  // Returns the same log-probability, with the option as an argument.
   at::Tensor log_prob(const at::Tensor& z, bool detach_parameters = false) {
     return log_prob(z, LogProbOptions{detach_parameters});
   }
 
-  // Evidence, for the four functions that follow. Costs are not conditioned on it.
+  // Adds the evidence that `value` came from `distribution`. Evidence is for `log_marginal`,
+  // `posterior`, `decode` and `sample_posterior`, and the graph warns if none of them uses it.
+  // Costs are not conditioned on it. docs/structured.md is the guide.
+  //
+  // With Aleator's distributions, a value that only some marginalized outcomes rule out has the
+  // probability 0 for those. Under a mask, the padding may be anything. Throws if `value` does not
+  // fit the shape of a draw or lies outside the support, or if the evidence depends on a draw of
+  // another graph.
   void observe(const std::string& name, const Distribution& distribution, const at::Tensor& value);
+
+  // Adds evidence as a log-weight. The logarithm of a condition requires that condition. Throws
+  // unless `log_weight` is one floating-point scalar for each sample, or if it depends on a draw of
+  // another graph.
   void factor(const std::string& name, const at::Tensor& log_weight);
-  // The log-probability of the evidence so far, with the `Marginalize` draws summed out. It keeps
-  // its other plates, but for plates of data that share such a draw: those it adds up.
+
+  // Returns the log-probability of the evidence so far, with the `Marginalize` draws summed out.
+  // The result keeps its other plates, except for plates of data that share such a draw: over
+  // those, it is the total.
+  //
+  //   at::Tensor z = graph.sample("z", Categorical::from_logits(logits), Marginalize());
+  //   graph.observe("x", Normal(means.index({z}), 1), x);
+  //   graph.add_cost("nll", -graph.log_marginal());
+  //
+  // Throws if the evidence is NaN or positive infinity, if the data of a minibatch share a
+  // marginalized draw, or if the draws cannot be eliminated exactly within `max_elements`.
   at::Tensor log_marginal();
-  // Given the evidence, the probability of each outcome of a marginalized draw or a merged state.
+
+  // Returns a differentiable vector with the probability of each outcome of `z` given the evidence,
+  // in the order of its plate. Asking for every step of a chain takes linear time in all.
+  //
+  // Throws unless `z` is the very tensor that a `Marginalize` draw or `merge` returned. Also throws
+  // if the evidence is impossible, and where `log_marginal` would.
   at::Tensor posterior(const at::Tensor& z);
+
   // A joint outcome of the marginalized draws: for each name, its values in the order drawn.
   using Outcomes = std::map<std::string, std::vector<at::Tensor>>;
-  // The likeliest one, given the evidence; and a random one, which is a scored draw of this graph.
+  // Returns the likeliest joint outcome given the evidence. Masked values mean nothing. Throws if
+  // the evidence is impossible, and where `log_marginal` would.
   Outcomes decode();
+
+  // Returns a random joint outcome given the evidence, for each particle. It is drawn in this graph
+  // with the score function, so a cost on it has the right gradient; `unwrap` it to use it as data.
+  // Throws where `decode` would.
   Outcomes sample_posterior();
 
-  // A plain scalar. Its value estimates the expected cost, and its derivatives estimate that
-  // cost's.
+  // Returns a plain scalar whose value estimates the expected cost, and whose derivatives estimate
+  // that cost's, to every order that the estimators give. Taking a derivative of a higher order
+  // throws.
+  //
+  //   (graph.surrogate() + weight_decay).backward();
+  //
+  // Throws if the graph has no cost (unless the model branched on a draw), if a cost or the total
+  // is not finite, or if the costs do not suit a draw's estimator or baseline.
   [[nodiscard]] at::Tensor surrogate();
-  // Back-propagates the surrogate's gradient, and returns its value, detached.
+
+  // Adds the surrogate's gradient to each parameter's `grad()`, and returns the estimated cost,
+  // detached. It is faster than `surrogate().backward()`.
+  //
+  //   optimiser.zero_grad();
+  //   at::Tensor loss = graph.backward();
+  //   optimiser.step();
+  //
+  // Throws if gradients are switched off, and where `surrogate` would.
   at::Tensor backward();
 
-  // On a device, checks of values are read back together, every 100 steps, unless the graph is
-  // strict. This reads now those of this thread's steps so far, and throws if one failed. So does
-  // `costs`.
+  // Reads the pending checks of this thread's steps, and throws if one failed. On a device, checks
+  // of values are otherwise read back together every 100 steps, unless the graph is strict.
   static void check();
 
-  // The draws, evidence, costs and plates so far, in plate notation, for Graphviz.
+  // Returns a Graphviz diagram, in plate notation, of the draws with their estimators, the evidence
+  // and the costs so far. Marginalized draws are dashed, and evidence is grey. An arrow that others
+  // imply is left out, and a plate that lies across others gets a box in each.
   std::string dot() const;
-  // Which cost credits which draw, and along which plates it cannot tell one index from another.
+
+  // Returns a table of which cost credits which draw. Along a mixed plate, which is one that was
+  // reduced on the way, the cost credits every index of the draw and not just its own. That adds
+  // variance.
   std::string credit_table() const;
 
-  // The plate of particles, if there are several.
+  // Returns the plate of particles, or nothing if there is only one.
   const std::optional<Plate>& particles() const;
 
  private:
@@ -144,7 +271,7 @@ class Graph {
   std::shared_ptr<internal::GraphState> state_;
 };
 
-// One line, with the names of its draws and costs.
+// Prints one line, with the names of the graph's draws, evidence and costs.
 std::ostream& operator<<(std::ostream& out, const Graph& graph);
 
 }  // namespace aleator

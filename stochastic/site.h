@@ -1,4 +1,4 @@
-// One call of `Graph::sample`, as its estimator sees it.
+// What an estimator is told about a draw.
 #pragma once
 
 #include <c10/util/FunctionRef.h>
@@ -18,64 +18,84 @@ class GraphState;
 struct SiteState;
 }  // namespace internal
 
+// One call of `Graph::sample`, as its estimator sees it. Do not keep it past `Estimator::draw`.
+//
+// Where a method takes `samples` as an optional plate, pass what `sample_plate` returned, or `{}`
+// for one sample.
 class Site {
  public:
+  // Returns the draw's name.
   const std::string& name() const;
-  // How many earlier draws of this graph have the same name. With the name, a key for state.
+  // Returns how many earlier draws of this graph have the same name. With the name, that makes a
+  // key for state.
   int64_t occurrence() const;
+  // Returns the distribution to draw from.
   const Distribution& distribution() const;
-  // The last of its chain of `equivalent` distributions.
+  // Returns the last of the distribution's chain of `equivalent` ones, which is the plainest.
   const Distribution& family() const;
-  // Whether a derivative with respect to its parameters may be asked for.
+  // Returns whether a derivative with respect to the distribution's parameters may be asked for.
   bool differentiated() const;
+  // Returns the graph's generator.
   const OptionalGenerator& generator() const;
-  // The graph's plate of particles, if it has several.
+  // Returns the graph's plate of particles, if it has several.
   const std::optional<Plate>& particles() const;
-  // The draw is made once for each index of these: the plates of the parameters and of the mask,
-  // and the particles. Below a marginalized draw, also those that it was made for.
+  // Returns the plates for each index of which the draw is made: those of the parameters and of the
+  // mask, and the particles. Below a marginalized draw, also those that it was made for.
   std::vector<Plate> plates() const;
-  // Where the draw counts; undefined for everywhere. The graph applies it to all that a `Draw` has,
-  // so it matters only to what an estimator learns by itself.
+  // Returns where the draw counts, or an undefined tensor for everywhere. The graph applies the
+  // mask to all that a `Draw` has, so it matters only to what an estimator learns by itself.
   const at::Tensor& mask() const;
 
-  // The same draw, from another distribution, which must outlive the result.
+  // Returns the same site with another `distribution`, which must outlive the result.
   Site with(const Distribution& distribution) const;
-  // The graph's one `T`, which all its draws share. It is made on first use, so use a type of your
-  // own.
+  // Returns the graph's one `T`, which all its draws share. It is made on first use, and is found
+  // by its type, so use a type of your own.
   template <class T>
   T& shared() const {
     std::shared_ptr<void>& place = shared_place(typeid(T));
     if (!place) place = std::make_shared<T>();
     return *static_cast<T*>(place.get());
   }
-  // The same without a type; at first, empty.
+  // Returns the value that all the graph's draws share under `key`. It is empty at first.
   std::any& shared(const std::string& key) const {
     return shared<std::map<std::string, std::any>>()[key];
   }
 
-  // Throws if this many samples for each index would pass the graph's `max_elements`.
+  // Throws if this many `samples` for each index would pass the graph's `max_elements`.
   void check_size(double samples) const;
-  // A plate for this many samples of equal weight, after `check_size`; none for one sample.
+  // Returns a new plate for this many `samples` of equal weight, or nothing for one sample. Throws
+  // where `check_size` would.
   std::optional<Plate> sample_plate(int64_t samples) const;
 
-  // Draws independently for each index of `plates()` and of `samples`, though lanes share noise.
+  // Draws with no gradient, independently for each index of `plates()` and of `samples`, except
+  // that the lanes of `Coupled` share their noise. Throws if the draw has a plate that none of the
+  // distribution's `parameters` has.
   at::Tensor sample(const std::optional<Plate>& samples) const;
+
+  // Draws as `sample` does, differentiably. Throws if the distribution has no `rsample`.
   at::Tensor rsample(const std::optional<Plate>& samples) const;
-  // As these two, with the log-probability of the whole draw before it was rounded to its dtype.
-  // No gradient reaches that through the value.
+
+  // Draws as `sample` does, or with `pathwise` as `rsample` does. Also returns the log-probability
+  // of the whole draw before it was rounded to its dtype, which no gradient reaches through the
+  // value.
   std::pair<at::Tensor, at::Tensor> sample_with_log_prob(const std::optional<Plate>& samples,
                                                          bool pathwise = false) const;
-  // As `sample`, but with the samples along a first, visible dimension.
+
+  // Draws as `sample` does, with this many `samples` along a first, visible dimension. Throws where
+  // `check_size` would.
   at::Tensor sample_stack(int64_t samples) const;
-  // Independent too: float64 noise in [0, 1), with this shape for each sample.
+  // Returns float64 noise in [0, 1), of this `shape` for each sample, and as independent as a draw.
   at::Tensor uniform(at::IntArrayRef shape, const std::optional<Plate>& samples = {}) const;
 
-  // The log-probability of the whole draw: a scalar, or a vector for a stack of draws.
+  // Returns the log-probability of the whole draw `value`: a scalar, or a vector for a stack of
+  // draws. It does not check that `value` lies in the support.
   at::Tensor log_prob(const at::Tensor& value) const;
 
-  // `t` in float64 if a parameter is, and otherwise in float32: for weights and log-probabilities.
+  // Returns `t` in float64 if a parameter is float64, and otherwise in float32. Use it for weights
+  // and log-probabilities.
   at::Tensor in_dtype(const at::Tensor& t) const;
-  // Hides the first dimension of `values` as a plate with these weights, which may require grad.
+  // Hides the first dimension of `values` as a new plate with these `weights`, which may require
+  // grad. Throws unless `weights` is a vector with one element for each of the values.
   at::Tensor weighted(const at::Tensor& values, const at::Tensor& weights) const;
 
   // For Aleator's own estimators.

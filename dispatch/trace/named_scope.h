@@ -1,8 +1,4 @@
 // Names a stretch of code in traces.
-//
-//   NamedScope scope("encoder");
-//
-// Scopes are thread-local and nest. They change nothing but what a trace records.
 #pragma once
 
 #include <c10/util/intrusive_ptr.h>
@@ -28,8 +24,13 @@ const c10::intrusive_ptr<ScopeNode>& innermost_named_scope();
 
 }  // namespace internal
 
+// Names the calls on this thread for as long as it lives. Scopes nest, and change nothing but what
+// a trace records.
+//
+//   NamedScope scope("encoder");
 class [[nodiscard]] NamedScope {
  public:
+  // Opens a scope with this `name`.
   explicit NamedScope(std::string name);
   ~NamedScope();
   NamedScope(const NamedScope&) = delete;

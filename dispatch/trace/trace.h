@@ -1,12 +1,4 @@
-// A scope that records every call on its thread as the user made it.
-//
-//   Trace trace;
-//   at::Tensor y = model(x);
-//   trace.stop();
-//   std::cout << trace.listing();
-//
-// It never changes a result or the random stream. It is for looking at: to run calls again, see
-// `capture`.
+// Records calls, to look at them.
 #pragma once
 
 #include <functional>
@@ -20,28 +12,42 @@ class ThreadRecorder;
 struct Unjoined {};
 }  // namespace internal
 
+// Records every call on its thread as the user made it, from its construction until `stop` or its
+// end. So it shows `aten::linear` and not its decomposition, on plain and tracked tensors alike.
+// Each of Aleator's own functions is one call, without the operators inside it.
+//
+//   Trace trace;
+//   at::Tensor y = model(x);
+//   trace.stop();
+//   std::cout << trace.listing();
+//
+// It never changes a result or the random stream. To run calls again, see `capture`.
 class Trace {
   // First, because the public references refer into it.
   std::shared_ptr<internal::Recorder> recorder_;
 
  public:
+  // What a trace keeps.
   struct Options {
-    // Shell patterns for names, as "aten::conv*". A call is kept if it matches one of `only` (or
-    // that is empty) and none of `skip`, and then passes `filter`.
+    // Shell patterns for names, such as `aten::conv*`. If there are any, a call must match one.
     std::vector<std::string> only;
+    // Shell patterns for the names of calls to leave out.
     std::vector<std::string> skip;
+    // Says whether to keep a call that has passed `only` and `skip`. It may be null.
     std::function<bool(const TracedCall&)> filter;
-    // Keeps only this many of the newest calls.
+    // Keeps only this many of the newest calls; `dropped` counts the others.
     std::optional<int64_t> capacity;
-    // Records backward passes too, and makes them run on the thread that starts them.
+    // Whether to record backward passes too, which then run on the thread that starts them.
     bool backward = false;
-    // Keeps a copy of every tensor of every call.
+    // Whether to keep a copy of every tensor of every call, as its `TracedTensor::value`. Otherwise
+    // a trace keeps no tensor alive.
     bool keep_tensors = false;
   };
 
-  // Records another thread's calls too, for as long as it lives there.
+  // Adds another thread's calls to a trace, for as long as it lives on that thread.
   class [[nodiscard]] Join {
    public:
+    // Starts recording this thread's calls in `trace`.
     explicit Join(const Trace& trace);
     ~Join();
     Join(const Join&) = delete;
@@ -51,7 +57,9 @@ class Trace {
     std::unique_ptr<internal::ThreadRecorder> thread_;
   };
 
+  // Starts recording every call on this thread.
   Trace() : Trace(Options()) {}
+  // Starts recording with these `options`. Throws if `capacity` is less than 1.
   explicit Trace(Options options);
   // For language bindings: records only under a Join.
   Trace(Options options, internal::Unjoined unjoined);
@@ -62,19 +70,24 @@ class Trace {
   // Ends recording on every thread, from any thread. The trace must still be destroyed on its own.
   void stop();
 
-  // While other threads are recording, read these two only after `stop`, or use `snapshot`.
+  // The calls that were kept, in the order that they returned. While other threads are recording,
+  // use `snapshot` instead.
   const TracedCalls& calls;
-  // How many calls `capacity` has pushed out.
+  // How many calls `capacity` has pushed out. If other threads record, read it only after `stop`.
   const int64_t& dropped;
+  // Returns a copy of `calls`, which is safe while other threads are recording.
   TracedCalls snapshot() const;
 
-  // A line for each call, under its scopes.
+  // Returns a line for each call, under its scopes. A tensor from elsewhere is introduced as
+  // `given`.
   std::string listing() const;
-  // The count and time of each operator, slowest first.
+  // Returns the count and time of each operator, slowest first. The time of `Graph::backward`
+  // includes the backward pass.
   std::string table() const;
-  // Chrome's trace format, which Perfetto opens.
+  // Returns a timeline in Chrome's trace format, which Perfetto opens.
   std::string chrome_json() const;
-  // The calls and their data flow, for Graphviz.
+  // Returns the calls and their data flow, for Graphviz. A dashed arrow is a write through an
+  // alias.
   std::string dot() const;
 
  private:

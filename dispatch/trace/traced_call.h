@@ -1,4 +1,4 @@
-// One call, as a `Trace` recorded it. It stays valid after the trace has gone.
+// What a `Trace` records of each call.
 #pragma once
 
 #include <chrono>
@@ -17,40 +17,50 @@ struct Signature;
 class Recorder;
 }  // namespace internal
 
+// A tensor, as it was at one call.
 struct TracedTensor {
-  // The same number wherever the trace meets this tensor.
+  // The same number wherever the trace meets this tensor, which gives the data flow.
   int64_t id = 0;
   // The index of the last earlier call that wrote to its memory, through any alias.
   std::optional<int64_t> writer;
-  // Of one sample, if it has plates.
+  // The shape; that of one sample, if the tensor has plates.
   std::vector<int64_t> shape;
+  // The dtype.
   at::ScalarType dtype = at::kFloat;
+  // The device.
   at::Device device = at::kCPU;
+  // Whether the tensor required grad.
   bool requires_grad = false;
   // The names of its wrapper types, outermost first.
   std::vector<std::string> wrappers;
-  // What they say about it. A tracked tensor has "plates" and "tags".
+  // What its wrappers say about it, through `Wrapper::describe`. A tracked tensor has "plates" and
+  // "tags".
   std::vector<Property> properties;
   // With `keep_tensors`, a detached copy of what it held then, without its wrappers.
   at::Tensor value;
 
-  // Empty if it has no such property.
+  // Returns the values of the property `name`, or none if the tensor has no such property.
   std::vector<std::string> property(std::string_view name) const;
 };
 
+// One argument or result of a call.
 struct TracedArgument {
+  // Its name in the schema, which a result may lack.
   std::string name;
-  // As in a listing: "2.5", "float32", "[None, %3]".
+  // Its text in a listing, such as `2.5`, `float32` or `[None, %3]`.
   std::string text;
-  // None if it holds tensors.
+  // Its value; None if it holds tensors.
   c10::IValue value;
+  // The tensors that it holds.
   std::vector<TracedTensor> tensors;
   // Whether it equals the schema's default.
   bool is_default = false;
 };
 
+// One call, as a `Trace` recorded it. A copy stays valid after the trace has gone.
 class TracedCall {
  public:
+  // Makes an empty record.
   TracedCall();
   TracedCall(const TracedCall& other);
   TracedCall(TracedCall&& other) noexcept;
@@ -58,29 +68,36 @@ class TracedCall {
   TracedCall& operator=(TracedCall&& other) noexcept;
   ~TracedCall();
 
-  // "aten::add" and "Tensor"; or one of Aleator's functions, as "aleator::wrap". The text lives
-  // as long as this call, or a copy of it.
+  // The operator, as in "aten::add", or one of Aleator's functions, as in "aleator::wrap". The text
+  // lives as long as this call, or a copy of it.
   std::string_view name;
+  // The operator's overload, as in "Tensor". It may be empty.
   std::string_view overload;
   // Counts from 0 in the order that calls returned, those that were not kept included.
   int64_t index = 0;
-  // From the start of the trace. On a GPU, the duration is only that of the launch.
+  // When the call began, from the start of the trace.
   std::chrono::nanoseconds start{};
+  // How long the call took. On a GPU, that is only the launch.
   std::chrono::nanoseconds duration{};
   // 0 for the thread that made the trace, then in the order that others joined it.
   int32_t thread = 0;
+  // Whether it is an operator, one of Aleator's functions, a draw or a cost.
   CallKind kind = CallKind::kOperator;
+  // Whether a backward pass made it.
   bool in_backward = false;
   // Whether it threw.
   bool failed = false;
 
-  // As they were before the call.
+  // Returns the arguments, as they were before the call.
   std::vector<TracedArgument> arguments() const;
+  // Returns the results.
   std::vector<TracedArgument> results() const;
-  // The tensors among them.
+  // Returns the tensors among the arguments.
   std::vector<TracedTensor> inputs() const;
+  // Returns the tensors among the results.
   std::vector<TracedTensor> outputs() const;
-  // The named scopes around it, outermost first. In a backward pass, the last is autograd's node.
+  // Returns the named scopes around the call, outermost first. In a backward pass, the last is
+  // autograd's node.
   std::vector<std::string> scopes() const;
 
   // For views: to tell one entry into a scope from the next; and null for a call that is not
@@ -107,11 +124,12 @@ class TracedCall {
   std::shared_ptr<std::vector<at::Tensor>> kept_;
 };
 
+// The calls of a trace.
 using TracedCalls = std::pmr::deque<TracedCall>;
 
-// One line of a listing.
+// Prints `call` as one line of a listing.
 std::ostream& operator<<(std::ostream& out, const TracedCall& call);
-// "%3: float32[2] {tags: z}".
+// Prints `tensor` as a listing does, as in `%3: float32[2] {tags: z}`.
 std::ostream& operator<<(std::ostream& out, const TracedTensor& tensor);
 
 }  // namespace aleator

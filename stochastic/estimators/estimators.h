@@ -1,4 +1,4 @@
-// Every estimator and baseline. docs/estimators.md says which to choose.
+// Includes every estimator and baseline. docs/estimators.md says which to choose.
 #pragma once
 
 #include "aleator/stochastic/estimators/arm.h"

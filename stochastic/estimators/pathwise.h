@@ -1,25 +1,33 @@
-// The reparameterisation estimator: the gradient flows through the draw itself.
-//
-// It is unbiased only if the costs are continuous in the draw. A cost that the draw reaches only
-// through steps, such as `z > 0`, throws; a step beside a smooth path goes unnoticed.
-//
-// Kingma and Welling, "Auto-Encoding Variational Bayes", 2014.
+// The reparameterisation estimator.
 #pragma once
 
 #include "aleator/stochastic/estimator.h"
 
 namespace aleator {
 
+// Lets the gradient flow through the draw itself.
+//
+// It is unbiased only if the costs are continuous in the draw. A cost that the draw reaches only
+// through steps, such as `z > 0`, throws; a step beside a smooth path goes unnoticed.
+//
+// `Graph::sample` throws unless the distribution `fits`.
+//
+// Kingma and Welling, "Auto-Encoding Variational Bayes", 2014.
 class Pathwise final : public Estimator {
  public:
+  // The settings of `Pathwise`.
   struct Options {
+    // How many independent samples to draw.
     int64_t samples = 1;
   };
 
+  // Makes the estimator with this many `samples`. Throws if that is less than 1.
   explicit Pathwise(int64_t samples = 1);
+  // Does the same, from `options`.
   explicit Pathwise(Options options) : Pathwise(options.samples) {}
 
-  // Not a discrete distribution, whose `rsample` could only be a biased, straight-through one.
+  // Returns whether `distribution` has `rsample` and is not discrete. The `rsample` of a discrete
+  // one could only be a biased, straight-through one.
   static bool fits(const Distribution& distribution) {
     return distribution.has_rsample() && distribution.support_kind() != SupportKind::kDiscrete;
   }

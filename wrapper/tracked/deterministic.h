@@ -1,18 +1,4 @@
 // Runs code that cannot take tracked tensors, such as a simulator that reads raw memory.
-//
-//   auto simulate = deterministic([](const at::Tensor& actions) { return my_simulator(actions); });
-//   at::Tensor reward = simulate(z);
-//
-// The function is called once, for all samples. Each tracked argument arrives plain and contiguous,
-// with the plates of all the arguments leading, oldest first; other arguments arrive as they are.
-// It returns a tensor, or a tuple or vector of tensors, with those same leading dimensions. It must
-// treat each sample on its own, and must not write to its arguments. The results depend on all that
-// the arguments depend on, and have gradients as far as the function gives them.
-//
-// `stateful` is the same for a function with memory, such as an environment's step. Each result
-// also depends on the arguments of every earlier call, and has their plates. It forgets those once
-// a graph that they came from has taken its gradient or ended: from then on, the function's state
-// is data.
 #pragma once
 
 #include <memory>
@@ -78,6 +64,19 @@ auto call_in(BlackBox box, Function& function, Arguments&&... arguments) {
 
 }  // namespace internal
 
+// Returns a function that calls `function` on plain tensors, and tracks its results.
+//
+//   auto simulate = deterministic([](const at::Tensor& actions) { return simulator(actions); });
+//   at::Tensor reward = simulate(z);
+//
+// `function` is called once, for all samples, and must treat each sample on its own. Each tracked
+// argument arrives plain and contiguous, with the plates of all the arguments leading, oldest
+// first. Other arguments arrive as they are. It returns a tensor, or a tuple or vector of tensors,
+// with those same leading dimensions. The results depend on all that the arguments depend on, and
+// have gradients as far as `function` gives them.
+//
+// A call throws if `function` writes to a tracked argument, or if a result lacks the leading
+// dimensions.
 template <class Function>
 [[nodiscard]] auto deterministic(Function function) {
   return [function = std::move(function)](auto&&... arguments) {
@@ -85,7 +84,13 @@ template <class Function>
   };
 }
 
-// Copies of the result are the same function, with the same memory.
+// Does what `deterministic` does, for a `function` with memory, such as an environment's step. Each
+// result also depends on the arguments of every earlier call, and has their plates. It forgets
+// those once a graph that they came from has taken its gradient or ended: from then on, the
+// function's state is data.
+//
+// Copies of the result are the same function, with the same memory. A call throws as one of
+// `deterministic` does, and also if an argument has the lanes of `Coupled`.
 template <class Function>
 [[nodiscard]] auto stateful(Function function) {
   return [function = std::make_shared<Function>(std::move(function)),

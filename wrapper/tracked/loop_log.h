@@ -1,8 +1,4 @@
-// Finding the operators that ran once for each sample, which is right but slow.
-//
-//   LoopLog log;
-//   model(x);
-//   for (const auto& [name, calls] : log.calls()) std::cout << name << ": " << calls << "\n";
+// Finds the operators that ran once for each sample, which is right but slow.
 #pragma once
 
 #include <cstdint>
@@ -17,21 +13,28 @@ namespace internal {
 void note_loop(const std::string& operation);
 }  // namespace internal
 
-// Watches its own thread for as long as it lives.
+// Counts the operators that loop over samples on its own thread, for as long as it lives.
+//
+//   LoopLog log;
+//   model(x);
+//   for (const auto& [name, calls] : log.calls()) std::cout << name << ": " << calls << "\n";
 class [[nodiscard]] LoopLog {
  public:
+  // The settings of a log.
   struct Options {
-    // Throw instead of looping.
+    // Whether an operator throws instead of looping.
     bool forbid = false;
   };
 
+  // Starts counting.
   LoopLog() : LoopLog(Options()) {}
+  // Starts counting, with these `options`.
   explicit LoopLog(Options options);
   ~LoopLog();
   LoopLog(const LoopLog&) = delete;
   LoopLog& operator=(const LoopLog&) = delete;
 
-  // From an operator's name to the number of its calls that looped.
+  // Returns, for each operator's name, the number of its calls that looped.
   const std::map<std::string, int64_t>& calls() const { return calls_; }
 
  private:

@@ -1,9 +1,4 @@
-// A plate is a hidden dimension: code sees one sample, and runs for all of them at once.
-//
-//   Plate data("data", 100);
-//   at::Tensor x = independent(images, 0, data), y = independent(labels, 0, data);
-//
-// Plates are told apart by identity, never by position or size. Copies are the same plate.
+// Plates, the hidden dimensions of tracked tensors.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -22,36 +17,59 @@ uint64_t next_id();
 PlateState& state_of(const Plate& plate);
 }  // namespace internal
 
+// A hidden dimension, with a weight for each index. Code sees one sample, and runs for all of them
+// at once. A graph averages each cost over its plates by their weights.
+//
+//   Plate data("data", 100);
+//   at::Tensor x = independent(images, 0, data);  // [100, 784] is now seen as [784]
+//   at::Tensor y = independent(labels, 0, data);  // [100] is now seen as []
+//
+// Plates are told apart by identity, never by position or size, and copies are the same plate. An
+// operator throws if it meets two plates of one name and different sizes, unless they are an
+// estimator's weighted plates.
 class Plate {
  public:
+  // The settings of a plate.
   struct Options {
-    // Time. A graph credits a draw at one index with the costs from that index on.
+    // Whether the plate is time. A graph credits a scored draw at one index with the costs from
+    // that index on, and with every cost that lacks the plate. Without `weights`, each index weighs
+    // 1, so that costs add up.
     bool ordered = false;
-    // As below. Without them, each index of an ordered plate weighs 1, so that costs add up.
+
+    // The weight of each index, as in the constructor that takes them; or undefined.
     at::Tensor weights;
-    // For a minibatch, the number of data that it was drawn from. Each index weighs total / size.
+    // For a minibatch, the number of data that it was drawn from. Each index weighs total / size,
+    // so a cost on the plate estimates the sum over all the data.
     std::optional<int64_t> total;
   };
 
-  // Every index weighs 1 / size. A mean over an empty plate is 0.
+  // Makes a plate of `size` indices, each of weight 1 / size. `name` is for errors and diagrams.
+  // The plate may be empty, and a mean over it is then 0. Throws if `size` is negative.
   Plate(std::string name, int64_t size);
-  // `weights` has the shape [size], and is used as given: it is not normalised. It may require grad
-  // and have other plates.
+  // Makes a plate with these `weights`, which are used as given and not normalised. They may
+  // require grad and have other plates. Throws unless they are floating-point, of shape [size].
   Plate(std::string name, int64_t size, at::Tensor weights);
+  // Makes a plate with these `options`. It throws as the other constructors do, and also if `total`
+  // comes with `weights` or `ordered`, or unless `size` lies between 1 and `total`.
   Plate(std::string name, int64_t size, Options options);
 
+  // Returns the name.
   const std::string& name() const { return state_->name; }
+  // Returns the number of indices.
   int64_t size() const { return state_->size; }
+  // Returns whether the plate is time.
   bool ordered() const { return state_->ordered; }
+  // Returns the number of data that a minibatch was drawn from, or nothing for another plate.
   std::optional<int64_t> total() const { return state_->total; }
-  // Undefined if every index weighs 1 / size.
+  // Returns the weights, or an undefined tensor if every index weighs 1 / size by default.
   const at::Tensor& weights() const {
     return state_->weights_on_demand != nullptr ? state_->weights_on_demand(*this)
                                                 : state_->weights;
   }
-  // Unique, and larger for a plate made later.
+  // Returns a number that is unique, and larger for a plate that was made later.
   uint64_t id() const { return state_->id; }
 
+  // Returns whether `a` and `b` are the same plate, or copies of it.
   friend bool operator==(const Plate& a, const Plate& b) { return a.state_ == b.state_; }
 
  private:
@@ -76,7 +94,7 @@ inline double inverse_weight(const Plate& plate) {
 }
 }  // namespace internal
 
-// "data (100)".
+// Prints the name and the size, as in "data (100)".
 std::ostream& operator<<(std::ostream& out, const Plate& plate);
 
 }  // namespace aleator

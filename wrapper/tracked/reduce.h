@@ -8,29 +8,36 @@
 
 namespace aleator {
 
-// A copy of `t` for each index of the plate; `t` itself if it has the plate. A value on an
-// earlier plate of the same ancestry, such as a step of a beam search, follows its parents here.
+// Returns a copy of `t` for each index of `plate`, or `t` itself if it has the plate. A value from
+// an earlier step of a beam search, or of `Coupled`, follows its parents onto a later step's plate.
+// Throws if `t` depends on a draw and its plates would pass that graph's `max_elements`.
 at::Tensor expand(const at::Tensor& t, const Plate& plate);
 
-// These three ignore the plate's weights. `logsumexp` warns if they differ or need a gradient.
+// Returns the sum of `t` over `plate`, ignoring the plate's weights.
 at::Tensor sum(const at::Tensor& t, const Plate& plate);
+// Returns the largest value of `t` over `plate`, ignoring the weights. Throws if the plate is
+// empty.
 at::Tensor max(const at::Tensor& t, const Plate& plate);
+// Returns the logarithm of the sum of the exponential of `t` over `plate`. It ignores the weights,
+// and warns if they differ or need a gradient: `log_mean_exp` uses them.
 at::Tensor logsumexp(const at::Tensor& t, const Plate& plate);
 
-// The sum of weight times value. An index of weight 0 counts for nothing, even if it is infinite.
+// Returns the sum over `plate` of each weight times the value of `t`. An index of weight 0 counts
+// for nothing, even if its value is infinite.
 at::Tensor mean(const at::Tensor& t, const Plate& plate);
-// The `mean` of the squared distance from the `mean`; so without Bessel's correction.
+// Returns the `mean` of the squared distance of `t` from its `mean`, so without Bessel's
+// correction. Throws if `plate` is a minibatch, whose weights do not add up to 1.
 at::Tensor variance(const at::Tensor& t, const Plate& plate);
 
-// The logarithm of the `mean` of the exponential, without overflow.
+// Returns the logarithm of the `mean` of the exponential of `t` over `plate`, without overflow.
 at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate);
 
-// Whether `condition` holds anywhere, in any sample. The answer adds no dependence, so use it only
-// to end a loop whose body is masked by `condition`.
+// Returns whether `condition` holds anywhere, in any sample. The answer adds no dependence, so use
+// it only to end a loop whose body is masked by `condition`. Throws unless `condition` is boolean.
 bool any_sample(const at::Tensor& condition);
 
-// For logging: the `mean` over all its plates, as a plain tensor of at least float32 with no
-// gradient.
+// Returns the `mean` of `t` over all its plates, for logging. The result is a plain tensor of at
+// least float32, with no gradient.
 at::Tensor average(const at::Tensor& t);
 
 }  // namespace aleator
