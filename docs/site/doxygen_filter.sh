@@ -4,6 +4,7 @@
 header=${1#"$PWD"/}
 header=${header#"$(pwd -P)"/}
 
+# shellcheck disable=SC2016
 sed -E '
   # Every name is in `aleator`, which the pages say once.
   s/^(namespace aleator \{|\}  \/\/ namespace aleator)$//
