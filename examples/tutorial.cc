@@ -1,4 +1,4 @@
-// The program of docs/tutorial.md: it learns three switches that tell eight patterns apart.
+// The program of docs/latents.md: it learns three switches that tell eight patterns apart.
 #include <aleator/aleator.h>
 #include <torch/nn/modules/linear.h>
 #include <torch/optim/adam.h>
