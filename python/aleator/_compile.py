@@ -24,7 +24,17 @@ def _taken_apart(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[
 
 
 class CompiledStep:
-    """What `compile` returns. Call it with the model's inputs."""
+    """A step that is recorded once and then replayed. Make one with `compile`.
+
+    Call it with the model's inputs. A replay releases Python's lock, and threads may run one step
+    or several at once. Give each step its own `generator`, or they wait for each other's random
+    numbers. A step cannot be copied or pickled.
+
+    Args:
+        model: The model that was given to `compile`.
+        cache: Its recordings, which only `compile` can make.
+        backend: What runs them, which `compile` chooses.
+    """
 
     __module__ = "aleator"
 
@@ -33,22 +43,49 @@ class CompiledStep:
         self._watches: dict[int, Watch] = {}
 
     def __call__(self, *inputs: Any, **keywords: Any) -> torch.Tensor:
-        """As a new Graph, the model and `backward()`: adds to `.grad`, and returns the cost."""
+        """Does what a new `Graph`, the model and `Graph.backward` would, adding to each `.grad`.
+
+        It takes the same random numbers too, so a seed gives the uncompiled run, up to rounding.
+
+        Args:
+            *inputs: The model's arguments after the graph: tensors, numbers, or containers of them.
+            **keywords: The model's keyword arguments, of the same kinds.
+
+        Returns:
+            The estimate of the expected cost.
+
+        Warns:
+            UserWarning: Once, if the model cannot be replayed and so runs uncompiled.
+        """
         return self._cache.run(self, *_taken_apart(inputs, keywords))
 
     def verify(self, *inputs: Any, tolerance: float = 1e-3, **keywords: Any) -> _C.Verdict:
         """Runs a step compiled and uncompiled from the same random numbers, and compares them.
 
-        The cost, each gradient and each buffer agree if the norm of their difference is at most
-        `tolerance` of their own. It leaves `.grad` alone. It is false for a step that is not
-        compiled.
+        It leaves `.grad` alone, but buffers and estimators move on as in a step. Rounding can flip
+        a draw, so a failure that does not repeat means little.
+
+        Args:
+            *inputs: The model's arguments after the graph.
+            tolerance: The cost, each gradient and each buffer agree if the norm of their difference
+                is at most this share of their own norm.
+            **keywords: The model's keyword arguments.
+
+        Returns:
+            The verdict, which is also false for a step that is not compiled.
+
+        Raises:
+            RuntimeError: If `tolerance` is negative.
         """
         form, tensors = _taken_apart(inputs, keywords)
         return self._cache.verify(self, form, tensors, tolerance)
 
     @property
     def program(self) -> Program | None:
-        """The last call's operators, if it was recorded or replayed."""
+        """The recording of the last call, or None if that call ran uncompiled.
+
+        The program's inputs are the storages of the tensors from outside the step.
+        """
         code = self._cache.program()
         return None if code is None else Program(code)
 
@@ -59,7 +96,7 @@ class CompiledStep:
 
     @property
     def recordings(self) -> int:
-        """How many times it has recorded."""
+        """How many times the step has been recorded."""
         return self._cache.recordings()
 
     def __reduce__(self) -> Any:
@@ -102,12 +139,49 @@ def compile(
     strict: bool = False,
     max_recordings: int = 8,
 ) -> CompiledStep:
-    """Records `model(graph, *inputs)` with its backward pass, and replays it on later calls.
+    """Records a model's step with its backward pass, and replays it on later calls.
 
-    A replay reads the parameters and buffers as they are then, and draws anew. Inputs of another
-    shape and the like record again, and `max_recordings` are kept. A model that cannot be replayed
-    runs uncompiled, and one warning says why. The back end "inductor" is torch's own compiler, for
-    wide steps and GPUs. The other options are those of each Graph.
+    A replay has almost none of the overhead of dispatch and autograd, which dominates long models
+    of small tensors. It does not run the model's code, so it repeats no side effect such as
+    logging. It draws anew, and reads and writes every tensor as it is then: parameters, buffers and
+    an estimator's state.
+
+    The step is recorded again when an input changes its shape, dtype, device or `requires_grad`,
+    when an input that is no tensor changes, when a module switches between training and evaluation,
+    or when a variable that the model's code names changes. So pass a number that changes often as a
+    tensor. Some changes cannot be seen, such as a replaced item of a list; `CompiledStep.verify`
+    checks a step for them.
+
+    A model that cannot be replayed, such as one that reads a value with `item()`, runs uncompiled.
+    It still gives the right answer, and one `UserWarning` says why.
+
+    Args:
+        model: Called as `model(graph, *inputs)`. It adds its draws and costs to the graph, and must
+            not call `backward` or `zero_grad`.
+        particles: As for `Graph`.
+        backend: `"native"` runs small operators on the CPU as tight loops, and calls libtorch for
+            the rest. `"inductor"` hands the program to torch's compiler, which suits wide steps,
+            and takes minutes on long ones.
+        max_elements: As for `Graph`.
+        generator: As for `Graph`.
+        strict: As for `Graph`.
+        max_recordings: How many recordings to keep, for inputs of other shapes and the like.
+
+    Raises:
+        TypeError: If `model` is not callable.
+        ValueError: If `backend` is neither of the two.
+        RuntimeError: If `particles`, `max_elements` or `max_recordings` is less than 1.
+
+    Example:
+        >>> p = torch.tensor(0.25, requires_grad=True)
+        >>> def model(graph, prize):
+        ...     z = graph.sample("z", D.Bernoulli(probs=p), al.Enumerate())
+        ...     graph.add_cost("cost", prize * z)
+        >>> step = al.compile(model)
+        >>> step(torch.tensor(4.0)), step(torch.tensor(8.0))
+        (tensor(1.), tensor(2.))
+        >>> p.grad, step.recordings
+        (tensor(12.), 1)
     """
     if not callable(model):
         raise TypeError(f"compile: model must be callable, but is a {type(model).__name__}")

@@ -13,7 +13,19 @@ _NOT_COPIED = _torch_internals.MODULE_FIELDS | {"_arguments", "_kept", "_origin"
 
 
 def restore_estimator(version: int, kind: Any, base: Any, args: Any, kwargs: Any) -> Any:
-    """What a pickled estimator, baseline or EstimatorState calls."""
+    """Rebuilds a pickled estimator, baseline or `EstimatorState`. Only a pickle calls it.
+
+    Args:
+        version: The version of the pickle's format.
+        kind: The object's class.
+        base: The library's class whose constructor took the arguments.
+        args: That constructor's positional arguments.
+        kwargs: Its keyword arguments.
+
+    Raises:
+        RuntimeError: If `version` is newer than this Aleator reads.
+        TypeError: If `kind` is not such a class.
+    """
     if version > _PICKLE_VERSION:
         raise RuntimeError(
             f"restore_estimator: the pickle has format version {version}, and this Aleator reads "
@@ -54,11 +66,18 @@ class _Learning(_torch_internals.LazyModule):
 
     @_for_parent
     def state_dict(self) -> dict[str, torch.Tensor]:
-        """What it has learned, for a checkpoint."""
+        """Returns a copy of what has been learned, for a checkpoint."""
         return self._estimator_state.state_dict()
 
     def load_state_dict(self, state: dict[str, torch.Tensor]) -> None:  # type: ignore[override]
-        """Replaces what it has learned."""
+        """Replaces what has been learned. If it raises, nothing has changed.
+
+        Args:
+            state: What `state_dict` returned.
+
+        Raises:
+            RuntimeError: If `state` is malformed, of another kind, or of a newer format.
+        """
         self._estimator_state.load_state_dict(state)
 
     def _entries(self) -> dict[str, torch.Tensor]:
@@ -113,12 +132,11 @@ def _remember_arguments(kind: Any) -> None:
         _C.keeping(self, original, args, kwargs)
         self._arguments = (kind, args, kwargs)
 
-    init.__doc__, init.__wrapped__ = original.__doc__, original  # type: ignore[attr-defined]
+    init.__wrapped__ = original  # type: ignore[attr-defined]
     kind.__init__, kind.__reduce__ = init, _reduce
 
 
 def given(self: Any, input: torch.Tensor) -> Any:
-    """The same baseline, with this input in place of the distribution's parameters."""
     made = _given(self, input)
     vars(made).update(_arguments=self._arguments, _origin=self, _input=input)
     return made

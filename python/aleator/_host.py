@@ -13,7 +13,12 @@ from aleator import _C
 
 
 class GradientWarning(UserWarning):
-    """A gradient may be biased or lost. The message names the draw and the way out."""
+    """Warns that a gradient may be biased or lost.
+
+    The message names the draw and the fix. A graph gives it once for each draw and cause, and not
+    at all if the graph is only evaluated, under `no_grad`. `Graph(strict=True)` raises a
+    `RuntimeError` instead.
+    """
 
     __module__ = "aleator"
 

@@ -14,7 +14,20 @@ _PICKLE_VERSION = 1
 def restore_packed(
     version: int, data: torch.Tensor, shape: Sequence[int], bits: int
 ) -> torch.Tensor:
-    """What a pickled packed tensor calls. List it among torch.load's safe globals."""
+    """Rebuilds a pickled packed tensor. Only a pickle calls it.
+
+    `torch.load` needs it listed, as in
+    `torch.serialization.safe_globals([aleator.restore_packed])`.
+
+    Args:
+        version: The version of the pickle's format.
+        data: The packed bytes.
+        shape: The tensor's shape.
+        bits: The width of an element.
+
+    Raises:
+        RuntimeError: If `version` is newer than this Aleator reads, or `data` does not fit.
+    """
     if version > _PICKLE_VERSION:
         raise RuntimeError(
             f"restore_packed: the pickle has format version {version}, and this Aleator reads up "
@@ -27,7 +40,15 @@ restore_packed.__module__ = "aleator"
 
 
 class PackedTensor(torch.Tensor):
-    """A uint8 tensor that holds 1 to 7 bits an element. Make one with `pack`."""
+    """A uint8 tensor that is stored in 1 to 7 bits an element. Make one with `pack`.
+
+    Views share the packed bytes. Copies, indexing, `cat`, `stack` and the `*_like` factories stay
+    packed, and writes are stored packed. Any other operator gives a plain tensor, from the unpacked
+    values. Writing a value that does not fit raises a `RuntimeError` before anything is written.
+
+    Neighbouring elements share bytes, so two threads must not write to one tensor at once, even
+    through different views. In a module, keep a packed tensor as a buffer, not a parameter.
+    """
 
     __module__ = "aleator"
     __torch_function__ = _torch_internals.NO_TORCH_FUNCTION
@@ -51,9 +72,15 @@ class PackedTensor(torch.Tensor):
         return _C.unpack(self).__index__()
 
     def tolist(self) -> Any:
+        """Returns the unpacked values as nested lists."""
         return _C.unpack(self).tolist()
 
     def numpy(self, *, force: bool = False) -> Any:
+        """Returns the unpacked values as a read-only NumPy array, which is a copy.
+
+        Args:
+            force: Has no effect.
+        """
         # Read-only, because a write would not reach the bytes.
         array = _C.unpack(self).numpy()
         array.flags.writeable = False
@@ -68,9 +95,11 @@ class PackedTensor(torch.Tensor):
     # These pick a back end by the tensor's highest dispatch key, which here is Aleator's.
 
     def new(self, *args: Any, **kwargs: Any) -> Any:
+        """As `torch.Tensor.new` of a uint8 tensor. The result is not packed."""
         return _C.packed_bytes(self).new(*args, **kwargs)
 
     def new_tensor(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+        """As `torch.Tensor.new_tensor` of a uint8 tensor. The result is not packed."""
         return _C.packed_bytes(self).new_tensor(*args, **kwargs)
 
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:

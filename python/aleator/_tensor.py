@@ -12,7 +12,20 @@ from aleator._autograd import TORCH_FUNCTION
 
 
 class TrackedTensor(torch.Tensor):
-    """A tensor with plates and tags. Make one with `wrap`, `independent`, `tag` or a Graph."""
+    """A tensor with plates and tags. Make one with `wrap`, `independent`, `tag` or a `Graph`.
+
+    Its shape is that of one sample. An operator gives, for each index of the plates, what it would
+    give on that sample alone, or else raises. The result depends on all that the arguments depend
+    on.
+
+    Reading the value, by `item`, `bool`, `float`, `tolist` or `numpy`, raises a `RuntimeError` if
+    there are plates. Without plates it is control flow, so every later draw and cost of the graph
+    depends on the value. To log a value, use `average`.
+
+    Writing a tracked value into a plain tensor raises, so write `total = total + cost`. Pickling,
+    `data_ptr` and setting `.data` raise too: use `unwrap`. `backward` raises if the value has
+    plates or depends on a draw: use the graph's.
+    """
 
     __module__ = "aleator"
     __torch_function__ = TORCH_FUNCTION
@@ -60,13 +73,31 @@ class TrackedTensor(torch.Tensor):
         super().__setitem__(index, value)
 
     def untyped_storage(self) -> torch.UntypedStorage:
+        """Is not supported, since a tracked tensor has no memory of its own. Use `unwrap`.
+
+        Raises:
+            RuntimeError: Always.
+        """
         _torch_internals.keep_out_of_torch_compile(TrackedTensor)
         return super().untyped_storage()
 
     def tolist(self) -> Any:
+        """Returns the values as nested lists, which counts as control flow.
+
+        Raises:
+            RuntimeError: If the tensor has plates.
+        """
         return _read(self, "tolist").tolist()
 
     def numpy(self, *, force: bool = False) -> Any:
+        """Returns a copy of the values as a NumPy array, which counts as control flow.
+
+        Args:
+            force: As for `torch.Tensor.numpy`.
+
+        Raises:
+            RuntimeError: If the tensor has plates.
+        """
         # A copy, because a later write would reach the array without being read again.
         return _read(self, "numpy").numpy(force=force).copy()
 
@@ -91,6 +122,7 @@ class TrackedTensor(torch.Tensor):
 
     @property
     def is_leaf(self) -> bool:  # type: ignore[override]
+        """Whether the plain tensor that holds all the samples is a leaf of autograd."""
         return _C.peek(self).is_leaf
 
     @property
@@ -100,10 +132,17 @@ class TrackedTensor(torch.Tensor):
 
     @grad.setter
     def grad(self, gradient: torch.Tensor | None) -> None:
+        """Each sample's gradient, as a tracked tensor with the same plates; or None."""
         plain = None if gradient is None else _C.peek(gradient, _C.plates(self)).contiguous()
         _C.peek(self).grad = plain
 
     def register_hook(self, hook: Callable[[torch.Tensor], Any]) -> RemovableHandle:
+        """Registers a backward hook, as `torch.Tensor.register_hook` does.
+
+        Args:
+            hook: Written for one sample. It is given the gradient as a tracked tensor, and may
+                return another.
+        """
         plates = _C.plates(self)
 
         def for_all_samples(gradient: torch.Tensor | None) -> torch.Tensor | None:
@@ -114,21 +153,32 @@ class TrackedTensor(torch.Tensor):
         return handle
 
     def register_post_accumulate_grad_hook(self, hook: object) -> NoReturn:
+        """Is not supported. Register the hook on the result of `unwrap`.
+
+        Args:
+            hook: Not used.
+
+        Raises:
+            RuntimeError: Always.
+        """
         raise RuntimeError(
             "register_post_accumulate_grad_hook: register it on aleator.unwrap(value)"
         )
 
     def retain_grad(self) -> None:
+        """Makes a backward pass fill `grad`, though the tensor is not a leaf."""
         _C.peek(self).retain_grad()
 
     # These two pick a back end by the tensor's highest dispatch key, which here is Aleator's.
 
     def new(self, *args: Any, **kwargs: Any) -> Any:
+        """As `torch.Tensor.new`. Given a shape, it is `new_empty`; given data, it is plain."""
         made = _C.peek(self).new(*args, **kwargs)
         is_shape = all(isinstance(arg, int | torch.Size) for arg in args)
         return self.new_empty(made.shape, device=made.device) if is_shape else made
 
     def new_tensor(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+        """As `torch.Tensor.new_tensor`. The result does not get this tensor's plates or tags."""
         return _C.peek(self).new_tensor(*args, **kwargs)
 
 
@@ -138,12 +188,14 @@ def _refuse_plates(tensor: torch.Tensor, operation: str) -> None:
             f"{operation}: there is one value for each sample, which may differ between the lanes "
             "of Coupled; branch with torch.where, end a loop with graph.mask(alive) and "
             "aleator.any_sample(alive), log with aleator.average, or draw with ScoreFunction"
+            + _C.plate_table(tensor)
         )
     if plates := _C.plates(tensor):
         raise RuntimeError(
             f"{operation}: there is one value for each sample of {plates}; branch with "
             "torch.where, collect with torch.stack, run the code under aleator.deterministic (or "
             "aleator.stateful, if it has memory), or log with aleator.average or aleator.unwrap"
+            + _C.plate_table(tensor)
         )
 
 

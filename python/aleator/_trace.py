@@ -7,7 +7,11 @@ from aleator._scope import Entered, Scope
 
 
 class NamedScope(Scope):
-    """Under `with`, names a stretch of code in traces."""
+    """Under `with`, names a stretch of code in traces.
+
+    Args:
+        name: What `TracedCall.scopes` and the trace's views show.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -19,12 +23,31 @@ class NamedScope(Scope):
 
 
 class Trace(Scope):
-    """Under `with`, records every call on this thread as the user made it.
+    """Under `with`, records every call on this thread as you made it.
 
-    Enter it on other threads too, to record theirs. A call is kept if its name matches one of the
-    shell patterns in `only` (or there are none) and none in `skip`, and it then passes `filter`.
-    `capacity` keeps only that many of the newest calls. `backward` records backward passes too, and
-    `keep_tensors` keeps a copy of every tensor of every call.
+    It records `aten::linear`, not its decomposition, on plain and tracked tensors alike. It never
+    changes a result or the random stream. Enter the same trace on other threads to record theirs
+    too.
+
+    Args:
+        only: Shell patterns for names, such as `"aten::conv*"`. If there are any, a call is kept
+            only if it matches one.
+        skip: Patterns for the names of calls to leave out.
+        filter: A function that is given each remaining `TracedCall`, and says whether to keep it.
+        capacity: Keeps only this many of the newest calls.
+        backward: Records backward passes too.
+        keep_tensors: Keeps a copy of every tensor of every call, as its `TracedTensor.value`.
+            Otherwise a trace keeps no tensor alive.
+
+    Raises:
+        RuntimeError: If `capacity` is less than 1.
+
+    Example:
+        >>> layer, x = torch.nn.Linear(3, 2), torch.ones(3)
+        >>> with al.Trace(skip="aten::relu") as trace:
+        ...     y = layer(x).relu().sum()
+        >>> [call.name for call in trace.calls]
+        ['aten::linear', 'aten::sum']
     """
 
     def __init__(
@@ -72,19 +95,28 @@ class Trace(Scope):
         self._recording.stop()
 
     def listing(self) -> str:
-        """A line for each call, under its scopes."""
+        """Returns a line of text for each call, under its scopes.
+
+        A tensor that no recorded call made is introduced as `given`.
+        """
         return self._recording.listing()
 
     def table(self) -> str:
-        """The count and time of each operator, slowest first."""
+        """Returns the count and time of each operator as text, slowest first.
+
+        The time of `aleator::backward` includes the backward pass.
+        """
         return self._recording.table()
 
     def chrome_json(self) -> str:
-        """Chrome's trace format, which Perfetto opens."""
+        """Returns a timeline in Chrome's trace format, which Perfetto opens."""
         return self._recording.chrome_json()
 
     def dot(self) -> str:
-        """The calls and their data flow, for Graphviz."""
+        """Returns the calls and their data flow, as Graphviz source.
+
+        A dashed arrow is a write through an alias.
+        """
         return self._recording.dot()
 
     def __str__(self) -> str:

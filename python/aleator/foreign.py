@@ -1,7 +1,6 @@
 """Modules from other frameworks, as nodes in a graph.
 
-policy = aleator.foreign.PaddleModule(layer)
-graph.add_cost("loss", policy(z).sum())
+`NumpyModule` and `PaddleModule` take and return torch tensors, with their plates and tags.
 """
 
 import abc
@@ -39,10 +38,20 @@ def _capsule(array: Any, **options: Any) -> Any:
 def from_dlpack(
     array: Any, *, device: torch.device | str | None = None, copy: bool | None = None
 ) -> torch.Tensor:
-    """A tensor that shares the memory of an array or a capsule, as the array API's `from_dlpack`.
+    """Returns a tensor that shares another framework's memory, as the array API's function does.
 
-    It is a copy if `copy` is true, a stride is negative, the memory is read-only, or `device` is
-    another. With `copy=False`, those last three raise a BufferError.
+    The tensor is a copy if the memory is read-only, has a negative stride, or is on another device
+    than `device`.
+
+    Args:
+        array: An object with `__dlpack__`, or a DLPack capsule that has not been used yet. Both
+            DLPack 1.0 and the older protocol are taken.
+        device: The result's device. By default, the array's.
+        copy: True to copy always, and False never to copy.
+
+    Raises:
+        BufferError: If `copy` is False and the memory cannot be shared.
+        TypeError: If `array` is neither of the two.
     """
     options = {"copy": False} if copy is False else {}
     tensor, copied = _C.from_dlpack(
@@ -58,16 +67,32 @@ def from_dlpack(
 
 
 class ForeignModule(torch.nn.Module, abc.ABC):
-    """The base of adapters. It takes and returns torch tensors, with their plates and tags.
+    """The base of the adapters that make another framework's module a node in a graph.
 
-    A score function reaches the draws before it; a gradient that would pass through it raises.
+    It takes and returns torch tensors, with their plates and tags, so a score function reaches the
+    draws before it. torch cannot differentiate the module, and a gradient that would pass through
+    it raises: draw with `ScoreFunction` or `Enumerate`, or `detach` the input.
 
-    `batching` says how `original` is shown samples. "loop" calls it once for each, which is right
-    for any module. "stack" calls it once, with a new first dimension for the samples. "fold" calls
-    it once, with the samples joined along their own first dimension, which must be a batch.
+    Inputs and results are usually not copied, so the module must not write to an input, or reuse a
+    result's memory. An adapter cannot be copied or pickled, and its parameters cannot be converted
+    by `.to()`. For a new framework, subclass this and define `adopt`.
 
-    `parameters` are arrays of the other framework. Each becomes a torch parameter under its own
-    name, that shares its memory and does not require grad.
+    Args:
+        original: The other framework's function or module. It is kept as the attribute `original`.
+        batching: How `original` is shown the samples. `"loop"` calls it once for each, which is
+            right for any module. `"stack"` calls it once, with a new first dimension for the
+            samples, of size 1 if there are no plates. `"fold"` calls it once, with the samples
+            joined along their own first dimension, which must be a batch. Under those two, it must
+            treat each row on its own.
+        parameters: The other framework's arrays, by name. Each becomes a torch parameter that
+            shares its memory and does not require grad, so `load_state_dict` or `copy_` changes the
+            original.
+        name: The name in messages and traces. By default, that of `original`.
+
+    Raises:
+        TypeError: If `original` is not callable.
+        ValueError: If `batching` is none of the three.
+        RuntimeError: If a parameter has a negative stride.
     """
 
     def __init__(
@@ -89,23 +114,48 @@ class ForeignModule(torch.nn.Module, abc.ABC):
         self._exposed = {path: self._expose(path, array) for path, array in self.arrays().items()}
 
     def arrays(self) -> Mapping[str, Any]:
-        """The other framework's arrays that are exposed as parameters, as they are now."""
+        """Returns the other framework's arrays that are exposed as parameters, as they are now."""
         return self._given
 
     @abc.abstractmethod
     def adopt(self, tensor: torch.Tensor) -> Any:
-        """The other framework's array over the memory of this plain, contiguous tensor."""
+        """Returns the other framework's array over a tensor's memory.
+
+        Args:
+            tensor: A plain, contiguous input.
+        """
 
     def export(self, array: Any, *, shared: bool = False) -> Any:
-        """A DLPack capsule for a result or a parameter. It may be a copy unless `shared`."""
+        """Returns a DLPack capsule for one of the other framework's arrays.
+
+        Args:
+            array: A result or a parameter.
+            shared: Whether the capsule must share the array's memory. Otherwise it may be a copy.
+        """
         return _capsule(array)
 
     def run(self, *arrays: Any) -> Any:
-        """Calls the original."""
+        """Calls `original`, and returns its result. Override it to set the call up.
+
+        Args:
+            *arrays: The inputs, as `adopt` returned them.
+        """
         return self.original(*arrays)
 
     def forward(self, *inputs: torch.Tensor) -> Any:
-        """Returns a tensor if the original gives one array, and otherwise a flat tuple."""
+        """Runs `original` on every sample of the inputs.
+
+        Args:
+            *inputs: Plain or tracked tensors.
+
+        Returns:
+            A tensor if `original` gives one array, and otherwise a flat tuple.
+
+        Raises:
+            TypeError: If an input is not a tensor, or a result is not an array.
+            RuntimeError: If a parameter has been replaced on either side, or the shapes do not suit
+                `batching`.
+        """
         self._check_still_shared()
         tensors = as_list(inputs, self.name, "each input")
         return as_result(self._foreign.call(self._forward, tensors))
@@ -156,14 +206,49 @@ def _listed(result: Any) -> list[Any]:
 
 
 class NumpyModule(ForeignModule):
-    """Wraps a function of NumPy arrays. Its inputs arrive read-only."""
+    """Makes a function of NumPy arrays a node in a graph. See `ForeignModule`.
+
+    Args:
+        original: A function that returns an array, or a tuple or list of them. Its inputs arrive
+            read-only.
+        batching: `"loop"`, `"stack"` or `"fold"`, as for `ForeignModule`.
+        parameters: NumPy arrays by name, to be shared as torch parameters.
+        name: The name in messages and traces. By default, that of `original`.
+
+    Raises:
+        TypeError: If `original` is not callable, or a parameter does not hold numbers.
+        ValueError: If `batching` is none of the three, or a parameter is not a writable, aligned
+            array in the machine's byte order.
+
+    Example:
+        >>> import numpy as np
+        >>> spread = al.foreign.NumpyModule(np.ptp)
+        >>> x = al.independent(torch.tensor([[1.0, 4.0], [2.0, 9.0]]), 0, "data")
+        >>> al.unwrap(spread(x))
+        tensor([3., 7.])
+    """
 
     def adopt(self, tensor: torch.Tensor) -> Any:
+        """Returns a read-only NumPy array over a tensor's memory.
+
+        Args:
+            tensor: A plain, contiguous input.
+        """
         array = importlib.import_module("numpy").from_dlpack(tensor)
         array.flags.writeable = False
         return array
 
     def export(self, array: Any, *, shared: bool = False) -> Any:
+        """Returns a DLPack capsule for a NumPy array.
+
+        Args:
+            array: A result or a parameter.
+            shared: Whether the capsule must share the array's memory. Otherwise it may be a copy.
+
+        Raises:
+            TypeError: If `array` is masked, or does not hold numbers.
+            ValueError: If `shared` is true, and torch cannot share the memory.
+        """
         numpy = importlib.import_module("numpy")
         if numpy.ma.isMaskedArray(array) or numpy.asarray(array).dtype.kind not in "biufc":
             raise TypeError(
@@ -191,9 +276,20 @@ def _paddle() -> Any:
 
 
 class PaddleModule(ForeignModule):
-    """Wraps a `paddle.nn.Layer`, which must not write to its inputs.
+    """Makes a PaddlePaddle layer a node in a graph. See `ForeignModule`.
 
-    It runs in the layer's own mode; `train()` and `eval()` reach the layer.
+    The layer's parameters and buffers are shared as torch parameters. It runs in its own mode, and
+    `train()` and `eval()` reach it.
+
+    Args:
+        layer: A `paddle.nn.Layer`, which must not write to its inputs.
+        batching: `"loop"`, `"stack"` or `"fold"`, as for `ForeignModule`.
+        name: The name in messages and traces. By default, that of the layer's class.
+
+    Raises:
+        ModuleNotFoundError: If the package `paddlepaddle` is not installed.
+        TypeError: If `layer` is not a layer.
+        ValueError: If `batching` is none of the three.
     """
 
     def __init__(self, layer: Any, *, batching: Batching = "loop", name: str | None = None) -> None:
@@ -205,6 +301,7 @@ class PaddleModule(ForeignModule):
         self.training = layer.training
 
     def arrays(self) -> Mapping[str, Any]:
+        """Returns the layer's parameters and buffers, as they are now."""
         layer: Any = self.original
         # Buffers too, but for those that have no memory yet.
         return {
@@ -213,7 +310,17 @@ class PaddleModule(ForeignModule):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, batching: Batching = "loop") -> Self:
-        """Wraps a model from `paddle.jit.save`, for inference. Paddle unpickles part of it."""
+        """Wraps a saved model, in evaluation mode.
+
+        Paddle unpickles part of the model, so load only what you trust.
+
+        Args:
+            path: The path that was given to `paddle.jit.save`.
+            batching: `"loop"`, `"stack"` or `"fold"`, as for `ForeignModule`.
+
+        Raises:
+            FileNotFoundError: If there is no model at `path`.
+        """
         prefix = os.fspath(path).removesuffix(".json").removesuffix(".pdmodel")
         if not any(os.path.isfile(prefix + suffix) for suffix in (".json", ".pdmodel")):
             raise FileNotFoundError(
@@ -224,9 +331,23 @@ class PaddleModule(ForeignModule):
         return cls(layer, batching=batching, name=os.path.basename(prefix)).eval()
 
     def adopt(self, tensor: torch.Tensor) -> Any:
+        """Returns a Paddle tensor over a torch tensor's memory.
+
+        Args:
+            tensor: A plain, contiguous input.
+        """
         return _paddle().from_dlpack(tensor)
 
     def export(self, array: Any, *, shared: bool = False) -> Any:
+        """Returns a DLPack capsule that shares a Paddle tensor's memory.
+
+        Args:
+            array: A result or a parameter.
+            shared: Has no effect.
+
+        Raises:
+            TypeError: If `array` is not a Paddle tensor.
+        """
         if not isinstance(array, _paddle().Tensor):
             raise TypeError(
                 f"{self.name}: the layer returned a {type(array).__name__}; return tensors"
@@ -234,10 +355,20 @@ class PaddleModule(ForeignModule):
         return array.detach().__dlpack__()
 
     def run(self, *arrays: Any) -> Any:
+        """Calls the layer with Paddle's gradients off, and returns its result.
+
+        Args:
+            *arrays: The inputs, as Paddle tensors.
+        """
         with _paddle().no_grad():
             return self.original(*arrays)
 
     def train(self, mode: bool = True) -> Self:
+        """Switches this module and the layer between training and evaluation.
+
+        Args:
+            mode: True for training.
+        """
         getattr(self.original, "train" if mode else "eval")()
         return super().train(mode)
 

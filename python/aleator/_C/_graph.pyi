@@ -4,35 +4,160 @@ import torch
 from torch import Tensor
 
 from aleator._C._extending import Baseline, Estimator
+from aleator._C._private import _NoConstructor
 from aleator._C._tracked import Plate
-from aleator._C.distributions import Distribution
+from aleator._C.distributions import Distribution, _Compiled
 
-def merge(state: Tensor) -> Tensor: ...
+def merge(state: Tensor) -> Tensor:
+    """Declares that the future depends on past draws only through `state`.
 
-class Mask:
+    Under `Marginalize`, paths that reach the same state become one, which turns a simulator into a
+    dynamic programme. The result has a plate of the distinct states, in ascending order, and
+    `Graph.posterior` takes it. A state that only paths of probability 0 reach is left out, unless
+    that probability has a first derivative. A value from before the merge raises if it meets one
+    from after, so compute it again from the state, or make it part of the state.
+
+    Under `Coupled`, a lane whose state has rejoined the main path's is freed for the next change.
+    An older value then raises if it differs in such a lane.
+
+    Under other estimators, `state` is returned as it is.
+
+    Args:
+        state: All of the state, as whole numbers or booleans of any dtype and shape. Use
+            `torch.stack` if there are several parts.
+
+    Returns:
+        The state, to use from here on.
+
+    Raises:
+        RuntimeError: If `state` is not whole; under `Marginalize` or `Coupled`, if it has a
+            gradient; or if it depends on draws of both kinds.
+
+    Warns:
+        GradientWarning: Inside a checkpoint, if it leaves out a state whose probability is 0 but
+            has a derivative.
+
+    Example:
+        >>> graph, heads = al.Graph(), torch.tensor(0.0)
+        >>> for _ in range(30):
+        ...     coin = graph.sample("coin", D.Bernoulli(probs=0.5), al.Marginalize())
+        ...     heads = al.merge(heads + coin)
+        >>> [plate.size for plate in al.plates(heads)]  # not 2 ** 30
+        [31]
+    """
+
+class Mask(_NoConstructor):
+    """What `Graph.mask` returns. The mask applies under `with`."""
     def __enter__(self) -> None: ...
     def __exit__(self, *error: object) -> None: ...
 
-class Graph:
+class Graph(metaclass=_Compiled):
+    """One step's draws and costs, and the gradient of their expected sum.
+
+    Make a new graph for each step. Graphs share no state, so each thread can run its own; a graph
+    that two threads use at once raises. Costs, scores, baselines and weights are computed in at
+    least float32, under autocast too; a draw keeps the dtype of its parameters.
+
+    Under `with graph:`, torch's own samplers on this thread become draws of the graph, so that code
+    which samples for itself needs no change.
+
+    `sample`, `score`, `observe`, `factor`, `mask`, `add_cost` and `merge` work inside
+    `torch.utils.checkpoint`, with `use_reentrant=False` and `preserve_rng_state` left on. When the
+    checkpoint repeats them they add nothing, and a draw returns its first value. A draw there moves
+    torch's default generator on, even if it takes no number from it.
+
+    In a notebook, a graph shows its diagram, if Graphviz's `dot` is installed.
+
+    Args:
+        particles: With more than 1, every draw is made once for each particle, on one plate that
+            all draws share, and the score function gets a leave-one-out baseline across that plate.
+            Use particles for long chains, along which the plates of each draw's own samples would
+            multiply.
+        max_elements: The most elements that a draw may have over all its plates. It also limits the
+            product of the plates' sizes in any result that depends on a draw, and the tables that
+            summing out marginalized draws needs.
+        generator: The source of the draws' random numbers, which must be on their device. By
+            default, torch's own.
+        strict: Raises a `RuntimeError` wherever there would be a `GradientWarning`.
+
+    Raises:
+        RuntimeError: If `particles` or `max_elements` is less than 1.
+
+    Example:
+        >>> p = torch.tensor(0.25, requires_grad=True)
+        >>> graph = al.Graph()
+        >>> z = graph.sample("z", D.Bernoulli(probs=p), al.Enumerate())
+        >>> graph.add_cost("cost", 8 * z)
+        >>> graph.backward(), p.grad
+        (tensor(2.), tensor(8.))
+    """
     def __init__(
         self,
         particles: int = 1,
         *,
-        max_elements: int = ...,
+        max_elements: int = 2**26,
         generator: torch.Generator | None = None,
         strict: bool = False,
     ) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *error: object) -> None: ...
     @staticmethod
-    def check() -> None: ...
-    def costs(self) -> dict[str, Tensor]: ...
+    def check() -> None:
+        """Reads now the checks of values that this thread has left on a device.
+
+        So that the host need not wait for a device, checks of parameters and costs are read back
+        together every 100 steps, unless the graph is `strict`. Call this before you save a
+        checkpoint.
+
+        Raises:
+            RuntimeError: If one of the checks failed.
+        """
+    def costs(self) -> dict[str, Tensor]:
+        """Returns the estimate of each cost by name, for logging.
+
+        Costs of one name are added up. Each estimate is a plain scalar with no gradient.
+
+        Raises:
+            RuntimeError: If a check on a device failed, as in `check`.
+        """
     def sample(
         self,
         name: str,
         distribution: Distribution | torch.distributions.Distribution,
         estimator: Estimator | None = None,
-    ) -> Tensor: ...
+    ) -> Tensor:
+        """Draws from a distribution.
+
+        The draw is made once for each particle, and for each index of the plates of the parameters
+        and of the mask. An estimator with several samples adds a plate of its own. Batch dimensions
+        are one joint draw, so hide a batch with `independent` to credit each datum alone.
+
+        Args:
+            name: The draw's tag, and its name in messages. Names may repeat, as in a loop.
+            distribution: One of `aleator.distributions`, or any `torch.distributions` object.
+            estimator: How the draw gets its gradient. By default `Pathwise()` where the
+                distribution allows it, and otherwise `ScoreFunction()`.
+
+        Returns:
+            A tracked tensor with the shape of one draw.
+
+        Raises:
+            TypeError: If `distribution` is not a distribution.
+            RuntimeError: If the estimator does not fit the distribution or an earlier draw that it
+                depends on, the draw would pass `max_elements`, it has two ordered plates, or it
+                depends on a draw of another graph.
+
+        Warns:
+            GradientWarning: If the draw is inside a reentrant checkpoint or a custom autograd
+                Function.
+
+        Example:
+            >>> graph = al.Graph()
+            >>> logits = al.independent(torch.zeros(100, 3), 0, "data")
+            >>> z = graph.sample("z", D.Bernoulli(logits=logits), al.ScoreFunction(4))
+            >>> z.shape, al.plates(z)
+            (torch.Size([3]), [Plate('data', 100), Plate('z', 4)])
+        """
     def score(
         self,
         name: str,
@@ -41,25 +166,307 @@ class Graph:
         baseline: Baseline | None = None,
         behavior_log_prob: Tensor | float | None = None,
         clip: float | None = None,
-    ) -> Tensor: ...
-    def mask(self, alive: Tensor | bool) -> Mask: ...
-    def add_cost(self, name: str, cost: Tensor | SupportsFloat) -> None: ...
-    def plate_of(self, z: Tensor) -> Plate: ...
-    def log_prob(self, z: Tensor, detach_parameters: bool = False) -> Tensor: ...
+    ) -> Tensor:
+        """Adds a draw that was made elsewhere, such as an action or a generated token.
+
+        The draw gets its gradient by the score function. Anything may have been computed from
+        `value`, so every cost of the graph depends on it, even one that was added earlier: index by
+        index along the plates that they share, and on every index of the others. Add a term that no
+        draw affects, such as weight decay, to the result of `surrogate` instead.
+
+        Args:
+            name: The draw's tag, and its name in messages.
+            distribution: The distribution that `value` was drawn from, computed with gradients on.
+            value: The draw. It must have every plate of the distribution and of the mask. Where it
+                is masked, it may be NaN or outside the support.
+            baseline: By default, leave-one-out if `value` has the graph's particles, and otherwise
+                none.
+            behavior_log_prob: If another policy drew `value`, the log-probability under that
+                policy. Each cost is then weighted by the likelihood ratio of all the steps that it
+                depends on, in `costs` too. That is unbiased if the other policy could take every
+                action, but its variance grows fast with the number of steps.
+            clip: With `behavior_log_prob`, gives each step PPO's ratio, clipped to within this
+                distance of 1, instead. That is biased, and costs are logged as they are.
+
+        Returns:
+            `value`, tracked.
+
+        Raises:
+            RuntimeError: If `value` lacks a plate or has the wrong shape, lies outside the support,
+                or is a draw of this graph already; if the support moves with the parameters; if the
+                distribution depends on a draw made with `Marginalize`; or if `clip` is not
+                positive, or comes without `behavior_log_prob`.
+
+        Example:
+            >>> logits = torch.zeros(2, requires_grad=True)
+            >>> episode = al.Plate("episode", 2)
+            >>> action = al.wrap(torch.tensor([0, 1]), episode)
+            >>> graph = al.Graph()
+            >>> action = graph.score("action", D.Categorical(logits=logits), action)
+            >>> graph.add_cost("reward", -al.wrap(torch.tensor([0.0, 4.0]), episode))
+            >>> graph.backward(), logits.grad
+            (tensor(-2.), tensor([ 1., -1.]))
+        """
+    def mask(self, alive: Tensor | bool) -> Mask:
+        """Under `with`, makes draws, evidence and costs count only where `alive` holds.
+
+        Masks nest. A masked value may be NaN, but a distribution's parameters must be valid
+        everywhere. A masked index still counts in its plate's size, so a mean is over all the rows.
+        A cost under the mask must have the mask's ordered plate, if there is one: add it outside
+        the mask to count it once, or `expand` it to count it at each step.
+
+        Args:
+            alive: One boolean for each sample.
+
+        Raises:
+            RuntimeError: On entering, if `alive` is not boolean or has several elements.
+
+        Example:
+            >>> data = al.Plate("data", 2)
+            >>> x = al.wrap(torch.tensor([6.0, torch.nan]), data)
+            >>> graph = al.Graph()
+            >>> with graph.mask(~x.isnan()):
+            ...     graph.add_cost("x", x)
+            >>> graph.costs()
+            {'x': tensor(3.)}
+        """
+    def add_cost(self, name: str, cost: Tensor | SupportsFloat) -> None:
+        """Adds a cost to the objective, which is the expected sum of all costs.
+
+        The cost is averaged over its plates, by their weights, so an empty plate adds nothing. It
+        credits only the draws that it depends on, and along a plate of data only the same datum's,
+        unless that plate was reduced on the way by something other than a plain sum or mean.
+        `detach` stops a pathwise gradient, as in torch, but the score function still sees the
+        dependence.
+
+        Args:
+            name: The cost's name, in `costs` and in messages. Names may repeat.
+            cost: One real scalar for each sample, or a number.
+
+        Raises:
+            TypeError: If `cost` is not a tensor, an array or a number.
+            RuntimeError: If `cost` has several elements, or depends on a draw of another graph
+                (`unwrap` such a value to use it as data); or if an estimator would be biased,
+                because the cost reduces its weighted samples or has no differentiable path to a
+                draw that needs one.
+
+        Warns:
+            GradientWarning: If the cost may have lost its dependence on a draw, as after `unwrap`,
+                or its gradient.
+
+        Example:
+            >>> graph = al.Graph()
+            >>> x = al.independent(torch.tensor([[1.0, 1.0], [2.0, 2.0]]), 0, "data")
+            >>> graph.add_cost("error", x.square().sum())
+            >>> graph.add_cost("penalty", 1)
+            >>> graph.costs()
+            {'error': tensor(5.), 'penalty': tensor(1.)}
+        """
+    def plate_of(self, z: Tensor) -> Plate:
+        """Returns the plate of a draw's own samples, which has size 1 if there is one sample.
+
+        Args:
+            z: The very tensor that `sample` or `score` returned.
+
+        Raises:
+            RuntimeError: If `z` is any other tensor.
+        """
+    def log_prob(self, z: Tensor, detach_parameters: bool = False) -> Tensor:
+        """Returns the log-probability of a whole draw, as one scalar for each sample.
+
+        Args:
+            z: The very tensor that `sample` or `score` returned.
+            detach_parameters: Leaves a gradient only through `z` itself, which is called sticking
+                the landing. In an ELBO, it drops a term whose mean is 0. It gives first derivatives
+                only. In an importance-weighted bound it is biased, and leads to a
+                `GradientWarning`, so use `DoublyReparameterized` there.
+
+        Raises:
+            RuntimeError: If `z` is any other tensor, or it or a parameter has been changed in
+                place.
+
+        Example:
+            >>> graph = al.Graph()
+            >>> z = graph.sample("z", D.Bernoulli(logits=torch.zeros(3)))
+            >>> al.unwrap(graph.log_prob(z).exp())
+            tensor(0.1250)
+        """
     def observe(
         self,
         name: str,
         distribution: Distribution | torch.distributions.Distribution,
         value: Tensor | float,
-    ) -> None: ...
-    def factor(self, name: str, log_weight: Tensor | float) -> None: ...
-    def log_marginal(self) -> Tensor: ...
-    def posterior(self, z: Tensor) -> Tensor: ...
-    def decode(self) -> dict[str, list[Tensor]]: ...
-    def sample_posterior(self) -> dict[str, list[Tensor]]: ...
-    def surrogate(self) -> Tensor: ...
-    def backward(self) -> Tensor: ...
-    def dot(self) -> str: ...
-    def credit_table(self) -> str: ...
+    ) -> None:
+        """Adds the evidence that a value came from a distribution.
+
+        Evidence is for `log_marginal`, `posterior`, `decode` and `sample_posterior`. Costs are not
+        conditioned on it. With Aleator's distributions, a value that only some outcomes of a
+        marginalized draw rule out has probability 0 for those outcomes.
+
+        Args:
+            name: The name in messages and diagrams.
+            distribution: One of `aleator.distributions`, or any `torch.distributions` object.
+            value: What was observed. Where it is masked, it may be anything.
+
+        Raises:
+            RuntimeError: If `value` has the wrong shape, or lies outside the support.
+
+        Example:
+            >>> graph = al.Graph()
+            >>> ill = graph.sample("ill", D.Bernoulli(probs=0.2), al.Marginalize())
+            >>> graph.observe("test", D.Bernoulli(probs=0.1 + 0.8 * ill), 1.0)
+            >>> al.unwrap(graph.log_marginal().exp())
+            tensor(0.2600)
+            >>> al.unwrap(graph.posterior(ill))
+            tensor([0.3077, 0.6923])
+        """
+    def factor(self, name: str, log_weight: Tensor | float) -> None:
+        """Adds evidence as a log-weight, where `observe` adds a log-probability.
+
+        Args:
+            name: The name in messages and diagrams.
+            log_weight: One floating-point scalar for each sample. It may be `-inf`, so
+                `condition.log()` requires a condition.
+
+        Raises:
+            RuntimeError: If `log_weight` is not floating-point, or has several elements.
+        """
+    def log_marginal(self) -> Tensor:
+        """Returns the log-probability of the evidence so far, with marginalized draws summed out.
+
+        Add its negative as a cost to maximise the likelihood. Only draws made with `Marginalize`
+        are summed inside the logarithm, so the plates of other estimators' samples and of particles
+        stay. A sampled draw below a marginalized one is made for each outcome, and the result is
+        then a lower bound, in expectation.
+
+        A plate of data stays if each datum has its own draws. If the data share a marginalized
+        draw, the result is their total, without that plate, and weights that you gave the plate are
+        exponents. Evidence that lacks a plate of data, such as a prior, counts once: each datum
+        gets an equal share.
+
+        The sums are taken in log space, where a probability of exactly 0 has the derivative 0.
+
+        Raises:
+            RuntimeError: If some evidence is NaN or `+inf`, a table would pass `max_elements`, the
+                data of a minibatch share a marginalized draw, the model's structure allows no exact
+                elimination, or the call is inside a checkpoint.
+
+        Example:
+            >>> p = torch.tensor(0.5, requires_grad=True)
+            >>> graph = al.Graph()
+            >>> z = graph.sample("z", D.Bernoulli(probs=p), al.Marginalize())
+            >>> graph.factor("z is 1", (z == 1).log())
+            >>> graph.add_cost("nll", -graph.log_marginal())
+            >>> graph.backward(), p.grad
+            (tensor(0.6931), tensor(-2.))
+        """
+    def posterior(self, z: Tensor) -> Tensor:
+        """Returns the probability of each outcome of a marginalized draw, given the evidence.
+
+        Asking for the posterior of every step of a chain takes linear time in all.
+
+        Args:
+            z: The very tensor that `sample` returned under `Marginalize`, or that `merge` returned.
+
+        Returns:
+            A differentiable vector, in the order of the plate of `z`.
+
+        Raises:
+            RuntimeError: If `z` was not marginalized, or the evidence is impossible; and where
+                `log_marginal` does.
+        """
+    def decode(self) -> dict[str, list[Tensor]]:
+        """Returns the likeliest joint outcome of the marginalized draws, given the evidence.
+
+        Returns:
+            For each draw's name, a list of its values in the order drawn. A value that was drawn
+            where a mask was false means nothing.
+
+        Raises:
+            RuntimeError: If the evidence is impossible, and where `log_marginal` does.
+
+        Example:
+            >>> graph = al.Graph()
+            >>> for x in [-2.0, 3.0]:
+            ...     z = graph.sample("z", D.Bernoulli(probs=0.5), al.Marginalize())
+            ...     graph.observe("x", D.Normal(2 * z - 1, 1.0), x)
+            >>> al.unwrap(torch.stack(graph.decode()["z"]))
+            tensor([0., 1.])
+        """
+    def sample_posterior(self) -> dict[str, list[Tensor]]:
+        """Returns a random joint outcome of the marginalized draws, given the evidence.
+
+        There is one outcome for each particle. It is a draw of this graph, made with the score
+        function, so a cost on it has the right gradient. To use it as data, `unwrap` it.
+
+        Returns:
+            For each draw's name, a list of its values in the order drawn.
+
+        Raises:
+            RuntimeError: If the evidence is impossible, and where `log_marginal` does.
+        """
+    def surrogate(self) -> Tensor:
+        """Returns a plain scalar whose value and derivatives estimate those of the expected cost.
+
+        Use it in place of `backward` to add other terms to the loss, under `torch.func`, or for
+        higher derivatives. It has those of every order that the estimators give, and asking for
+        another raises. Only `Pathwise` gives second derivatives through a `Laplace`, whose density
+        has a kink.
+
+        Raises:
+            RuntimeError: If the graph has no cost, a cost is NaN or infinite, or a baseline does
+                not fit the costs.
+
+        Warns:
+            GradientWarning: If the gradient may be biased or lost, or there is evidence that no
+                call has used.
+
+        Example:
+            >>> p = torch.tensor(0.5, requires_grad=True)
+            >>> graph = al.Graph()
+            >>> z = graph.sample("z", D.Bernoulli(probs=p.expand(2)), al.Enumerate())
+            >>> graph.add_cost("both", z.prod())  # its mean is p ** 2
+            >>> (first,) = torch.autograd.grad(graph.surrogate(), p, create_graph=True)
+            >>> first.item(), torch.autograd.grad(first, p)[0].item()
+            (1.0, 2.0)
+        """
+    def backward(self) -> Tensor:
+        """Adds the estimated gradient of the expected cost to each parameter's `.grad`.
+
+        It does what `surrogate().backward()` does, but faster.
+
+        Returns:
+            The estimate of the expected cost, as a plain scalar with no gradient.
+
+        Raises:
+            RuntimeError: Where `surrogate` does, with gradients off, and under a `torch.func`
+                transform.
+
+        Warns:
+            GradientWarning: Where `surrogate` does.
+
+        Example:
+            >>> mean = torch.tensor(0.0, requires_grad=True)
+            >>> graph = al.Graph()
+            >>> graph.add_cost("cost", 3 * graph.sample("z", D.Normal(mean, 1.0)))
+            >>> loss = graph.backward()
+            >>> mean.grad
+            tensor(3.)
+        """
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        """Returns the graph's diagram, for a notebook."""
+    def dot(self) -> str:
+        """Returns the draws, evidence and costs so far in plate notation, as Graphviz source.
+
+        Each draw shows its estimator. Marginalized draws are dashed, and evidence is grey. An arrow
+        that others imply is left out, and a plate that lies across others gets a box in each.
+        """
+    def credit_table(self) -> str:
+        """Returns a table, as text, of which cost credits which draw.
+
+        A plate is shown as mixed if it was reduced on the way from the draw to the cost. Along such
+        a plate the cost credits every index of the draw, not only its own, which adds variance.
+        """
     @property
-    def particles(self) -> Plate | None: ...
+    def particles(self) -> Plate | None:
+        """The plate of particles, or None if there is one particle."""
