@@ -18,7 +18,10 @@ Call::Call(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments)
     : op_(&op), schema_(&op.schema()), arguments_(arguments) {}
 
 bool Call::writes(size_t argument) const {
-  const c10::AliasInfo* alias = schema_->arguments().at(argument).alias_info();
+  TORCH_CHECK_INDEX(argument < schema_->arguments().size(), "Call::writes: argument is ", argument,
+                    ", but ", name(), " has only ", schema_->arguments().size(),
+                    "; count them from 0");
+  const c10::AliasInfo* alias = schema_->arguments()[argument].alias_info();
   return alias != nullptr && alias->isWrite();
 }
 

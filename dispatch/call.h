@@ -37,7 +37,7 @@ class Call {
   // Returns every argument of the schema, defaults included.
   c10::ArrayRef<c10::IValue> arguments() const { return arguments_; }
   // Returns whether the schema says that the operator writes to the argument at this position.
-  // Throws `std::out_of_range` if there is none.
+  // Throws if there is none.
   bool writes(size_t argument) const;
 
   // Dispatches the operator again, on `arguments`, and returns its results. From a mode, the call

@@ -16,7 +16,7 @@ std::string signature_of(const py::detail::function_record& record) {
     if (i == record.nargs_pos) parts.emplace_back("*");
     unnamed = i >= record.args.size() || record.args[i].name == nullptr;
     parts.push_back(i == 0 && record.is_method ? "self"
-                    : unnamed                  ? c10::str("arg", i)
+                    : unnamed                  ? c10::str("_", i)
                                                : record.args[i].name);
     if (!unnamed && record.args[i].value)
       parts.back() += "=" + std::string(py::repr(record.args[i].value));

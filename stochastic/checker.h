@@ -28,7 +28,8 @@ CheckReport check_estimators(const std::function<void(Graph&, const Estimator&)>
 
 // Measures all of the library's estimators that fit the model; the report's `best` is the one to
 // use. Each gets 4 samples if the model makes one or two draws, and otherwise one. It throws as
-// above, and also if the model ignores the estimator or fails under every one.
+// above, and also if the model ignores the estimator or fails under every one. With
+// `options` of your own, set their `particles` to `kChooseParticles` to have those chosen.
 //
 //   const CheckReport report = check_estimators(model, {logits});
 //   std::cout << report.best->name;

@@ -121,6 +121,7 @@ void Site::check_size(double samples) const {
 }
 
 std::optional<Plate> Site::sample_plate(int64_t samples) const {
+  TORCH_CHECK(samples >= 1, "sample_plate: samples must be at least 1, but is ", samples);
   check_size(static_cast<double>(samples));
   return samples == 1 ? std::nullopt : std::optional(Plate(name(), samples));
 }

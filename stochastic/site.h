@@ -64,7 +64,7 @@ class Site {
   // Throws if this many `samples` for each index would pass the graph's `max_elements`.
   void check_size(double samples) const;
   // Returns a new plate for this many `samples` of equal weight, or nothing for one sample. Throws
-  // where `check_size` would.
+  // for none, and where `check_size` would.
   std::optional<Plate> sample_plate(int64_t samples) const;
 
   // Draws with no gradient, independently for each index of `plates()` and of `samples`, except

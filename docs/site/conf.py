@@ -2,7 +2,10 @@
 
 import ast
 import os
+import re
+from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import aleator
 from aleator import _docstrings
@@ -28,8 +31,21 @@ python_use_unqualified_type_names = True
 toc_object_entries_show_parents = "hide"
 add_module_names = False
 
-breathe_projects = {"aleator": os.environ["ALEATOR_DOXYGEN_OUTPUT"] + "/xml"}
+_XML = Path(os.environ["ALEATOR_DOXYGEN_OUTPUT"]) / "xml"
+breathe_projects = {"aleator": str(_XML)}
 breathe_default_project = "aleator"
+breathe_domain_by_extension = {"h": "cpp"}
+breathe_show_include = False
+# For the headers' examples. Every other block names its language.
+highlight_language = "cpp"
+
+# What Breathe shows of a header and of a class, in order. By default it shows private members too.
+_SECTIONS = (
+    "briefdescription detaileddescription public-type public-static-attrib public-attrib "
+    "public-static-func public-func friend protected-type protected-static-attrib protected-attrib "
+    "protected-static-func protected-func typedef enum innerclass func var define innernamespace"
+)
+_HEADER = re.compile(r"\{doxygenfile\} (\S+)")
 
 _STUBS = {
     id(getattr(member, "__func__", member)): node for member, node in _docstrings.declarations()
@@ -50,5 +66,22 @@ def _typed_signature(app: Any, what: str, name: str, member: Any, *_: Any) -> An
     return f"({arguments})", None if what == "class" else ast.unparse(node.returns)
 
 
+def _choose_sections(app: Any, page: str, source: list[str]) -> None:
+    source[0] = _HEADER.sub(rf"\g<0>\n:sections: {_SECTIONS}", source[0])
+
+
+def _check_every_header_is_shown(app: Any) -> None:
+    index = ElementTree.parse(_XML / "index.xml")
+    headers = {str(name.text) for name in index.iterfind("compound[@kind='file']/name")}
+    # These only include others.
+    headers -= {"aleator.h", "distributions.h", "estimators.h"}
+    for page in Path(app.srcdir).glob("docs/reference/cpp/*.md"):
+        headers -= set(_HEADER.findall(page.read_text(encoding="utf-8")))
+    if headers:
+        raise ValueError(f"add {sorted(headers)} to a page in docs/reference/cpp/")
+
+
 def setup(app: Any) -> None:
+    app.connect("builder-inited", _check_every_header_is_shown)
+    app.connect("source-read", _choose_sections)
     app.connect("autodoc-process-signature", _typed_signature)

@@ -197,7 +197,7 @@ class LazyModule(torch.nn.Module):
     """
 
     __setattr__ = object.__setattr__  # type: ignore[assignment]
-    __delattr__ = object.__delattr__
+    __delattr__ = object.__delattr__  # type: ignore[assignment, unused-ignore]
 
     def __getattr__(self, name: str) -> Any:
         if name not in MODULE_FIELDS:

@@ -107,8 +107,11 @@ def test_invalid_input_is_a_value_error_unless_validation_is_off():
     A.Distribution.set_default_validate_args(False)
     try:
         assert A.Normal(0.0, -1.0).scale == -1
+        assert A.Bernoulli.from_probs(probs=2.0).probs == 2
     finally:
         A.Distribution.set_default_validate_args(True)
+    with pytest.raises(ValueError, match="probs"):
+        A.Binomial.from_probs(total_count=3, probs=2.0)
 
 
 PAIRS = sorted(

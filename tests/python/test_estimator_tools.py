@@ -130,3 +130,12 @@ def test_the_environment_switches_fast_paths():
     assert run_with_fast_paths("1").startswith("BernoulliLogProbBackward")
     assert run_with_fast_paths("0").startswith("SumBackward")
     assert "set it to 0 or 1" in run_with_fast_paths("off")
+
+
+def test_a_plate_of_no_samples_is_refused():
+    class Empty(al.Estimator):
+        def draw(self, site):
+            return al.Draw(site.sample(site.sample_plate(0)))
+
+    with pytest.raises(RuntimeError, match="sample_plate: samples must be at least 1"):
+        al.Graph().sample("z", torch.distributions.Bernoulli(0.5), Empty())

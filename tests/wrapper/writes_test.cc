@@ -59,8 +59,7 @@ TEST(Writes, IntoAPlainTensorAreRefusedBeforeAnythingChanges) {
         fails([&] { total += value; }, {"aten::add_", "total = total + cost", "wrap(total"}));
     EXPECT_TRUE(fails([&] { at::exp_out(total, value); }, {"aten::exp", "'out'"}));
     EXPECT_TRUE(fails([&] { total.slice(0, 0).copy_(value); }, {"aten::copy_"}));
-    EXPECT_TRUE(
-        fails([&] { at::_foreach_add_({wrap(total, {}), total}, {value, value}); }, {"plain"}));
+    EXPECT_TRUE(fails([&] { at::_foreach_add_({wrap(total), total}, {value, value}); }, {"plain"}));
     EXPECT_TRUE(close(total, at::zeros(3)));
   }
 }
@@ -114,7 +113,7 @@ TEST(Writes, ToAnIndexedRowReachItsTable) {
   EXPECT_TRUE(close(unwrap(table), values({5, 0, 0, 5}).view({2, 2, 1})));
   EXPECT_THAT(tags(table), ElementsAre("z"));
   EXPECT_TRUE(fails([&] { table.index({z})[0].zero_(); }, {"view of `table[z]`"}));
-  EXPECT_TRUE(fails([&] { plain.index({z}).zero_(); }, {"wrap(table, {})"}));
+  EXPECT_TRUE(fails([&] { plain.index({z}).zero_(); }, {"wrap(table)"}));
 }
 
 TEST(Writes, ThatFailForOneSampleChangeNone) {

@@ -24,7 +24,7 @@ namespace aleator {
 //   at::Tensor x = wrap(at::zeros({8, 4, 3}), {prompt, answer});  // seen as [3]
 //
 // Throws if a plate's size is not that of its dimension, or if a plate would occur twice.
-at::Tensor wrap(const at::Tensor& t, c10::ArrayRef<Plate> plates);
+at::Tensor wrap(const at::Tensor& t, c10::ArrayRef<Plate> plates = {});
 
 // Returns `t` as a plain tensor with these `plates` leading, in this order, and expanded over any
 // that `t` lacks. Autograd goes through it, but dependence does not, so bring back what you compute

@@ -155,7 +155,7 @@ class Site(_NoConstructor):
             samples: The number of samples.
 
         Raises:
-            RuntimeError: If they would pass the graph's `max_elements`.
+            RuntimeError: If there are none, or they would pass the graph's `max_elements`.
         """
     def sample(self, samples: Plate | None = None) -> Tensor:
         """Draws independently for each index of `plates` and of `samples`, with no gradient.
@@ -481,7 +481,8 @@ class Estimator(_Learning, metaclass=_Compiled):
     """The base of the gradient estimators, which are the third argument of `Graph.sample`.
 
     Any estimators may be mixed in one graph. They are modules with no parameters, and copy and
-    pickle with what they have learned. Held by a module, an estimator's state joins that module's
+    pickle with what they have learned. `state_dict()` returns a copy of that, and
+    `load_state_dict(state)` replaces it. Held by a module, an estimator's state joins that module's
     `state_dict`, follows `.to(device)`, and stays in float64.
 
     To write your own, subclass this and define `draw(self, site)`, which turns a `Site` into a

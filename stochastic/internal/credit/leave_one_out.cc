@@ -23,7 +23,8 @@ void LeaveOneOutEstimate::add(const PlatedScalar& cost, c10::ArrayRef<Plate> mix
       choices, [&](const Plate& choice) { return std::ranges::count(mixed, choice) == 0; });
   TORCH_CHECK(!is_named || plate != choices.end(), "surrogate: LeaveOneOut on the draw '", draw,
               "' would be biased, because a cost lacks the plate ", choices[0],
-              " or mixes it; leave the plate on each cost, ",
+              " or mixes it; leave the plate on each cost, expand() a cost that has it only from "
+              "its mask, ",
               "and add a term that no draw affects, such as weight decay, to surrogate() yourself");
   TORCH_CHECK(!required || plate != choices.end(), "sample '", draw,
               "': LeaveOneOut would be biased, because a cost mixes the samples of the plate ",

@@ -21,7 +21,7 @@ void check_targets(const PlatedCall& call) {
       if (tracked == nullptr && !is_running_statistic(argument)) {
         call.refuse(c10::str("cannot write a tracked value into the plain tensor '",
                              argument.name(), "', which could not keep its plates and tags"),
-                    "write `total = total + cost`, or start from `wrap(total, {})`, which may then "
+                    "write `total = total + cost`, or start from `wrap(total)`, which may then "
                     "be filled part by part");
       }
       if (tracked == nullptr) return;

@@ -146,7 +146,7 @@ void Tracked::check_writable(std::string_view operation) const {
   ALEATOR_REQUIRE(
       of(origin.base) != nullptr, operation, ": cannot write to `table[z]`, since the ",
       "plain table could not keep z's plates and tags; write to a clone, or start from ",
-      "`wrap(table, {})`");
+      "`wrap(table)`");
   ALEATOR_REQUIRE(
       origin.copy._unsafe_get_target() == this, operation,
       ": cannot write to a view of `table[z]`; index once, as in `table[z, 0] = value`");
