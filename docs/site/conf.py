@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from docutils import nodes
+from sphinx.domains.python import PyXRefRole
+
 import aleator
 from aleator import _docstrings
 
 project = "Aleator"
 release = aleator.__version__
 extensions = ["breathe", "myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
-default_role = "code"
+default_role = "name"
 myst_heading_anchors = 4
 
 html_theme = "furo"
@@ -52,18 +55,27 @@ _STUBS = {
 }
 
 
-def _typed_signature(app: Any, what: str, name: str, member: Any, *_: Any) -> Any:
+def _typed_signature(
+    app: Any, what: str, name: str, member: Any, options: Any, signature: str | None, _: Any
+) -> Any:
     """The compiled module's functions have their types only in the stubs."""
-    node = _STUBS.get(id(member))
+    node = _STUBS.get(id(getattr(member, "__func__", member)))
     if isinstance(node, ast.ClassDef):
         made_by = [f for f in node.body if isinstance(f, ast.FunctionDef) and f.name == "__init__"]
         node = made_by[0] if len(made_by) == 1 else None
-        if node is None:
+        if node is None and signature:
             return "", None
     if node is None or node.returns is None or what == "property":
         return None
     arguments = ast.unparse(node.args).removeprefix("self").removeprefix(", ")
     return f"({arguments})", None if what == "class" else ast.unparse(node.returns)
+
+
+def _name_or_code(role: str, raw: str, text: str, *place: Any) -> Any:
+    """In a docstring, a class or its method is a link. A plain word may be an argument."""
+    if re.fullmatch(r"[A-Z]\w+(\.\w+)?", text):
+        return PyXRefRole()("py:obj", raw, text, *place)
+    return [nodes.literal(raw, text)], []
 
 
 def _choose_sections(app: Any, page: str, source: list[str]) -> None:
@@ -82,6 +94,7 @@ def _check_every_header_is_shown(app: Any) -> None:
 
 
 def setup(app: Any) -> None:
+    app.add_role("name", _name_or_code)
     app.connect("builder-inited", _check_every_header_is_shown)
     app.connect("source-read", _choose_sections)
     app.connect("autodoc-process-signature", _typed_signature)

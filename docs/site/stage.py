@@ -19,7 +19,7 @@ def front_page() -> str:
     """The README, with the pages that its table of the manual lists as the site's menu."""
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     for caption, cell in re.findall(r"^\| (\w.*?) \| (.*) \|$", readme.split("## Manual")[1], re.M):
-        entries = "".join(f"{page}\n" for page in LINK.findall(cell))
+        entries = "".join(f"{t} <{page}>\n" for t, page in re.findall(r"\[(.*?)\]\((.*?)\)", cell))
         readme += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{entries}```\n"
     return readme
 

@@ -59,6 +59,19 @@ class Dispatch : public ::testing::Test {
   const Tensor x = values({1, 2});
 };
 
+TEST_F(Dispatch, CallKnowsWhichArgumentsItWrites) {
+  Scripted mode([](const Call& call) {
+    EXPECT_TRUE(call.writes(0));
+    EXPECT_FALSE(call.writes(1));
+    EXPECT_THROW(call.writes(2), c10::IndexError);
+    events.push_back(call.name());
+    return call.run();
+  });
+  const ModeScope scope(mode);
+  x.mul_(x);
+  EXPECT_EQ(events, std::vector<std::string>{"aten::mul_"});
+}
+
 TEST_F(Dispatch, HandlerSeesTheCallAsTheUserMadeIt) {
   const Tensor weight = random({3, 2});
   const Tensor result = at::linear(a.box(x), weight);

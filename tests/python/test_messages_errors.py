@@ -166,7 +166,9 @@ DRAWS = {
     "the cost must be one real scalar for each sample": lambda g, t: step(g, data(3)),
     "its own gradient is not that of the expected cost": lambda g, t: (coin(g, t) * t).backward(),
     "does not require grad and does not have a grad_fn": lambda g, t: step(g, t).backward(),
-    "backward through the graph a second time": lambda g, t: [step(al.Graph(), shared) for shared in [t.exp()] * 2],
+    "backward through the graph a second time": lambda g, t: [
+        step(al.Graph(), shared) for shared in [t.exp()] * 2
+    ],
     "of another graph, which this one cannot credit": lambda g, t: step(
         al.Graph(), coin(g, t).detach()
     ),
