@@ -1,4 +1,4 @@
-"""Checks the stubs against the compiled module, with stubtest: check_stubs.py MYPYS_SITE_PACKAGES."""
+"""Checks the stubs against the compiled module. Its argument is the folder that has mypy."""
 
 import ast
 import importlib

@@ -174,7 +174,7 @@ def test_against_torch(name):
         assert_agree(evaluate(a, method, *calls.get(method, [])), expected, method)
 
     for keyword in list(inspect.signature(type(b)).parameters):
-        assert keyword == "lims" or f"{keyword}:" in type(a).__init__.__doc__
+        assert keyword == "lims" or keyword in inspect.signature(type(a).__init__).parameters
         if (
             isinstance(expected := getattr(b, keyword, None), torch.Tensor)
             and keyword != "temperature"

@@ -36,9 +36,8 @@ def members(name, thing):
         has_text = isinstance(member, property | type) or inspect.isroutine(member)
         # A distribution's parameters are in its class's docstring.
         is_listed = re.search(rf"^ +{key}\b.*:", thing.__doc__ or "", re.MULTILINE)
-        if has_text and not key.startswith("_") and (is_new or member.__doc__):
-            if member.__doc__ or not is_listed:
-                yield from members(f"{name}.{key}", getattr(thing, key))
+        if has_text and not key.startswith("_") and (member.__doc__ or (is_new and not is_listed)):
+            yield from members(f"{name}.{key}", getattr(thing, key))
 
 
 NAMES = public_names()

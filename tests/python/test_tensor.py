@@ -1,13 +1,11 @@
 """What Python can do to a tracked tensor beside calling operators, and the module itself."""
 
-import ast
 import copy
 import io
 import pickle
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,19 +46,6 @@ assert len(attributes) > 10_000 and not changed, changed
 assert settings == new_settings
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-
-
-def test_every_public_name_has_a_stub_and_a_docstring():
-    for native, file in ((al._C, "__init__.pyi"), (al._C.distributions, "distributions.pyi")):
-        stubs = ast.parse((Path(al.__file__).parent / "_C" / file).read_text())
-        declared = {node.name for node in stubs.body if hasattr(node, "name")}
-        declared |= {node.target.id for node in stubs.body if isinstance(node, ast.AnnAssign)}
-        public = {name for name in vars(native) if not name.startswith("_")}
-        assert public - {"distributions"} <= declared
-    for module in (al, al.distributed, al.distributions, al.foreign):
-        for name in set(module.__all__) - {"biject_to", "constraints", "transform_to"}:
-            lines = getattr(module, name).__doc__.strip().splitlines()
-            assert not lines[-1].startswith(f"{name}("), name
 
 
 def test_is_a_tensor_with_the_shape_of_one_sample():

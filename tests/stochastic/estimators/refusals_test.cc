@@ -86,7 +86,7 @@ TEST(Refusals, ReductionsOverCoupledSamples) {
         },
         {"data (2)", "weights"}));
   }
-  EXPECT_TRUE(fails([&] { gradient_of(coins, Vimco(), total); }, {"Vimco", "logsumexp"}));
+  EXPECT_TRUE(fails([&] { gradient_of(coins, Vimco(), total); }, {"Vimco", "log_mean_exp"}));
   // Each particle has a coin of its own, which one list of outcomes does not cover.
   Graph graph(2);
   const Tensor z = graph.sample("z", coins, Enumerate());
