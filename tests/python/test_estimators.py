@@ -97,7 +97,7 @@ def test_rebar_through_ordinary_likelihoods():
 
 def test_biased_estimators_say_so():
     kinds = (al.GumbelSoftmax, al.GumbelSparsemax, al.GumbelEntmax, al.StraightThrough, al.ReinMax)
-    assert all(kind().biased and "Biased" in kind.__doc__ for kind in kinds)
+    assert all(kind().biased and "Biased: yes" in kind.__doc__ for kind in kinds)
     assert not any(make().biased for make in FINITE.values())
 
 

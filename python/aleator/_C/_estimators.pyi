@@ -12,7 +12,7 @@ class Arm(Estimator):
     Prefer `DisArm`, which never has more variance.
 
     - Distributions: any with a finite support of two classes.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: first only.
     - Evaluations: `2 * samples`.
 
@@ -42,7 +42,7 @@ class Coupled(Estimator):
 
     - Distributions: `Bernoulli`, `Categorical`, `OneHotCategorical`, `Binomial`, `Poisson` and
       `Geometric`.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: first only.
     - Evaluations: `1 + lanes`, which do not multiply along a chain.
 
@@ -110,7 +110,7 @@ class DisArm(Estimator):
     Use it when the variables are binary.
 
     - Distributions: any with a finite support of two classes.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: first only.
     - Evaluations: `2 * samples`.
 
@@ -132,7 +132,7 @@ class Indecater(Estimator):
     Use it when you can afford an evaluation for each variable and class.
 
     - Distributions: any with a finite support.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: first only, unless there is one variable.
     - Evaluations: `samples * (1 + V * (C - 1))`, for V variables of C classes.
 
@@ -155,7 +155,7 @@ class MeasureValued(Estimator):
     variables, where the costs may jump. On a finite support it is `Indecater`.
 
     - Distributions: `Poisson`, `Normal`, and any with a finite support.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: first only.
     - Evaluations: for V variables, `samples * (1 + V)` with a `Poisson`, and up to
       `samples * (1 + 4 * V)` with a `Normal`.
@@ -179,7 +179,7 @@ class StraightThrough(Estimator):
     one more order.
 
     - Distributions: `Bernoulli` and `OneHotCategorical`.
-    - Bias: yes, unless the costs are linear in the draw.
+    - Biased: yes, unless the costs are linear in the draw.
     - Derivatives: first only.
     - Evaluations: `samples`.
 
@@ -203,7 +203,7 @@ class Deduplicated(Estimator):
     plates has, so a step that uses it cannot be compiled.
 
     - Distributions: any discrete one whose support does not move with its parameters.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: every order.
     - Evaluations: up to `samples`.
 
@@ -225,7 +225,7 @@ class UnorderedSet(Estimator):
     others, and the estimate is exact once the samples cover the support.
 
     - Distributions: any with a finite support.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: every order.
     - Evaluations: up to `samples`.
 
@@ -253,7 +253,7 @@ class Vimco(Estimator):
     draw whose parameters have the first one's plate shares that plate.
 
     - Distributions: any whose support does not move with its parameters.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: every order.
     - Evaluations: `samples`.
 
@@ -276,7 +276,7 @@ class WithoutReplacement(Estimator):
     the cost. Prefer `UnorderedSet`, which is never worse.
 
     - Distributions: any with a finite support.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: every order.
     - Evaluations: up to `samples`.
 
@@ -297,7 +297,7 @@ class SumAndSample(Estimator):
     Use it when a few outcomes hold most of the probability.
 
     - Distributions: any with a finite support.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: every order.
     - Evaluations: up to `summed + samples`.
 
@@ -320,7 +320,7 @@ class ImportanceSampling(Estimator):
     Use it when the outcomes that matter are rare. It has a leave-one-out baseline.
 
     - Distributions: any whose support does not move with its parameters.
-    - Bias: none, if the proposal covers the distribution.
+    - Biased: no, if the proposal covers the distribution.
     - Derivatives: every order.
     - Evaluations: `samples`.
 
@@ -352,7 +352,7 @@ class StochasticBeamSearch(Estimator):
     draw that is made between two steps may be carried past the next only if it is `Pathwise`.
 
     - Distributions: any with a finite support.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: every order.
     - Evaluations: up to `samples`, which do not multiply along the sequence.
 
@@ -380,7 +380,7 @@ class Rebar(Estimator):
     outside the training loop.
 
     - Distributions: `Bernoulli` and `OneHotCategorical`.
-    - Bias: none, if the costs are continuous in the relaxed draw.
+    - Biased: no, if the costs are continuous in the relaxed draw.
     - Derivatives: first only.
     - Evaluations: `2 * samples`.
 
@@ -415,7 +415,7 @@ class Relax(Estimator):
     trains the network to lower the variance. Make it once, outside the training loop.
 
     - Distributions: any with a finite support.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: first only.
     - Evaluations: `samples`.
 
@@ -442,7 +442,7 @@ class Lax(Estimator):
 
     - Distributions: any continuous one with `rsample`, whose support does not move with its
       parameters.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: first only.
     - Evaluations: `samples`.
 
@@ -468,7 +468,7 @@ class GumbelSoftmax(Estimator):
     simplex.
 
     - Distributions: `Bernoulli` and `OneHotCategorical`.
-    - Bias: yes.
+    - Biased: yes.
     - Derivatives: every order; with `hard`, first only.
     - Evaluations: `samples`.
 
@@ -506,7 +506,7 @@ class GumbelSparsemax(Estimator):
     Use it in place of `GumbelSoftmax` when the relaxed values should be sparse.
 
     - Distributions: `Bernoulli` and `OneHotCategorical`.
-    - Bias: yes.
+    - Biased: yes.
     - Derivatives: every order; with `hard`, first only.
     - Evaluations: `samples`.
 
@@ -543,7 +543,7 @@ class GumbelEntmax(Estimator):
     Use it in place of `GumbelSoftmax` when some of the relaxed values should be exactly 0.
 
     - Distributions: `Bernoulli` and `OneHotCategorical`.
-    - Bias: yes.
+    - Biased: yes.
     - Derivatives: every order; with `hard`, first only.
     - Evaluations: `samples`.
 
@@ -581,7 +581,7 @@ class ReinMax(Estimator):
     draws.
 
     - Distributions: `Bernoulli` and `OneHotCategorical`.
-    - Bias: yes, unless the costs are at most quadratic in the draw and `temperature` is 1.
+    - Biased: yes, unless the costs are at most quadratic in the draw and `temperature` is 1.
     - Derivatives: first only.
     - Evaluations: `samples`.
 
@@ -606,7 +606,7 @@ class Enumerate(Estimator):
     draws do multiply, up to the graph's `max_elements`, so use `Marginalize` for a chain.
 
     - Distributions: any with a finite support.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: every order.
     - Evaluations: `C ** V`, for V variables of C classes.
 
@@ -635,7 +635,7 @@ class Marginalize(Estimator):
     and cannot use `Rebar`, `Coupled`, `Critic`, `Standardized` or `Graph.score`.
 
     - Distributions: any with a finite support.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: every order.
     - Evaluations: `C ** V`, for V variables of C classes, which do not multiply along a chain.
 
@@ -667,7 +667,7 @@ class DoublyReparameterized(Estimator):
 
     - Distributions: any continuous one with `rsample`, whose support does not move with its
       parameters.
-    - Bias: none.
+    - Biased: no.
     - Derivatives: first only.
     - Evaluations: `samples`, and one more backward pass through the model.
 
@@ -691,7 +691,7 @@ class Pathwise(Estimator):
     differentiable path goes unnoticed.
 
     - Distributions: any continuous one with `rsample`.
-    - Bias: none, if the costs are continuous in the draw.
+    - Biased: no, if the costs are continuous in the draw.
     - Derivatives: every order.
     - Evaluations: `samples`.
 
@@ -722,7 +722,7 @@ class ScoreFunction(Estimator):
     several samples, or the graph several particles, so that it has a baseline.
 
     - Distributions: any whose support does not move with its parameters.
-    - Bias: none, unless the baseline is `biased`.
+    - Biased: no, unless the baseline is `biased`.
     - Derivatives: every order.
     - Evaluations: `samples`.
 
