@@ -228,7 +228,7 @@ class Checker {
     if (const auto error = error_of([&] {
           result.particles = particles_for(measured);
           const Experiment experiment = with_particles(result.particles);
-          usage = Usage::of(experiment, estimator);
+          usage.find(experiment, estimator);
           for (Measurement warmup{&estimator}; warmup.gradient.count() + 1 < options_.warmup;)
             warmup.run(experiment);
         })) {

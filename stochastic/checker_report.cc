@@ -43,8 +43,9 @@ ReportText text_of(const CheckReport& report) {
   std::string errors;
   for (const EstimatorCheck& check : report.checks) {
     const std::string name = internal::printable(check.name);
-    rows.push_back(
-        {name + (check.biased_by_design ? " (biased by design)" : ""), c10::str(check.finding)});
+    const bool is_slight = check.biased_by_design && check.finding == Finding::kUnbiased;
+    rows.push_back({name + (check.biased_by_design ? " (biased by design)" : ""),
+                    is_slight ? "within tolerance" : c10::str(check.finding)});
     std::vector<std::string>& row = rows.back();
     if (check.finding == Finding::kRefused) {
       row.resize(rows[0].size());

@@ -41,7 +41,7 @@ FiniteSupport::FiniteSupport(const Site& site, std::string_view estimator, Need 
     TORCH_CHECK(holds, "sample '", site.name(), "': ", estimator, " needs ", what, ", which this ",
                 family_->name(), " lacks; use ", instead);
   };
-  require(fits(site), "a finite support", "Pathwise or ScoreFunction");
+  require(fits(site), "a finite support", "ScoreFunction, or Pathwise for a continuous draw");
   require(variables_ > 0, "at least one variable", "ScoreFunction");
   if (const auto* coins = dynamic_cast<const Bernoulli*>(family_)) {
     code_ = Code::kBit;

@@ -17,6 +17,7 @@
 #include "aleator/stochastic/internal/given_draws.h"
 #include "aleator/stochastic/internal/graph_state.h"
 #include "aleator/stochastic/internal/inference.h"
+#include "aleator/stochastic/internal/slips.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
 namespace aleator {
@@ -34,20 +35,6 @@ FunctionScope announce_costs(const GraphState& graph, std::string_view name) {
           }};
 }
 
-void check_usage(const GraphState& graph, const char* operation) {
-  if (graph.costs_propagated > 0 && graph.costs_propagated < graph.costs.size()) {
-    graph.owner->warn("reused",
-                      c10::str(operation,
-                               ": this graph has been back-propagated before, and its earlier "
-                               "costs count again; make a new Graph for each step"));
-  }
-  if (graph.masks_unused > 0) {
-    graph.owner->warn("mask", c10::str(operation,
-                                       ": a mask was made but never entered, so it masks nothing; "
-                                       "write `with graph.mask(alive):`"));
-  }
-}
-
 template <class Use>
 at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
   const char* name = backward ? "backward" : "surrogate";
@@ -60,7 +47,7 @@ at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
               graph.observations.empty() ? "" : ", as in add_cost(\"nll\", -graph.log_marginal())");
   graph.settle();
   if (at::GradMode::is_enabled()) {
-    check_usage(graph, name);
+    internal::warn_of_slips(graph, name);
     internal::check_evidence_used(graph, name);
     graph.law.check_graph(graph.costs, backward);
   }

@@ -219,7 +219,7 @@ class Graph {
   // A joint outcome of the marginalized draws: for each name, its values in the order drawn.
   using Outcomes = std::map<std::string, std::vector<at::Tensor>>;
   // Returns the likeliest joint outcome given the evidence. Masked values mean nothing. Throws if
-  // the evidence is impossible, and where `log_marginal` would.
+  // no draw was marginalized, if the evidence is impossible, and where `log_marginal` would.
   Outcomes decode();
 
   // Returns a random joint outcome given the evidence, for each particle. It is drawn in this graph

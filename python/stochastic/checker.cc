@@ -115,6 +115,14 @@ CheckReport check(const py::function& model, const py::object& parameters,
 
 void bind_checker(py::module_& module) {
   py::class_<EstimatorCheck>(module, "EstimatorCheck")
+      .def("__repr__",
+           [](const EstimatorCheck& self) {
+             return py::str(
+                        "EstimatorCheck(name={!r}, finding={!r}, samples={}, particles={}, "
+                        "squared_error={:.3g})")
+                 .format(self.name, c10::str(self.finding), self.samples, self.particles,
+                         self.squared_error);
+           })
       .def_readonly("name", &EstimatorCheck::name)
       .def_property_readonly("finding",
                              [](const EstimatorCheck& self) { return c10::str(self.finding); })

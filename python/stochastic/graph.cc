@@ -34,9 +34,14 @@ at::Tensor sample(const py::object& self, const std::string& name, const py::obj
 }
 
 at::Tensor score(const py::object& self, const std::string& name, const py::object& distribution,
-                 const at::Tensor& value, const Baseline* baseline,
+                 const at::Tensor& value, const py::object& given,
                  const py::object& behavior_log_prob, std::optional<double> clip) {
   TORCH_CHECK_TYPE(py::isinstance<Graph>(self), "score: self must be a Graph");
+  py::detail::make_caster<const Baseline*> caster;
+  TORCH_CHECK_TYPE(caster.load(given, true), "score '", name,
+                   "': baseline must be a Baseline, such as LeaveOneOut(over), but is ",
+                   std::string(py::repr(given)), "; a given draw always uses the score function");
+  const Baseline* baseline = caster;
   const AnyDistribution any =
       distribution_from(distribution, c10::str("score '", name, "': distribution"));
   const Keeping keeping(self);

@@ -8,7 +8,8 @@ Pathwise::Pathwise(int64_t samples)
 Draw Pathwise::draw(const Site& site) const {
   TORCH_CHECK(fits(site.distribution()), "sample '", site.name(),
               "': Pathwise needs draws that are differentiable in the parameters, which ",
-              site.distribution().name(), " lacks; use ScoreFunction or Enumerate");
+              site.distribution().name(),
+              " lacks; use ScoreFunction, or Enumerate if it has few outcomes");
   return {.value = site.rsample(site.sample_plate(samples_))};
 }
 

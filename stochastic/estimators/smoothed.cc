@@ -20,10 +20,11 @@ bool is_one_of(const Distribution& distribution) {
 
 Draw Smoothed::draw(const Site& site) const {
   const Distribution& family = site.family();
-  TORCH_CHECK((is_one_of<Binomial, Poisson, Geometric, NegativeBinomial, Multinomial>(family)),
-              "sample '", site.name(), "': Smoothed needs a Binomial, Poisson, Geometric, ",
-              "NegativeBinomial or Multinomial, which this ", family.name(),
-              " is not; use Pathwise, Coupled or ScoreFunction");
+  TORCH_CHECK(
+      (is_one_of<Binomial, Poisson, Geometric, NegativeBinomial, Multinomial>(family)), "sample '",
+      site.name(), "': Smoothed needs a Binomial, Poisson, Geometric, ",
+      "NegativeBinomial or Multinomial, which this ", family.name(),
+      " is not; use ScoreFunction, Coupled for a choice, or Pathwise for a continuous draw");
   const at::Tensor drawn = site.sample(site.sample_plate(samples_));
   if (!site.differentiated()) return {.value = drawn};
   const internal::Unrounded precise;

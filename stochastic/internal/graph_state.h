@@ -32,6 +32,9 @@ class GraphState : public GraphContext {
   Dependence add_noise(const std::string& name, const at::Tensor& value, Found found);
   void add_cost(const std::string& name, const at::Tensor& cost);
 
+  // How many draws have this name, which one must.
+  int64_t occurrences(const std::string& name) const { return occurrences_.at(name); }
+
   // Makes the costs depend on the given draws that came after them. Call it before reading `costs`.
   void settle();
 

@@ -49,8 +49,8 @@ void add_observation(GraphState& graph, const char* operation, Observation obser
 }
 
 // Each of a column of values against each of a row of parameters is a common slip.
-void check_observed_shape(const Distribution& distribution, const at::Tensor& value,
-                          const std::string& name) {
+void check_observed_shape(const GraphState& graph, const Distribution& distribution,
+                          const at::Tensor& value, const std::string& name) {
   c10::DimVector shape(distribution.batch_shape());
   shape.append(distribution.event_shape().begin(), distribution.event_shape().end());
   const std::optional<c10::DimVector> both = broadcast(shape, value.sizes());
@@ -59,6 +59,20 @@ void check_observed_shape(const Distribution& distribution, const at::Tensor& va
               distribution.name(), " has ", at::IntArrayRef(shape),
               "; hide the same dimensions of both as plates, with independent(), or expand value",
               plate_table(tensors_of(distribution, {}, {{"value", value}})));
+  if (value.dim() <= std::ssize(shape)) return;
+  for (const at::Tensor& parameter : distribution.parameters()) {
+    for (const Plate& plate : plates_of(parameter)) {
+      if (!state_of(plate).of_data || plate.size() < 2 || value.size(0) != plate.size() ||
+          plates_of(value).contains(plate))
+        continue;
+      graph.owner->warn("observed" + name,
+                        c10::str("observe '", name, "': each index of the plate ", plate,
+                                 " observes all ", plate.size(),
+                                 " values; hide their first dimension as that plate, with "
+                                 "independent(), or expand() them along it",
+                                 plate_table(tensors_of(distribution, {}, {{"value", value}}))));
+    }
+  }
 }
 
 // Moves all the evidence to the newest lanes that any of it has.
@@ -120,6 +134,8 @@ class Question {
     for (const DrawRecord& draw : graph_->draws) {
       if (draw.outcomes.defined()) plates.push_back(draw.plates[draw.plates.size() - 1]);
     }
+    TORCH_CHECK(!plates.empty(), operation_,
+                ": no draw was marginalized; give Marginalize to graph.sample");
     return plates;
   }
 
@@ -158,7 +174,7 @@ void observe(GraphState& graph, const std::string& name, const Distribution& dis
                                     {"value", value}};
   });
   check_readable(value, "observe");
-  check_observed_shape(distribution, value, name);
+  check_observed_shape(graph, distribution, value, name);
   const Distribution* plainest = &distribution;
   while (const Distribution* plainer = plainest->equivalent()) plainest = plainer;
   // A value that some outcomes rule out has probability 0 for those, as in any mixture.
@@ -167,7 +183,11 @@ void observe(GraphState& graph, const std::string& name, const Distribution& dis
     if (!mixture && std::ranges::any_of(plates_of(parameter), &is_conditional)) mixture.emplace();
   }
   add_observation(graph, "observe", {name, distribution.name()}, [&] {
-    return log_prob_under(graph.masks.alive(), *plainest, value, "observe '" + name + "'");
+    return showing_plates(
+        [&] {
+          return log_prob_under(graph.masks.alive(), *plainest, value, "observe '" + name + "'");
+        },
+        [&] { return tensors_of(distribution, graph.masks.alive(), {{"value", value}}); });
   });
   scope.returns(graph.observations.back().log_weight);
 }

@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 
 #include "aleator/dispatch/mode.h"
+#include "aleator/dispatch/program/internal/recording/step_recorder.h"
 #include "aleator/stochastic/distributions/categorical.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/cpu/densities.h"
@@ -26,6 +27,8 @@ at::Tensor padded_from_support(const at::Tensor& value, const at::Tensor& mask,
     const std::lock_guard lock(shared.mutex());
     generator = shared.clone();
   }
+  if (StepRecorder* recorder = StepRecorder::current())
+    generator = recorder->spare_generator(generator);
   const at::Tensor drawn = distribution.sample({}, generator);
   const at::Tensor possible = Tracked::make(physical_of(drawn).detach(), plates_of(drawn), {});
   return value.where(mask.to(value.device()), possible.to(value.options()));

@@ -298,3 +298,30 @@ def test_a_bias_that_all_share_does_not_decide_between_them():
     report = al.check_estimators(model, [logits], estimators, runs=50, particles=20)
     assert len({check.squared_bias for check in report.checks}) == 1
     assert report.checks[0].squared_bias > 0.05
+
+
+def test_a_chain_that_always_fails_is_not_tried_with_several_samples():
+    theta, sizes = parameter(0.3), []
+
+    def model(graph, estimator):
+        z = torch.zeros(())
+        for _ in range(6):
+            z = graph.sample("z", D.Bernoulli(logits=theta + z), estimator)
+        sizes.append(al.unwrap(z).numel())
+        raise KeyError("a slip")
+
+    with pytest.raises(KeyError, match="a slip"):
+        al.check_estimators(model, [theta])
+    # Enumerate's 64 outcomes, and not the 4,096 of four samples at each step.
+    assert max(sizes) == 64
+
+
+def test_a_check_shows_its_finding():
+    theta = parameter(0.3)
+
+    def model(graph, estimator):
+        graph.add_cost("c", graph.sample("z", D.Bernoulli(logits=theta), estimator))
+
+    report = al.check_estimators(model, [theta], [al.StraightThrough()], runs=20)
+    assert "name='StraightThrough', finding='unbiased'" in repr(report.best)
+    assert "within tolerance" in report.table()

@@ -73,6 +73,43 @@ def no_inputs(_):
     return ()
 
 
+PADDED = {
+    "Normal": lambda x: D.Normal(x, 1.0),
+    "torch's Normal": lambda x: torch.distributions.Normal(x, 1.0),
+    "Poisson": lambda x: D.Poisson(x.exp()),
+    "Bernoulli": lambda x: D.Bernoulli(logits=x),
+}
+
+
+@pytest.mark.parametrize("family", PADDED)
+@pytest.mark.parametrize("given", [False, True], ids=["observe", "score"])
+def test_padding_under_a_mask(family, given):
+    def build():
+        means, moves = torch.randn(3, requires_grad=True), torch.randn(3, 3, requires_grad=True)
+
+        def model(graph, series):
+            data = al.Plate("data", 4)
+            logits = al.expand(moves[0], data)
+            for x in al.independent(series, 0, data):
+                with graph.mask(~x.isnan()):
+                    z = graph.sample(
+                        "z", D.Categorical(logits=logits), None if given else al.Marginalize()
+                    )
+                    (graph.score if given else graph.observe)("x", PADDED[family](means[z]), x)
+                    if given:
+                        graph.add_cost("cost", z + x.nan_to_num())
+                logits = moves[z]
+            if not given:
+                graph.add_cost("nll", -graph.log_marginal())
+
+        def inputs(_):
+            return (torch.rand(4, 5).round().where(torch.rand(4, 5) < 0.7, torch.nan),)
+
+        return model, [means, moves], inputs
+
+    assert_trains_alike(build)
+
+
 def variable(*values, dtype=torch.float64):
     return torch.tensor(values, dtype=dtype).squeeze().requires_grad_()
 

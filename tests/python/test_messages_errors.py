@@ -130,9 +130,24 @@ def smoothed(graph, theta):
     return graph.sample("n", D.Poisson(theta), al.Smoothed())
 
 
+def crossed(graph, theta):
+    x, y = (al.independent(torch.ones(4), 0, al.Plate("data", 4)) for _ in range(2))
+    with pytest.warns(al.GradientWarning) as caught:
+        assert len(al.plates(x - y)) == 2
+    raise RuntimeError(caught[0].message)
+
+
+def mean_of_particles(graph, estimator, theta):
+    graph.add_cost("c", al.mean(coin(graph, theta, estimator), graph.particles).square())
+
+
 PLATES = {
     "two plates are named": lambda g, t: data() - data(),
     "does not fit a tensor whose dimensions to hide": lambda g, t: al.wrap(torch.ones(3), ANSWER),
+    "two Plate objects of data are named": crossed,
+    "expected 2D or 3D input": lambda g, t: nn.BatchNorm1d(3)(data(3)),
+    "shapes cannot be multiplied": lambda g, t: nn.Linear(12, 1)(nn.Flatten()(data(2, 2, 3))),
+    "must have same number of dimensions": lambda g, t: torch.cat([data(3), torch.ones(4, 2)], -1),
     "Dimension out of range": lambda g, t: nn.Flatten()(data(3)),
     "too many indices for tensor": lambda g, t: data(3)[:, 0],
     "is invalid for input of size": lambda g, t: data(3).view(4, -1),
@@ -161,6 +176,9 @@ VALUES = {
 }
 
 DRAWS = {
+    "the model needs several particles": lambda g, t: al.check_estimators(
+        lambda graph, estimator: mean_of_particles(graph, estimator, t), [t]
+    ),
     "estimator must be an Estimator": lambda g, t: coin(g, t, al.ScoreFunction),
     "incompatible function arguments": lambda g, t: al.mean(data(), "data"),
     "the cost must be one real scalar for each sample": lambda g, t: step(g, data(3)),
@@ -207,6 +225,10 @@ POLICIES = {
     "which value lacks": lambda g, t: act(g, t + data()),
     "hide the same dimensions of both as plates": lambda g, t: act(g, t.expand(2)),
     "if it is padding": lambda g, t: g.score("a", D.Bernoulli(t), torch.tensor(-100.0)),
+    "value must be a whole number from 0 to the last class": lambda g, t: D.Categorical(
+        logits=t.expand(3)
+    ).log_prob(torch.tensor(-100)),
+    "baseline must be a Baseline": lambda g, t: act(g, t, al.ScoreFunction()),
     "alive must be boolean": lambda g, t: g.mask(data()).__enter__(),
     "alive must be one boolean for each sample": lambda g, t: g.mask(data(3) > 0).__enter__(),
     "the mask has the ordered plate": whole_reward_under_a_mask,
@@ -246,6 +268,7 @@ ELIMINATION = {
         evidence(g, (coin(g, t, EXACT) > 1).log()),
         g.decode(),
     ),
+    "no draw was marginalized": lambda g, t: (evidence(g, coin(g, t)), g.decode()),
     "z was not marginalized": lambda g, t: g.posterior(coin(g, t)),
     "from before a merge, meets one": used_after_a_merge,
     "state must hold whole numbers or booleans": lambda g, t: al.merge(coin(g, t, EXACT) / 2),
@@ -288,6 +311,7 @@ DISTRIBUTIONS = {
     "loc must be finite": lambda g, t: D.Normal(t * torch.nan, 1),
     "logits must be finite or -inf": lambda g, t: D.Categorical(logits=t.expand(2) * torch.nan),
     "logits must not be NaN": lambda g, t: coin(g, t * torch.nan),
+    "to be within the support": lambda g, t: torch.distributions.Bernoulli(t).log_prob(t),
     "value must be 0 or 1": lambda g, t: D.Bernoulli(t).log_prob(t),
     "must be a floating-point tensor": lambda g, t: D.Bernoulli(torch.tensor([0, 1])),
     "has no rsample": lambda g, t: D.Bernoulli(t).rsample(),

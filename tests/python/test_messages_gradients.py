@@ -22,6 +22,21 @@ def reused(graph, theta):
     return theta
 
 
+def critic_without_time(graph, theta):
+    ones = al.wrap(torch.ones(2), al.Plate("time", 2))
+    return graph.score("a", D.Bernoulli(logits=theta), ones, al.Critic(ones, 0.99, 0.95))
+
+
+def reward_on_a_namesake(graph, theta):
+    graph.score("a", D.Bernoulli(logits=theta), (data() > 0).float())
+    return data()
+
+
+def observed_with_its_batch(graph, theta):
+    graph.observe("y", D.Normal(theta * data(), 1.0), torch.zeros(4))
+    return -graph.log_marginal()
+
+
 def mask_without_with(graph, theta):
     graph.mask(False)
     return theta
@@ -98,6 +113,9 @@ def scoped(model):
 
 
 PROGRAMS = {
+    "but only one step, since none of": critic_without_time,
+    "each have a plate of their own named": reward_on_a_namesake,
+    "observes all": observed_with_its_batch,
     "has been back-propagated before": reused,
     "a mask was made but never entered": mask_without_with,
     "its value was unwrapped or printed": lambda g, t: al.unwrap(coin(g, t)).mean(),

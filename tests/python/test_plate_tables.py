@@ -93,6 +93,14 @@ CASES = {
         lambda: al.Graph().observe("x", Bernoulli(torch.ones(4)), on(DATA)),
         ["Bernoulli parameter | [4] | none", "value | [] | data (4)"],
     ),
+    "observe's namesakes": (
+        lambda: al.Graph().observe("x", Normal(anonymous(), torch.ones(())), anonymous()),
+        [
+            "Normal parameter 0 | [] | data (4) #1",
+            "Normal parameter 1 | [] | none",
+            "value | [] | data (4) #2",
+        ],
+    ),
     "LeaveOneOut": (
         lambda: al.Graph().score("z", Bernoulli(on(DATA)), on(DATA), al.LeaveOneOut(OTHER)),
         [PARAMETER],

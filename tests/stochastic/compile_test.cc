@@ -88,7 +88,7 @@ std::vector<Operation> operations() {
           OPERATION(a.sum()),
           OPERATION(a.sum(0)),
           OPERATION(a.sum(-1, true)),
-          OPERATION(a.sum({0, 2})),
+          OPERATION(a.sum(at::IntArrayRef{0, 2})),
           OPERATION(a.mean(-1)),
           OPERATION(a.mean()),
           OPERATION(a.amax(0)),

@@ -47,7 +47,7 @@ TEST(Elimination, EvidenceAgreesWithTheTableOfAllPaths) {
   const Tensor total = paths.flatten().logsumexp(0);
   EXPECT_TRUE(close(up_to_second_order(unwrap(graph.log_marginal()), theta),
                     up_to_second_order(total, theta)));
-  EXPECT_TRUE(close(unwrap(graph.posterior(states[1])), (paths - total).exp().sum({0, 2})));
+  EXPECT_TRUE(close(unwrap(graph.posterior(states[1])), (paths - total).exp().sum(0).sum(1)));
   const Tensors best = graph.decode().at("z");
   EXPECT_TRUE(close(unwrap(9 * best[0] + 3 * best[1] + best[2]), paths.argmax()));
 }

@@ -43,8 +43,9 @@ class LeaveOneOut(Baseline):
 class Standardized(Baseline):
     """GRPO's advantage, `(cost - mean) / (std + 1e-4)` across a plate. It is biased.
 
-    The variance has `n - 1` in its denominator. An answer that has ended stays in its group, and
-    one that is masked at every step does not.
+    The cost is each step's cost to go, so for GRPO add the reward without the ordered plate. The
+    variance has `n - 1` in its denominator. An answer that has ended stays in its group, and one
+    that is masked at every step does not.
 
     Shao et al., "DeepSeekMath: Pushing the Limits of Mathematical Reasoning in Open Language
     Models", 2024.

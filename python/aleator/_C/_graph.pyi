@@ -383,7 +383,8 @@ class Graph(metaclass=_Compiled):
             where a mask was false means nothing.
 
         Raises:
-            RuntimeError: If the evidence is impossible, and where `log_marginal` does.
+            RuntimeError: If no draw was marginalized, if the evidence is impossible, and where
+                `log_marginal` does.
 
         Example:
             >>> graph = al.Graph()
@@ -403,7 +404,8 @@ class Graph(metaclass=_Compiled):
             For each draw's name, a list of its values in the order drawn.
 
         Raises:
-            RuntimeError: If the evidence is impossible, and where `log_marginal` does.
+            RuntimeError: If no draw was marginalized, if the evidence is impossible, and where
+                `log_marginal` does.
         """
     def surrogate(self) -> Tensor:
         """Returns a plain scalar whose value and derivatives estimate those of the expected cost.

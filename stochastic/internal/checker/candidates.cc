@@ -82,8 +82,8 @@ Trial try_kind(const Kind& kind, int64_t samples, const Experiment& experiment,
   // The model may rely on having particles.
   if (experiment.particles > 1) small.particles = 2;
   const double start = seconds_now();
-  trial.error = error_of([&] { trial.usage = Usage::of(small, *trial.entry.candidate.estimator); },
-                         &trial.foreign);
+  trial.error =
+      error_of([&] { trial.usage.find(small, *trial.entry.candidate.estimator); }, &trial.foreign);
   trial.seconds = seconds_now() - start;
   return trial;
 }
@@ -93,10 +93,18 @@ Trial try_kind(const Kind& kind, int64_t samples, const Experiment& experiment,
 Fitting fitting_estimators(const Experiment& experiment, const OnEstimator& on_estimator) {
   // This also warms up whatever is slow on first use.
   Trial first = try_kind(kKinds[0], 1, experiment, on_estimator);
+  const int64_t scored_draws = first.usage.draws;
+  if (first.error && experiment.particles <= 1) {
+    // Its objective may depend on their number, so that cannot be chosen for each estimator.
+    const Experiment two{experiment.model, experiment.parameters, 2};
+    TORCH_CHECK(try_kind(kKinds[0], 1, two, on_estimator).error,
+                "check_estimators: the model needs several particles; give the number that you "
+                "train with as particles");
+  }
   if (first.error) first = try_kind({&sampling<Pathwise>}, 1, experiment, on_estimator);
   TORCH_CHECK(first.error || first.usage.draws > 0, "check_estimators: the model makes no draw ",
               "with the estimator that it is given; pass that to graph.sample");
-  const bool is_chain = first.usage.draws > kFewDraws;
+  const bool is_chain = std::max(scored_draws, first.usage.draws) > kFewDraws;
   Fitting fitting;
   std::vector<Trial> trials;
   for (const Kind& kind : kKinds) {
@@ -109,6 +117,8 @@ Fitting fitting_estimators(const Experiment& experiment, const OnEstimator& on_e
     // A draw that steers a branch must have one value.
     if (trial.error && trial.entry.samples > 1 && kind.suits_chains)
       trial = try_kind(kind, 1, experiment, on_estimator);
+    // A Python exception keeps all the tensors of the run that raised it.
+    if (!trials.empty()) trial.foreign = nullptr;
     trials.push_back(std::move(trial));
   }
   double quickest = kInf;

@@ -69,28 +69,27 @@ Draw draw_scored(const Site& site, const Estimator& used) {
   return score_like(site, used);
 }
 
-Usage Usage::of(const Experiment& experiment, const Estimator& estimator) {
-  Usage usage;
+void Usage::find(const Experiment& experiment, const Estimator& estimator) {
   std::vector<Plate> added;
   bool marginalizes = false;
-  Measurement measurement{
-      &estimator, [&](const Site& site, const Estimator& used) {
-        Draw draw = used.draw(site);
-        if (&used == &estimator) {
-          ++usage.draws;
-          marginalizes |= std::ranges::any_of(plates_of(draw.value).without(site.state().plates),
-                                              &is_conditional);
-          if (const std::optional<Plate> samples = samples_of(draw, site))
-            added.push_back(*samples);
-        } else if (used.biased() && site.differentiated()) {
-          usage.other_bias = c10::str("the draw '", site.name(), "' is made with ", used.name(),
-                                      ", which is biased");
-        }
-        return draw;
-      }};
+  Measurement measurement{&estimator, [&](const Site& site, const Estimator& used) {
+                            Draw draw = used.draw(site);
+                            if (&used == &estimator) {
+                              ++draws;
+                              marginalizes |= std::ranges::any_of(
+                                  plates_of(draw.value).without(site.state().plates),
+                                  &is_conditional);
+                              if (const std::optional<Plate> samples = samples_of(draw, site))
+                                added.push_back(*samples);
+                            } else if (used.biased() && site.differentiated()) {
+                              other_bias = c10::str("the draw '", site.name(), "' is made with ",
+                                                    used.name(), ", which is biased");
+                            }
+                            return draw;
+                          }};
   measurement.run(experiment, [&](const GraphState& graph) {
-    usage.observes = !graph.observations.empty();
-    usage.is_eliminated = marginalizes && usage.observes;
+    observes = !graph.observations.empty();
+    is_eliminated = marginalizes && observes;
     for (const Plate& plate : added) {
       bool mixed = false;
       std::unordered_set<SourceSet> seen;
@@ -100,10 +99,9 @@ Usage Usage::of(const Experiment& experiment, const Estimator& estimator) {
             cost.dependence.sources(),
             [&](const Source& source) { mixed |= is_mixed(source, plate); }, &seen);
       }
-      if (mixed) usage.reduced.push_back(plate.size());
+      if (mixed) reduced.push_back(plate.size());
     }
   });
-  return usage;
 }
 
 std::vector<Measurement> ways_to_reference(const Usage& usage, const Estimator& candidate,

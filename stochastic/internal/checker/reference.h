@@ -11,7 +11,8 @@ namespace aleator::internal {
 
 // What one run shows of how a model uses the estimator that it is given.
 struct Usage {
-  static Usage of(const Experiment& experiment, const Estimator& estimator);
+  // If the model throws, `draws` is left with the number that it had made by then.
+  void find(const Experiment& experiment, const Estimator& estimator);
 
   int64_t draws = 0;
   // The sizes of the plates of samples that it added and that a cost reduces.

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/internal/compiled/step_cache.h"
 
 #include <ATen/autocast_mode.h>
+#include <ATen/core/grad_mode.h>
 #include <c10/core/DefaultDtype.h>
 
 #include "aleator/dispatch/internal/host.h"
@@ -80,7 +81,7 @@ StepCache::StepCache(CompileOptions options)
 }
 
 StepCache::Key StepCache::key_of(const std::vector<at::Tensor>& inputs) {
-  const c10::DispatchKeySet off = c10::impl::tls_local_dispatch_key_set().excluded_;
+  c10::DispatchKeySet off = c10::impl::tls_local_dispatch_key_set().excluded_;
   Key key = {static_cast<int64_t>(off.raw_repr()),
              static_cast<int64_t>(c10::get_default_dtype_as_scalartype()),
              static_cast<int64_t>(at::autocast::get_autocast_dtype(at::kCPU)),
@@ -153,7 +154,8 @@ StepCache::Claim StepCache::find(StepHost& step_host, const Key& key) {
     other = std::make_shared<Entry>(
         key,
         "each call would record again: a shape, a number or a tensor that the model refers to "
-        "keeps changing; give it as a tensor input of one shape, or raise max_recordings");
+        "keeps changing; give it as a tensor input of one shape, or raise max_recordings; then "
+        "compile again");
   }
   return {std::move(other), false};
 }
@@ -195,6 +197,9 @@ void StepCache::note_miss(StepHost& step_host, const std::shared_ptr<Entry>& ent
 }
 
 at::Tensor StepCache::run(StepHost& step_host, const std::vector<at::Tensor>& inputs) {
+  TORCH_CHECK(at::GradMode::is_enabled(),
+              "compile: gradients are switched off, but a step takes one; to evaluate, call the "
+              "model itself with a new Graph, and take its surrogate()");
   const auto uncompiled = [&] {
     return run_uncompiled(step_host, graph_options_, inputs, true).cost;
   };

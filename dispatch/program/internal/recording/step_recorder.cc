@@ -150,6 +150,11 @@ Values StepRecorder::handle(const Call& call) {
   return results;
 }
 
+at::Generator StepRecorder::spare_generator(const at::Generator& copy) {
+  const auto known = std::ranges::find(spares_, copy.device(), &at::Generator::device);
+  return known != spares_.end() ? *known : spares_.emplace_back(copy);
+}
+
 std::optional<size_t> StepRecorder::generator_of(const Call& call) {
   at::Device device = at::kCPU;
   for_each_tensor(call.arguments(),
@@ -164,7 +169,7 @@ std::optional<size_t> StepRecorder::generator_of(const Call& call) {
     if (bytes_of(state_now(used)) != bytes_of(known->second)) obstruct({kReseeds});
     return known - generators_.begin();
   }
-  if (used != standard) {
+  if (used != standard && std::ranges::find(spares_, used) == spares_.end()) {
     obstruct({"it draws from a generator of its own; use the default one, or give it to compile",
               /*may_pass=*/true});
     return std::nullopt;

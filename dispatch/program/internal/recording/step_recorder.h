@@ -32,6 +32,10 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   // This thread's, or null.
   static StepRecorder* current();
 
+  // For draws whose values do not matter: `copy` of a generator, or else an earlier one for its
+  // device. Replays go on drawing from it.
+  at::Generator spare_generator(const at::Generator& copy);
+
   void obstruct(Obstacle obstacle);
   bool is_obstructed() const { return obstacle_.has_value() && !obstacle_->may_pass; }
 
@@ -66,6 +70,7 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   std::optional<Obstacle> obstacle_;
   // Each with its state when it was last used.
   std::vector<std::pair<at::Generator, at::Tensor>> generators_;
+  std::vector<at::Generator> spares_;
   // The slot of the last of torch's argument checks, whose answer may be read.
   int64_t last_check_ = -1;
   int functions_ = 0;

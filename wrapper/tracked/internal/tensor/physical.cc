@@ -81,7 +81,9 @@ at::Tensor hide_dims(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::stri
     const auto dim = static_cast<int64_t>(i);
     TORCH_CHECK(dim < t.dim() && t.size(dim) == plates[i].size(), operation, ": the plate ",
                 plates[i], " does not fit a tensor whose dimensions to hide start with ", t.sizes(),
-                "; make the plate with that dimension's size", plate_table({{"t", t}}));
+                "; make the plate with that dimension's size, or unflatten a dimension that holds "
+                "several plates",
+                plate_table({{"t", t}}));
   }
   const PlateSet& own = plates_of(t);
   PlateSet all = showing_plates([&] { return own.with_new(plates, operation); },

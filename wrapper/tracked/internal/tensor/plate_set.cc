@@ -2,6 +2,8 @@
 
 #include <ostream>
 
+#include "aleator/wrapper/tracked/internal/tensor/dependence.h"
+
 namespace aleator::internal {
 
 void PlateSet::add(const Plate& plate, std::string_view operation) {
@@ -28,6 +30,12 @@ void PlateSet::add(const Plate& plate, std::string_view operation) {
         ": two plates are named '", plate.name(), "', which would pair every index of one ",
         "with every index of the other; to pair like with like, make one Plate and pass it ",
         "to each call of independent(); otherwise give them different names");
+    if (state_of(other).of_data && state_of(plate).of_data && plate.size() > 1) {
+      emit_warning(
+          c10::str(operation, ": two Plate objects of data are named '", plate.name(),
+                   "', and every index of one is paired with every index of the other; pass one "
+                   "Plate to each call of independent(), or give them different names"));
+    }
   }
   plates_.insert(std::ranges::upper_bound(plates_, plate.id(), std::less(), &Plate::id), plate);
 }
