@@ -242,7 +242,11 @@ def main() -> None:
             20,
             counts,
         ),
-        "An epidemic of 100": (Model(small, torch.tensor([0.25]), 0.01), 50, counts),
+        "An epidemic of 100, which biases Smoothed": (
+            Model(small, torch.tensor([0.25]), 0.01),
+            50,
+            counts,
+        ),
     }
     efficiencies = {title: compare(title, *setting) for title, setting in models.items()}
     if sys.argv[1:]:

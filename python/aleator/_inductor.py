@@ -17,13 +17,16 @@ def _module_of(
     inputs: list[int], calls: list[Call], outputs: list[int]
 ) -> tuple[torch.fx.GraphModule, list[Any]]:
     """It returns the outputs, and then the tensor behind each guard; beside it are their values."""
-    graph = torch.fx.Graph()
+    graph, root = torch.fx.Graph(), torch.nn.Module()
     nodes = {slot: graph.placeholder(f"slot_{slot}") for slot in inputs}
     guards, expected = [], []
 
     def value_of(operand: Any) -> Any:
         if isinstance(operand, list):
             return [value_of(item) for item in operand]
+        if isinstance(operand, torch.Generator):
+            setattr(root, name := f"generator_{len(graph.nodes)}", operand)
+            return graph.get_attr(name)
         return nodes[operand[0]] if isinstance(operand, tuple) else operand
 
     def store(result: Any, node: torch.fx.Node) -> None:
@@ -47,7 +50,7 @@ def _module_of(
         node = graph.call_function(op, tuple(value_of(arguments)), given)
         store(results[0] if len(results) == 1 else results, node)
     graph.output((*(nodes[slot] for slot in outputs), *guards))
-    return torch.fx.GraphModule(torch.nn.Module(), graph), expected
+    return torch.fx.GraphModule(root, graph), expected
 
 
 def executable(

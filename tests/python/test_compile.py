@@ -725,6 +725,25 @@ def test_inductor():
         step(torch.full((5, 3), torch.nan).double())
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="inductor needs a C++ compiler")
+def test_inductor_with_a_generator_and_padding():
+    theta = variable(0.3)
+
+    def model(graph, x):
+        z = graph.sample("z", D.Bernoulli(logits=theta), al.ScoreFunction(4))
+        with graph.mask(~x.isnan()):
+            graph.observe("x", D.Normal(z * theta, 1.0), x)
+        graph.add_cost("c", z.sum() - graph.log_marginal())
+
+    steps = [
+        al.compile(model, backend=backend, generator=torch.Generator().manual_seed(1))
+        for backend in ("native", "inductor")
+    ]
+    for x in torch.tensor([[0.5], [1.0], [torch.nan], [2.0]], dtype=torch.float64):
+        assert_close(steps[0](x), steps[1](x))
+    assert steps[1].recordings == 1
+
+
 def test_bad_arguments():
     with pytest.raises(TypeError, match="model must be callable"):
         al.compile(3)
