@@ -37,7 +37,7 @@ commands=$(mktemp -d)
 trap 'rm -r "$commands"' EXIT
 slow() { ./dev compile_commands "$commands" && "$bin/python" tools/slow_lint.py "$bin/clang-tidy" "$cache/tidy" "$commands"; }
 
-stubs() { MYPYPATH=python ./dev python tools/check_stubs.py "$bin"/../lib/python3.13/site-packages; }
+stubs() { MYPYPATH=python ./dev python tools/check_stubs.py "${bin%/bin}/lib/python3.13/site-packages"; }
 
 check clang-format "$bin/clang-format" --dry-run --Werror "${cpp[@]}"
 # The warnings left out ask for rules_cc and rules_shell, which would need the network.

@@ -22,4 +22,7 @@ struct Host {
 
 inline constinit Host host;
 
+// Warns through the host, or else through torch.
+void emit_warning(const std::string& message);
+
 }  // namespace aleator::internal

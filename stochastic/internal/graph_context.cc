@@ -2,6 +2,7 @@
 
 #include <ATen/core/grad_mode.h>
 
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 
 namespace aleator::internal {

@@ -33,7 +33,7 @@ class GraphState : public GraphContext {
   void add_cost(const std::string& name, const at::Tensor& cost);
 
   // How many draws have this name, which one must.
-  int64_t occurrences(const std::string& name) const { return occurrences_.at(name); }
+  int64_t occurrences(const std::string& name) const { return occurrences_.find(name)->second; }
 
   // Makes the costs depend on the given draws that came after them. Call it before reading `costs`.
   void settle();

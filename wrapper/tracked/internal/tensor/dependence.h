@@ -113,8 +113,6 @@ bool has_finished_owner(const Dependence& dependence);
 
 // Says that a gradient may be wrong: through the value's owner, or else this thread's newest.
 void warn(const Dependence& dependence, const std::string& message);
-void emit_warning(const std::string& message);
-
 bool is_mixed(const Source& source, const Plate& plate);
 bool any_mixed_along(const SourceSet& sources, const Plate& plate);
 // Sorted, each once.

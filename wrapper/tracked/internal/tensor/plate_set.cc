@@ -2,7 +2,7 @@
 
 #include <ostream>
 
-#include "aleator/wrapper/tracked/internal/tensor/dependence.h"
+#include "aleator/dispatch/internal/host.h"
 
 namespace aleator::internal {
 
