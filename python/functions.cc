@@ -27,15 +27,14 @@ std::string signature_of(const py::detail::function_record& record) {
 }
 
 // CPython takes a built-in function's signature from the start of its docstring, where `inspect`
-// and stubtest find it. Returns false if pybind11 did not make the function.
-bool document(const py::object& function, const std::string& text) {
+// and stubtest find it. It leaves alone a function that pybind11 did not make.
+void document(const py::object& function, const std::string& text) {
   const py::detail::function_record* record = record_of(function);
-  if (record == nullptr) return false;
+  if (record == nullptr) return;
   const std::string whole = record->name + signature_of(*record) + "\n--\n\n" + text;
   // pybind11 frees it likewise.
   std::free(
       const_cast<char*>(std::exchange(record->def->ml_doc, strdup(whole.c_str()))));  // NOLINT
-  return true;
 }
 
 }  // namespace

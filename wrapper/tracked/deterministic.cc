@@ -16,6 +16,12 @@ int64_t version_of(const at::Tensor& tensor) {
   return tensor.is_inference() ? 0 : tensor._version();
 }
 
+NamedTensors numbered_arguments(const std::vector<at::Tensor>& arguments) {
+  NamedTensors named;
+  for (const at::Tensor& t : arguments) named.emplace_back(c10::str("argument ", named.size()), t);
+  return named;
+}
+
 }  // namespace
 
 struct BlackBox::State {
@@ -24,9 +30,9 @@ struct BlackBox::State {
     Dependence dependence;
     bool tracked = false;
   } seen;
-  // Each plain argument, and its version when the function got it.
   // Of this call, for errors.
-  NamedTensors arguments;
+  std::vector<at::Tensor> arguments;
+  // Each plain argument, and its version when the function got it.
   std::vector<std::pair<at::Tensor, int64_t>> revealed;
   // For a function with memory, where `seen` waits for the next call, under that state's mutex.
   std::shared_ptr<State> memory;
@@ -53,14 +59,14 @@ void BlackBox::see(const at::Tensor& argument) {
                     "stateful: the function's memory cannot follow the lanes of Coupled; pass the ",
                     "state in and out of a deterministic() function, or draw with ScoreFunction");
   }
-  state_->arguments.emplace_back(c10::str("argument ", state_->arguments.size()), argument);
+  state_->arguments.push_back(argument);
   PlateSet& plates = state_->seen.plates;
   showing_plates(
       [&] {
         state_->memory ? plates.add(plates_of(argument), "deterministic")
                        : plates.add_newest(plates_of(argument), "deterministic");
       },
-      [&] { return state_->arguments; });
+      [&] { return numbered_arguments(state_->arguments); });
   state_->seen.dependence.add(dependence_of(argument));
   check_plates(state_->seen.dependence, state_->seen.plates, "deterministic");
   if (!state_->memory) return;
@@ -97,7 +103,8 @@ at::Tensor BlackBox::hide(const at::Tensor& result) const {
                   result.sizes().slice(0, leading.size()) == leading,
               "deterministic: the function returned the shape ", result.sizes(),
               ", which does not start with the plates ", state_->seen.plates,
-              "; keep the leading dimensions of its arguments", plate_table(state_->arguments));
+              "; keep the leading dimensions of its arguments",
+              plate_table(numbered_arguments(state_->arguments)));
   // A result can share memory with an argument, or with a buffer that the function reuses.
   const at::Tensor hidden = hide_dims(
       result.clone(), {state_->seen.plates.begin(), state_->seen.plates.end()}, "deterministic");
