@@ -4,6 +4,7 @@ aleator_library(
     name = "dispatch",
     elsewhere = [
         "internal/fast_paths.h",
+        "internal/scoped_value.h",
         "internal/see_through.h",
     ],
     exposed = [
@@ -28,7 +29,10 @@ aleator_library(
 # These two need no hook, so the distributions can use them.
 aleator_headers(
     name = "see_through",
-    hdrs = ["internal/see_through.h"],
+    hdrs = [
+        "internal/scoped_value.h",
+        "internal/see_through.h",
+    ],
     visibility = ["//stochastic:__subpackages__"],
     deps = ["@sdk//:libtorch"],
 )

@@ -4,21 +4,13 @@
 #include <ATen/ops/stack.h>
 #include <c10/util/accumulate.h>
 
-#include "aleator/stochastic/distributions/bernoulli.h"
-#include "aleator/stochastic/distributions/binomial.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/stochastic/distributions/one_hot_categorical.h"
 #include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator {
 
 namespace {
-
-const Categorical* categorical_in(const Distribution& family) {
-  const auto* one_hot = dynamic_cast<const OneHotCategorical*>(&family);
-  return one_hot != nullptr ? &one_hot->categorical() : dynamic_cast<const Categorical*>(&family);
-}
 
 // Whether `condition` holds at every index of its plates that are summed out.
 at::Tensor at_all_summed_out(const at::Tensor& condition) {
@@ -43,17 +35,19 @@ FiniteSupport::FiniteSupport(const Site& site, std::string_view estimator, Need 
   };
   require(fits(site), "a finite support", "ScoreFunction, or Pathwise for a continuous draw");
   require(variables_ > 0, "at least one variable", "ScoreFunction");
-  if (const auto* coins = dynamic_cast<const Bernoulli*>(family_)) {
+  const Distribution& index = family_->hot_index() != nullptr ? *family_->hot_index() : *family_;
+  coin_ = family_->coin();
+  table_ = index.class_table();
+  if (coin_ != nullptr) {
     code_ = Code::kBit;
-    dtype_ = coins->dtype();
-  } else if (const Categorical* categorical = categorical_in(*family_)) {
-    code_ = categorical == family_ ? Code::kIndex : Code::kOneHot;
-    dtype_ = categorical == family_ ? at::kLong : categorical->dtype();
-    classes_ = categorical->classes();
+    dtype_ = family_->dtype();
+  } else if (table_ != nullptr) {
+    code_ = &index == family_ ? Code::kIndex : Code::kOneHot;
+    dtype_ = &index == family_ ? at::kLong : index.dtype();
+    classes_ = table_->classes();
   } else {
     // The counts past a variable's own total are outcomes of probability 0.
-    const auto* binomial = dynamic_cast<const Binomial*>(family_);
-    support_ = binomial != nullptr ? binomial->all_counts() : family_->enumerate_support();
+    support_ = family_->enumerate_union();
     dtype_ = support_.scalar_type();
     classes_ = support_.size(0);
   }
@@ -68,30 +62,28 @@ double FiniteSupport::size() const { return std::pow(static_cast<double>(classes
 const at::Tensor& FiniteSupport::log_p() const {
   if (log_p_.defined()) return log_p_;
   if (code_ == Code::kBit) {
-    const internal::BinaryProbability chance =
-        static_cast<const Bernoulli*>(family_)->chance().widened();
+    const BinaryProbability chance = coin_->widened();
     return log_p_ = at::stack({chance.log_q(), chance.log_p()}, -1).reshape({variables_, 2});
   }
   const NoValidation own_support;
   const internal::Unrounded precise;
   const at::Tensor table = code_ == Code::kOther
                                ? family_->log_prob(support_).reshape({classes_, variables_}).t()
-                               : categorical_in(*family_)->chances().log_p();
+                               : table_->log_p();
   // Normalised again, since sampling without replacement takes differences from 1.
   return log_p_ = internal::wide(table).reshape({variables_, classes_}).log_softmax(-1);
 }
 
 at::Tensor FiniteSupport::p() const {
   if (code_ == Code::kBit) {
-    const internal::BinaryProbability chance =
-        static_cast<const Bernoulli*>(family_)->chance().widened();
+    const BinaryProbability chance = coin_->widened();
     return at::stack({chance.q(), chance.p()}, -1).reshape({variables_, 2});
   }
   const NoValidation own_support;
   const internal::Unrounded precise;
   return code_ == Code::kOther
              ? internal::wide(family_->prob(support_)).reshape({classes_, variables_}).t()
-             : categorical_in(*family_)->chances().wide_p().reshape({variables_, classes_});
+             : table_->wide_p().reshape({variables_, classes_});
 }
 
 at::Tensor FiniteSupport::scores() const {
@@ -122,14 +114,14 @@ void FiniteSupport::check_outcomes(const char* operation, const at::Tensor& outc
 }
 
 at::Tensor FiniteSupport::impossible() const {
-  if (const auto* binomial = dynamic_cast<const Binomial*>(family_)) {
-    return internal::counting(classes_, support_) > binomial->total_count().reshape({-1, 1});
+  if (const auto trials = family_->trials()) {
+    return internal::counting(classes_, support_) >
+           trials->count.expand(family_->batch_shape()).reshape({-1, 1});
   }
   // A probability of 0 may have a derivative, for which its outcome's cost counts. A logit has
   // none.
   const bool from_logits =
-      code_ == Code::kBit ? static_cast<const Bernoulli*>(family_)->chance().is_logit()
-                          : code_ != Code::kOther && categorical_in(*family_)->chances().is_logit();
+      coin_ != nullptr ? coin_->is_logit() : table_ != nullptr && table_->is_logit();
   if (from_logits ? internal::on_host_in(family_->parameters()[0], internal::kFinite)
                   : site_->differentiated()) {
     return {};
@@ -143,8 +135,7 @@ at::Tensor FiniteSupport::values(const at::Tensor& outcomes) const {
 
 at::Tensor FiniteSupport::shared_values(const at::Tensor& outcomes) const {
   at::Tensor never = impossible();
-  if (never.defined() && dynamic_cast<const Binomial*>(family_) == nullptr)
-    never = at_all_summed_out(never);
+  if (never.defined() && !family_->trials()) never = at_all_summed_out(never);
   if (never.defined() && never.is_cpu() && internal::always(never.logical_not())) never.reset();
   return values_but(never, outcomes);
 }

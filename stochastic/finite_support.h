@@ -23,7 +23,7 @@ class FiniteSupport {
     kFinite,
     // Variables with two classes.
     kBinary,
-    // A `Bernoulli` or a `OneHotCategorical`, as `relaxed` requires.
+    // A `coin` or a `hot_index`, as `relaxed` requires.
     kRelaxable
   };
 
@@ -73,7 +73,7 @@ class FiniteSupport {
   // than 1, or would pass the graph's `max_elements`.
   at::Tensor sample(int64_t samples) const;
   // Returns the values for `points` of the simplex, which are [..., variables, classes]. Throws
-  // unless the distribution is a `Bernoulli` or a `OneHotCategorical`.
+  // unless the distribution has a `coin` or a `hot_index`.
   at::Tensor relaxed(const at::Tensor& points) const;
 
  private:
@@ -81,7 +81,8 @@ class FiniteSupport {
 
   void check_outcomes(const char* operation, const at::Tensor& outcomes) const;
   at::Tensor shaped(const at::Tensor& t, at::IntArrayRef leading) const;
-  // Which those classes are, as [variables, classes]; undefined if it is known that there is none.
+  // The classes that `values` replaces, as [variables, classes]; undefined if it is known that
+  // there is none.
   at::Tensor impossible() const;
   at::Tensor values_but(const at::Tensor& never, const at::Tensor& outcomes) const;
   // Each class as one event, flattened.
@@ -89,6 +90,8 @@ class FiniteSupport {
 
   const Site* site_;
   const Distribution* family_;
+  const BinaryProbability* coin_;
+  const ClassProbabilities* table_;
   Code code_ = Code::kOther;
   at::ScalarType dtype_;
   int64_t variables_;

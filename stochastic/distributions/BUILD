@@ -5,12 +5,12 @@ aleator_library(
     name = "distributions",
     # Their base classes.
     exposed = [
+        "internal/context.h",
         "internal/family.h",
         "internal/top_k.h",
         "internal/gaussian.h",
         "internal/location_scale.h",
         "internal/matrices.h",
-        "internal/probabilities.h",
     ],
     internal_deps = ["//stochastic:range_check"],
     internal_visibility = ["//stochastic:__pkg__"],

@@ -10,8 +10,8 @@ namespace aleator {
 
 using namespace internal;
 
-Bernoulli::Bernoulli(const Parameter& chance, Given form)
-    : Family("Bernoulli", {BinaryProbability::argument(chance, form)},
+Bernoulli::Bernoulli(const Parameter& chance, ChanceForm form)
+    : Family({this, "Bernoulli"}, {chance_argument(chance, form)},
              {0, 1, true, true, true, "be 0 or 1"}),
       chance_(given(0), form) {}
 
@@ -40,8 +40,7 @@ Distribution::ScoredDraw Bernoulli::scored_draw(at::IntArrayRef sample_shape,
                                                 const OptionalGenerator& generator,
                                                 bool differentiable) const {
   ScoredDraw drawn = Family::scored_draw(sample_shape, generator, differentiable);
-  // A subclass may draw or score in its own way.
-  if (chance_.is_logit() && typeid(*this) == typeid(Bernoulli)) {
+  if (chance_.is_logit() && !is_subclass()) {
     drawn.log_prob = [this, value = drawn.value] {
       return result_for(value, log_prob_of_bits(value.to(working_dtype())));
     };
@@ -88,6 +87,13 @@ at::Tensor Bernoulli::draw(at::IntArrayRef sample_shape, const OptionalGenerator
   const at::Tensor rarer =
       chance_.is_logit() ? given(0).abs().neg_().sigmoid_() : chance_.p().minimum(chance_.q());
   return rounded((noise < rarer).logical_xor_(given(0) > (chance_.is_logit() ? 0 : 0.5)));
+}
+
+Distribution::Neighbours Bernoulli::neighbours(const at::Tensor& drawn, Flatten flatten) const {
+  const auto [variance, logit] = variance_and_logit(chance_.with(flatten(given(0), {})));
+  const at::Tensor bit = flatten(drawn, {});
+  const at::Tensor other = at::rsub(bit, 1);
+  return {variance, logit.mul(other - bit), other};
 }
 
 }  // namespace aleator

@@ -1,7 +1,7 @@
 // The Bernoulli distribution.
 #pragma once
 
-#include "aleator/stochastic/distributions/internal/probabilities.h"
+#include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
@@ -19,18 +19,16 @@ namespace aleator {
 class Bernoulli : public internal::Family {
  public:
   // `logits` is the log-odds of a 1, and must not be NaN. Throws `c10::Error` if it is invalid.
-  static Bernoulli from_logits(const Parameter& logits) {
-    return {logits, internal::Given::kLogits};
-  }
+  static Bernoulli from_logits(const Parameter& logits) { return {logits, ChanceForm::kLogits}; }
   // As `from_logits`, but `probs` is the probability of a 1, and must be in [0, 1].
-  static Bernoulli from_probs(const Parameter& probs) { return {probs, internal::Given::kProbs}; }
+  static Bernoulli from_probs(const Parameter& probs) { return {probs, ChanceForm::kProbs}; }
 
   // The log-odds of a 1.
   at::Tensor logits() const { return per_element(chance_.logit()); }
   // The probability of a 1.
   at::Tensor probs() const { return per_element(chance_.p()); }
   // The parameter in the form that it was given in, for Aleator's own formulas.
-  const internal::BinaryProbability& chance() const { return chance_; }
+  const BinaryProbability& chance() const { return chance_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
@@ -42,14 +40,18 @@ class Bernoulli : public internal::Family {
   at::Tensor entropy() const override;
   at::Tensor enumerate_support() const override;
   bool has_enumerate_support() const override { return true; }
+  const BinaryProbability* coin() const override { return &chance_; }
+  Neighbours neighbours(const at::Tensor& drawn, Flatten flatten) const override;
+  bool has_neighbours() const override { return true; }
+  Kernel kernel() const override { return is_subclass() ? Kernel::kNone : Kernel::kCoin; }
 
  private:
-  Bernoulli(const Parameter& chance, internal::Given form);
+  Bernoulli(const Parameter& chance, ChanceForm form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
   // From logits, for values that are known to be 0 or 1.
   at::Tensor log_prob_of_bits(const at::Tensor& ones) const;
 
-  internal::BinaryProbability chance_;
+  BinaryProbability chance_;
 };
 
 }  // namespace aleator

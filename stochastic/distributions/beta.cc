@@ -11,7 +11,7 @@ namespace aleator {
 using namespace internal;
 
 Beta::Beta(const Parameter& concentration1, const Parameter& concentration0)
-    : UnitFamily("Beta",
+    : UnitFamily({this, "Beta"},
                  {{"concentration1", concentration1, kPositive},
                   {"concentration0", concentration0, kPositive}},
                  kUnit) {}

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/binomial.h"
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
 
@@ -30,11 +31,11 @@ at::Tensor binomial_log_prob(const at::Tensor& n, const at::Tensor& k,
 
 }  // namespace
 
-Binomial::Binomial(const Parameter& total_count, const Parameter& chance, Given form)
-    : Family("Binomial",
-             {BinaryProbability::argument(chance, form),
-              {"total_count", total_count, kCount, 0, /*counts=*/true}},
-             kCount),
+Binomial::Binomial(const Parameter& total_count, const Parameter& chance, ChanceForm form)
+    : Family(
+          {this, "Binomial"},
+          {chance_argument(chance, form), {"total_count", total_count, kCount, 0, /*counts=*/true}},
+          kCount),
       chance_(given(0), form) {}
 
 at::Tensor Binomial::log_prob(const at::Tensor& value) const {
@@ -72,13 +73,13 @@ at::Tensor Binomial::entropy() const {
   return per_batch(-weigh(log_prob.exp(), log_prob).sum(0));
 }
 
-at::Tensor Binomial::all_counts() const {
+at::Tensor Binomial::enumerate_union() const {
   check_countable(given(1));
   return rounded(counts());
 }
 
 at::Tensor Binomial::enumerate_support() const {
-  at::Tensor all = all_counts();
+  at::Tensor all = enumerate_union();
   TORCH_CHECK(always(given(1) == all.size(0) - 1),
               "Binomial: enumerate_support needs one total_count for the whole batch");
   return all;
@@ -99,6 +100,15 @@ at::Tensor Binomial::draw(at::IntArrayRef sample_shape, const OptionalGenerator&
   const BinaryProbability chance = chance_.widened();
   return rounded(binomial_draw(spread(wide(given(1)), draw_shape(sample_shape)), chance.p(),
                                chance.q(), generator));
+}
+
+// Any one trial may turn.
+Distribution::Neighbours Binomial::neighbours(const at::Tensor& drawn, Flatten flatten) const {
+  const auto [variance, logit] = variance_and_logit(chance_.with(flatten(given(0), {})));
+  const at::Tensor count = flatten(drawn, {});
+  const at::Tensor failures = flatten(given(1), {}) - count;
+  return {at::cat({variance * failures, variance * count}, -1), at::cat({logit, -logit}, -1),
+          at::cat({count + 1, count - 1}, -1)};
 }
 
 }  // namespace aleator

@@ -1,7 +1,7 @@
 // The binomial distribution.
 #pragma once
 
-#include "aleator/stochastic/distributions/internal/probabilities.h"
+#include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
@@ -24,11 +24,11 @@ class Binomial : public internal::Family {
   // an integer tensor. `logits` is the log-odds of success, and must not be NaN. Throws
   // `c10::Error` if a parameter is invalid, or if their shapes do not broadcast.
   static Binomial from_logits(const Parameter& total_count, const Parameter& logits) {
-    return {total_count, logits, internal::Given::kLogits};
+    return {total_count, logits, ChanceForm::kLogits};
   }
   // As `from_logits`, but `probs` is the probability of success, and must be in [0, 1].
   static Binomial from_probs(const Parameter& total_count, const Parameter& probs) {
-    return {total_count, probs, internal::Given::kProbs};
+    return {total_count, probs, ChanceForm::kProbs};
   }
 
   // The number of trials.
@@ -38,10 +38,7 @@ class Binomial : public internal::Family {
   // The probability of success.
   at::Tensor probs() const { return per_element(chance_.p()); }
   // The parameter in the form that it was given in, for Aleator's own formulas.
-  const internal::BinaryProbability& chance() const { return chance_; }
-  // Lists the counts as `enumerate_support` does, but up to the largest `total_count` of the batch.
-  // Throws `c10::Error` if the dtype cannot hold them.
-  at::Tensor all_counts() const;
+  const BinaryProbability& chance() const { return chance_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor prob(const at::Tensor& value) const override;
@@ -51,13 +48,19 @@ class Binomial : public internal::Family {
   at::Tensor entropy() const override;
   at::Tensor enumerate_support() const override;
   bool has_enumerate_support() const override { return true; }
+  at::Tensor enumerate_union() const override;
+  std::optional<Trials> trials() const override { return Trials{chance_, given(1)}; }
+  bool is_count() const override { return true; }
+  Neighbours neighbours(const at::Tensor& drawn, Flatten flatten) const override;
+  bool has_neighbours() const override { return true; }
+  Kernel kernel() const override { return is_subclass() ? Kernel::kNone : Kernel::kTrials; }
 
  private:
-  Binomial(const Parameter& total_count, const Parameter& chance, internal::Given form);
+  Binomial(const Parameter& total_count, const Parameter& chance, ChanceForm form);
   at::Tensor counts() const;
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
-  internal::BinaryProbability chance_;
+  BinaryProbability chance_;
 };
 
 }  // namespace aleator

@@ -11,8 +11,8 @@ namespace aleator {
 
 using namespace internal;
 
-Categorical::Categorical(const char* name, const at::Tensor& chances, Given form)
-    : Family(name, {ClassProbabilities::argument(chances, form)}, kCount),
+Categorical::Categorical(const char* name, const at::Tensor& chances, ChanceForm form)
+    : Family({this, name}, {classes_argument(chances, form)}, kCount),
       chances_(name, given(0), form) {}
 
 at::Tensor Categorical::log_prob(const at::Tensor& value) const {
@@ -90,6 +90,19 @@ at::Tensor Categorical::pick(const at::Tensor& table, const at::Tensor& value) c
       table.expand(with_last(at::IntArrayRef(shape).slice(sample_dims), classes()))
           .gather(-1, rows);
   return rounded(picked.movedim(-1, 0).reshape(shape).contiguous());
+}
+
+// A change to class k weighs the derivative of its probability.
+Distribution::Neighbours Categorical::neighbours(const at::Tensor& drawn, Flatten flatten) const {
+  const at::Tensor table = flatten(chances_.normalised(), classes());
+  const at::Tensor p = chances_.is_logit() ? table.detach().exp() : table.detach();
+  const at::Tensor rest = at::rsub(p, 1).clamp_min(0);
+  const at::Tensor variance = p * rest;
+  const at::Tensor outcomes = counting(classes(), p).expand(p.sizes());
+  const auto by_class = [](const at::Tensor& t) { return t.mT().flatten(-2); };
+  return {by_class(variance.masked_fill(outcomes == flatten(drawn, {}).unsqueeze(-1), 0)),
+          by_class(table.div(above_zero(chances_.is_logit() ? rest : variance))),
+          by_class(outcomes)};
 }
 
 }  // namespace aleator

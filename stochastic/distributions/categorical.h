@@ -1,7 +1,7 @@
 // The categorical distribution.
 #pragma once
 
-#include "aleator/stochastic/distributions/internal/probabilities.h"
+#include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
@@ -22,12 +22,12 @@ class Categorical : public internal::Family {
   // `logits` is the log-weight of each class, which need not be normalised. It must be finite or
   // -inf, with a finite one in each row. Throws `c10::Error` if it is invalid.
   static Categorical from_logits(const at::Tensor& logits) {
-    return {"Categorical", logits, internal::Given::kLogits};
+    return {"Categorical", logits, ChanceForm::kLogits};
   }
   // As `from_logits`, but `probs` is the weight of each class, which need not be normalised. It
   // must be finite and not negative, with a positive one in each row.
   static Categorical from_probs(const at::Tensor& probs) {
-    return {"Categorical", probs, internal::Given::kProbs};
+    return {"Categorical", probs, ChanceForm::kProbs};
   }
 
   // The log-probability of each class, normalised.
@@ -37,7 +37,7 @@ class Categorical : public internal::Family {
   // The number of classes.
   int64_t classes() const { return chances_.classes(); }
   // The parameter in the form that it was given in, for Aleator's own formulas.
-  const internal::ClassProbabilities& chances() const { return chances_; }
+  const ClassProbabilities& chances() const { return chances_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor prob(const at::Tensor& value) const override;
@@ -45,16 +45,20 @@ class Categorical : public internal::Family {
   at::Tensor entropy() const override;
   at::Tensor enumerate_support() const override;
   bool has_enumerate_support() const override { return true; }
+  const ClassProbabilities* class_table() const override { return &chances_; }
+  Neighbours neighbours(const at::Tensor& drawn, Flatten flatten) const override;
+  bool has_neighbours() const override { return true; }
+  Kernel kernel() const override { return is_subclass() ? Kernel::kNone : Kernel::kClasses; }
 
  private:
   friend class OneHotCategorical;
 
-  Categorical(const char* name, const at::Tensor& chances, internal::Given form);
+  Categorical(const char* name, const at::Tensor& chances, ChanceForm form);
   at::Tensor pick(const at::Tensor& table, const at::Tensor& value) const;
   at::Tensor inverse_cdf(const at::Tensor& shares) const;
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
-  internal::ClassProbabilities chances_;
+  ClassProbabilities chances_;
 };
 
 }  // namespace aleator

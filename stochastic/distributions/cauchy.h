@@ -14,7 +14,8 @@ class Cauchy : public internal::LocationScale {
   // `loc` is the median, and must be finite. `scale` is half the width of the density at half its
   // height, and must be positive and finite. Throws `c10::Error` if a parameter is invalid, or if
   // their shapes do not broadcast.
-  Cauchy(const Parameter& loc, const Parameter& scale) : LocationScale("Cauchy", loc, scale) {}
+  Cauchy(const Parameter& loc, const Parameter& scale)
+      : LocationScale({this, "Cauchy"}, loc, scale) {}
 
  private:
   Standard standard() const override;

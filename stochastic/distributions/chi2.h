@@ -17,6 +17,13 @@ class Chi2 : public Gamma {
 
   // The number of degrees of freedom.
   at::Tensor df() const { return concentration().mul(2); }
+
+  std::shared_ptr<Distribution> shared_copy() const override {
+    return internal::copy_unless_subclass(*this);
+  }
+  const std::type_info& density_type() const override {
+    return typeid(*this) == typeid(Chi2) ? typeid(Gamma) : typeid(*this);
+  }
 };
 
 }  // namespace aleator

@@ -55,8 +55,8 @@ struct Tilt {
 
 }  // namespace
 
-ContinuousBernoulli::ContinuousBernoulli(const Parameter& chance, Given form)
-    : Family("ContinuousBernoulli", {BinaryProbability::argument(chance, form)}, kUnit),
+ContinuousBernoulli::ContinuousBernoulli(const Parameter& chance, ChanceForm form)
+    : Family({this, "ContinuousBernoulli"}, {chance_argument(chance, form)}, kUnit),
       chance_(given(0), form) {}
 
 at::Tensor ContinuousBernoulli::log_prob(const at::Tensor& value) const {

@@ -1,7 +1,7 @@
 // The continuous Bernoulli distribution.
 #pragma once
 
-#include "aleator/stochastic/distributions/internal/probabilities.h"
+#include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
@@ -18,12 +18,12 @@ class ContinuousBernoulli : public internal::Family {
   // `logits` is the slope of the log-density, and must not be NaN. Throws `c10::Error` if it is
   // invalid.
   static ContinuousBernoulli from_logits(const Parameter& logits) {
-    return {logits, internal::Given::kLogits};
+    return {logits, ChanceForm::kLogits};
   }
   // As `from_logits`, but `probs` is the sigmoid of the logits, which is not the mean. It must be
   // in [0, 1].
   static ContinuousBernoulli from_probs(const Parameter& probs) {
-    return {probs, internal::Given::kProbs};
+    return {probs, ChanceForm::kProbs};
   }
 
   // The slope of the log-density.
@@ -31,7 +31,7 @@ class ContinuousBernoulli : public internal::Family {
   // The sigmoid of the logits.
   at::Tensor probs() const { return per_element(chance_.p()); }
   // The parameter in the form that it was given in, for Aleator's own formulas.
-  const internal::BinaryProbability& chance() const { return chance_; }
+  const BinaryProbability& chance() const { return chance_; }
 
   bool has_rsample() const override { return true; }
   at::Tensor log_prob(const at::Tensor& value) const override;
@@ -43,10 +43,10 @@ class ContinuousBernoulli : public internal::Family {
   at::Tensor icdf(const at::Tensor& value) const override;
 
  private:
-  ContinuousBernoulli(const Parameter& chance, internal::Given form);
+  ContinuousBernoulli(const Parameter& chance, ChanceForm form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
-  internal::BinaryProbability chance_;
+  BinaryProbability chance_;
 };
 
 }  // namespace aleator

@@ -1,7 +1,7 @@
 #include "aleator/stochastic/distributions/dirichlet.h"
 
+#include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 
@@ -18,7 +18,7 @@ at::Tensor internal::simplex_mode(const at::Tensor& concentration) {
 }
 
 Dirichlet::Dirichlet(const at::Tensor& concentration)
-    : LatentFamily("Dirichlet", {{"concentration", concentration, kPositive, 1}}, kUnit) {
+    : LatentFamily({this, "Dirichlet"}, {{"concentration", concentration, kPositive, 1}}, kUnit) {
   TORCH_CHECK(concentration.size(-1) > 0,
               "Dirichlet: concentration must have at least one class, but has the shape ",
               concentration.sizes());

@@ -1,7 +1,6 @@
 #include "aleator/stochastic/distributions/distribution.h"
 
 #include <ATen/core/grad_mode.h>
-#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
@@ -10,9 +9,6 @@
 
 namespace aleator {
 namespace {
-
-// The parameters of the distributions that the one now drawing is a part of.
-thread_local std::vector<at::Tensor> enclosing_parameters;
 
 at::Tensor ask_handler(const Distribution& distribution, at::IntArrayRef sample_shape,
                        const OptionalGenerator& generator, bool differentiable) {
@@ -25,8 +21,7 @@ at::Tensor ask_handler(const Distribution& distribution, at::IntArrayRef sample_
 }  // namespace
 
 std::vector<internal::SampleHandler*>& internal::SampleHandler::stack() {
-  thread_local std::vector<SampleHandler*> handlers;
-  return handlers;
+  return distribution_context().sample_handlers;
 }
 
 void Distribution::set_shapes(at::IntArrayRef batch_shape, at::IntArrayRef event_shape) {
@@ -95,9 +90,9 @@ Distribution::ScoredDraw Distribution::draw_part(const Distribution& part,
                                                  at::IntArrayRef batch,
                                                  const OptionalGenerator& generator,
                                                  bool differentiable) const {
-  const size_t outer = enclosing_parameters.size();
-  const auto restore = c10::make_scope_exit([outer] { enclosing_parameters.resize(outer); });
-  std::ranges::copy(parameters(), std::back_inserter(enclosing_parameters));
+  std::vector<at::Tensor>& enclosing = internal::distribution_context().enclosing_parameters;
+  const internal::ScopedValue with_own(enclosing, enclosing);
+  std::ranges::copy(parameters(), std::back_inserter(enclosing));
 
   // The dimensions that the part lacks are drawn as samples, then swapped into their places.
   const at::IntArrayRef own = part.batch_shape();
@@ -132,7 +127,7 @@ c10::DimVector Distribution::draw_shape(at::IntArrayRef sample_shape) const {
 at::Tensor Distribution::empty_noise(at::IntArrayRef shape, at::ScalarType dtype) const {
   std::vector<at::Tensor> all = parameters();
   TORCH_CHECK(!all.empty(), name(), ": empty_noise needs a parameter to take its device from");
-  all.insert(all.end(), enclosing_parameters.begin(), enclosing_parameters.end());
+  std::ranges::copy(internal::distribution_context().enclosing_parameters, std::back_inserter(all));
   at::Tensor carrier = all[0];
   for (const at::Tensor& other : c10::ArrayRef(all).slice(1)) {
     if (!internal::is_plain(other)) carrier = carrier.new_zeros({}).add(other.new_zeros({}));

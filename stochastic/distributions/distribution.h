@@ -12,6 +12,8 @@
 #include <string>
 #include <vector>
 
+#include "aleator/stochastic/distributions/probabilities.h"
+
 namespace aleator {
 
 // A source of randomness. If it is empty, torch's default generator is used.
@@ -121,7 +123,11 @@ class Distribution {
   virtual at::Tensor enumerate_support() const { lacks("enumerate_support"); }
   // Whether `enumerate_support` is available.
   virtual bool has_enumerate_support() const { return false; }
+  // As `enumerate_support`, but where the supports differ within the batch it lists their union.
+  virtual at::Tensor enumerate_union() const { return enumerate_support(); }
 
+  // The dtype of its statistics and log-probabilities, or `Undefined` if it does not say.
+  virtual at::ScalarType dtype() const { return at::ScalarType::Undefined; }
   // The kind of the support. By default it is discrete if it can be enumerated, and otherwise
   // bounded.
   virtual SupportKind support_kind() const {
@@ -138,6 +144,9 @@ class Distribution {
   // null. It serves estimators that need to know the family, and lives as long as this
   // distribution. An `Independent` returns its base.
   virtual const Distribution* equivalent() const { return nullptr; }
+  // The type whose formulas `kl_divergence` uses if this distribution's own type has none. It must
+  // be a base class with the same density.
+  virtual const std::type_info& density_type() const { return typeid(*this); }
 
   // A draw, with the means to compute its log-probability.
   struct ScoredDraw {
@@ -168,7 +177,91 @@ class Distribution {
 
   // Returns a copy of the same dynamic type, which `Graph::log_prob` keeps. For a class of your own
   // it returns null, unless you override it.
-  virtual std::shared_ptr<Distribution> shared_copy() const;
+  virtual std::shared_ptr<Distribution> shared_copy() const { return nullptr; }
+  // Swaps each of `parameters` for what `same` makes of it, which has the same values. It lets a
+  // kept copy drop what its parameters keep alive. By default this does nothing.
+  virtual void replace_parameters(Same /*same*/) {}
+
+  // If a draw is 0 or 1, the chance of a 1, with the shape `batch_shape`. Otherwise null. A
+  // distribution with a coin must state its `dtype`.
+  virtual const BinaryProbability* coin() const { return nullptr; }
+  // If a draw is the int64 index of a class, the chances of the classes, with the shape
+  // `batch_shape + [classes]`. Otherwise null.
+  virtual const ClassProbabilities* class_table() const { return nullptr; }
+  // If a draw is a one-hot vector, the distribution of the index of its 1, which must have a
+  // `class_table` and a `dtype`. Otherwise null.
+  virtual const Distribution* hot_index() const { return nullptr; }
+  // Independent trials with one chance of success. Both members broadcast to the batch shape.
+  struct Trials {
+    // The chance that one trial succeeds.
+    BinaryProbability chance;
+    // The number of trials.
+    at::Tensor count;
+  };
+  // If a draw is the number of successes in some trials, those trials.
+  virtual std::optional<Trials> trials() const { return std::nullopt; }
+  // Whether each element of a draw counts something, and has a `mean`, as `Smoothed` needs.
+  virtual bool is_count() const { return false; }
+  // Whether zeros are a valid argument of `log_prob`, and so can replace padding at no cost.
+  virtual bool pads_with_zero() const { return class_table() != nullptr; }
+
+  // The draws that differ from one draw in a single variable, which is a member of the batch. Each
+  // tensor is [..., changes]. With V variables, change c is to the variable c % V.
+  struct Neighbours {
+    // How often to try each change, in proportion. It has no gradient, and is not negative.
+    at::Tensor importance;
+    // Its derivative, times `importance`, weighs what the change does to a cost in the derivative
+    // of the expected cost. Its value means nothing.
+    at::Tensor weight;
+    // What the variable becomes.
+    at::Tensor outcomes;
+  };
+  // Lays out a tensor that broadcasts to `batch_shape + trailing` as [..., variables] + trailing.
+  using Flatten = c10::function_ref<at::Tensor(const at::Tensor&, at::IntArrayRef trailing)>;
+  // The neighbours of `drawn`, for `Coupled`. Pass `drawn` and each parameter through `flatten`
+  // before any arithmetic. Throws unless `has_neighbours`.
+  virtual Neighbours neighbours(const at::Tensor& /*drawn*/, Flatten /*flatten*/) const {
+    lacks("neighbours");
+  }
+  // Whether `neighbours` is available. An event must then be one number.
+  virtual bool has_neighbours() const { return false; }
+
+  // A term of a weak derivative. The derivative of an expected cost is the sum, over the terms and
+  // the variables, of the derivative of `weight` times what it does to the cost when that one
+  // variable takes its value from `values`.
+  struct WeakTerm {
+    // The other values, as [samples, variables], with no gradient.
+    at::Tensor values;
+    // One number for each variable, in float64. Its value means nothing.
+    at::Tensor weight;
+  };
+  // The weak derivative at `drawn`, which is [samples, variables], for `MeasureValued`. Each call
+  // of `uniform` gives new noise of that shape in [0, 1). Throws if `most_weak_terms` is 0.
+  virtual std::vector<WeakTerm> weak_derivative(const at::Tensor& /*drawn*/,
+                                                c10::function_ref<at::Tensor()> /*uniform*/) const {
+    lacks("weak_derivative");
+  }
+  // How many terms `weak_derivative` may return. Unless it is 0, an event must be one number.
+  virtual int64_t most_weak_terms() const { return 0; }
+
+  // The plain CPU loops that a graph can run in place of `draw` and `log_prob`.
+  enum class Kernel : uint8_t {
+    // None: the distribution's own methods are always called.
+    kNone,
+    // Those of a `Bernoulli` with this `coin`.
+    kCoin,
+    // Those of a `Categorical` with this `class_table`, or a `OneHotCategorical` with this
+    // `hot_index`.
+    kClasses,
+    // Those of a `Binomial` with these `trials`.
+    kTrials,
+    // Those of a `Normal` whose loc and scale are the `parameters`.
+    kNormal
+  };
+  // The loop that gives exactly this distribution's draws and log-probabilities, in its `dtype`. A
+  // subclass of one of Aleator's families may change either, so it gets `kNone` unless it overrides
+  // this.
+  virtual Kernel kernel() const { return Kernel::kNone; }
 
  protected:
   // Starts a distribution with these shapes.
@@ -223,6 +316,12 @@ class SampleHandler {
                             const OptionalGenerator& generator, bool differentiable) = 0;
   static std::vector<SampleHandler*>& stack();
 };
+
+// Null for an object of a subclass of `Exact`, which must never be copied as its base.
+template <class Exact>
+std::shared_ptr<Distribution> copy_unless_subclass(const Exact& distribution) {
+  return typeid(distribution) == typeid(Exact) ? std::make_shared<Exact>(distribution) : nullptr;
+}
 
 // Keeps a copy of a distribution or a transform, with its own type.
 template <class Base>

@@ -7,7 +7,7 @@ namespace aleator {
 using namespace internal;
 
 Exponential::Exponential(const Parameter& rate)
-    : Family("Exponential", {{"rate", rate, kPositive}}, kNotNegative) {}
+    : Family({this, "Exponential"}, {{"rate", rate, kPositive}}, kNotNegative) {}
 
 at::Tensor Exponential::log_prob(const at::Tensor& value) const {
   return result_for(value, given(0).log() - given(0) * checked(value));

@@ -7,7 +7,7 @@ namespace aleator {
 using namespace internal;
 
 FisherSnedecor::FisherSnedecor(const Parameter& df1, const Parameter& df2)
-    : PositiveFamily("FisherSnedecor",
+    : PositiveFamily({this, "FisherSnedecor"},
                      {{"df1", df1, kPositive, 0, /*counts=*/true},
                       {"df2", df2, kPositive, 0, /*counts=*/true}},
                      kPositive) {}

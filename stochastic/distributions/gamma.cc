@@ -10,7 +10,7 @@ Gamma::Gamma(const Parameter& concentration, const Parameter& rate)
     : Gamma("Gamma", {"concentration", concentration, kPositive}, rate) {}
 
 Gamma::Gamma(const char* name, const Argument& concentration, const Parameter& rate)
-    : PositiveFamily(name, {concentration, {"rate", rate, kPositive}}, kNotNegative) {}
+    : PositiveFamily({this, name}, {concentration, {"rate", rate, kPositive}}, kNotNegative) {}
 
 at::Tensor Gamma::mean() const { return per_element(given(0) / given(1)); }
 

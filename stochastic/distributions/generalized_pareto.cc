@@ -8,7 +8,7 @@ using namespace internal;
 
 GeneralizedPareto::GeneralizedPareto(const Parameter& loc, const Parameter& scale,
                                      const Parameter& concentration)
-    : Family("GeneralizedPareto",
+    : Family({this, "GeneralizedPareto"},
              {{"loc", loc, kFinite},
               {"scale", scale, kPositive},
               {"concentration", concentration, kFinite}},

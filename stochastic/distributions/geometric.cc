@@ -6,8 +6,8 @@ namespace aleator {
 
 using namespace internal;
 
-Geometric::Geometric(const Parameter& chance, Given form)
-    : Family("Geometric", {BinaryProbability::argument(chance, form)}, kCount),
+Geometric::Geometric(const Parameter& chance, ChanceForm form)
+    : Family({this, "Geometric"}, {chance_argument(chance, form)}, kCount),
       chance_(given(0), form) {
   const double never = chance_.is_logit() ? -kInf : 0;
   require(chance_.is_logit() ? "logits" : "probs", "give success a chance above 0",
@@ -38,6 +38,13 @@ at::Tensor Geometric::draw(at::IntArrayRef sample_shape, const OptionalGenerator
   return moved_into(
       rounded((uniform(sample_shape, generator).log() / chance_.widened().log_q()).abs().floor()),
       kCount);
+}
+
+Distribution::Neighbours Geometric::neighbours(const at::Tensor& drawn, Flatten flatten) const {
+  const BinaryProbability chance = chance_.with(flatten(given(0), {}));
+  const at::Tensor next = flatten(drawn, {}) + 1;
+  return {chance.with(chance.given().detach()).q() * next, -variance_and_logit(chance).second,
+          next};
 }
 
 }  // namespace aleator

@@ -1,7 +1,7 @@
 // The geometric distribution.
 #pragma once
 
-#include "aleator/stochastic/distributions/internal/probabilities.h"
+#include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
@@ -11,18 +11,16 @@ class Geometric : public internal::Family {
  public:
   // `logits` is the log-odds of success, and must not be NaN or -inf. Throws `c10::Error` if it is
   // invalid.
-  static Geometric from_logits(const Parameter& logits) {
-    return {logits, internal::Given::kLogits};
-  }
+  static Geometric from_logits(const Parameter& logits) { return {logits, ChanceForm::kLogits}; }
   // As `from_logits`, but `probs` is the probability of success, and must be in (0, 1].
-  static Geometric from_probs(const Parameter& probs) { return {probs, internal::Given::kProbs}; }
+  static Geometric from_probs(const Parameter& probs) { return {probs, ChanceForm::kProbs}; }
 
   // The log-odds of success.
   at::Tensor logits() const { return per_element(chance_.logit()); }
   // The probability of success.
   at::Tensor probs() const { return per_element(chance_.p()); }
   // The parameter in the form that it was given in, for Aleator's own formulas.
-  const internal::BinaryProbability& chance() const { return chance_; }
+  const BinaryProbability& chance() const { return chance_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
@@ -30,12 +28,15 @@ class Geometric : public internal::Family {
   at::Tensor mode() const override;
   at::Tensor entropy() const override;
   at::Tensor cdf(const at::Tensor& value) const override;
+  bool is_count() const override { return true; }
+  Neighbours neighbours(const at::Tensor& drawn, Flatten flatten) const override;
+  bool has_neighbours() const override { return true; }
 
  private:
-  Geometric(const Parameter& chance, internal::Given form);
+  Geometric(const Parameter& chance, ChanceForm form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
-  internal::BinaryProbability chance_;
+  BinaryProbability chance_;
 };
 
 }  // namespace aleator

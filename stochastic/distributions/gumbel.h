@@ -14,7 +14,8 @@ class Gumbel : public internal::LocationScale {
  public:
   // `loc` is the mode, and must be finite. `scale` must be positive and finite. Throws `c10::Error`
   // if a parameter is invalid, or if their shapes do not broadcast.
-  Gumbel(const Parameter& loc, const Parameter& scale) : LocationScale("Gumbel", loc, scale) {}
+  Gumbel(const Parameter& loc, const Parameter& scale)
+      : LocationScale({this, "Gumbel"}, loc, scale) {}
 
  private:
   Standard standard() const override;

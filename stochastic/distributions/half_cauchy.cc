@@ -16,7 +16,7 @@ at::Tensor quarter_turn_tangent(const at::Tensor& u) {
 }  // namespace
 
 HalfCauchy::HalfCauchy(const Parameter& scale)
-    : Family("HalfCauchy", {{"scale", scale, kPositive}}, kNotNegative) {}
+    : Family({this, "HalfCauchy"}, {{"scale", scale, kPositive}}, kNotNegative) {}
 
 at::Tensor HalfCauchy::log_prob(const at::Tensor& value) const {
   return result_for(value,

@@ -7,7 +7,7 @@ namespace aleator {
 using namespace internal;
 
 HalfNormal::HalfNormal(const Parameter& scale)
-    : Family("HalfNormal", {{"scale", scale, kPositive}}, kNotNegative) {}
+    : Family({this, "HalfNormal"}, {{"scale", scale, kPositive}}, kNotNegative) {}
 
 at::Tensor HalfNormal::log_prob(const at::Tensor& value) const {
   return result_for(

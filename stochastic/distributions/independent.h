@@ -27,6 +27,9 @@ class Independent final : public Distribution {
 
   std::string name() const override { return "Independent"; }
   std::vector<at::Tensor> parameters() const override { return base_->parameters(); }
+  std::shared_ptr<Distribution> shared_copy() const override {
+    return internal::copy_unless_subclass(*this);
+  }
   bool has_rsample() const override { return base_->has_rsample(); }
   bool has_enumerate_support() const override {
     return dims_ == 0 && base_->has_enumerate_support();

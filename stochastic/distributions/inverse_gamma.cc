@@ -7,7 +7,7 @@ namespace aleator {
 using namespace internal;
 
 InverseGamma::InverseGamma(const Parameter& concentration, const Parameter& rate)
-    : PositiveFamily("InverseGamma",
+    : PositiveFamily({this, "InverseGamma"},
                      {{"concentration", concentration, kPositive}, {"rate", rate, kPositive}},
                      kPositive) {}
 

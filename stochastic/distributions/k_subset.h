@@ -28,7 +28,7 @@ class KSubset : public internal::TopKFamily {
   // choose, and must be from 1 to the number of items. Throws `c10::Error` if an argument is
   // invalid.
   KSubset(const at::Tensor& logits, int64_t k)
-      : TopKFamily("KSubset", logits, k, /*ordered=*/false) {}
+      : TopKFamily({this, "KSubset"}, logits, k, /*ordered=*/false) {}
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   // The probability that each item is chosen.

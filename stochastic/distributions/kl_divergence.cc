@@ -2,9 +2,8 @@
 
 #include <mutex>
 
-#include "aleator/stochastic/distributions/chi2.h"
 #include "aleator/stochastic/distributions/internal/kl_table.h"
-#include "aleator/stochastic/distributions/one_hot_categorical_straight_through.h"
+#include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator {
 namespace {
@@ -25,11 +24,11 @@ class KlRegistry {
     std::swap(table_.formulas[{p, q}], formula);
   }
 
-  KlFormula find(std::type_index p, std::type_index q) {
+  KlFormula find(const Distribution& p, const Distribution& q) {
     const std::lock_guard lock(mutex_);
-    for (const std::type_index first : {p, parent_of(p)}) {
-      for (const std::type_index second : {q, parent_of(q)}) {
-        const auto found = table_.formulas.find({first, second});
+    for (const std::type_info* first : {&typeid(p), &p.density_type()}) {
+      for (const std::type_info* second : {&typeid(q), &q.density_type()}) {
+        const auto found = table_.formulas.find({*first, *second});
         if (found != table_.formulas.end()) return found->second;
       }
     }
@@ -42,21 +41,9 @@ class KlRegistry {
     add_kl_across_families(table_);
   }
 
-  // Our own subclasses that keep their parent's density.
-  static std::type_index parent_of(std::type_index type) {
-    if (type == typeid(Chi2)) return typeid(Gamma);
-    return type == typeid(OneHotCategoricalStraightThrough) ? typeid(OneHotCategorical) : type;
-  }
-
   std::mutex mutex_;
   internal::KlTable table_;
 };
-
-// Undefined for a distribution that is not a Family: then the formula's dtype stands.
-at::ScalarType declared_dtype(const Distribution& distribution) {
-  const auto* family = dynamic_cast<const internal::Family*>(&distribution);
-  return family != nullptr ? family->dtype() : at::ScalarType::Undefined;
-}
 
 }  // namespace
 
@@ -65,7 +52,7 @@ void internal::register_kl(std::type_index p, std::type_index q, KlFormula formu
 }
 
 at::Tensor kl_divergence(const Distribution& p, const Distribution& q) {
-  const KlFormula formula = KlRegistry::get().find(typeid(p), typeid(q));
+  const KlFormula formula = KlRegistry::get().find(p, q);
   TORCH_CHECK_NOT_IMPLEMENTED(formula, "kl_divergence: no closed form is known from ", p.name(),
                               " to ", q.name(),
                               "; add one with register_kl, or estimate it as p.log_prob(z) - "
@@ -79,7 +66,8 @@ at::Tensor kl_divergence(const Distribution& p, const Distribution& q) {
   at::Tensor result = formula(p, q);
   TORCH_CHECK(result.defined(), "kl_divergence: the formula from ", p.name(), " to ", q.name(),
               " returned no tensor");
-  const at::ScalarType dtype = c10::promoteTypes(declared_dtype(p), declared_dtype(q));
+  // If either does not say, the formula's dtype stands.
+  const at::ScalarType dtype = c10::promoteTypes(p.dtype(), q.dtype());
   if (dtype != at::ScalarType::Undefined && dtype != result.scalar_type())
     result = result.to(dtype);
   return result.sizes() == at::IntArrayRef(*batch) ? result : result.expand(*batch);

@@ -17,7 +17,7 @@ at::Tensor log1m_power(const at::Tensor& log_x, const at::Tensor& log_rest, cons
 }  // namespace
 
 Kumaraswamy::Kumaraswamy(const Parameter& concentration1, const Parameter& concentration0)
-    : UnitFamily("Kumaraswamy",
+    : UnitFamily({this, "Kumaraswamy"},
                  {{"concentration1", concentration1, kPositive},
                   {"concentration0", concentration0, kPositive}},
                  kUnit) {}

@@ -13,7 +13,8 @@ class Laplace : public internal::LocationScale {
  public:
   // `loc` is the mean, and must be finite. `scale` must be positive and finite. Throws `c10::Error`
   // if a parameter is invalid, or if their shapes do not broadcast.
-  Laplace(const Parameter& loc, const Parameter& scale) : LocationScale("Laplace", loc, scale) {}
+  Laplace(const Parameter& loc, const Parameter& scale)
+      : LocationScale({this, "Laplace"}, loc, scale) {}
 
   bool has_kink() const override { return true; }
 

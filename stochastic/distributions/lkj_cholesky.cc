@@ -11,7 +11,7 @@ namespace aleator {
 using namespace internal;
 
 LKJCholesky::LKJCholesky(int64_t dim, const Parameter& concentration)
-    : LatentFamily("LKJCholesky", {{"concentration", concentration, kPositive}}, kFinite) {
+    : LatentFamily({this, "LKJCholesky"}, {{"concentration", concentration, kPositive}}, kFinite) {
   TORCH_CHECK(dim >= 2, "LKJCholesky: dim must be at least 2, but is ", dim);
   set_shapes(batch_shape(), {dim, dim});
 }

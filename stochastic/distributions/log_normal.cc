@@ -7,8 +7,8 @@ namespace aleator {
 using namespace internal;
 
 LogNormal::LogNormal(const Parameter& loc, const Parameter& scale)
-    : PositiveFamily("LogNormal", {{"loc", loc, kFinite}, {"scale", scale, kPositive}}, kPositive) {
-}
+    : PositiveFamily({this, "LogNormal"}, {{"loc", loc, kFinite}, {"scale", scale, kPositive}},
+                     kPositive) {}
 
 at::Tensor LogNormal::mean() const { return per_element((given(0) + given(1).square() / 2).exp()); }
 

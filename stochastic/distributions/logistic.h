@@ -13,7 +13,8 @@ class Logistic : public internal::LocationScale {
  public:
   // `loc` is the mean, and must be finite. `scale` must be positive and finite. Throws `c10::Error`
   // if a parameter is invalid, or if their shapes do not broadcast.
-  Logistic(const Parameter& loc, const Parameter& scale) : LocationScale("Logistic", loc, scale) {}
+  Logistic(const Parameter& loc, const Parameter& scale)
+      : LocationScale({this, "Logistic"}, loc, scale) {}
 
  private:
   Standard standard() const override;

@@ -23,6 +23,9 @@ class LogisticNormal : public TransformedDistribution {
   at::Tensor scale() const { return static_cast<const Normal&>(*base_dist()).scale(); }
 
   std::string name() const override { return "LogisticNormal"; }
+  std::shared_ptr<Distribution> shared_copy() const override {
+    return internal::copy_unless_subclass(*this);
+  }
 };
 
 }  // namespace aleator

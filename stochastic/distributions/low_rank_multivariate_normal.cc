@@ -14,7 +14,7 @@ using namespace internal;
 LowRankMultivariateNormal::LowRankMultivariateNormal(const at::Tensor& loc,
                                                      const at::Tensor& cov_factor,
                                                      const at::Tensor& cov_diag)
-    : Gaussian("LowRankMultivariateNormal",
+    : Gaussian({this, "LowRankMultivariateNormal"},
                {{"loc", loc, kFinite, 1},
                 {"cov_factor", cov_factor, kFinite, 2},
                 {"cov_diag", cov_diag, kPositive, 1}},

@@ -5,8 +5,8 @@
 #include <ATen/ops/linalg_cholesky.h>
 #include <ATen/ops/tril_indices.h>
 
+#include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/stochastic/distributions/internal/probabilities.h"
 
 namespace aleator {
 

@@ -31,6 +31,9 @@ class MixtureSameFamily final : public Distribution {
 
   std::string name() const override { return "MixtureSameFamily"; }
   std::vector<at::Tensor> parameters() const override;
+  std::shared_ptr<Distribution> shared_copy() const override {
+    return internal::copy_unless_subclass(*this);
+  }
   SupportKind support_kind() const override { return components_->support_kind(); }
   bool has_kink() const override { return components_->has_kink(); }
   bool has_moving_support() const override { return components_->has_moving_support(); }

@@ -12,8 +12,8 @@ namespace aleator {
 
 using namespace internal;
 
-Multinomial::Multinomial(int64_t total_count, const at::Tensor& chances, Given form)
-    : Family("Multinomial", {ClassProbabilities::argument(chances, form)}, kCount),
+Multinomial::Multinomial(int64_t total_count, const at::Tensor& chances, ChanceForm form)
+    : Family({this, "Multinomial"}, {classes_argument(chances, form)}, kCount),
       chances_(name(), given(0), form),
       total_count_(total_count) {
   set_shapes(batch_shape(), chances_.classes());

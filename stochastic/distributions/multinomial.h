@@ -1,7 +1,7 @@
 // The multinomial distribution.
 #pragma once
 
-#include "aleator/stochastic/distributions/internal/probabilities.h"
+#include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
@@ -19,12 +19,12 @@ class Multinomial : public internal::Family {
   // each class, which need not be normalised. It must be finite or -inf, with a finite one in each
   // row. Throws `c10::Error` if an argument is invalid.
   static Multinomial from_logits(int64_t total_count, const at::Tensor& logits) {
-    return {total_count, logits, internal::Given::kLogits};
+    return {total_count, logits, ChanceForm::kLogits};
   }
   // As `from_logits`, but `probs` is the weight of each class, which need not be normalised. It
   // must be finite and not negative, with a positive one in each row.
   static Multinomial from_probs(int64_t total_count, const at::Tensor& probs) {
-    return {total_count, probs, internal::Given::kProbs};
+    return {total_count, probs, ChanceForm::kProbs};
   }
 
   // The number of trials.
@@ -34,18 +34,19 @@ class Multinomial : public internal::Family {
   // The probability of each class, normalised.
   at::Tensor probs() const { return per_element(chances_.p()); }
   // The parameter in the form that it was given in, for Aleator's own formulas.
-  const internal::ClassProbabilities& chances() const { return chances_; }
+  const ClassProbabilities& chances() const { return chances_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;
   at::Tensor entropy() const override;
+  bool is_count() const override { return true; }
 
  private:
-  Multinomial(int64_t total_count, const at::Tensor& chances, internal::Given form);
+  Multinomial(int64_t total_count, const at::Tensor& chances, ChanceForm form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
-  internal::ClassProbabilities chances_;
+  ClassProbabilities chances_;
   int64_t total_count_;
 };
 

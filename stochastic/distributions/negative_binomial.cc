@@ -7,9 +7,9 @@ namespace aleator {
 using namespace internal;
 
 NegativeBinomial::NegativeBinomial(const Parameter& total_count, const Parameter& chance,
-                                   Given form)
-    : Family("NegativeBinomial",
-             {BinaryProbability::argument(chance, form),
+                                   ChanceForm form)
+    : Family({this, "NegativeBinomial"},
+             {chance_argument(chance, form),
               {"total_count", total_count, kNotNegative, 0, /*counts=*/true}},
              kCount),
       chance_(given(0), form) {

@@ -1,7 +1,7 @@
 // The negative binomial distribution.
 #pragma once
 
-#include "aleator/stochastic/distributions/internal/probabilities.h"
+#include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
@@ -14,11 +14,11 @@ class NegativeBinomial : public internal::Family {
   // whole, and may be an integer tensor. `logits` is the log-odds of success, and must not be NaN
   // or inf. Throws `c10::Error` if a parameter is invalid, or if their shapes do not broadcast.
   static NegativeBinomial from_logits(const Parameter& total_count, const Parameter& logits) {
-    return {total_count, logits, internal::Given::kLogits};
+    return {total_count, logits, ChanceForm::kLogits};
   }
   // As `from_logits`, but `probs` is the probability of success, and must be in [0, 1).
   static NegativeBinomial from_probs(const Parameter& total_count, const Parameter& probs) {
-    return {total_count, probs, internal::Given::kProbs};
+    return {total_count, probs, ChanceForm::kProbs};
   }
 
   // The number of failures.
@@ -28,18 +28,19 @@ class NegativeBinomial : public internal::Family {
   // The probability of success.
   at::Tensor probs() const { return per_element(chance_.p()); }
   // The parameter in the form that it was given in, for Aleator's own formulas.
-  const internal::BinaryProbability& chance() const { return chance_; }
+  const BinaryProbability& chance() const { return chance_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;
   at::Tensor mode() const override;
+  bool is_count() const override { return true; }
 
  private:
-  NegativeBinomial(const Parameter& total_count, const Parameter& chance, internal::Given form);
+  NegativeBinomial(const Parameter& total_count, const Parameter& chance, ChanceForm form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
-  internal::BinaryProbability chance_;
+  BinaryProbability chance_;
 };
 
 }  // namespace aleator

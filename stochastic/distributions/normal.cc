@@ -26,4 +26,30 @@ at::Tensor Normal::standard_draw(at::IntArrayRef sample_shape,
   return normal(draw_shape(sample_shape), generator);
 }
 
+std::vector<Distribution::WeakTerm> Normal::weak_derivative(
+    const at::Tensor& /*drawn*/, c10::function_ref<at::Tensor()> uniform) const {
+  const at::Tensor mean = wide(loc()).flatten();
+  const at::Tensor stddev = wide(scale()).flatten();
+  const auto chi_squared_2 = [&] { return -2 * uniform().neg().log1p(); };
+  std::vector<WeakTerm> terms;
+  const auto add_pair = [&](const at::Tensor& up, const at::Tensor& down,
+                            const at::Tensor& change) {
+    const at::Tensor weight = change / stddev.detach();
+    terms.push_back({mean.detach() + stddev.detach() * up, weight});
+    terms.push_back({mean.detach() + stddev.detach() * down, -weight});
+  };
+  if (mean.requires_grad()) {
+    const at::Tensor rayleigh = chi_squared_2().sqrt();
+    add_pair(rayleigh, -rayleigh, mean / std::sqrt(2 * kPi));
+  }
+  if (stddev.requires_grad()) {
+    // A two-sided Maxwell, which times a uniform is a standard normal.
+    const at::Tensor cosine = (2 * kPi * uniform()).cos();
+    const at::Tensor two = chi_squared_2();
+    const at::Tensor maxwell = (two + chi_squared_2() * cosine.square()).sqrt().copysign(cosine);
+    add_pair(maxwell, maxwell * uniform(), stddev);
+  }
+  return terms;
+}
+
 }  // namespace aleator

@@ -18,12 +18,18 @@ class Normal : public internal::LocationScale {
  public:
   // `loc` is the mean, and must be finite. `scale` is the standard deviation, and must be positive
   // and finite. Throws `c10::Error` if a parameter is invalid, or if their shapes do not broadcast.
-  Normal(const Parameter& loc, const Parameter& scale) : LocationScale("Normal", loc, scale) {}
+  Normal(const Parameter& loc, const Parameter& scale)
+      : LocationScale({this, "Normal"}, loc, scale) {}
+
+  std::vector<WeakTerm> weak_derivative(const at::Tensor& drawn,
+                                        c10::function_ref<at::Tensor()> uniform) const override;
+  int64_t most_weak_terms() const override { return 4; }
+  Kernel kernel() const override { return is_subclass() ? Kernel::kNone : Kernel::kNormal; }
 
  protected:
   // For a subclass, whose errors give `name`. The string must outlive the distribution.
   Normal(const char* name, const Parameter& loc, const Parameter& scale)
-      : LocationScale(name, loc, scale) {}
+      : LocationScale({this, name}, loc, scale) {}
 
  private:
   Standard standard() const override;

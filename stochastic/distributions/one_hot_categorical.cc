@@ -8,7 +8,7 @@ namespace aleator {
 
 using namespace internal;
 
-OneHotCategorical::OneHotCategorical(const char* name, const at::Tensor& chances, Given form)
+OneHotCategorical::OneHotCategorical(const char* name, const at::Tensor& chances, ChanceForm form)
     : Distribution({}), categorical_(name, chances, form) {
   set_shapes(categorical_.batch_shape(), categorical_.classes());
 }

@@ -16,12 +16,12 @@ class OneHotCategorical : public Distribution {
   // `logits` is the log-weight of each class, which need not be normalised. It must be finite or
   // -inf, with a finite one in each row. Throws `c10::Error` if it is invalid.
   static OneHotCategorical from_logits(const at::Tensor& logits) {
-    return {"OneHotCategorical", logits, internal::Given::kLogits};
+    return {"OneHotCategorical", logits, ChanceForm::kLogits};
   }
   // As `from_logits`, but `probs` is the weight of each class, which need not be normalised. It
   // must be finite and not negative, with a positive one in each row.
   static OneHotCategorical from_probs(const at::Tensor& probs) {
-    return {"OneHotCategorical", probs, internal::Given::kProbs};
+    return {"OneHotCategorical", probs, ChanceForm::kProbs};
   }
 
   // The distribution of the index of the 1.
@@ -33,6 +33,9 @@ class OneHotCategorical : public Distribution {
 
   std::string name() const override { return categorical_.name(); }
   std::vector<at::Tensor> parameters() const override { return categorical_.parameters(); }
+  std::shared_ptr<Distribution> shared_copy() const override {
+    return internal::copy_unless_subclass(*this);
+  }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor prob(const at::Tensor& value) const override;
@@ -42,9 +45,13 @@ class OneHotCategorical : public Distribution {
   at::Tensor entropy() const override;
   at::Tensor enumerate_support() const override;
   bool has_enumerate_support() const override { return true; }
+  const Distribution* hot_index() const override { return &categorical_; }
+  Kernel kernel() const override {
+    return typeid(*this) == typeid(OneHotCategorical) ? Kernel::kClasses : Kernel::kNone;
+  }
 
  protected:
-  OneHotCategorical(const char* name, const at::Tensor& chances, internal::Given form);
+  OneHotCategorical(const char* name, const at::Tensor& chances, ChanceForm form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 
  private:

@@ -7,7 +7,7 @@ namespace aleator {
 using namespace internal;
 
 OneHotCategoricalStraightThrough::OneHotCategoricalStraightThrough(const at::Tensor& chances,
-                                                                   Given form)
+                                                                   ChanceForm form)
     : OneHotCategorical("OneHotCategoricalStraightThrough", chances, form) {}
 
 at::Tensor OneHotCategoricalStraightThrough::draw(at::IntArrayRef sample_shape,

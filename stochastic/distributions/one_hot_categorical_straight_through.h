@@ -16,18 +16,25 @@ class OneHotCategoricalStraightThrough : public OneHotCategorical {
   // `logits` is the log-weight of each class, which need not be normalised. It must be finite or
   // -inf, with a finite one in each row. Throws `c10::Error` if it is invalid.
   static OneHotCategoricalStraightThrough from_logits(const at::Tensor& logits) {
-    return {logits, internal::Given::kLogits};
+    return {logits, ChanceForm::kLogits};
   }
   // As `from_logits`, but `probs` is the weight of each class, which need not be normalised. It
   // must be finite and not negative, with a positive one in each row.
   static OneHotCategoricalStraightThrough from_probs(const at::Tensor& probs) {
-    return {probs, internal::Given::kProbs};
+    return {probs, ChanceForm::kProbs};
   }
 
   bool has_rsample() const override { return true; }
+  std::shared_ptr<Distribution> shared_copy() const override {
+    return internal::copy_unless_subclass(*this);
+  }
+  const std::type_info& density_type() const override {
+    return typeid(*this) == typeid(OneHotCategoricalStraightThrough) ? typeid(OneHotCategorical)
+                                                                     : typeid(*this);
+  }
 
  private:
-  OneHotCategoricalStraightThrough(const at::Tensor& chances, internal::Given form);
+  OneHotCategoricalStraightThrough(const at::Tensor& chances, ChanceForm form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 };
 

@@ -7,7 +7,7 @@ namespace aleator {
 using namespace internal;
 
 Pareto::Pareto(const Parameter& scale, const Parameter& alpha)
-    : PositiveFamily("Pareto", {{"scale", scale, kPositive}, {"alpha", alpha, kPositive}},
+    : PositiveFamily({this, "Pareto"}, {{"scale", scale, kPositive}, {"alpha", alpha, kPositive}},
                      kPositive) {}
 bool Pareto::has_moving_support() const { return is_variable(given(0)); }
 

@@ -26,7 +26,7 @@ class PlackettLuce : public internal::TopKFamily {
   // choose, and must be from 1 to the number of items. Throws `c10::Error` if an argument is
   // invalid.
   PlackettLuce(const at::Tensor& logits, int64_t k)
-      : TopKFamily("PlackettLuce", logits, k, /*ordered=*/true) {}
+      : TopKFamily({this, "PlackettLuce"}, logits, k, /*ordered=*/true) {}
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mode() const override;

@@ -7,7 +7,7 @@ namespace aleator {
 using namespace internal;
 
 Poisson::Poisson(const Parameter& rate)
-    : Family("Poisson", {{"rate", rate, kNotNegative}}, kCount) {}
+    : Family({this, "Poisson"}, {{"rate", rate, kNotNegative}}, kCount) {}
 
 at::Tensor Poisson::log_prob(const at::Tensor& value) const {
   const at::Tensor k = wide(checked(value));
@@ -30,6 +30,17 @@ at::Tensor Poisson::cdf(const at::Tensor& value) const {
 at::Tensor Poisson::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
   return moved_into(
       rounded(poisson_draw(spread(wide(given(0)), draw_shape(sample_shape)), generator)), kCount);
+}
+
+Distribution::Neighbours Poisson::neighbours(const at::Tensor& drawn, Flatten flatten) const {
+  const at::Tensor rate = flatten(given(0), {});
+  const at::Tensor fixed = rate.detach();
+  return {fixed, rate.div(above_zero(fixed)), flatten(drawn, {}) + 1};
+}
+
+std::vector<Distribution::WeakTerm> Poisson::weak_derivative(
+    const at::Tensor& drawn, c10::function_ref<at::Tensor()> /*uniform*/) const {
+  return {{drawn + 1, wide(rate()).flatten()}};
 }
 
 }  // namespace aleator

@@ -21,6 +21,12 @@ class Poisson : public internal::Family {
   at::Tensor variance() const override;
   at::Tensor mode() const override;
   at::Tensor cdf(const at::Tensor& value) const override;
+  bool is_count() const override { return true; }
+  Neighbours neighbours(const at::Tensor& drawn, Flatten flatten) const override;
+  bool has_neighbours() const override { return true; }
+  std::vector<WeakTerm> weak_derivative(const at::Tensor& drawn,
+                                        c10::function_ref<at::Tensor()> uniform) const override;
+  int64_t most_weak_terms() const override { return 1; }
 
  private:
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;

@@ -7,11 +7,9 @@ namespace aleator {
 using namespace internal;
 
 RelaxedBernoulli::RelaxedBernoulli(const Parameter& temperature, const Parameter& chance,
-                                   Given form)
-    : LatentFamily(
-          "RelaxedBernoulli",
-          {BinaryProbability::argument(chance, form), {"temperature", temperature, kPositive}},
-          kUnit),
+                                   ChanceForm form)
+    : LatentFamily({this, "RelaxedBernoulli"},
+                   {chance_argument(chance, form), {"temperature", temperature, kPositive}}, kUnit),
       chance_(given(0), form) {}
 
 at::Tensor RelaxedBernoulli::log_prob(const at::Tensor& value) const {

@@ -1,7 +1,7 @@
 // The binary Concrete distribution.
 #pragma once
 
-#include "aleator/stochastic/distributions/internal/probabilities.h"
+#include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
@@ -21,12 +21,12 @@ class RelaxedBernoulli final : public internal::LatentFamily {
   // `logits` is the log-odds of a draw above one half, and must not be NaN. Throws `c10::Error` if
   // a parameter is invalid, or if their shapes do not broadcast.
   static RelaxedBernoulli from_logits(const Parameter& temperature, const Parameter& logits) {
-    return {temperature, logits, internal::Given::kLogits};
+    return {temperature, logits, ChanceForm::kLogits};
   }
   // As `from_logits`, but `probs` is the probability of a draw above one half, and must be in
   // [0, 1].
   static RelaxedBernoulli from_probs(const Parameter& temperature, const Parameter& probs) {
-    return {temperature, probs, internal::Given::kProbs};
+    return {temperature, probs, ChanceForm::kProbs};
   }
 
   // The temperature.
@@ -36,21 +36,21 @@ class RelaxedBernoulli final : public internal::LatentFamily {
   // The probability of a draw above one half.
   at::Tensor probs() const { return per_element(chance_.p()); }
   // The parameter in the form that it was given in, for Aleator's own formulas.
-  const internal::BinaryProbability& chance() const { return chance_; }
+  const BinaryProbability& chance() const { return chance_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor cdf(const at::Tensor& value) const override;
   at::Tensor icdf(const at::Tensor& value) const override;
 
  private:
-  RelaxedBernoulli(const Parameter& temperature, const Parameter& chance, internal::Given form);
+  RelaxedBernoulli(const Parameter& temperature, const Parameter& chance, ChanceForm form);
   at::Tensor tempered(const at::Tensor& noise) const;
   at::Tensor draw_latent(at::IntArrayRef sample_shape,
                          const OptionalGenerator& generator) const override;
   at::Tensor value_at(const at::Tensor& latent) const override;
   at::Tensor log_prob_at(const at::Tensor& latent) const override;
 
-  internal::BinaryProbability chance_;
+  BinaryProbability chance_;
 };
 
 }  // namespace aleator

@@ -23,11 +23,11 @@ Parameter for_each_row(const Parameter& temperature) {
 }  // namespace
 
 RelaxedOneHotCategorical::RelaxedOneHotCategorical(const Parameter& temperature,
-                                                   const at::Tensor& chances, Given form)
-    : LatentFamily("RelaxedOneHotCategorical",
-                   {ClassProbabilities::argument(chances, form),
-                    {"temperature", for_each_row(temperature), kPositive}},
-                   kUnit),
+                                                   const at::Tensor& chances, ChanceForm form)
+    : LatentFamily(
+          {this, "RelaxedOneHotCategorical"},
+          {classes_argument(chances, form), {"temperature", for_each_row(temperature), kPositive}},
+          kUnit),
       chances_(name(), given(0), form) {
   set_shapes(batch_shape(), chances_.classes());
 }

@@ -1,7 +1,7 @@
 // The Concrete, or Gumbel-softmax, distribution.
 #pragma once
 
-#include "aleator/stochastic/distributions/internal/probabilities.h"
+#include "aleator/stochastic/distributions/internal/family.h"
 
 namespace aleator {
 
@@ -24,13 +24,13 @@ class RelaxedOneHotCategorical final : public internal::LatentFamily {
   // `c10::Error` if a parameter is invalid, or if their shapes do not fit together.
   static RelaxedOneHotCategorical from_logits(const Parameter& temperature,
                                               const at::Tensor& logits) {
-    return {temperature, logits, internal::Given::kLogits};
+    return {temperature, logits, ChanceForm::kLogits};
   }
   // As `from_logits`, but `probs` is the weight of each class, which need not be normalised. It
   // must be finite and not negative, with a positive one in each row.
   static RelaxedOneHotCategorical from_probs(const Parameter& temperature,
                                              const at::Tensor& probs) {
-    return {temperature, probs, internal::Given::kProbs};
+    return {temperature, probs, ChanceForm::kProbs};
   }
 
   // The temperature, with the batch shape and a last dimension of size 1.
@@ -40,19 +40,19 @@ class RelaxedOneHotCategorical final : public internal::LatentFamily {
   // The probability of each class, normalised.
   at::Tensor probs() const { return per_element(chances_.p()); }
   // The parameter in the form that it was given in, for Aleator's own formulas.
-  const internal::ClassProbabilities& chances() const { return chances_; }
+  const ClassProbabilities& chances() const { return chances_; }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
 
  private:
   RelaxedOneHotCategorical(const Parameter& temperature, const at::Tensor& chances,
-                           internal::Given form);
+                           ChanceForm form);
   at::Tensor draw_latent(at::IntArrayRef sample_shape,
                          const OptionalGenerator& generator) const override;
   at::Tensor value_at(const at::Tensor& latent) const override;
   at::Tensor log_prob_at(const at::Tensor& latent) const override;
 
-  internal::ClassProbabilities chances_;
+  ClassProbabilities chances_;
 };
 
 }  // namespace aleator

@@ -22,7 +22,7 @@ at::Tensor student_peak(const at::Tensor& df) {
 }  // namespace
 
 StudentT::StudentT(const Parameter& df, const Parameter& loc, const Parameter& scale)
-    : Family("StudentT",
+    : Family({this, "StudentT"},
              {{"df", df, kPositive, 0, /*counts=*/true},
               {"loc", loc, kFinite},
               {"scale", scale, kPositive}},

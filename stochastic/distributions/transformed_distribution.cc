@@ -72,8 +72,9 @@ TransformedDistribution::TransformedDistribution(AnyDistribution base,
               " is discrete, so it has no density to change; transform its draws instead");
   bool real = base_->support_kind() == SupportKind::kReal;
   for (const AnyTransform& transform : all_.parts()) {
-    TORCH_CHECK(!real || dynamic_cast<const PowerTransform*>(&*transform) == nullptr,
-                "TransformedDistribution: PowerTransform needs positive values, but is given the "
+    TORCH_CHECK(!real || !transform->needs_positive(),
+                "TransformedDistribution: ", transform->name(),
+                " needs positive values, but is given the "
                 "whole real line; start from a positive distribution");
     real &= transform->is_onto();
   }

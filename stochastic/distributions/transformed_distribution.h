@@ -39,6 +39,9 @@ class TransformedDistribution : public Distribution {
 
   std::string name() const override { return "TransformedDistribution"; }
   std::vector<at::Tensor> parameters() const override;
+  std::shared_ptr<Distribution> shared_copy() const override {
+    return internal::copy_unless_subclass(*this);
+  }
   bool has_rsample() const override { return base_->has_rsample(); }
   SupportKind support_kind() const override;
   bool has_kink() const override { return base_->has_kink(); }

@@ -47,6 +47,8 @@ class Transform {
 
   // Whether it maps the whole real line onto itself.
   virtual bool is_onto() const { return false; }
+  // Whether it takes only positive values.
+  virtual bool needs_positive() const { return false; }
   // Returns a boolean tensor that says where `y` lies in the range of the map.
   virtual at::Tensor in_range(const at::Tensor& y) const { return y.isfinite(); }
   // Returns a boolean tensor, on the device of `like`, that says where an elementwise map is
@@ -137,6 +139,7 @@ class PowerTransform : public internal::IntervalTransform {
   at::Tensor log_abs_det_jacobian(const at::Tensor& x, const at::Tensor& y) const override;
   std::vector<at::Tensor> parameters() const override;
   bool equals(const Transform& other) const override;
+  bool needs_positive() const override { return true; }
   at::Tensor increases(const at::Tensor& like) const override;
 
  private:

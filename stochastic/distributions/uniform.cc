@@ -7,7 +7,7 @@ namespace aleator {
 using namespace internal;
 
 Uniform::Uniform(const Parameter& low, const Parameter& high)
-    : Family("Uniform", {{"low", low, kFinite}, {"high", high, kFinite}}, kFinite) {
+    : Family({this, "Uniform"}, {{"low", low, kFinite}, {"high", high, kFinite}}, kFinite) {
   require("high", "be greater than low", [&] { return given(1) > given(0); });
 }
 bool Uniform::has_moving_support() const { return is_variable(given(0)) || is_variable(given(1)); }

@@ -1,29 +1,16 @@
 #include "aleator/stochastic/distributions/validation.h"
 
-#include <c10/core/impl/LocalDispatchKeySet.h>
-#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/forward_grad.h>
-
-#include <utility>
 
 #include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/internal/cpu/range_check.h"
 
-namespace aleator {
-namespace {
+namespace aleator::internal {
 
-thread_local bool validation_on = true;
-
-}  // namespace
-
-NoValidation::NoValidation(bool applies)
-    : was_validating_(std::exchange(validation_on, validation_on && !applies)) {}
-
-NoValidation::~NoValidation() { validation_on = was_validating_; }
-
-namespace internal {
-
-bool validating() { return validation_on; }
+DistributionContext& distribution_context() {
+  thread_local DistributionContext context;
+  return context;
+}
 
 bool is_plain(const at::Tensor& t) {
   const c10::DispatchKeySet rest = t.key_set() -
@@ -36,8 +23,7 @@ bool has_tangents() { return torch::autograd::ForwardADLevel::try_get_by_idx(0) 
 
 // Unlike `all()`, this operator looks across plates and returns a plain tensor.
 bool always(const at::Tensor& condition) {
-  const auto restore =
-      c10::make_scope_exit([was = std::exchange(checks_may_fail, true)] { checks_may_fail = was; });
+  const ScopedValue choosing(checks_may_fail, true);
   return condition.is_meta() || condition._is_all_true().item<bool>();
 }
 
@@ -94,5 +80,4 @@ std::optional<c10::DimVector> broadcast(at::IntArrayRef a, at::IntArrayRef b) {
   return shape;
 }
 
-}  // namespace internal
-}  // namespace aleator
+}  // namespace aleator::internal

@@ -8,6 +8,8 @@
 #include <optional>
 #include <string_view>
 
+#include "aleator/stochastic/distributions/internal/context.h"
+
 namespace aleator {
 
 // While one is alive, distributions and transforms on this thread skip the checks that read a
@@ -20,13 +22,10 @@ namespace aleator {
 class [[nodiscard]] NoValidation {
  public:
   // Starts the scope. If `applies` is false, it changes nothing.
-  explicit NoValidation(bool applies = true);
-  ~NoValidation();
-  NoValidation(const NoValidation&) = delete;
-  NoValidation& operator=(const NoValidation&) = delete;
+  explicit NoValidation(bool applies = true) : guard_(applies) {}
 
  private:
-  bool was_validating_;
+  internal::FlagGuard<&internal::DistributionContext::no_validation> guard_;
 };
 
 namespace internal {
@@ -63,7 +62,7 @@ void require_shape(bool holds, const Parts&... message) {
   if (!holds) throw InvalidArgument(c10::str(message...));
 }
 
-bool validating();
+inline bool validating() { return !distribution_context().no_validation; }
 
 // Whether it is an ordinary dense tensor: not tracked, batched or a subclass.
 bool is_plain(const at::Tensor& t);

@@ -23,8 +23,8 @@ at::Tensor circular_variance(const at::Tensor& kappa) {
 }  // namespace
 
 VonMises::VonMises(const Parameter& loc, const Parameter& concentration)
-    : Family("VonMises", {{"loc", loc, kFinite}, {"concentration", concentration, kPositive}},
-             kFinite) {}
+    : Family({this, "VonMises"},
+             {{"loc", loc, kFinite}, {"concentration", concentration, kPositive}}, kFinite) {}
 
 // As 1 - cos would round a small angle away.
 at::Tensor VonMises::log_prob(const at::Tensor& value) const {

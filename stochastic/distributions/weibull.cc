@@ -7,7 +7,7 @@ namespace aleator {
 using namespace internal;
 
 Weibull::Weibull(const Parameter& scale, const Parameter& concentration)
-    : PositiveFamily("Weibull",
+    : PositiveFamily({this, "Weibull"},
                      {{"scale", scale, kPositive}, {"concentration", concentration, kPositive}},
                      kPositive) {}
 

@@ -11,7 +11,7 @@ namespace aleator {
 using namespace internal;
 
 Wishart::Wishart(const Parameter& df, const at::Tensor& matrix, MatrixForm form)
-    : LatentFamily("Wishart",
+    : LatentFamily({this, "Wishart"},
                    {{"df", df, kPositive, 0, /*counts=*/true}, matrix_argument(matrix, form)},
                    kFinite) {
   replace(1, cholesky_from(name(), given(1), form));

@@ -3,9 +3,7 @@
 #include <ATen/core/grad_mode.h>
 #include <c10/util/accumulate.h>
 
-#include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/stochastic/distributions/one_hot_categorical.h"
 #include "aleator/stochastic/estimators/score_function.h"
 
 namespace aleator {
@@ -35,11 +33,10 @@ void check_covers(const Site& site, const Distribution& proposal, int64_t sample
       const bool listed =
           target.has_enumerate_support() && target.event_shape() == proposal.event_shape();
       // Listing one-hot vectors would take the square of their length, so list their classes.
-      const auto* hot_p = dynamic_cast<const OneHotCategorical*>(&target);
-      const auto* hot_q = dynamic_cast<const OneHotCategorical*>(&proposal);
-      const bool by_class = listed && hot_p != nullptr && hot_q != nullptr;
-      const Distribution& p = by_class ? hot_p->categorical() : target;
-      const Distribution& q = by_class ? hot_q->categorical() : proposal;
+      const bool by_class =
+          listed && target.hot_index() != nullptr && proposal.hot_index() != nullptr;
+      const Distribution& p = by_class ? *target.hot_index() : target;
+      const Distribution& q = by_class ? *proposal.hot_index() : proposal;
       const at::Tensor values = listed ? p.enumerate_support() : site.sample_stack(samples);
       at::Tensor covered = q.log_prob(values) > -internal::kInf;
       if (listed) covered = covered | (p.log_prob(values) == -internal::kInf);

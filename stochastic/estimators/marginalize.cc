@@ -3,7 +3,6 @@
 #include <c10/util/accumulate.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/stochastic/distributions/one_hot_categorical.h"
 #include "aleator/stochastic/finite_support.h"
 #include "aleator/stochastic/internal/graph_context.h"
 #include "aleator/stochastic/internal/masks.h"
@@ -38,21 +37,20 @@ struct Tables {
   at::Tensor log_p;
 };
 
-// One Categorical has its tables at hand.
+// A single choice of a class has its tables at hand.
 Tables tables_of(const Distribution& family, const Site& site, const FiniteSupport& support) {
-  const auto* one_hot = dynamic_cast<const OneHotCategorical*>(&family);
-  const auto* categorical =
-      one_hot != nullptr ? &one_hot->categorical() : dynamic_cast<const Categorical*>(&family);
-  if (categorical == nullptr || !categorical->batch_shape().empty()) {
+  const Distribution* one_hot = family.hot_index();
+  const ClassProbabilities* table = (one_hot != nullptr ? *one_hot : family).class_table();
+  if (table == nullptr || !family.batch_shape().empty()) {
     const at::Tensor outcomes = support.all_outcomes();
     return {support.shared_values(outcomes), site.in_dtype(support.prob(outcomes)),
             site.in_dtype(support.log_prob(outcomes))};
   }
-  const at::Tensor log_p = categorical->chances().log_p();
+  const at::Tensor log_p = table->log_p();
   const bool are_numbers = one_hot == nullptr && internal::on_host_in(log_p, internal::kFinite);
   return {are_numbers ? internal::counting(support.classes(), log_p)
                       : support.shared_values(support.all_outcomes()),
-          categorical->chances().p(), log_p};
+          table->p(), log_p};
 }
 
 }  // namespace

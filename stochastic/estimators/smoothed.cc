@@ -1,28 +1,16 @@
 #include "aleator/stochastic/estimators/smoothed.h"
 
-#include "aleator/stochastic/distributions/binomial.h"
-#include "aleator/stochastic/distributions/geometric.h"
-#include "aleator/stochastic/distributions/multinomial.h"
-#include "aleator/stochastic/distributions/negative_binomial.h"
-#include "aleator/stochastic/distributions/poisson.h"
+#include "aleator/stochastic/distributions/validation.h"
 #include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
 #include "aleator/wrapper/tracked/internal/tensor/physical.h"
 
 namespace aleator {
-namespace {
-
-template <class... Families>
-bool is_one_of(const Distribution& distribution) {
-  return (... || (dynamic_cast<const Families*>(&distribution) != nullptr));
-}
-
-}  // namespace
 
 Draw Smoothed::draw(const Site& site) const {
   const Distribution& family = site.family();
   TORCH_CHECK(
-      (is_one_of<Binomial, Poisson, Geometric, NegativeBinomial, Multinomial>(family)), "sample '",
-      site.name(), "': Smoothed needs a Binomial, Poisson, Geometric, ",
+      family.is_count(), "sample '", site.name(),
+      "': Smoothed needs a Binomial, Poisson, Geometric, ",
       "NegativeBinomial or Multinomial, which this ", family.name(),
       " is not; use ScoreFunction, Coupled for a choice, or Pathwise for a continuous draw");
   const at::Tensor drawn = site.sample(site.sample_plate(samples_));

@@ -10,9 +10,6 @@
 namespace aleator::internal {
 namespace {
 
-thread_local int mixture_depth = 0;
-thread_local int unrounded_depth = 0;
-
 at::Tensor in_dtype(const at::Tensor& t, at::ScalarType dtype) {
   return t.scalar_type() == dtype ? t : t.to(dtype);
 }
@@ -44,13 +41,36 @@ at::TensorOptions common_options(const char* family, std::initializer_list<Argum
 
 }  // namespace
 
-AsComponents::AsComponents() { ++mixture_depth; }
+Argument chance_argument(const Parameter& value, ChanceForm form) {
+  return form == ChanceForm::kLogits ? Argument{"logits", value, kAnyNumber}
+                                     : Argument{"probs", value, kUnit};
+}
 
-AsComponents::~AsComponents() { --mixture_depth; }
+// With no range, because `ClassProbabilities` checks whole rows.
+Argument classes_argument(const at::Tensor& value, ChanceForm form) {
+  return {form == ChanceForm::kLogits ? "logits" : "probs", value, {}, 1};
+}
 
-Family::Family(const char* name, std::initializer_list<Argument> arguments, const Range& support)
+double simplex_slack(const at::Tensor& value) {
+  // At least a float's, since doubles are often made from floats.
+  const double epsilon = std::max(epsilon_of(at::kFloat),
+                                  value.is_floating_point() ? epsilon_of(value.scalar_type()) : 0);
+  return 2 * epsilon + 8 * epsilon_of(at::kFloat) * std::sqrt(value.size(-1));
+}
+
+void validate_simplex(std::string_view family, const at::Tensor& value) {
+  if (!validating()) return;
+  const double slack = simplex_slack(value);
+  const at::Tensor sums =
+      value.detach().sum(-1, false, c10::promoteTypes(value.scalar_type(), at::kFloat));
+  validate(family, "value", sums,
+           {1 - slack, 1 + slack, true, true, false, "sum to 1 along its last dimension"});
+}
+
+Family::Family(const FamilyName& name, std::initializer_list<Argument> arguments,
+               const Range& support)
     : Distribution({}), name_(name), support_(support) {
-  const at::TensorOptions common = common_options(name, arguments);
+  const at::TensorOptions common = common_options(name.text, arguments);
   dtype_ = common.dtype().toScalarType();
   const at::TensorOptions working = common.dtype(at::toOpMathType(dtype_));
   c10::DimVector batch;
@@ -58,7 +78,7 @@ Family::Family(const char* name, std::initializer_list<Argument> arguments, cons
     const at::Tensor* tensor = argument.value.tensor();
     at::Tensor t =
         tensor != nullptr ? *tensor : at::scalar_tensor(argument.value.number(), working);
-    TORCH_CHECK(t.dim() == 0 || t.device() == working.device(), name, ": ", argument.name,
+    TORCH_CHECK(t.dim() == 0 || t.device() == working.device(), name.text, ": ", argument.name,
                 " is on ", t.device(), ", but another parameter is on ", working.device(),
                 "; move them to one device");
     // Through half precision, or a rounded draw could lie beyond an unrounded bound.
@@ -66,11 +86,11 @@ Family::Family(const char* name, std::initializer_list<Argument> arguments, cons
     if (t.dtype() != working.dtype() || t.device() != working.device()) t = t.to(working);
     const std::optional<c10::DimVector> both =
         broadcast(batch, t.sizes().slice(0, t.dim() - argument.event_dims));
-    TORCH_CHECK(both, name, ": ", argument.name, " has the shape ", t.sizes(),
+    TORCH_CHECK(both, name.text, ": ", argument.name, " has the shape ", t.sizes(),
                 ", which does not broadcast ", "against the batch shape ", at::IntArrayRef(batch),
                 " of the parameters before it");
     batch = *both;
-    if (argument.range.constraint != nullptr) validate(name, argument.name, t, argument.range);
+    if (argument.range.constraint != nullptr) validate(name.text, argument.name, t, argument.range);
     given_.push_back(std::move(t));
   }
   set_shapes(batch, {});
@@ -91,22 +111,19 @@ at::Tensor Family::shown(size_t argument, int64_t event_dims) const {
 
 at::Tensor Family::checked(const at::Tensor& value, const Range& range) const {
   check_shape(value);
-  if (validate_args()) validate(name_, "value", value, range);
+  if (validate_args()) validate(name_.text, "value", value, range);
   return in_dtype(value, c10::promoteTypes(value.scalar_type(), working_dtype()));
 }
 
 void Family::require_value_within(const char* constraint, const at::Tensor& inside) const {
-  if (mixture_depth == 0) require("value", constraint, [&] { return inside; });
+  if (!AsComponents::is_on()) require("value", constraint, [&] { return inside; });
 }
 
 void Family::check_countable(const at::Tensor& most) const {
   const double limit = 2 / epsilon_of(dtype_);
-  TORCH_CHECK(always_in(most, {-kInf, limit, true, false}), name_, ": total_count must be below ",
+  TORCH_CHECK(always_in(most, {-kInf, limit, true, false}), name(), ": total_count must be below ",
               limit, " for ", dtype_, " to hold every count; give the parameter a wider dtype");
 }
-
-Unrounded::Unrounded() { ++unrounded_depth; }
-Unrounded::~Unrounded() { --unrounded_depth; }
 
 // A continuous draw is scored as it was before it was rounded to half precision.
 Distribution::ScoredDraw Family::scored_draw(at::IntArrayRef sample_shape,
@@ -123,14 +140,14 @@ Distribution::ScoredDraw Family::scored_draw(at::IntArrayRef sample_shape,
           [this, precise = std::move(drawn.log_prob)] { return rounded(precise()); }, drawn.value};
 }
 
-at::Tensor Family::rounded(const at::Tensor& t) const {
-  return in_dtype(t, dtype_ != working_dtype() && unrounded_depth > 0 ? working_dtype() : dtype_);
+at::ScalarType Family::result_dtype() const {
+  return dtype_ != working_dtype() && Unrounded::is_on() ? working_dtype() : dtype_;
 }
 
+at::Tensor Family::rounded(const at::Tensor& t) const { return in_dtype(t, result_dtype()); }
+
 at::Tensor Family::result_for(const at::Tensor& value, const at::Tensor& t) const {
-  const at::ScalarType least =
-      dtype_ != working_dtype() && unrounded_depth > 0 ? working_dtype() : dtype_;
-  return in_dtype(t, c10::promoteTypes(value.scalar_type(), least));
+  return in_dtype(t, c10::promoteTypes(value.scalar_type(), result_dtype()));
 }
 
 at::Tensor Family::per_batch(const at::Tensor& t) const {

@@ -20,46 +20,45 @@ struct Argument {
   bool counts = false;
 };
 
-// While one lives on this thread, a value may lie outside the bounds of some members of a batch.
-class [[nodiscard]] AsComponents {
- public:
-  AsComponents();
-  ~AsComponents();
-  AsComponents(const AsComponents&) = delete;
-  AsComponents& operator=(const AsComponents&) = delete;
-};
+Argument chance_argument(const Parameter& value, ChanceForm form);
+Argument classes_argument(const at::Tensor& value, ChanceForm form);
 
-// While one lives on this thread, results stay in the working dtype, and autocast is off. A score
-// needs that: its gradient is a difference of large terms, which half precision would bias.
-class [[nodiscard]] Unrounded {
- public:
-  Unrounded();
-  ~Unrounded();
-  Unrounded(const Unrounded&) = delete;
-  Unrounded& operator=(const Unrounded&) = delete;
+// How far from 1 rounding can take the sum of a point on the simplex; and the check of that sum.
+double simplex_slack(const at::Tensor& value);
+void validate_simplex(std::string_view family, const at::Tensor& value);
 
- private:
-  c10::impl::ExcludeDispatchKeyGuard no_autocast_{c10::autocast_dispatch_keyset};
+// Which family an object is of. A constructor writes it as `{this, "Gamma"}`.
+struct FamilyName {
+  template <class Self>
+  FamilyName(const Self* /*self*/, const char* text)
+      : text(text), type(&typeid(Self)), copy([](const Distribution& self) {
+          return copy_unless_subclass(static_cast<const Self&>(self));
+        }) {}
+
+  const char* text;
+  const std::type_info* type;
+  std::shared_ptr<Distribution> (*copy)(const Distribution&);
 };
 
 class Family : public Distribution {
  public:
-  std::string name() const override { return name_; }
+  std::string name() const override { return name_.text; }
   std::vector<at::Tensor> parameters() const override { return {given_.begin(), given_.end()}; }
-  // Swaps each of them for a tensor with the same values.
-  void replace_parameters(Same same) {
+  std::shared_ptr<Distribution> shared_copy() const override { return name_.copy(*this); }
+  void replace_parameters(Same same) override {
     for (at::Tensor& parameter : given_) parameter = same(parameter);
   }
   SupportKind support_kind() const override;
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
                          bool differentiable) const override;
-
-  // Of its draws and results.
-  at::ScalarType dtype() const { return dtype_; }
+  at::ScalarType dtype() const final { return dtype_; }
 
  protected:
   // `support` is what `log_prob` requires of each element of a value.
-  Family(const char* name, std::initializer_list<Argument> arguments, const Range& support);
+  Family(const FamilyName& name, std::initializer_list<Argument> arguments, const Range& support);
+
+  // Whether this object is of a subclass, which may draw or score in its own way.
+  bool is_subclass() const { return typeid(*this) != *name_.type; }
 
   // An argument in the working dtype, as it was given; and as users see it, over the whole batch.
   const at::Tensor& given(size_t argument) const { return given_[argument]; }
@@ -72,7 +71,7 @@ class Family : public Distribution {
   at::Tensor checked(const at::Tensor& value, const Range& range) const;
   template <class Condition>
   void require(const char* argument, const char* constraint, Condition holds) const {
-    if (validate_args()) validate(name_, argument, constraint, holds);
+    if (validate_args()) validate(name_.text, argument, constraint, holds);
   }
 
   // For a bound that differs within the batch, outside which `log_prob` is -inf.
@@ -95,7 +94,9 @@ class Family : public Distribution {
   at::Tensor spread(const at::Tensor& t, at::IntArrayRef shape) const;
 
  private:
-  const char* name_;
+  at::ScalarType result_dtype() const;
+
+  FamilyName name_;
   c10::SmallVector<at::Tensor, 3> given_;
   at::ScalarType dtype_;
   Range support_;

@@ -26,7 +26,7 @@ class LocationScale : public Family {
     double entropy;
   };
 
-  LocationScale(const char* name, const Parameter& loc, const Parameter& scale)
+  LocationScale(const FamilyName& name, const Parameter& loc, const Parameter& scale)
       : Family(name, {{"loc", loc, kFinite}, {"scale", scale, kPositive}}, kFinite) {}
 
   virtual Standard standard() const = 0;

@@ -66,6 +66,11 @@ at::Tensor log_beta(const at::Tensor& a, const at::Tensor& b);
 // As `abs`, but with slope 1 at 0, for formulas that are smooth there.
 at::Tensor magnitude(const at::Tensor& x);
 
+// `t`, but at least the smallest normal float, so that it can divide.
+at::Tensor above_zero(const at::Tensor& t);
+// p (1 - p) with no gradient, and a tensor with the derivatives of the logit.
+std::pair<at::Tensor, at::Tensor> variance_and_logit(const BinaryProbability& chance);
+
 // Whether lgammas of these are small enough for a float to add up without cancelling.
 bool is_moderate(const at::Tensor& concentration);
 // Whether a derivative may be asked for with respect to it.

@@ -8,18 +8,18 @@
 
 namespace aleator::internal {
 
-TopKFamily::TopKFamily(const char* name, const at::Tensor& logits, int64_t k, bool ordered)
+TopKFamily::TopKFamily(const FamilyName& name, const at::Tensor& logits, int64_t k, bool ordered)
     : Family(name, {{"logits", logits, {-kInf, kInf, true, false, false, "be finite or -inf"}, 1}},
              kCount),
       k_(k),
       ordered_(ordered) {
-  require_shape(k >= 1 && k <= items(), name, ": k must be from 1 to the number of items, ",
+  require_shape(k >= 1 && k <= items(), name.text, ": k must be from 1 to the number of items, ",
                 items(), ", but is ", k);
   set_shapes(batch_shape(), ordered ? k : items());
   // The lowest float is a common stand-in for -inf.
   constexpr double kLeast = kNever / 4;
   if (known_in(given(0), {kLeast, kInf, false, false})) return;
-  validate(name, "logits", "have at least k finite ones in each row",
+  validate(name.text, "logits", "have at least k finite ones in each row",
            [&] { return (given(0) > kLeast).sum(-1) >= k; });
 }
 

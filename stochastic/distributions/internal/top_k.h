@@ -14,7 +14,7 @@ class TopKFamily : public Family {
   bool has_enumerate_support() const override { return true; }
 
  protected:
-  TopKFamily(const char* name, const at::Tensor& logits, int64_t k, bool ordered);
+  TopKFamily(const FamilyName& name, const at::Tensor& logits, int64_t k, bool ordered);
 
   // For the logarithm of 0, where sums of many must stay finite and have finite derivatives.
   static constexpr double kNever = -1e30;

@@ -49,11 +49,11 @@ double log_factorial(double count) {
 // One number for each element of the draws.
 class BinomialDraws {
  public:
-  BinomialDraws(const Binomial& binomial, const PlateSet& plates,
-                const OptionalGenerator& generator)
-      : is_logit_(binomial.chance().is_logit()),
-        chance_(binomial.parameters()[0]),
-        trials_(binomial.parameters()[1]),
+  BinomialDraws(const Distribution& binomial, const Distribution::Trials& trials,
+                const PlateSet& plates, const OptionalGenerator& generator)
+      : is_logit_(trials.chance.is_logit()),
+        chance_(trials.chance.given()),
+        trials_(trials.count),
         width_(c10::multiply_integers(binomial.batch_shape())),
         places_(places_in(chance_, plates, width_)),
         given_(numbers_at(physical_of(chance_), places_)),
@@ -144,12 +144,11 @@ class BinomialDraws {
 
 }  // namespace
 
-std::optional<Drawn> draw_counts(const Distribution& distribution, const PlateSet& plates,
+std::optional<Drawn> draw_counts(const Distribution& binomial, const PlateSet& plates,
                                  const OptionalGenerator& generator, bool scored) {
-  // A subclass may draw in its own way.
-  if (typeid(distribution) != typeid(Binomial) || has_tangents()) return std::nullopt;
-  const auto& binomial = static_cast<const Binomial&>(distribution);
-  const std::vector<at::Tensor> parameters = binomial.parameters();
+  if (binomial.kernel() != Distribution::Kernel::kTrials || has_tangents()) return std::nullopt;
+  const Distribution::Trials trials = binomial.trials().value();
+  const std::vector<at::Tensor> parameters = {trials.chance.given(), trials.count};
   const TensorLock lock(parameters);
   const int64_t width = c10::multiply_integers(binomial.batch_shape());
   PlateSet own;
@@ -164,13 +163,13 @@ std::optional<Drawn> draw_counts(const Distribution& distribution, const PlateSe
   // Operators draw along the parameters' plates first.
   const bool in_order = std::equal(own.begin(), own.end(), plates.begin());
   const Range countable{0, 2 / epsilon_of(binomial.dtype()), true, false, true};
-  const Range& possible = binomial.chance().is_logit() ? kAnyNumber : kUnit;
+  const Range& possible = trials.chance.is_logit() ? kAnyNumber : kUnit;
   if (!in_order || width == 0 || plates.count() == 0 || (scored && is_variable(parameters[1])) ||
       !always_in(parameters[1], countable) || !always_in(parameters[0], possible) ||
       !FastPathScope::take(FastPath::kBinomial)) {
     return std::nullopt;
   }
-  BinomialDraws draws(binomial, plates, generator);
+  BinomialDraws draws(binomial, trials, plates, generator);
   at::Tensor value = draws.value();
   return Drawn(std::move(value), scored ? std::move(draws).log_prob(plates) : at::Tensor());
 }

@@ -7,7 +7,7 @@
 namespace aleator::internal::cpu {
 
 // As `sample_with_log_prob`. Unless it is `scored`, the log-probability is undefined.
-std::optional<Drawn> draw_counts(const Distribution& distribution, const PlateSet& plates,
+std::optional<Drawn> draw_counts(const Distribution& binomial, const PlateSet& plates,
                                  const OptionalGenerator& generator, bool scored);
 
 }  // namespace aleator::internal::cpu

@@ -5,7 +5,6 @@
 
 #include "aleator/dispatch/internal/fast_paths.h"
 #include "aleator/dispatch/internal/memory.h"
-#include "aleator/stochastic/distributions/categorical.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/normal.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
@@ -168,10 +167,10 @@ at::Tensor normal_log_prob(c10::ArrayRef<at::Tensor> tensors, const PlateSet& pl
 }
 
 // One look-up in the table, which no sample has to copy.
-at::Tensor class_log_prob(const Categorical& categorical, const at::Tensor& value,
+at::Tensor class_log_prob(const ClassProbabilities& table, const at::Tensor& value,
                           const PlateSet& plates) {
   const at::Tensor& classes = physical_of(value);
-  const at::Tensor& normalised = categorical.chances().normalised();
+  const at::Tensor& normalised = table.normalised();
   if (value.dim() > 0 || normalised.dim() > 1 || classes.scalar_type() != at::kLong ||
       !is_plain_memory(classes) || !can_read(physical_of(normalised)) ||
       plates.count() > kMostTerms || !FastPathScope::take(FastPath::kDensity)) {
@@ -179,23 +178,25 @@ at::Tensor class_log_prob(const Categorical& categorical, const at::Tensor& valu
   }
   const at::Tensor in_order = classes.contiguous();
   const auto* given = in_order.const_data_ptr<int64_t>();
-  const auto is_class = [&](int64_t k) { return k >= 0 && k < categorical.classes(); };
+  const auto is_class = [&](int64_t k) { return k >= 0 && k < table.classes(); };
   if (!std::all_of(given, given + classes.numel(), is_class)) return {};
   const Rows rows = rows_within(plates, plates_of(normalised));
   const Rows values = rows_within(plates, plates_of(value));
   const at::Tensor places = empty(plates.sizes(), at::kLong);
   auto* place = places.mutable_data_ptr<int64_t>();
   for (int64_t i = 0; i < places.numel(); ++i)
-    place[i] = rows[i] * categorical.classes() + given[values[i]];
-  return physical_of(categorical.chances().log_p()).take(places);
+    place[i] = rows[i] * table.classes() + given[values[i]];
+  return physical_of(table.log_p()).take(places);
 }
 
 }  // namespace
 
 at::Tensor total_log_prob(const Distribution& distribution, const at::Tensor& value) {
-  // A subclass may have a density of its own.
-  const bool is_normal = typeid(distribution) == typeid(Normal);
-  if ((!is_normal && typeid(distribution) != typeid(Categorical)) || has_tangents()) return {};
+  const bool is_normal = distribution.kernel() == Distribution::Kernel::kNormal;
+  const ClassProbabilities* table = distribution.kernel() == Distribution::Kernel::kClasses
+                                        ? distribution.class_table()
+                                        : nullptr;
+  if ((!is_normal && table == nullptr) || has_tangents()) return {};
   std::vector<at::Tensor> tensors = distribution.parameters();
   tensors.insert(tensors.begin(), value);
   const TensorLock lock(tensors);
@@ -211,8 +212,7 @@ at::Tensor total_log_prob(const Distribution& distribution, const at::Tensor& va
   check_plates(dependence, plates, "observe");
   if (plates.count() == 0) return {};
   at::Tensor total =
-      is_normal ? normal_log_prob(tensors, plates)
-                : class_log_prob(static_cast<const Categorical&>(distribution), value, plates);
+      is_normal ? normal_log_prob(tensors, plates) : class_log_prob(*table, value, plates);
   return total.defined() ? Tracked::make(std::move(total), plates, std::move(dependence)) : total;
 }
 

@@ -7,9 +7,8 @@
 
 #include "aleator/dispatch/internal/compatibility.h"
 #include "aleator/dispatch/internal/fast_paths.h"
-#include "aleator/stochastic/distributions/bernoulli.h"
 #include "aleator/stochastic/distributions/internal/samplers.h"
-#include "aleator/stochastic/distributions/one_hot_categorical.h"
+#include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
@@ -176,12 +175,11 @@ bool suits(const at::Tensor& parameter, int64_t most) {
 
 std::optional<Drawn> sample_with_log_prob(const Distribution& distribution, const PlateSet& plates,
                                           const OptionalGenerator& generator) {
-  // A subclass may draw in its own way.
-  const std::type_info& type = typeid(distribution);
-  if (type == typeid(Bernoulli)) {
-    const auto& coins = static_cast<const Bernoulli&>(distribution);
-    if (!coins.chance().is_logit()) return std::nullopt;
-    const at::Tensor logits = coins.logits();
+  const Distribution::Kernel kernel = distribution.kernel();
+  if (kernel == Distribution::Kernel::kCoin) {
+    const at::Tensor& logits = distribution.coin()->given();
+    if (!distribution.coin()->is_logit() || logits.scalar_type() != distribution.dtype())
+      return std::nullopt;
     const TensorLock lock(logits);
     const double each = plates.count() / plates_of(logits).count() * logits.numel();
     if (!suits(logits, kMostCoins) || each >= kManyCoins ||
@@ -190,18 +188,16 @@ std::optional<Drawn> sample_with_log_prob(const Distribution& distribution, cons
     }
     return flip_coins(logits, plates, generator);
   }
-  const bool one_hot = type == typeid(OneHotCategorical);
-  if (!one_hot && type != typeid(Categorical)) return std::nullopt;
-  const Categorical& categorical =
-      one_hot ? static_cast<const OneHotCategorical&>(distribution).categorical()
-              : static_cast<const Categorical&>(distribution);
-  const at::Tensor& normalised = categorical.chances().normalised();
+  if (kernel != Distribution::Kernel::kClasses) return std::nullopt;
+  const bool one_hot = distribution.hot_index() != nullptr;
+  const Distribution& index = one_hot ? *distribution.hot_index() : distribution;
+  const at::Tensor& normalised = index.class_table()->normalised();
   const TensorLock lock(normalised);
-  if (!suits(normalised, kMostClasses) || normalised.scalar_type() != categorical.dtype() ||
+  if (!suits(normalised, kMostClasses) || normalised.scalar_type() != index.dtype() ||
       !FastPathScope::take(FastPath::kCategorical)) {
     return std::nullopt;
   }
-  return choose_classes(categorical.chances().log_p(), one_hot, plates, generator);
+  return choose_classes(index.class_table()->log_p(), one_hot, plates, generator);
 }
 
 }  // namespace aleator::internal::cpu
