@@ -18,6 +18,19 @@ namespace aleator {
 // The arguments or the results of an operator, in the order of its schema.
 using Values = std::vector<c10::IValue>;
 
+// What a call in a trace is. The last two are set aside for the functions of a `Graph`, and nothing
+// in dispatch/ gives them a meaning.
+enum class CallKind : uint8_t {
+  // One of torch's operators.
+  kOperator,
+  // One of Aleator's own functions, such as `wrap`.
+  kFunction,
+  // A draw of a graph.
+  kDraw,
+  // A cost of a graph.
+  kCost
+};
+
 // One call of an operator. It refers to its operator and arguments without owning them, so do not
 // keep it past the handler.
 //

@@ -10,7 +10,6 @@
 #include <c10/util/SmallVector.h>
 
 #include "aleator/dispatch/mode.h"
-#include "aleator/dispatch/step.h"
 
 namespace aleator::internal {
 

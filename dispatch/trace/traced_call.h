@@ -7,7 +7,6 @@
 
 #include "aleator/dispatch/description.h"
 #include "aleator/dispatch/mode.h"
-#include "aleator/dispatch/step.h"
 #include "aleator/dispatch/trace/named_scope.h"
 
 namespace aleator {

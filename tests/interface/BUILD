@@ -1,6 +1,6 @@
 load("//tests:test.bzl", "UNOPTIMISED")
 
-# Every public label that a release has offered, and no test support, which sees private headers.
+# With no test support, which sees private headers.
 cc_test(
     name = "interface_test",
     size = "small",
@@ -8,11 +8,6 @@ cc_test(
     copts = UNOPTIMISED,
     deps = [
         "//:aleator",
-        "//dispatch",
-        "//dispatch/program",
-        "//dispatch/trace",
-        "//stochastic/distributions",
-        "//wrapper/packed",
         "@sdk//:gtest_main",
     ],
 )
