@@ -41,5 +41,5 @@ aleator_headers(
     name = "fast_paths",
     hdrs = ["internal/fast_paths.h"],
     visibility = ["//stochastic:__pkg__"],
-    deps = ["@sdk//:libtorch"],
+    deps = [":see_through"],
 )

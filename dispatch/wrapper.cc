@@ -1,6 +1,5 @@
 #include "aleator/dispatch/wrapper.h"
 
-#include "aleator/dispatch/internal/autograd_mirror.h"
 #include "aleator/dispatch/internal/transforms.h"
 #include "aleator/dispatch/mode.h"
 
@@ -126,25 +125,9 @@ void Wrapper::release_resources() {
   inner_.reset();
 }
 
-void Wrapper::mirror_autograd() {
-  internal::mirror(*this, internal::make_node<internal::MirrorNode>(*type_, inner_));
-}
-
 void Wrapper::adopt_custom_function() {
   TORCH_CHECK(false, "a custom autograd Function was applied to a ", type_->name(),
               " tensor, which would lose its gradient; apply it to the unwrapped tensor");
-}
-
-void Wrapper::follow_autograd() {
-  switch (internal::mirror_state(*this)) {
-    case internal::MirrorState::kInStep:
-      return;
-    case internal::MirrorState::kAskedToRequireGrad:
-      if (!inner_.requires_grad()) inner_.requires_grad_(true);
-      return mirror_autograd();
-    case internal::MirrorState::kCustomFunction:
-      return adopt_custom_function();
-  }
 }
 
 }  // namespace aleator

@@ -72,18 +72,29 @@ void mirror(Wrapper& wrapper, const NodePtr& node) {
   wrapper.set_autograd_meta(std::make_unique<MirrorMeta>(wrapper, node));
 }
 
-MirrorState mirror_state(const Wrapper& wrapper) {
-  const auto& meta = static_cast<const AutogradMeta&>(*wrapper.autograd_meta());
-  if (typeid(meta) == typeid(MirrorMeta)) {
-    if (const MirrorNode* node = static_cast<const MirrorMeta&>(meta).node()) {
-      TORCH_CHECK(!node->has_hooks(),
-                  "register_hook, retain_grad: gradients do not pass through a ",
-                  wrapper.type().name(), " tensor itself; call this on the unwrapped tensor");
-      return MirrorState::kInStep;
-    }
-  }
-  if (meta.grad_fn_) return MirrorState::kCustomFunction;
-  return meta.requires_grad_ ? MirrorState::kAskedToRequireGrad : MirrorState::kInStep;
+}  // namespace aleator::internal
+
+namespace aleator {
+
+void Wrapper::mirror_autograd() {
+  internal::mirror(*this, internal::make_node<internal::MirrorNode>(*type_, inner_));
 }
 
-}  // namespace aleator::internal
+void Wrapper::follow_autograd() {
+  const auto& meta = static_cast<const torch::autograd::AutogradMeta&>(*autograd_meta());
+  if (typeid(meta) == typeid(internal::MirrorMeta)) {
+    if (const auto* node = static_cast<const internal::MirrorMeta&>(meta).node()) {
+      TORCH_CHECK(!node->has_hooks(),
+                  "register_hook, retain_grad: gradients do not pass through a ", type_->name(),
+                  " tensor itself; call this on the unwrapped tensor");
+      return;
+    }
+  }
+  if (meta.grad_fn_) return adopt_custom_function();
+  if (!meta.requires_grad_) return;
+  // The user has asked the wrapper to require grad.
+  if (!inner_.requires_grad()) inner_.requires_grad_(true);
+  mirror_autograd();
+}
+
+}  // namespace aleator

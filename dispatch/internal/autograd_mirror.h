@@ -29,7 +29,4 @@ class MirrorNode : public torch::autograd::Node {
 
 void mirror(Wrapper& wrapper, const NodePtr& node);
 
-enum class MirrorState : uint8_t { kInStep, kAskedToRequireGrad, kCustomFunction };
-MirrorState mirror_state(const Wrapper& wrapper);
-
 }  // namespace aleator::internal

@@ -10,7 +10,8 @@
 #include <array>
 #include <cstdlib>
 #include <string_view>
-#include <utility>
+
+#include "aleator/dispatch/internal/scoped_value.h"
 
 namespace aleator::internal {
 
@@ -34,12 +35,9 @@ enum class FastPath : uint8_t {
 // Overrides the environment on this thread, and counts the fast paths that ran.
 class [[nodiscard]] FastPathScope {
  public:
-  explicit FastPathScope(bool on) : on_(on), outer_(std::exchange(innermost_, this)) {}
+  explicit FastPathScope(bool on) : on_(on) {}
   // All off but one.
   explicit FastPathScope(FastPath only) : FastPathScope(false) { only_ = only; }
-  ~FastPathScope() { innermost_ = outer_; }
-  FastPathScope(const FastPathScope&) = delete;
-  FastPathScope& operator=(const FastPathScope&) = delete;
 
   int64_t runs(FastPath path) const { return runs_.at(static_cast<size_t>(path)); }
 
@@ -64,7 +62,7 @@ class [[nodiscard]] FastPathScope {
   static inline thread_local FastPathScope* innermost_ = nullptr;
   bool on_;
   FastPath only_ = FastPath::kCount;
-  FastPathScope* outer_;
+  ScopedValue<FastPathScope*> entered_{innermost_, this};
   mutable std::array<int64_t, static_cast<size_t>(FastPath::kCount)> runs_{};
 };
 

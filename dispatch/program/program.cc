@@ -41,20 +41,6 @@ Program::Program(internal::Code code) : code_(std::make_shared<internal::Code>(s
 Program internal::program_of(Code code) { return Program(std::move(code)); }
 const internal::Code& internal::code_of(const Program& program) { return *program.code_; }
 
-Program capture(const TensorFunction& function, const std::vector<at::Tensor>& inputs) {
-  return internal::program_of(internal::record_code(function, inputs));
-}
-
-Program Program::load(const std::filesystem::path& path, const LoadOptions& options) {
-  return Program(internal::load_code(path, options));
-}
-
-void Program::save(const std::filesystem::path& path) const { internal::save_code(*code_, path); }
-
-std::vector<at::Tensor> Program::operator()(const std::vector<at::Tensor>& inputs) const {
-  return internal::replay(*code_, inputs);
-}
-
 Program Program::without_dead_code() const { return Program(internal::remove_dead_code(*code_)); }
 
 Program Program::without_duplicates() const { return Program(internal::merge_duplicates(*code_)); }

@@ -5,9 +5,9 @@
 
 #include <span>
 
+#include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/dispatch/internal/text.h"
 #include "aleator/dispatch/trace/internal/literal.h"
-#include "aleator/dispatch/trace/internal/signature.h"
 
 namespace aleator {
 namespace {
@@ -57,13 +57,6 @@ std::vector<std::string> TracedTensor::property(std::string_view name) const {
   return found != properties.end() ? found->values : std::vector<std::string>();
 }
 
-TracedCall::TracedCall() = default;
-TracedCall::TracedCall(const TracedCall& other) = default;
-TracedCall::TracedCall(TracedCall&& other) noexcept = default;
-TracedCall& TracedCall::operator=(const TracedCall& other) = default;
-TracedCall& TracedCall::operator=(TracedCall&& other) noexcept = default;
-TracedCall::~TracedCall() = default;
-
 std::vector<TracedTensor> TracedCall::tensors(const internal::Signature* signature,
                                               size_t first) const {
   if (signature == nullptr) return {};
@@ -90,10 +83,6 @@ std::vector<TracedArgument> TracedCall::arguments() const {
 
 std::vector<TracedArgument> TracedCall::results() const {
   return filled(results_.get(), outputs());
-}
-
-const internal::CallStyle* TracedCall::style() const {
-  return arguments_ ? arguments_->style : nullptr;
 }
 
 std::vector<std::string> TracedCall::scopes() const {

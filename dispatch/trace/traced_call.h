@@ -10,11 +10,6 @@
 #include "aleator/dispatch/trace/named_scope.h"
 
 namespace aleator {
-namespace internal {
-struct CallStyle;
-struct Signature;
-class Recorder;
-}  // namespace internal
 
 // A tensor, as it was at one call.
 struct TracedTensor {
@@ -56,17 +51,37 @@ struct TracedArgument {
   bool is_default = false;
 };
 
+namespace internal {
+
+struct CallStyle;
+class Recorder;
+
+// The part of a call's arguments, or of its results, that a loop repeats: everything but which
+// tensors they are. Calls share signatures, which is what keeps a trace small.
+struct Signature : c10::intrusive_ptr_target {
+  struct Slot {
+    std::string name;
+    // With an undefined tensor in place of each tensor.
+    c10::IValue skeleton;
+    c10::TypeKind kind;
+    bool is_default;
+  };
+
+  std::string name;
+  std::string overload;
+  const CallStyle* style = nullptr;
+  std::vector<Slot> slots;
+  // Only the fields that do not tell one tensor from another.
+  std::vector<TracedTensor> tensors;
+  std::vector<int64_t> key;
+  bool may_write = false;
+};
+
+}  // namespace internal
+
 // One call, as a `Trace` recorded it. A copy stays valid after the trace has gone.
 class TracedCall {
  public:
-  // Makes an empty record.
-  TracedCall();
-  TracedCall(const TracedCall& other);
-  TracedCall(TracedCall&& other) noexcept;
-  TracedCall& operator=(const TracedCall& other);
-  TracedCall& operator=(TracedCall&& other) noexcept;
-  ~TracedCall();
-
   // The operator, as in "aten::add", or one of Aleator's functions, as in "aleator::wrap". The text
   // lives as long as this call, or a copy of it.
   std::string_view name;
@@ -99,10 +114,11 @@ class TracedCall {
   // autograd's node.
   std::vector<std::string> scopes() const;
 
-  // For views: to tell one entry into a scope from the next; and null for a call that is not
-  // marked.
+  // For the views of a trace: the innermost scope, which tells one entry into a scope from the
+  // next.
   const internal::ScopeNode* scope_node() const { return scope_.get(); }
-  const internal::CallStyle* style() const;
+  // For the views of a trace: how to make the call stand out, or null.
+  const internal::CallStyle* style() const { return arguments_ ? arguments_->style : nullptr; }
 
  private:
   friend class internal::Recorder;

@@ -12,6 +12,7 @@
 #include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/dispatch/program/internal/code.h"
+#include "aleator/dispatch/program/program.h"
 #include "aleator/dispatch/trace/internal/literal.h"
 #include "aleator/dispatch/trace/internal/weak_map.h"
 #include "aleator/dispatch/wrapper.h"
@@ -291,7 +292,11 @@ class Capturer final : public FunctionObserver {
 
 }  // namespace
 
-Code record_code(const TensorFunction& function, const std::vector<at::Tensor>& inputs) {
+}  // namespace aleator::internal
+
+aleator::Program aleator::capture(const TensorFunction& function,
+                                  const std::vector<at::Tensor>& inputs) {
+  using namespace internal;
   TORCH_CHECK(function, "capture: the function is null");
   Capturer capturer(inputs);
   std::vector<at::Tensor> outputs;
@@ -303,7 +308,5 @@ Code record_code(const TensorFunction& function, const std::vector<at::Tensor>& 
     const ModeScope scope(capturer);
     outputs = function(capturer.inputs());
   }
-  return std::move(capturer).finish(outputs);
+  return program_of(std::move(capturer).finish(outputs));
 }
-
-}  // namespace aleator::internal

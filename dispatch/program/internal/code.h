@@ -3,7 +3,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "aleator/dispatch/program/program.h"
+#include "aleator/dispatch/call.h"
 
 namespace aleator::internal {
 
@@ -91,14 +91,8 @@ at::Tensor constant_bytes(const at::Tensor& constant);
 // Throws, naming `operation`, if it is unknown or can touch files.
 c10::OperatorHandle find_operator(std::string_view operation, const c10::OperatorName& name);
 
-// The rest of Program, a file each.
-std::vector<at::Tensor> replay(const Code& code, const std::vector<at::Tensor>& inputs);
-Program program_of(Code code);
-const Code& code_of(const Program& program);
+// The passes, in simplify.cc.
 Code remove_dead_code(Code code);
 Code merge_duplicates(Code code);
-Code record_code(const TensorFunction& function, const std::vector<at::Tensor>& inputs);
-void save_code(const Code& code, const std::filesystem::path& path);
-Code load_code(const std::filesystem::path& path, const Program::LoadOptions& options);
 
 }  // namespace aleator::internal

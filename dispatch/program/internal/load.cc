@@ -1,4 +1,4 @@
-// Checks everything that `replay` and the passes take for granted, since a file can hold anything.
+// Checks everything that a replay and the passes take for granted, since a file can hold anything.
 #include <ATen/ops/empty.h>
 #include <nlohmann/json.hpp>
 
@@ -11,6 +11,7 @@
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/program/internal/code.h"
 #include "aleator/dispatch/program/internal/format.h"
+#include "aleator/dispatch/program/program.h"
 #include "aleator/dispatch/trace/internal/literal.h"
 
 namespace aleator::internal {
@@ -251,11 +252,13 @@ class Loader {
 
 }  // namespace
 
-Code load_code(const std::filesystem::path& path, const Program::LoadOptions& options) {
+}  // namespace aleator::internal
+
+aleator::Program aleator::Program::load(const std::filesystem::path& path,
+                                        const LoadOptions& options) {
+  using namespace internal;
   const ModesVisible no_modes(nullptr);
   const c10::InferenceMode usable_in_training(false);
-  return Loader(path, options)
-      .load(load_archive("Program.load", path, kProgramFormat, options.max_bytes));
+  return Program(Loader(path, options)
+                     .load(load_archive("Program.load", path, kProgramFormat, options.max_bytes)));
 }
-
-}  // namespace aleator::internal

@@ -5,6 +5,7 @@
 #include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/program/internal/code.h"
+#include "aleator/dispatch/program/program.h"
 #include "aleator/dispatch/trace/internal/literal.h"
 
 namespace aleator::internal {
@@ -185,8 +186,8 @@ class Replay {
 
 }  // namespace
 
-std::vector<at::Tensor> replay(const Code& code, const std::vector<at::Tensor>& inputs) {
-  return Replay(code).run(inputs);
-}
-
 }  // namespace aleator::internal
+
+std::vector<at::Tensor> aleator::Program::operator()(const std::vector<at::Tensor>& inputs) const {
+  return internal::Replay(*code_).run(inputs);
+}

@@ -5,6 +5,7 @@
 
 #include "aleator/dispatch/program/internal/code.h"
 #include "aleator/dispatch/program/internal/format.h"
+#include "aleator/dispatch/program/program.h"
 #include "aleator/dispatch/trace/internal/literal.h"
 
 namespace aleator::internal {
@@ -72,7 +73,11 @@ json encode(const Instruction& instruction) {
 
 }  // namespace
 
-void save_code(const Code& code, const std::filesystem::path& path) {
+}  // namespace aleator::internal
+
+void aleator::Program::save(const std::filesystem::path& path) const {
+  using namespace internal;
+  const Code& code = *code_;
   Archive archive;
   json document = {{"inputs", code.inputs},  {"outputs", code.outputs},
                    {"slots", json::array()}, {"constants", json::array()},
@@ -97,5 +102,3 @@ void save_code(const Code& code, const std::filesystem::path& path) {
   }
   save_archive("Program.save", path, kProgramFormat, archive);
 }
-
-}  // namespace aleator::internal

@@ -1,5 +1,4 @@
-// The part of a call's arguments, or of its results, that a loop repeats: everything but which
-// tensors they are. Calls share signatures, which is what keeps a trace small.
+// Finds the `Signature` of a call's arguments or results, among those that were met lately.
 #pragma once
 
 #include <array>
@@ -8,25 +7,6 @@
 #include "aleator/dispatch/trace/traced_call.h"
 
 namespace aleator::internal {
-
-struct Signature : c10::intrusive_ptr_target {
-  struct Slot {
-    std::string name;
-    // With an undefined tensor in place of each tensor.
-    c10::IValue skeleton;
-    c10::TypeKind kind;
-    bool is_default;
-  };
-
-  std::string name;
-  std::string overload;
-  const CallStyle* style = nullptr;
-  std::vector<Slot> slots;
-  // Only the fields that do not tell one tensor from another.
-  std::vector<TracedTensor> tensors;
-  std::vector<int64_t> key;
-  bool may_write = false;
-};
 
 // Values, and what to call them.
 struct Labelled {

@@ -5,8 +5,6 @@
 
 namespace aleator::internal {
 
-using View = std::string (*)(const TracedCalls&);
-
 std::string listing(const TracedCalls& calls);
 std::string operator_table(const TracedCalls& calls);
 std::string chrome_json(const TracedCalls& calls);

@@ -5,7 +5,6 @@
 #include <c10/core/DynamicCast.h>
 
 #include <cmath>
-#include <numeric>
 
 namespace aleator::internal::float64 {
 namespace {
@@ -23,10 +22,6 @@ void store(double value, at::ScalarType dtype, void* place) {
 }
 
 }  // namespace
-
-int64_t count_of(at::IntArrayRef shape) {
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
-}
 
 Shape row_major(at::IntArrayRef shape) {
   Shape strides(shape.size(), 1);
@@ -59,7 +54,7 @@ Shape repeating(at::IntArrayRef shape, at::IntArrayRef strides, at::IntArrayRef 
 }
 
 std::vector<int64_t> offsets_of(at::IntArrayRef shape, at::IntArrayRef strides) {
-  std::vector<int64_t> offsets(count_of(shape));
+  std::vector<int64_t> offsets(c10::multiply_integers(shape));
   for (int64_t element = 0; element < std::ssize(offsets); ++element) {
     for (int64_t dim = std::ssize(shape) - 1, rest = element; dim >= 0; rest /= shape[dim--]) {
       offsets[element] += rest % shape[dim] * strides[dim];

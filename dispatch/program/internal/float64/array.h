@@ -1,6 +1,8 @@
 // Row-major doubles, and their way in and out of tensors.
 #pragma once
 
+#include <c10/util/accumulate.h>
+
 #include "aleator/dispatch/call.h"
 
 namespace aleator::internal::float64 {
@@ -12,7 +14,6 @@ struct Array {
   std::vector<double> data;
 };
 
-int64_t count_of(at::IntArrayRef shape);
 Shape row_major(at::IntArrayRef shape);
 Shape broadcast(at::IntArrayRef a, at::IntArrayRef b);
 // The strides that repeat a view over `target`.

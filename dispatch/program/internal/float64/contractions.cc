@@ -31,7 +31,7 @@ Array multiply(Array a, Array b) {
   Array product{batch};
   if (!row) product.shape.push_back(rows);
   if (!column) product.shape.push_back(columns);
-  for (int64_t n = 0; n < count_of(batch); ++n) {
+  for (int64_t n = 0; n < c10::multiply_integers(batch); ++n) {
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < columns; ++j) {
         double& sum = product.data.emplace_back(0);
@@ -83,7 +83,7 @@ at::Tensor total(const Call& call, bool as_mean) {
                                                           : at::kLong;
   TORCH_CHECK(!as_mean || c10::isFloatingType(dtype),
               "Float64Backend: a mean needs a floating dtype");
-  result.data.resize(count_of(kept));
+  result.data.resize(c10::multiply_integers(kept));
   const Array values = read(self);
   check_exact(largest_in(values) * terms, dtype);
   const std::vector<int64_t> places =
