@@ -1,7 +1,6 @@
 """The project's #include graph. Run in the checkout, it fails if the library's has a cycle.
 
-A header and the source file of the same name count as one unit. Only in the folders where a class
-and its private part refer to each other, as `Program` and its code do, are headers checked alone.
+A header and the source file of the same name count as one unit.
 """
 
 import graphlib
@@ -11,7 +10,6 @@ from pathlib import Path
 
 INCLUDE = re.compile(r'^#include "(?:aleator/)?(.+)"', re.MULTILINE)
 LIBRARY = ("dispatch", "wrapper", "stochastic")
-HEADERS_ALONE = ("dispatch", "stochastic/distributions")
 
 
 def included_by(file: Path) -> list[Path]:
@@ -41,8 +39,6 @@ def public_headers() -> list[Path]:
 def main() -> int:
     units: dict[Path, set[Path]] = {}
     for file in library_files():
-        if file.suffix == ".cc" and any(map(file.is_relative_to, HEADERS_ALONE)):
-            continue
         unit = file.with_suffix("")
         needs = {header.with_suffix("") for header in included_by(file)}
         units.setdefault(unit, set()).update(needs - {unit})

@@ -3,14 +3,16 @@ load("//tools:library.bzl", "aleator_library")
 # Plain torch code, so it needs neither the hook nor a graph.
 aleator_library(
     name = "distributions",
-    # Their base classes.
+    # Base classes, and what else public headers need.
     exposed = [
         "internal/context.h",
         "internal/family.h",
         "internal/top_k.h",
         "internal/gaussian.h",
+        "internal/kl_table.h",
         "internal/location_scale.h",
         "internal/matrices.h",
+        "internal/range.h",
     ],
     internal_deps = ["//stochastic:range_check"],
     internal_visibility = ["//stochastic:__pkg__"],

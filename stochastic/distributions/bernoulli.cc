@@ -5,6 +5,7 @@
 #include <c10/util/accumulate.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 
 namespace aleator {
 

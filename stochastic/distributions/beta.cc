@@ -5,6 +5,7 @@
 
 #include "aleator/stochastic/distributions/dirichlet.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 
 namespace aleator {
 

@@ -4,6 +4,7 @@
 #include <ATen/ops/cat.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 
 namespace aleator {
 

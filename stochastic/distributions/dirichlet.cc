@@ -2,6 +2,7 @@
 
 #include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 
 namespace aleator {
 

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/inverse_gamma.h"
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 
 namespace aleator {
 

@@ -2,7 +2,6 @@
 
 #include <mutex>
 
-#include "aleator/stochastic/distributions/internal/kl_table.h"
 #include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator {

@@ -1,9 +1,7 @@
 // Kullback-Leibler divergences in closed form.
 #pragma once
 
-#include <typeindex>
-
-#include "aleator/stochastic/distributions/distribution.h"
+#include "aleator/stochastic/distributions/internal/kl_table.h"
 
 namespace aleator {
 
@@ -20,17 +18,7 @@ at::Tensor kl_divergence(const Distribution& p, const Distribution& q);
 
 namespace internal {
 
-using KlFormula = std::function<at::Tensor(const Distribution&, const Distribution&)>;
-
 void register_kl(std::type_index p, std::type_index q, KlFormula formula);
-
-template <class P, class Q, class Formula>
-KlFormula erase_kl(Formula formula) {
-  return
-      [formula = std::move(formula)](const Distribution& p, const Distribution& q) -> at::Tensor {
-        return formula(static_cast<const P&>(p), static_cast<const Q&>(q));
-      };
-}
 
 }  // namespace internal
 

@@ -5,6 +5,7 @@
 
 #include "aleator/stochastic/distributions/internal/matrices.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 
 namespace aleator {
 

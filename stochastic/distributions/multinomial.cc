@@ -7,6 +7,7 @@
 
 #include "aleator/stochastic/distributions/binomial.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 
 namespace aleator {
 

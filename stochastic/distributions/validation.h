@@ -4,11 +4,11 @@
 #include <ATen/core/Tensor.h>
 #include <c10/util/DimVector.h>
 
-#include <limits>
 #include <optional>
 #include <string_view>
 
 #include "aleator/stochastic/distributions/internal/context.h"
+#include "aleator/stochastic/distributions/internal/range.h"
 
 namespace aleator {
 
@@ -30,28 +30,6 @@ class [[nodiscard]] NoValidation {
 
 namespace internal {
 
-inline constexpr double kInf = std::numeric_limits<double>::infinity();
-inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
-// NaN lies in none.
-struct Range {
-  double low;
-  double high;
-  bool has_low;
-  bool has_high;
-  bool whole;
-  // Completes "<argument> must ...".
-  const char* constraint;
-};
-
-inline constexpr Range kAnyNumber{-kInf, kInf, true, true, false, "not be NaN"};
-inline constexpr Range kFinite{-kInf, kInf, false, false, false, "be finite"};
-inline constexpr Range kPositive{0, kInf, false, false, false, "be positive and finite"};
-inline constexpr Range kNotNegative{0, kInf, true, false, false, "be finite and not negative"};
-inline constexpr Range kUnit{0, 1, true, true, false, "lie in [0, 1]"};
-inline constexpr Range kOpenUnit{0, 1, false, false, false, "lie in (0, 1)"};
-inline constexpr Range kCount{0, kInf, true, false, true, "be a whole number, and not negative"};
-
 // An invalid parameter or value. Python raises it as a ValueError too, as torch.distributions do.
 struct InvalidArgument : c10::Error {
   explicit InvalidArgument(std::string message) : c10::Error(std::move(message)) {}
@@ -64,8 +42,6 @@ void require_shape(bool holds, const Parts&... message) {
 
 inline bool validating() { return !distribution_context().no_validation; }
 
-// Whether it is an ordinary dense tensor: not tracked, batched or a subclass.
-bool is_plain(const at::Tensor& t);
 // Whether forward-mode differentiation is under way.
 bool has_tangents();
 

@@ -5,6 +5,7 @@
 #include <ATen/ops/linalg_solve_triangular.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/samplers.h"
 
 namespace aleator {
 

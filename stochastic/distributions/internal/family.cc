@@ -51,6 +51,12 @@ Argument classes_argument(const at::Tensor& value, ChanceForm form) {
   return {form == ChanceForm::kLogits ? "logits" : "probs", value, {}, 1};
 }
 
+std::pair<at::Tensor, at::Tensor> variance_and_logit(const BinaryProbability& chance) {
+  const BinaryProbability fixed = chance.with(chance.given().detach());
+  at::Tensor variance = fixed.p() * fixed.q();
+  return {variance, chance.is_logit() ? chance.given() : chance.given().div(above_zero(variance))};
+}
+
 double simplex_slack(const at::Tensor& value) {
   // At least a float's, since doubles are often made from floats.
   const double epsilon = std::max(epsilon_of(at::kFloat),

@@ -22,6 +22,8 @@ struct Argument {
 
 Argument chance_argument(const Parameter& value, ChanceForm form);
 Argument classes_argument(const at::Tensor& value, ChanceForm form);
+// p (1 - p) with no gradient, and a tensor with the derivatives of the logit.
+std::pair<at::Tensor, at::Tensor> variance_and_logit(const BinaryProbability& chance);
 
 // How far from 1 rounding can take the sum of a point on the simplex; and the check of that sum.
 double simplex_slack(const at::Tensor& value);

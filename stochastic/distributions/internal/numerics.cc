@@ -122,12 +122,6 @@ at::Tensor above_zero(const at::Tensor& t) {
   return t.clamp_min(std::numeric_limits<float>::min());
 }
 
-std::pair<at::Tensor, at::Tensor> variance_and_logit(const BinaryProbability& chance) {
-  const BinaryProbability fixed = chance.with(chance.given().detach());
-  at::Tensor variance = fixed.p() * fixed.q();
-  return {variance, chance.is_logit() ? chance.given() : chance.given().div(above_zero(variance))};
-}
-
 bool is_moderate(const at::Tensor& concentration) {
   return concentration.scalar_type() == at::kDouble ||
          on_host_in(concentration, {-kInf, 50, true, true});

@@ -14,7 +14,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "aleator/stochastic/distributions/internal/samplers.h"
 #include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator::internal {
@@ -68,8 +67,6 @@ at::Tensor magnitude(const at::Tensor& x);
 
 // `t`, but at least the smallest normal float, so that it can divide.
 at::Tensor above_zero(const at::Tensor& t);
-// p (1 - p) with no gradient, and a tensor with the derivatives of the logit.
-std::pair<at::Tensor, at::Tensor> variance_and_logit(const BinaryProbability& chance);
 
 // Whether lgammas of these are small enough for a float to add up without cancelling.
 bool is_moderate(const at::Tensor& concentration);

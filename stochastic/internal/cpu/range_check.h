@@ -7,7 +7,7 @@
 
 #include "aleator/dispatch/internal/fast_paths.h"
 #include "aleator/dispatch/internal/see_through.h"
-#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/distributions/internal/range.h"
 
 namespace aleator::internal::cpu {
 
