@@ -54,8 +54,6 @@ at::Tensor Bernoulli::prob(const at::Tensor& value) const {
   return result_for(value, ones * chance_.p() + at::rsub(ones, 1) * chance_.q());
 }
 
-at::Tensor Bernoulli::mean() const { return probs(); }
-
 at::Tensor Bernoulli::variance() const { return rounded(chance_.p() * chance_.q()); }
 
 at::Tensor Bernoulli::mode() const { return rounded(given(0) > (chance_.is_logit() ? 0 : 0.5)); }

@@ -34,7 +34,7 @@ class Bernoulli : public internal::Family {
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
                          bool differentiable) const override;
   at::Tensor prob(const at::Tensor& value) const override;
-  at::Tensor mean() const override;
+  at::Tensor mean() const override { return probs(); }
   at::Tensor variance() const override;
   at::Tensor mode() const override;
   at::Tensor entropy() const override;

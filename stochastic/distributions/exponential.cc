@@ -17,8 +17,6 @@ at::Tensor Exponential::mean() const { return per_element(given(0).reciprocal())
 
 at::Tensor Exponential::variance() const { return per_element(given(0).pow(-2)); }
 
-at::Tensor Exponential::mode() const { return per_element(0); }
-
 at::Tensor Exponential::entropy() const { return per_batch(1 - given(0).log()); }
 
 at::Tensor Exponential::cdf(const at::Tensor& value) const {

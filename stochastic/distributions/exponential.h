@@ -20,7 +20,7 @@ class Exponential : public internal::Family {
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;
-  at::Tensor mode() const override;
+  at::Tensor mode() const override { return per_element(0); }
   at::Tensor entropy() const override;
   at::Tensor cdf(const at::Tensor& value) const override;
   at::Tensor icdf(const at::Tensor& value) const override;

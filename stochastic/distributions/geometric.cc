@@ -22,8 +22,6 @@ at::Tensor Geometric::mean() const { return rounded(chance_.q() / chance_.p()); 
 
 at::Tensor Geometric::variance() const { return rounded(chance_.q() / chance_.p() / chance_.p()); }
 
-at::Tensor Geometric::mode() const { return per_element(0); }
-
 at::Tensor Geometric::entropy() const {
   const BinaryProbability chance = chance_.widened();
   return rounded(-weigh(chance.q(), chance.log_q()) / chance.p() - chance.log_p());

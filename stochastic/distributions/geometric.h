@@ -25,7 +25,7 @@ class Geometric : public internal::Family {
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;
-  at::Tensor mode() const override;
+  at::Tensor mode() const override { return per_element(0); }
   at::Tensor entropy() const override;
   at::Tensor cdf(const at::Tensor& value) const override;
   bool is_count() const override { return true; }

@@ -23,12 +23,6 @@ at::Tensor HalfCauchy::log_prob(const at::Tensor& value) const {
                     (kLog2 - kLogPi) - given(0).log() - log1p_square(checked(value) / given(0)));
 }
 
-at::Tensor HalfCauchy::mean() const { return per_element(kInf); }
-
-at::Tensor HalfCauchy::variance() const { return per_element(kInf); }
-
-at::Tensor HalfCauchy::mode() const { return per_element(0); }
-
 at::Tensor HalfCauchy::entropy() const { return per_batch(given(0).log() + kLog2Pi); }
 
 at::Tensor HalfCauchy::cdf(const at::Tensor& value) const {

@@ -21,9 +21,9 @@ class HalfCauchy : public internal::Family {
 
   bool has_rsample() const override { return true; }
   at::Tensor log_prob(const at::Tensor& value) const override;
-  at::Tensor mean() const override;
-  at::Tensor variance() const override;
-  at::Tensor mode() const override;
+  at::Tensor mean() const override { return per_element(internal::kInf); }
+  at::Tensor variance() const override { return per_element(internal::kInf); }
+  at::Tensor mode() const override { return per_element(0); }
   at::Tensor entropy() const override;
   at::Tensor cdf(const at::Tensor& value) const override;
   at::Tensor icdf(const at::Tensor& value) const override;

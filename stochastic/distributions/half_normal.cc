@@ -18,8 +18,6 @@ at::Tensor HalfNormal::mean() const { return per_element(given(0) * std::sqrt(2 
 
 at::Tensor HalfNormal::variance() const { return per_element(given(0).square() * (1 - 2 / kPi)); }
 
-at::Tensor HalfNormal::mode() const { return per_element(0); }
-
 at::Tensor HalfNormal::entropy() const {
   return per_batch(given(0).log() + (1 + kLogPi - kLog2) / 2);
 }

@@ -42,12 +42,6 @@ at::Tensor Independent::prob(const at::Tensor& value) const {
   return dims_ == 0 ? base_->prob(value) : base_->prob(value).flatten(-dims_).prod(-1);
 }
 
-at::Tensor Independent::mean() const { return base_->mean(); }
-
-at::Tensor Independent::variance() const { return base_->variance(); }
-
-at::Tensor Independent::mode() const { return base_->mode(); }
-
 at::Tensor Independent::entropy() const { return sum_last(base_->entropy(), dims_); }
 
 at::Tensor Independent::enumerate_support() const {

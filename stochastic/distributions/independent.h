@@ -47,9 +47,9 @@ class Independent final : public Distribution {
   }
   at::Tensor log_prob_at(const at::Tensor& latent) const override;
   at::Tensor prob(const at::Tensor& value) const override;
-  at::Tensor mean() const override;
-  at::Tensor variance() const override;
-  at::Tensor mode() const override;
+  at::Tensor mean() const override { return base_->mean(); }
+  at::Tensor variance() const override { return base_->variance(); }
+  at::Tensor mode() const override { return base_->mode(); }
   at::Tensor entropy() const override;
   at::Tensor enumerate_support() const override;
 

@@ -36,16 +36,12 @@ at::Tensor OneHotCategorical::prob(const at::Tensor& value) const {
   return categorical_.prob(decode(value));
 }
 
-at::Tensor OneHotCategorical::mean() const { return probs(); }
-
 at::Tensor OneHotCategorical::variance() const {
   const at::Tensor p = probs();
   return p * at::rsub(p, 1);
 }
 
 at::Tensor OneHotCategorical::mode() const { return encode(categorical_.mode()); }
-
-at::Tensor OneHotCategorical::entropy() const { return categorical_.entropy(); }
 
 at::Tensor OneHotCategorical::enumerate_support() const {
   return over_batch(

@@ -39,10 +39,10 @@ class OneHotCategorical : public Distribution {
 
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor prob(const at::Tensor& value) const override;
-  at::Tensor mean() const override;
+  at::Tensor mean() const override { return probs(); }
   at::Tensor variance() const override;
   at::Tensor mode() const override;
-  at::Tensor entropy() const override;
+  at::Tensor entropy() const override { return categorical_.entropy(); }
   at::Tensor enumerate_support() const override;
   bool has_enumerate_support() const override { return true; }
   const Distribution* hot_index() const override { return &categorical_; }

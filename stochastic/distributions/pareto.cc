@@ -31,8 +31,6 @@ at::Tensor Pareto::variance() const {
   return per_element(only_where(given(1) > 2, given(1), 3, formula, kInf));
 }
 
-at::Tensor Pareto::mode() const { return scale(); }
-
 at::Tensor Pareto::entropy() const {
   return per_batch(given(0).log() - given(1).log() + 1 / given(1) + 1);
 }

@@ -27,7 +27,7 @@ class Pareto final : public internal::PositiveFamily {
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;
-  at::Tensor mode() const override;
+  at::Tensor mode() const override { return scale(); }
   at::Tensor entropy() const override;
   at::Tensor icdf(const at::Tensor& value) const override;
 

@@ -16,10 +16,6 @@ at::Tensor Poisson::log_prob(const at::Tensor& value) const {
   return result_for(value, weigh(k, log_of(rate)) - rate - (k + 1).lgamma());
 }
 
-at::Tensor Poisson::mean() const { return rate(); }
-
-at::Tensor Poisson::variance() const { return rate(); }
-
 at::Tensor Poisson::mode() const { return per_element(given(0).floor()); }
 
 at::Tensor Poisson::cdf(const at::Tensor& value) const {

@@ -17,8 +17,8 @@ class Poisson : public internal::Family {
   at::Tensor rate() const { return shown(0); }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
-  at::Tensor mean() const override;
-  at::Tensor variance() const override;
+  at::Tensor mean() const override { return rate(); }
+  at::Tensor variance() const override { return rate(); }
   at::Tensor mode() const override;
   at::Tensor cdf(const at::Tensor& value) const override;
   bool is_count() const override { return true; }

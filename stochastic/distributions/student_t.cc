@@ -44,8 +44,6 @@ at::Tensor StudentT::variance() const {
       only_where(given(0) > 2, given(0), 3, formula, kInf).masked_fill(given(0) <= 1, kNan));
 }
 
-at::Tensor StudentT::mode() const { return loc(); }
-
 at::Tensor StudentT::entropy() const {
   const at::Tensor half = wide(given(0)) / 2;
   const auto series = [](const at::Tensor& h) {

@@ -27,7 +27,7 @@ class StudentT : public internal::Family {
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;
-  at::Tensor mode() const override;
+  at::Tensor mode() const override { return loc(); }
   at::Tensor entropy() const override;
 
  private:

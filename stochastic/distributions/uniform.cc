@@ -23,8 +23,6 @@ at::Tensor Uniform::mean() const { return per_element(given(0) + width() / 2); }
 
 at::Tensor Uniform::variance() const { return per_element(width().square() / 12); }
 
-at::Tensor Uniform::mode() const { return per_element(kNan); }
-
 at::Tensor Uniform::entropy() const { return per_batch(width().log()); }
 
 at::Tensor Uniform::cdf(const at::Tensor& value) const {

@@ -32,11 +32,7 @@ at::Tensor VonMises::log_prob(const at::Tensor& value) const {
   return result_for(value, -given(1) * versine - at::special_i0e(given(1)).log() - kLog2Pi);
 }
 
-at::Tensor VonMises::mean() const { return loc(); }
-
 at::Tensor VonMises::variance() const { return per_element(circular_variance(wide(given(1)))); }
-
-at::Tensor VonMises::mode() const { return loc(); }
 
 at::Tensor VonMises::entropy() const {
   const at::Tensor kappa = wide(given(1));

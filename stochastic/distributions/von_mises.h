@@ -28,9 +28,9 @@ class VonMises : public internal::Family {
   at::Tensor concentration() const { return shown(1); }
 
   at::Tensor log_prob(const at::Tensor& value) const override;
-  at::Tensor mean() const override;
+  at::Tensor mean() const override { return loc(); }
   at::Tensor variance() const override;
-  at::Tensor mode() const override;
+  at::Tensor mode() const override { return loc(); }
   at::Tensor entropy() const override;
 
  private:
