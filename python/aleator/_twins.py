@@ -12,21 +12,10 @@ theirs = torch.distributions
 OURS = (ours.Distribution, ours.Transform)
 CHANCES = "probs or logits"
 
-# What makes one again, where that is not torch's `arg_constraints`.
+# The keywords that make an object again. Any other family has those of its binding, and any other
+# transform has none.
 _KEYWORDS = {
-    "Chi2": ("df",),
-    "Independent": ("base_distribution", "reinterpreted_batch_ndims"),
-    "KSubset": ("logits", "k"),
-    "LKJCholesky": ("dim", "concentration"),
-    "Logistic": ("loc", "scale"),
-    "MixtureSameFamily": ("mixture_distribution", "component_distribution"),
-    "Multinomial": ("total_count", CHANCES),
     "MultivariateNormal": ("loc", "scale_tril"),
-    "PlackettLuce": ("logits", "k"),
-    "RelaxedBernoulli": ("temperature", CHANCES),
-    "RelaxedOneHotCategorical": ("temperature", CHANCES),
-    "TransformedDistribution": ("base_distribution", "transforms"),
-    "Uniform": ("low", "high"),
     "Wishart": ("df", "scale_tril"),
     "AffineTransform": ("loc", "scale", "event_dim"),
     "CatTransform": ("tseq", "dim", "lengths"),
@@ -44,7 +33,7 @@ ATTRIBUTES = {"base_distribution": "base_dist", "tseq": "transforms"}
 
 def keywords_of(name: str) -> tuple[str, ...]:
     if name not in _KEYWORDS:
-        names = getattr(getattr(theirs, name), "arg_constraints", {})
+        names = getattr(getattr(ours, name), "_keywords", ())
         _KEYWORDS[name] = tuple({CHANCES if key in CHANCES.split() else key: 0 for key in names})
     return _KEYWORDS[name]
 

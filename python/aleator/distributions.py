@@ -8,161 +8,23 @@ what the classes share. `constraints`, `biject_to` and `transform_to` are torch'
 import contextlib
 import itertools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
-from torch.distributions import biject_to, constraints, transform_to
+from torch.distributions import biject_to as biject_to
+from torch.distributions import constraints as constraints
+from torch.distributions import transform_to as transform_to
 
 from aleator import _distribution_objects, _twins  # noqa: F401
 from aleator._C import distributions as _native
-from aleator._C.distributions import (
-    AbsTransform,
-    AffineTransform,
-    Bernoulli,
-    Beta,
-    Binomial,
-    Categorical,
-    CatTransform,
-    Cauchy,
-    Chi2,
-    ComposeTransform,
-    ContinuousBernoulli,
-    CorrCholeskyTransform,
-    CumulativeDistributionTransform,
-    Dirichlet,
-    Distribution,
-    Exponential,
-    ExpTransform,
-    FisherSnedecor,
-    Gamma,
-    GeneralizedPareto,
-    Geometric,
-    Gumbel,
-    HalfCauchy,
-    HalfNormal,
-    Independent,
-    IndependentTransform,
-    InverseGamma,
-    InverseTransform,
-    KSubset,
-    Kumaraswamy,
-    Laplace,
-    LKJCholesky,
-    Logistic,
-    LogisticNormal,
-    LogNormal,
-    LowerCholeskyTransform,
-    LowRankMultivariateNormal,
-    MixtureSameFamily,
-    Multinomial,
-    MultivariateNormal,
-    NegativeBinomial,
-    Normal,
-    NoValidation,
-    OneHotCategorical,
-    OneHotCategoricalStraightThrough,
-    Pareto,
-    PlackettLuce,
-    Poisson,
-    PositiveDefiniteTransform,
-    PowerTransform,
-    RelaxedBernoulli,
-    RelaxedOneHotCategorical,
-    ReshapeTransform,
-    SigmoidTransform,
-    SoftmaxTransform,
-    SoftplusTransform,
-    StackTransform,
-    StickBreakingTransform,
-    StudentT,
-    TanhTransform,
-    Transform,
-    TransformedDistribution,
-    Uniform,
-    VonMises,
-    Weibull,
-    Wishart,
-    gumbel_noise_like,
-    uniform_noise_like,
-)
+from aleator._C.distributions import *  # noqa: F403
+from aleator._C.distributions import ComposeTransform, Distribution
 
-__all__ = [
-    "AbsTransform",
-    "AffineTransform",
-    "Bernoulli",
-    "Beta",
-    "Binomial",
-    "CatTransform",
-    "Categorical",
-    "Cauchy",
-    "Chi2",
-    "ComposeTransform",
-    "ContinuousBernoulli",
-    "CorrCholeskyTransform",
-    "CumulativeDistributionTransform",
-    "Dirichlet",
-    "Distribution",
-    "ExpTransform",
-    "Exponential",
-    "FisherSnedecor",
-    "Gamma",
-    "GeneralizedPareto",
-    "Geometric",
-    "Gumbel",
-    "HalfCauchy",
-    "HalfNormal",
-    "Independent",
-    "IndependentTransform",
-    "InverseGamma",
-    "InverseTransform",
-    "KSubset",
-    "Kumaraswamy",
-    "LKJCholesky",
-    "Laplace",
-    "LogNormal",
-    "Logistic",
-    "LogisticNormal",
-    "LowRankMultivariateNormal",
-    "LowerCholeskyTransform",
-    "MixtureSameFamily",
-    "Multinomial",
-    "MultivariateNormal",
-    "NegativeBinomial",
-    "NoValidation",
-    "Normal",
-    "OneHotCategorical",
-    "OneHotCategoricalStraightThrough",
-    "Pareto",
-    "PlackettLuce",
-    "Poisson",
-    "PositiveDefiniteTransform",
-    "PowerTransform",
-    "RelaxedBernoulli",
-    "RelaxedOneHotCategorical",
-    "ReshapeTransform",
-    "SigmoidTransform",
-    "SoftmaxTransform",
-    "SoftplusTransform",
-    "StackTransform",
-    "StickBreakingTransform",
-    "StudentT",
-    "TanhTransform",
-    "Transform",
-    "TransformedDistribution",
-    "Uniform",
-    "VonMises",
-    "Weibull",
-    "Wishart",
-    "biject_to",
-    "constraints",
-    "gumbel_noise_like",
-    "identity_transform",
-    "kl_divergence",
-    "register_kl",
-    "transform_to",
-    "uniform_noise_like",
-]
-
+if not TYPE_CHECKING:
+    __all__ = sorted(
+        [name for name in vars(_native) if not name.startswith("_")]
+        + ["biject_to", "constraints", "identity_transform", "transform_to"]
+    )
 
 identity_transform = ComposeTransform([])
 """The transform that changes nothing."""
@@ -170,7 +32,7 @@ identity_transform = ComposeTransform([])
 _Formula = TypeVar("_Formula", bound=Callable[[Any, Any], torch.Tensor])
 
 
-def kl_divergence(
+def kl_divergence(  # type: ignore[no-redef]
     p: torch.distributions.Distribution, q: torch.distributions.Distribution
 ) -> torch.Tensor:
     """Returns the Kullback-Leibler divergence `KL(p || q)`, in closed form.
@@ -219,7 +81,7 @@ def _kl_across_libraries(p: Any, q: Any) -> torch.Tensor:
     )
 
 
-def register_kl(
+def register_kl(  # type: ignore[no-redef]
     type_p: type[Distribution], type_q: type[Distribution]
 ) -> Callable[[_Formula], _Formula]:
     """Returns a decorator that makes a function the formula for `KL(p || q)`.

@@ -22,6 +22,8 @@ class Binding {
       return made_by([&] { return make(arguments...); }, validate_args);
     };
     class_.def(py::init(construct), keywords..., "validate_args"_a = py::none());
+    // From these, Python derives pickling, `expand` and the conversion to and from torch's class.
+    class_.attr("_keywords") = py::make_tuple(keywords.name...);
     return *this;
   }
 
