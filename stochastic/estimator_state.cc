@@ -81,9 +81,9 @@ at::Tensor EstimatorState::Slot::get() const {
   const at::Tensor stored = numbers_->find(key_);
   if (!stored.defined()) {
     if (internal::StepRecorder* recorder = internal::StepRecorder::current()) {
-      recorder->obstruct({c10::str("the state '", key_,
-                                   "' is new in each step; make its estimator outside the model"),
-                          /*may_pass=*/true});
+      recorder->note_break({c10::str("the state '", key_,
+                                     "' is new in each step; make its estimator outside the model"),
+                            /*may_be_one_off=*/true});
     }
     return {};
   }

@@ -81,7 +81,7 @@ class Watch:
     """The variables that a model names, and the attributes of the modules that it calls."""
 
     def __init__(self, model: Any, form: Any) -> None:
-        self.number, self.obstacle, self.doubt = next(_numbers), "", ""
+        self.number, self.graph_break, self.doubt = next(_numbers), "", ""
         self._form = form
         self._seen: dict[int, Any] = {}
         # For each variable: its name, how to read it, and its value.
@@ -112,9 +112,11 @@ class Watch:
             stack.enter_context(_torch_internals.without_torch_compile)
             step()
         if _random_states() != before:
-            self.obstacle = "it draws from Python's or NumPy's generator; use torch's samplers"
+            self.graph_break = "it draws from Python's or NumPy's generator; use torch's samplers"
         if "zero_grad" in self._names:
-            self.obstacle = "its code names zero_grad, which a replay would skip; call that outside"
+            self.graph_break = (
+                "its code names zero_grad, which a replay would skip; call that outside"
+            )
         for name, read, value in self._variables:
             if not is_same(read(), value):
                 self.doubt = f"it changes '{name}', which a replay would not; do that outside it"

@@ -80,7 +80,7 @@ class PythonStep final : public internal::StepHost {
 
   Watch watch(c10::function_ref<void()> step) override {
     watch_ = step_.attr("_watch")(py::cpp_function([step] { step(); }), form_);
-    return {watch_.attr("number").cast<int64_t>(), watch_.attr("obstacle").cast<std::string>(),
+    return {watch_.attr("number").cast<int64_t>(), watch_.attr("graph_break").cast<std::string>(),
             watch_.attr("doubt").cast<std::string>()};
   }
 

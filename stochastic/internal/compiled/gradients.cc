@@ -62,14 +62,14 @@ Leaves leaves_behind(const std::vector<at::Tensor>& roots, uint64_t since) {
     const auto* accumulator = dynamic_cast<const torch::autograd::AccumulateGrad*>(node.get());
     if (accumulator != nullptr) leaves.all.push_back(accumulator->variable);
     if (accumulator != nullptr && has_gradient_hooks(accumulator->variable)) {
-      leaves.obstacle = {
+      leaves.graph_break = {
           "a parameter has a hook, as under DistributedDataParallel, which a replay would not run"};
     } else if (accumulator == nullptr && node->sequence_nr() < since) {
-      leaves.obstacle = {
+      leaves.graph_break = {
           "it uses a value that was computed from a parameter beforehand; compute "
           "that inside the model, or give it as an input"};
     } else if (node->name() == kCheckpointNode) {
-      leaves.obstacle = {"it has a reentrant checkpoint; use use_reentrant=False"};
+      leaves.graph_break = {"it has a reentrant checkpoint; use use_reentrant=False"};
     }
   });
   return leaves;

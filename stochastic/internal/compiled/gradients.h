@@ -26,7 +26,7 @@ bool has_gradient_hooks(const at::Tensor& leaf);
 struct Leaves {
   std::vector<at::Tensor> all;
   // Why a replay could not do what a backward pass to them does.
-  std::optional<Obstacle> obstacle;
+  std::optional<GraphBreak> graph_break;
 };
 // `since` is autograd's sequence number as the step began.
 Leaves leaves_behind(const std::vector<at::Tensor>& roots, uint64_t since);

@@ -179,8 +179,8 @@ RecordedStep::Attempt RecordedStep::record(StepHost& step_host, const Graph::Opt
   const auto backward = [&, since = at::sequence_number::peek()](const Tensors& roots,
                                                                  const Tensors& seeds) {
     const Leaves leaves = leaves_behind(roots, since);
-    if (leaves.obstacle) recorder->obstruct(*leaves.obstacle);
-    if (recorder->is_obstructed()) {
+    if (leaves.graph_break) recorder->note_break(*leaves.graph_break);
+    if (recorder->is_broken()) {
       if (may_deliver && !roots.empty()) torch::autograd::backward(roots, seeds);
       return;
     }
@@ -206,7 +206,7 @@ RecordedStep::Attempt RecordedStep::record(StepHost& step_host, const Graph::Opt
     }
     outputs = recorder->stop(std::move(outputs));
   });
-  if (!attempt.watch.obstacle.empty()) recorder->obstruct({attempt.watch.obstacle});
+  if (!attempt.watch.graph_break.empty()) recorder->note_break({attempt.watch.graph_break});
 
   for (size_t i = 0; i < inputs.size(); ++i) {
     const at::Tensor& shown = stand_ins.shown[i];
@@ -216,19 +216,19 @@ RecordedStep::Attempt RecordedStep::record(StepHost& step_host, const Graph::Opt
   stand_ins.write_back(inputs);
   stand_ins.shown.clear();
   const auto is_kept = [](const at::Tensor& copy) { return copy.storage().use_count() > 1; };
-  if (!recorder->is_obstructed() &&
+  if (!recorder->is_broken() &&
       (recorder->any_kept() || std::ranges::any_of(stand_ins.copies, is_kept)))
     host.collect_garbage();
   if (std::ranges::any_of(stand_ins.copies, is_kept))
-    recorder->obstruct(
+    recorder->note_break(
         {"it keeps one of its inputs, which a replay would not; keep it outside the model", true});
   Recording recording = std::move(*recorder).finish();
-  if (!recording.obstacle && !attempt.watch.doubt.empty())
-    recording.obstacle = {attempt.watch.doubt, /*may_pass=*/true};
+  if (!recording.graph_break && !attempt.watch.doubt.empty())
+    recording.graph_break = {attempt.watch.doubt, /*may_be_one_off=*/true};
 
   attempt.result.cost = outputs[0];
   std::vector<Target> living;
-  std::vector<int64_t> slots = {recording.obstacle ? 0 : recording.code.outputs[0]};
+  std::vector<int64_t> slots = {recording.graph_break ? 0 : recording.code.outputs[0]};
   for (size_t i = 0; i < targets.size(); ++i) {
     // Any other leaf was the step's own, as an estimator's parameters are.
     const bool is_input = targets[i].input >= 0;
@@ -236,10 +236,10 @@ RecordedStep::Attempt RecordedStep::record(StepHost& step_host, const Graph::Opt
     if (!of.defined()) continue;
     attempt.result.gradients.push_back({of, outputs[i + 1], is_input});
     living.push_back(targets[i]);
-    if (!recording.obstacle) slots.push_back(recording.code.outputs[i + 1]);
+    if (!recording.graph_break) slots.push_back(recording.code.outputs[i + 1]);
   }
-  attempt.obstacle = recording.obstacle;
-  if (attempt.obstacle) return attempt;
+  attempt.graph_break = recording.graph_break;
+  if (attempt.graph_break) return attempt;
   recording.code.outputs = std::move(slots);
   attempt.step = std::make_unique<RecordedStep>(std::move(recording), std::move(stand_ins.copies),
                                                 std::move(living));

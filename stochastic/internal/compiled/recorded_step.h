@@ -41,7 +41,7 @@ class RecordedStep {
     StepResult result;
     // It has one of these two.
     std::unique_ptr<RecordedStep> step;
-    std::optional<Obstacle> obstacle;
+    std::optional<GraphBreak> graph_break;
     StepHost::Watch watch;
   };
   // Runs the step for real. Unless it `may_deliver`, it leaves out a backward pass that it cannot

@@ -23,7 +23,7 @@ constexpr const char* kSharesMemory =
     "way only";
 
 // Empty if nothing about this call stands in the way.
-std::string obstacle_to_call(const std::vector<at::Tensor>& inputs) {
+std::string reason_not_to_compile(const std::vector<at::Tensor>& inputs) {
   if (c10::impl::tls_local_dispatch_key_set().included_ != c10::default_included_set ||
       !at::GradMode::is_enabled() || has_tangents()) {
     return "it is called under a mode, a transform, no_grad or another compiled step";
@@ -169,12 +169,13 @@ at::Tensor StepCache::record(StepHost& step_host, const Key& key,
   at::Tensor cost = attempt.result.cost;
   if (delivers) host.wait([&] { std::move(attempt.result).deliver(); });
 
-  const auto made = std::make_shared<Entry>(key, attempt.obstacle ? attempt.obstacle->reason : "");
+  const auto made =
+      std::make_shared<Entry>(key, attempt.graph_break ? attempt.graph_break->reason : "");
   made->step = std::move(attempt.step);
   made->state = std::move(attempt.watch.state);
   if (made->step) made->step->prepare(step_host);
   // A first step may make what later ones only use.
-  made->is_trial = attempt.obstacle && attempt.obstacle->may_pass && !trial;
+  made->is_trial = attempt.graph_break && attempt.graph_break->may_be_one_off && !trial;
   if (!made->reason.empty() && !made->is_trial) {
     refuse(step_host, key, trial, made->reason);
     return cost;
@@ -203,7 +204,7 @@ at::Tensor StepCache::run(StepHost& step_host, const std::vector<at::Tensor>& in
   const auto uncompiled = [&] {
     return run_uncompiled(step_host, graph_options_, inputs, true).cost;
   };
-  if (std::string reason = obstacle_to_call(inputs); !reason.empty()) {
+  if (std::string reason = reason_not_to_compile(inputs); !reason.empty()) {
     at::Tensor cost = uncompiled();
     say_once(step_host, std::make_shared<Entry>(Key(), std::move(reason)));
     return cost;
@@ -255,7 +256,7 @@ Verdict StepCache::verify(StepHost& step_host, const std::vector<at::Tensor>& in
   const auto unchecked = [](const std::string& reason) {
     return Verdict{.agree = false, .message = "the step runs uncompiled, because " + reason};
   };
-  if (const std::string reason = obstacle_to_call(inputs); !reason.empty())
+  if (const std::string reason = reason_not_to_compile(inputs); !reason.empty())
     return unchecked(reason);
   const Key key = key_of(inputs);
   // Each run may write to its inputs.

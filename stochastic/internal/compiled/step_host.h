@@ -14,7 +14,7 @@ class StepHost {
   struct Watch {
     std::any state;
     // Why the step cannot be replayed; or empty.
-    std::string obstacle;
+    std::string graph_break;
     // The same, unless only the first step does it.
     std::string doubt;
   };

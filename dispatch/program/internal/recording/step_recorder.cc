@@ -88,17 +88,19 @@ StepRecorder* StepRecorder::current() {
   return static_cast<StepRecorder*>(BeneathAutograd::handler());
 }
 
-void StepRecorder::obstruct(Obstacle obstacle) {
-  if (!obstacle_ || (obstacle_->may_pass && !obstacle.may_pass)) obstacle_ = std::move(obstacle);
+void StepRecorder::note_break(GraphBreak graph_break) {
+  if (!graph_break_ || (graph_break_->may_be_one_off && !graph_break.may_be_one_off))
+    graph_break_ = std::move(graph_break);
 }
 
 void StepRecorder::begin(const FunctionCall& function) {
   ++functions_;
   if (std::ranges::count(kBlackBoxes, function.name) == 0) return;
-  obstruct({function.name == kBlackBoxes[0]
-                ? "it reads a value with any_sample; run the loop to a fixed length, under its mask"
-                : c10::str("it calls ", function.name,
-                           ", whose work is a black box; write that part with torch's operators")});
+  note_break(
+      {function.name == kBlackBoxes[0]
+           ? "it reads a value with any_sample; run the loop to a fixed length, under its mask"
+           : c10::str("it calls ", function.name,
+                      ", whose work is a black box; write that part with torch's operators")});
 }
 
 void StepRecorder::end(c10::ArrayRef<c10::IValue> /*results*/, bool /*failed*/) { --functions_; }
@@ -108,25 +110,26 @@ void StepRecorder::check_tensors(c10::ArrayRef<c10::IValue> values) {
     const Wrapper* wrapper = Wrapper::of(tensor);
     const at::Tensor& inner = wrapper != nullptr ? wrapper->inner() : tensor;
     if (wrapper != nullptr && wrapper->type().name() != "tracked") {
-      obstruct({c10::str("it uses a ", wrapper->type().name(), " tensor; give it plain ones")});
+      note_break({c10::str("it uses a ", wrapper->type().name(), " tensor; give it plain ones")});
     } else if (inner.defined() && !is_ordinary(inner) && !inner._is_zerotensor()) {
-      obstruct({"it uses a sparse, quantized, nested or subclass tensor; use dense ones"});
+      note_break({"it uses a sparse, quantized, nested or subclass tensor; use dense ones"});
     }
   });
 }
 
 Values StepRecorder::handle(const Call& call) {
-  if (is_obstructed()) return call.run();
+  if (is_broken()) return call.run();
   check_tensors(call.arguments());
   if (aten_name(call).empty()) BeneathAutograd::cover(call.op());
   if (call.name() == kLastCallBeforeExport)
-    obstruct(
+    note_break(
         {"it reads a tensor's values, as tolist, numpy and print do; do that outside the model"});
   called_ = call.name();
   for (const std::string_view name : kReadDirectly) {
     const c10::IValue* given = argument_named(call, name);
     if (given != nullptr && given->isTensor())
-      obstruct({c10::str(called_, " reads the values of its ", name, "; give a list, or a mask")});
+      note_break(
+          {c10::str(called_, " reads the values of its ", name, "; give a list, or a mask")});
   }
   Values results;
   try {
@@ -134,11 +137,11 @@ Values StepRecorder::handle(const Call& call) {
   } catch (...) {
     // A checkpoint throws to stop repeating the model early.
     if (torch::autograd::get_current_graph_task_id() == -1)
-      obstruct({c10::str("it goes on after ", call.name(), " threw; do not catch errors in it")});
+      note_break({c10::str("it goes on after ", call.name(), " threw; do not catch errors in it")});
     throw;
   }
   check_tensors(results);
-  if (is_obstructed() || !traits_of(call.op()).is_factory) return results;
+  if (is_broken() || !traits_of(call.op()).is_factory) return results;
   const BeneathAutograd unrecorded(nullptr);
   const ModesVisible no_modes(nullptr);
   for_each_tensor(results, [&](const at::Tensor& result) {
@@ -166,12 +169,12 @@ std::optional<size_t> StepRecorder::generator_of(const Call& call) {
   const auto known =
       std::ranges::find(generators_, used, &decltype(generators_)::value_type::first);
   if (known != generators_.end()) {
-    if (bytes_of(state_now(used)) != bytes_of(known->second)) obstruct({kReseeds});
+    if (bytes_of(state_now(used)) != bytes_of(known->second)) note_break({kReseeds});
     return known - generators_.begin();
   }
   if (used != standard && std::ranges::find(spares_, used) == spares_.end()) {
-    obstruct({"it draws from a generator of its own; use the default one, or give it to compile",
-              /*may_pass=*/true});
+    note_break({"it draws from a generator of its own; use the default one, or give it to compile",
+                /*may_be_one_off=*/true});
     return std::nullopt;
   }
   generators_.emplace_back(used, at::Tensor());
@@ -190,7 +193,7 @@ bool StepRecorder::touch_arguments(const Call& call) {
     for_each_tensor(call.arguments()[i], [&](const at::Tensor& tensor) {
       if (wrapped_number(tensor)) return;
       if (!is_ordinary(tensor) || tensor.is_conj() || tensor.is_neg() || tensor.is_meta())
-        return obstruct({"it uses a quantized, conjugated or meta tensor; use ordinary ones"});
+        return note_break({"it uses a quantized, conjugated or meta tensor; use ordinary ones"});
       if (is_from_numbers && !storages_.knows(tensor) && tensor.storage().resizable())
         storages_.note_new(tensor, /*filled=*/use != Use::kOverwrite);
       storages_.touch(tensor, use, call.name());
@@ -201,7 +204,7 @@ bool StepRecorder::touch_arguments(const Call& call) {
 }
 
 Values StepRecorder::handle_kernel(const Call& call, c10::function_ref<Values()> run) {
-  Values results = is_obstructed() ? run() : run_recorded(call, run);
+  Values results = is_broken() ? run() : run_recorded(call, run);
   for (const at::Tensor& target : targets_of(call)) {
     const BeneathAutograd unrecorded(nullptr);
     const ModesVisible no_modes(nullptr);
@@ -213,7 +216,7 @@ Values StepRecorder::handle_kernel(const Call& call, c10::function_ref<Values()>
 Values StepRecorder::run_recorded(const Call& call, c10::function_ref<Values()> run) {
   if (dynamic_cast<const torch::autograd::AccumulateGrad*>(
           torch::autograd::get_current_node().get()))
-    obstruct({"it calls backward itself; leave that to the compiled step"});
+    note_break({"it calls backward itself; leave that to the compiled step"});
   // Empty noise is copied along its plates before it is filled.
   const auto is_blank = [&](const at::Tensor& t) { return storages_.is_blank(t); };
   if ((aten_name(call) == "clone" || aten_name(call) == "copy_") &&
@@ -224,10 +227,10 @@ Values StepRecorder::run_recorded(const Call& call, c10::function_ref<Values()> 
   }
   const bool varies = touch_arguments(call);
   const std::optional<size_t> generator =
-      traits_of(call.op()).random && !is_obstructed() ? generator_of(call) : std::nullopt;
+      traits_of(call.op()).random && !is_broken() ? generator_of(call) : std::nullopt;
   Values results = run();
   if (generator) generators_[*generator].second = state_now(generators_[*generator].first);
-  if (!is_obstructed()) record(call, results, varies);
+  if (!is_broken()) record(call, results, varies);
   return results;
 }
 
@@ -236,15 +239,16 @@ Values StepRecorder::run_recorded(const Call& call, c10::function_ref<Values()> 
 void StepRecorder::check_read(const Call& call, const Values& results) {
   const bool is_own = functions_ > 0 || torch::autograd::get_current_graph_task_id() != -1;
   if (!shape_deciders(call).empty() && !is_own) {
-    obstruct({c10::str("the shape that ", call.name(),
-                       " gives follows the data; use where(), and print no tensor in the model")});
+    note_break(
+        {c10::str("the shape that ", call.name(),
+                  " gives follows the data; use where(), and print no tensor in the model")});
   }
   const auto is_read = [](const c10::IValue& result) { return result.isScalar(); };
   if (std::ranges::none_of(results, is_read)) return;
   const bool is_check = aten_name(call) == "_local_scalar_dense" &&
                         storages_.slot_of(call.arguments()[0].toTensor()) == last_check_;
   if (is_check || (is_own && !results[0].isDouble())) return;
-  obstruct(
+  note_break(
       {c10::str("it reads a tensor's value in ", called_,
                 ", as item(), float() and `if` do; compute with where(), or outside the model")});
 }
@@ -255,7 +259,7 @@ void StepRecorder::record(const Call& call, const Values& results, bool varies) 
   const std::vector<at::Tensor> made = tensors_in(results);
   const std::vector<at::Tensor> targets = targets_of(call);
   if (!std::ranges::all_of(made, &is_ordinary))
-    return obstruct({"it makes a sparse, quantized or nested tensor; use dense ones"});
+    return note_break({"it makes a sparse, quantized or nested tensor; use dense ones"});
   const auto is_known = [&](const at::Tensor& t) { return storages_.knows(t); };
   const bool only_views = traits.returns_only_tensors && targets.empty() && !made.empty() &&
                           std::ranges::all_of(made, is_known);
@@ -289,7 +293,7 @@ Operand StepRecorder::argument_of(const Call& call, const c10::IValue& value) {
                   : Operand{.slot = storages_.slot_of(tensor)};
   }
   if (!can_be_literal(value) && !value.isGenerator())
-    obstruct(
+    note_break(
         {c10::str(call.name(), " takes a ", value.tagKind(), ", which a program cannot keep")});
   if (!value.isList()) return {.literal = value};
   if (tensors_in(value).empty()) return {.literal = value.toList().copy()};
@@ -318,23 +322,24 @@ std::vector<at::Tensor> StepRecorder::stop(std::vector<at::Tensor> outputs) {
   for (at::Tensor& output : outputs) {
     if (!output.defined()) continue;
     if (!is_ordinary(output) || output.is_conj() || output.is_neg())
-      obstruct({"a gradient is not an ordinary dense tensor"});
-    if (is_obstructed()) break;
+      note_break({"a gradient is not an ordinary dense tensor"});
+    if (is_broken()) break;
     storages_.touch(output, Use::kRead, "backward");
     code_.outputs.push_back(storages_.slot_of(output));
     output = output.clone();
   }
   for (const auto& [generator, state] : generators_) {
-    if (state.defined() && bytes_of(state_now(generator)) != bytes_of(state)) obstruct({kReseeds});
+    if (state.defined() && bytes_of(state_now(generator)) != bytes_of(state))
+      note_break({kReseeds});
   }
   return outputs;
 }
 
 Recording StepRecorder::finish() && {
-  if (is_obstructed()) return {.obstacle = std::move(obstacle_)};
+  if (is_broken()) return {.graph_break = std::move(graph_break_)};
   Recording recording{.outside = storages_.finish()};
-  if (obstacle_ || storages_.obstacle())
-    return {.obstacle = obstacle_ ? obstacle_ : storages_.obstacle()};
+  if (graph_break_ || storages_.graph_break())
+    return {.graph_break = graph_break_ ? graph_break_ : storages_.graph_break()};
   recording.code = std::move(code_);
   for (const auto& [generator, state] : generators_) recording.generators.push_back(generator);
   return recording;

@@ -19,8 +19,8 @@ struct Recording {
   std::vector<Outside> outside;
   // Those that it draws from.
   std::vector<at::Generator> generators;
-  // If there is one, the rest is empty.
-  std::optional<Obstacle> obstacle;
+  // If there is a graph break, the other members are empty.
+  std::optional<GraphBreak> graph_break;
 };
 
 class StepRecorder final : private FunctionObserver, private BeneathAutograd::Handler {
@@ -36,8 +36,8 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   // device. Replays go on drawing from it.
   at::Generator spare_generator(const at::Generator& copy);
 
-  void obstruct(Obstacle obstacle);
-  bool is_obstructed() const { return obstacle_.has_value() && !obstacle_->may_pass; }
+  void note_break(GraphBreak graph_break);
+  bool is_broken() const { return graph_break_.has_value() && !graph_break_->may_be_one_off; }
 
   // Ends the recording, with these as its outputs, and returns copies of them. Undefined ones are
   // left out.
@@ -67,7 +67,7 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   std::string called_;
   Code code_;
   Storages storages_{code_};
-  std::optional<Obstacle> obstacle_;
+  std::optional<GraphBreak> graph_break_;
   // Each with its state when it was last used.
   std::vector<std::pair<at::Generator, at::Tensor>> generators_;
   std::vector<at::Generator> spares_;

@@ -63,8 +63,8 @@ void Outside::bump_versions() const {
   }
 }
 
-void Storages::obstruct(std::string reason, bool may_pass) {
-  if (!obstacle_) obstacle_ = {std::move(reason), may_pass};
+void Storages::note_break(std::string reason, bool may_be_one_off) {
+  if (!graph_break_) graph_break_ = {std::move(reason), may_be_one_off};
 }
 
 bool Storages::knows(const at::Tensor& tensor) {
@@ -127,7 +127,7 @@ int64_t Storages::add_result(const at::Tensor& tensor, bool varies) {
                               tensor.scalar_type(), 0, tensor.device()});
   made.is_new = true;
   made.varies = varies;
-  if (tensor.storage_offset() != 0) obstruct("an operator returned a part of a larger tensor");
+  if (tensor.storage_offset() != 0) note_break("an operator returned a part of a larger tensor");
   return made.first_slot;
 }
 
@@ -143,12 +143,12 @@ void Storages::note_write(const at::Tensor& tensor, bool varies) {
 int64_t Storages::slot_of(const at::Tensor& tensor) {
   const Memory& found = memory(tensor);
   Slot& first = code_->slots[found.first_slot];
-  if (tensor.scalar_type() != first.dtype) obstruct("it views a tensor as another dtype");
+  if (tensor.scalar_type() != first.dtype) note_break("it views a tensor as another dtype");
   if (found.placeholder) first.sizes = {std::max(first.sizes[0], capacity_of(tensor))};
   if (!found.placeholder && tensor.numel() > 0 &&
       tensor.storage_offset() + extent_of(tensor.sizes(), tensor.strides()) >
           extent_of(first.sizes, first.strides)) {
-    obstruct("it resizes a tensor that it has computed");
+    note_break("it resizes a tensor that it has computed");
   }
   if (!found.placeholder && tensor.storage_offset() == 0 &&
       tensor.sizes() == at::IntArrayRef(first.sizes) &&
@@ -195,7 +195,7 @@ void Storages::define(Memory& memory, std::vector<Outside>& outside) {
     return;
   }
   if (memory.first_use == Use::kRead) {
-    obstruct(c10::str(
+    note_break(c10::str(
         memory.first_user, " reads a ", tensor_text(slot.dtype, slot.sizes),
         " tensor that was filled without an operator, as from NumPy, by at::tensor or by a custom "
         "kernel, ",
@@ -208,10 +208,10 @@ void Storages::define(Memory& memory, std::vector<Outside>& outside) {
 
 std::vector<Outside> Storages::finish() {
   if (any_kept()) {
-    obstruct(
+    note_break(
         "it keeps a tensor that it made, as in an attribute or a list, which a replay would not "
         "update; write to an existing tensor with copy_ instead",
-        /*may_pass=*/true);
+        /*may_be_one_off=*/true);
   }
   std::vector<Outside> outside;
   for (Memory& memory : memories_) {

@@ -51,10 +51,10 @@ class Outside {
 };
 
 // Why a recording cannot be replayed.
-struct Obstacle {
+struct GraphBreak {
   std::string reason;
-  // Whether it may belong to the first step alone, as making a parameter does.
-  bool may_pass = false;
+  // Whether the reason may hold for the first step alone, as when that step makes a parameter.
+  bool may_be_one_off = false;
 };
 
 class Storages {
@@ -81,7 +81,7 @@ class Storages {
   bool any_kept() const;
   // Makes the inputs and constants of the code, and returns the former.
   std::vector<Outside> finish();
-  const std::optional<Obstacle>& obstacle() const { return obstacle_; }
+  const std::optional<GraphBreak>& graph_break() const { return graph_break_; }
 
  private:
   struct Memory {
@@ -102,7 +102,7 @@ class Storages {
   Memory& memory(const at::Tensor& tensor);
   Memory& add(const at::Tensor& tensor, Slot slot);
   void define(Memory& memory, std::vector<Outside>& outside);
-  void obstruct(std::string reason, bool may_pass = false);
+  void note_break(std::string reason, bool may_be_one_off = false);
 
   Code* code_;
   std::deque<Memory> memories_;
@@ -110,7 +110,7 @@ class Storages {
   absl::flat_hash_set<const c10::TensorImpl*> holders_;
   // By the first slot, the offset, the sizes and the strides.
   absl::flat_hash_map<std::vector<int64_t>, int64_t> views_;
-  std::optional<Obstacle> obstacle_;
+  std::optional<GraphBreak> graph_break_;
 };
 
 // A plain tensor on this storage, made without a call.
