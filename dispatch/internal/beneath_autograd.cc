@@ -34,7 +34,7 @@ void hook_beneath(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Value
   for (c10::IValue& result : results) stack->push_back(std::move(result));
 }
 
-// Never undone.
+// The registrations are never undone.
 constinit std::mutex registrations_mutex;
 std::vector<c10::RegistrationHandleRAII>& registrations_beneath() {
   static auto* const all = new std::vector<c10::RegistrationHandleRAII>();

@@ -36,7 +36,7 @@ enum class FastPath : uint8_t {
 class [[nodiscard]] FastPathScope {
  public:
   explicit FastPathScope(bool on) : on_(on) {}
-  // All off but one.
+  // Turns every fast path off but `only`.
   explicit FastPathScope(FastPath only) : FastPathScope(false) { only_ = only; }
 
   int64_t runs(FastPath path) const { return runs_.at(static_cast<size_t>(path)); }

@@ -53,7 +53,7 @@ Values run_wrapper_types(const Call& call, const Types& types) {
               "); unwrap the arguments first");
 }
 
-// The dispatcher's callers trust the results, so a handler's slip must not reach them.
+// The dispatcher's callers trust the results, so a handler's mistake must not reach them.
 void check_results(const Call& call, const Values& results) {
   const std::vector<c10::Argument>& expected = call.schema().returns();
   TORCH_CHECK(results.size() == expected.size(), call.name(), ": a handler returned ",

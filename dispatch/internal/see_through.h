@@ -15,7 +15,7 @@ class SeeThrough : public c10::TensorImpl {
   virtual const at::Tensor* all_values() const { return nullptr; }
   // A check of its values failed, and is about to throw.
   virtual void note_failure() const {}
-  // It is random, and lacks the derivative by some parameter that needs one.
+  // This tensor was drawn by `sample`, which cut the gradient of a parameter that requires one.
   virtual void note_lost_derivative() {}
 
  protected:

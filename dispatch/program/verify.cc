@@ -27,7 +27,7 @@ at::Tensor frozen(const at::Tensor& tensor) {
   return plain.layout() == at::kStrided ? plain.clone() : plain.to_dense();
 }
 
-// Empty if they agree.
+// Says how two tensors differ, or is empty if they agree.
 std::string difference(const at::Tensor& a, const at::Tensor& b, Tolerance tolerance) {
   const auto type_of = [](const at::Tensor& t) {
     return t.defined() ? internal::tensor_text(t.scalar_type(), t.sizes()) : "undefined";

@@ -22,7 +22,7 @@ namespace aleator {
 namespace internal {
 namespace {
 
-// Of a wrapper, and of those inside it.
+// The description of a wrapper, followed by those of the wrappers inside it.
 struct Nested final : Description {
   std::vector<Property> properties() const override {
     std::vector<Property> all = outer->properties();
@@ -101,7 +101,7 @@ class Recorder {
   const Clock::time_point start_ = Clock::now();
   std::atomic<bool> stopped_ = false;
 
-  // No tensor is freed and no user code runs under it: either may wait for Python's lock.
+  // No tensor is freed and no user code runs under this lock: either may wait for Python's lock.
   mutable std::mutex mutex_;
   // Small blocks that outlive the temporaries around them would slow every later malloc.
   std::pmr::unsynchronized_pool_resource pool_{{.max_blocks_per_chunk = 1024}};

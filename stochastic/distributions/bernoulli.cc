@@ -75,7 +75,7 @@ at::Tensor Bernoulli::draw(at::IntArrayRef sample_shape, const OptionalGenerator
     return rounded(noise < chance_.widened().p());
   }
   // Random bits are the cost of a large draw. So its elements have 31 bits of their own and share
-  // the rest, which two both need once in 2^62.
+  // the lower bits. Those decide the outcome of two given elements only once in 2^62 draws.
   const bool many = c10::multiply_integers(shape) >= kManyCoins;
   constexpr double kStep = 0x1p-31;
   at::Tensor noise = empty_noise(many ? c10::DimVector() : shape, widest_dtype(given(0)))

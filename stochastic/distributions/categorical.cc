@@ -64,7 +64,8 @@ at::Tensor Categorical::draw(at::IntArrayRef sample_shape,
   const c10::DimVector shape = with_last(batch_shape(), c10::multiply_integers(sample_shape));
   at::Tensor index =
       inverse_cdf(empty_noise(shape, widest_dtype(given(0))).uniform_(0, 1, generator));
-  // There a NaN may not have been noticed yet, and an index out of bounds would end the process.
+  // On a device a NaN may not have been noticed yet, and an index out of bounds would end the
+  // process.
   if (!index.is_cpu()) index = index.clamp_max(classes() - 1);
   return sample_shape.empty() ? index.squeeze(-1)
                               : index.movedim(-1, 0).reshape(draw_shape(sample_shape)).contiguous();
@@ -77,7 +78,7 @@ at::Tensor Categorical::pick(const at::Tensor& table, const at::Tensor& value) c
              {0, static_cast<double>(classes()), true, false, true,
               "be a whole number from 0 to the last class"});
   at::Tensor index = value.scalar_type() == at::kLong ? value : value.to(at::kLong);
-  // As in `draw`.
+  // On a device the check above may be deferred, and an index out of bounds would end the process.
   if (!index.is_cpu() && validate_args() && validating()) index = index.clamp(0, classes() - 1);
   if (index.sizes() == batch_shape())
     return rounded(table.gather(-1, index.unsqueeze(-1)).squeeze(-1));

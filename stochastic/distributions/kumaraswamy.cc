@@ -73,7 +73,7 @@ at::Tensor Kumaraswamy::log_density(const at::Tensor& log_x, const at::Tensor& l
 
 at::Tensor Kumaraswamy::draw_latent(at::IntArrayRef sample_shape,
                                     const OptionalGenerator& generator) const {
-  // Of 1 - x^a, and of x^a.
+  // The logarithms of 1 - x^a, and of x^a.
   const at::Tensor log_rest = uniform(sample_shape, generator).log() / given(1);
   const at::Tensor log_power = log1m_exp(log_rest);
   const at::Tensor root = wide(given(0)).reciprocal();

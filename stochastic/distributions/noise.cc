@@ -27,7 +27,7 @@ at::Tensor gumbel_noise_like(const at::Tensor& like, const OptionalGenerator& ge
 namespace internal {
 
 at::Tensor open_uniform(const at::Tensor& empty, const OptionalGenerator& generator) {
-  // 0 moves to the middle of its step.
+  // A draw of 0 moves halfway to the next number that `uniform_` can give.
   return empty.uniform_(0, 1, generator).clamp_min(epsilon_of(empty.scalar_type()) / 4);
 }
 

@@ -21,7 +21,7 @@ at::Tensor PlackettLuce::log_prob(const at::Tensor& value) const {
   const c10::DimVector batch =
       broadcast(value.sizes().slice(0, value.dim() - 1), batch_shape()).value();
   at::Tensor index = value.to(at::kLong).expand(with_last(batch, k()));
-  // There a bad value may not have been noticed yet, and would end the process.
+  // On a device a bad value may not have been noticed yet, and would end the process.
   if (!index.is_cpu()) index = index.clamp(0, items() - 1);
   require("value", "name no item twice", [&] { return std::get<0>(index.sort()).diff() > 0; });
 

@@ -45,7 +45,7 @@ inline bool validating() { return !distribution_context().no_validation; }
 // Whether forward-mode differentiation is under way.
 bool has_tangents();
 
-// Whether it holds for every element of every sample. A meta tensor has none.
+// Whether the condition holds for every element of every sample. On a meta tensor it does.
 bool always(const at::Tensor& condition);
 bool always_in(const at::Tensor& t, const Range& range);
 // As `always_in`, but false unless it can be told at once, from plain memory on the CPU. So the two

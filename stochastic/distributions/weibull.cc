@@ -40,7 +40,7 @@ at::Tensor Weibull::log_density(const at::Tensor& /*x*/, const at::Tensor& log_x
   return given(1).log() + log_hazard - exp_or_infinity(log_hazard) - log_x;
 }
 
-// It is 1 in any dtype long before the clamp, which keeps the gradient from being 0 * inf.
+// The CDF is 1 in any dtype long before the clamp, which keeps the gradient from being 0 * inf.
 at::Tensor Weibull::cumulative(const at::Tensor& x) const {
   return -(given(1) * (x.log() - given(0).log())).clamp_max(10).exp().neg().expm1();
 }

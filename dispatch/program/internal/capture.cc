@@ -37,7 +37,7 @@ bool has_hooks(const at::Tensor& tensor) {
 class Capturer final : public FunctionObserver {
  public:
   explicit Capturer(const std::vector<at::Tensor>& inputs) {
-    // Then the function's own stop-gradients cannot be told from the caller's.
+    // With gradients off, the function's own stop-gradients cannot be told from the caller's.
     code_.differentiable = at::GradMode::is_enabled();
     for (const at::Tensor& input : inputs) {
       TORCH_CHECK(input.defined(), "capture: input ", inputs_.size(), " is undefined");

@@ -87,7 +87,7 @@ Family::Family(const FamilyName& name, std::initializer_list<Argument> arguments
     TORCH_CHECK(t.dim() == 0 || t.device() == working.device(), name.text, ": ", argument.name,
                 " is on ", t.device(), ", but another parameter is on ", working.device(),
                 "; move them to one device");
-    // Through half precision, or a rounded draw could lie beyond an unrounded bound.
+    // Rounds the parameter to half precision first, or a rounded draw could lie beyond its bound.
     if (!argument.counts && common.dtype() != working.dtype()) t = in_dtype(t, dtype_);
     if (t.dtype() != working.dtype() || t.device() != working.device()) t = t.to(working);
     const std::optional<c10::DimVector> both =

@@ -59,10 +59,10 @@ at::Tensor log1p_square(const at::Tensor& x);
 // log1p(x) / x and expm1(x) / x, which are 1 at 0.
 at::Tensor log1p_ratio(const at::Tensor& x);
 at::Tensor expm1_ratio(const at::Tensor& x);
-// Lowest power first.
+// The coefficients start with that of the lowest power.
 at::Tensor polynomial(const at::Tensor& x, at::ArrayRef<double> coefficients);
 at::Tensor log_beta(const at::Tensor& a, const at::Tensor& b);
-// As `abs`, but with slope 1 at 0, for formulas that are smooth there.
+// As `abs`, but with the derivative 1 at 0, for formulas that are smooth there.
 at::Tensor magnitude(const at::Tensor& x);
 
 // `t`, but at least the smallest normal float, so that it can divide.
@@ -70,7 +70,7 @@ at::Tensor above_zero(const at::Tensor& t);
 
 // Whether lgammas of these are small enough for a float to add up without cancelling.
 bool is_moderate(const at::Tensor& concentration);
-// Whether a derivative may be asked for with respect to it.
+// Whether a derivative may be asked for with respect to `t`.
 bool is_variable(const at::Tensor& t);
 
 // 0, 1, 2 and so on, on the device of `beside`.

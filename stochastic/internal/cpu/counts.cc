@@ -73,7 +73,7 @@ class BinomialDraws {
 
   at::Tensor log_prob(const PlateSet& plates) && {
     std::vector<double> sums(counts_.size() / width_);
-    std::vector<double> slopes(counts_.size());
+    std::vector<double> derivatives(counts_.size());
     for (size_t i = 0; i < counts_.size(); ++i) {
       const bool upright = is_success_rarer(given_[i]);
       const double chance = rarer(given_[i]);
@@ -81,14 +81,14 @@ class BinomialDraws {
       const double rest = totals_[i] - rare;
       sums[i / width_] += log_factorial(totals_[i]) - log_factorial(rare) - log_factorial(rest) +
                           (rare > 0 ? rare * std::log(chance) : 0) + rest * std::log1p(-chance);
-      const double slope = is_logit_ ? rare - totals_[i] * chance
-                                     : (rare > 0 ? rare / chance : 0) - rest / (1 - chance);
-      slopes[i] = upright ? slope : -slope;
+      const double derivative = is_logit_ ? rare - totals_[i] * chance
+                                          : (rare > 0 ? rare / chance : 0) - rest / (1 - chance);
+      derivatives[i] = upright ? derivative : -derivative;
     }
     at::Tensor result = tensor_of(sums, plates.sizes(), value_.scalar_type());
     if (physical_of(chance_).requires_grad() && at::GradMode::is_enabled()) {
       set_fused_history(result, physical_of(chance_),
-                        {first_derivative(std::move(slopes)), by_operators(plates)});
+                        {first_derivative(std::move(derivatives)), by_operators(plates)});
     }
     return result;
   }
@@ -99,14 +99,14 @@ class BinomialDraws {
     return is_logit_ ? 1 / (1 + std::exp(std::abs(x))) : std::min(x, 1 - x);
   }
 
-  decltype(Fused::slopes) first_derivative(std::vector<double> slopes) {
-    return [slopes = std::move(slopes), places = std::move(places_), width = width_](
+  decltype(Fused::slopes) first_derivative(std::vector<double> derivatives) {
+    return [derivatives = std::move(derivatives), places = std::move(places_), width = width_](
                const at::Tensor& gradient, c10::ArrayRef<at::Tensor> inputs,
                c10::ArrayRef<bool> /*wanted*/) {
       std::vector<double> sums(inputs[0].numel());
       with_numbers(gradient, [&](const auto* weights) {
-        for (size_t i = 0; i < slopes.size(); ++i)
-          sums[places[i]] += weights[i / width] * slopes[i];
+        for (size_t i = 0; i < derivatives.size(); ++i)
+          sums[places[i]] += weights[i / width] * derivatives[i];
       });
       return std::vector{tensor_of(sums, inputs[0].sizes(), inputs[0].scalar_type())};
     };

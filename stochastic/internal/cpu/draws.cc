@@ -44,14 +44,14 @@ struct Noise {
 class BernoulliLogProbBackward final : public torch::autograd::Node {
  public:
   BernoulliLogProbBackward(const at::Tensor& logits, at::Tensor coins, c10::DimVector aligned,
-                           Rows rows, std::vector<double> slopes)
+                           Rows rows, std::vector<double> derivatives)
       : Node(torch::autograd::collect_next_edges(logits)),
         logits_(logits, /*is_output=*/false),
         coins_(std::move(coins)),
         sizes_(logits.sizes()),
         aligned_(std::move(aligned)),
         rows_(std::move(rows)),
-        slopes_(std::move(slopes)) {}
+        derivatives_(std::move(derivatives)) {}
 
   std::string name() const override { return "BernoulliLogProbBackward"; }
   void release_variables() override { logits_.reset_data(); }
@@ -63,15 +63,15 @@ class BernoulliLogProbBackward final : public torch::autograd::Node {
     if (at::GradMode::is_enabled() || !can_read(gradient) || has_tangents()) {
       c10::DimVector column(gradient.sizes());
       column.resize(aligned_.size(), 1);
-      const at::Tensor slopes = coins_.sub(logits_.unpack().reshape(aligned_).sigmoid());
-      return {slopes.mul(gradient.reshape(column)).sum_to_size(aligned_).reshape(sizes_)};
+      const at::Tensor derivatives = coins_.sub(logits_.unpack().reshape(aligned_).sigmoid());
+      return {derivatives.mul(gradient.reshape(column)).sum_to_size(aligned_).reshape(sizes_)};
     }
-    const size_t width = slopes_.size() / rows_.size();
+    const size_t width = derivatives_.size() / rows_.size();
     c10::SmallVector<double, 16> sums(c10::multiply_integers(sizes_), 0.0);
     with_numbers(readable(gradient), [&](const auto* weights) {
       for (size_t i = 0; i < rows_.size(); ++i) {
         for (size_t k = 0; k < width; ++k)
-          sums[rows_[i] * width + k] += weights[i] * slopes_[i * width + k];
+          sums[rows_[i] * width + k] += weights[i] * derivatives_[i * width + k];
       }
     });
     at::Tensor result = empty(sizes_, gradient.scalar_type());
@@ -84,7 +84,7 @@ class BernoulliLogProbBackward final : public torch::autograd::Node {
   c10::DimVector sizes_;
   c10::DimVector aligned_;
   Rows rows_;
-  std::vector<double> slopes_;
+  std::vector<double> derivatives_;
 };
 
 Drawn flip_coins(const at::Tensor& logits, const PlateSet& plates,
@@ -95,7 +95,7 @@ Drawn flip_coins(const at::Tensor& logits, const PlateSet& plates,
   Rows rows = rows_within(plates, plates_of(logits));
   const int64_t width = logits.numel();
   const Noise noise(plates, plates_of(logits), width, generator);
-  std::vector<double> slopes(coins.numel());
+  std::vector<double> derivatives(coins.numel());
   with_numbers(readable(physical), [&]<class Real>(const Real* x) {
     // Of the rarer outcome, whose chance is precise however small; and the log of the other's.
     c10::SmallVector<std::pair<double, double>, 16> odds;
@@ -105,7 +105,7 @@ Drawn flip_coins(const at::Tensor& logits, const PlateSet& plates,
     }
     auto* coin = coins.mutable_data_ptr<Real>();
     auto* totals = log_prob.mutable_data_ptr<Real>();
-    double* slope = slopes.data();
+    double* derivative = derivatives.data();
     for (size_t sample = 0; sample < rows.size(); ++sample) {
       const int64_t row = rows[sample];
       const double* uniform = &noise.numbers[(row * noise.draws + noise.draw[sample]) * width];
@@ -115,7 +115,7 @@ Drawn flip_coins(const at::Tensor& logits, const PlateSet& plates,
         const bool rare = *uniform++ < chance;
         const bool one = rare != (x[i] > 0);
         *coin++ = one;
-        *slope++ = (one ? 1 : -1) * (rare ? 1 - chance : chance);
+        *derivative++ = (one ? 1 : -1) * (rare ? 1 - chance : chance);
         total += rare ? log_other - std::abs(x[i]) : log_other;
       }
       *totals++ = total;
@@ -128,7 +128,7 @@ Drawn flip_coins(const at::Tensor& logits, const PlateSet& plates,
     }
     torch::autograd::set_history(
         log_prob, make_node<BernoulliLogProbBackward>(physical, coins, std::move(aligned),
-                                                      std::move(rows), std::move(slopes)));
+                                                      std::move(rows), std::move(derivatives)));
   }
   return {coins, log_prob};
 }

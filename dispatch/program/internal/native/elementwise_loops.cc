@@ -17,9 +17,9 @@ struct Each {
   static void strided(const Loop& loop, std::index_sequence<kPlaces...> /*places*/) {
     auto* result = reinterpret_cast<Result*>(loop.data[0]);
     const std::tuple operands(reinterpret_cast<const Operands*>(loop.data[kPlaces + 1])...);
-    const std::array<int32_t, 4> steps = loop.steps;
+    const std::array<int32_t, 4> strides = loop.strides;
     for (int64_t i = 0, count = loop.count; i < count; ++i) {
-      result[i * steps[0]] = Formula()(std::get<kPlaces>(operands)[i * steps[kPlaces + 1]]...);
+      result[i * strides[0]] = Formula()(std::get<kPlaces>(operands)[i * strides[kPlaces + 1]]...);
     }
   }
 

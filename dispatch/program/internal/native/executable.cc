@@ -19,12 +19,12 @@ struct Nest {
   c10::SmallVector<Task::Outer, 1> outer;
 
   void run(Loop loop, size_t depth) const {
-    const auto& [size, steps] = outer[depth];
+    const auto& [size, strides] = outer[depth];
     const bool is_innermost = depth + 1 == outer.size();
     for (int64_t left = size;;) {
       is_innermost ? loop.run(loop) : run(loop, depth + 1);
       if (--left == 0) return;
-      for (size_t k = 0; k < steps.size(); ++k) loop.data[k] += steps[k];
+      for (size_t k = 0; k < strides.size(); ++k) loop.data[k] += strides[k];
     }
   }
 };
@@ -36,7 +36,7 @@ class Native final : public Executable {
         schedule_(lower(code_of(program_), inputs)),
         plan_(schedule_, output_buffers()),
         arena_(at::detail::empty_cpu(plan_.arena_bytes, at::kByte).storage()),
-        passing_(schedule_.buffers.size()) {
+        transient_(schedule_.buffers.size()) {
     const Beneath plain;
     for (int64_t place = 0; const Task& task : schedule_.tasks) {
       const Loop loop = task.call != nullptr ? bound_call(task, place) : bound_loop(task);
@@ -51,14 +51,14 @@ class Native final : public Executable {
     try {
       for (const Loop& loop : loops_) loop.run(loop);
     } catch (...) {
-      std::ranges::fill(passing_, c10::Storage());
+      std::ranges::fill(transient_, c10::Storage());
       throw;
     }
     const std::vector<int64_t>& slots = code_of(program_).outputs;
     std::vector<at::Tensor> outputs;
     outputs.reserve(slots.size());
     for (const int64_t slot : slots) outputs.push_back(output(slot));
-    for (const int64_t slot : slots) passing_[schedule_.views[slot].buffer] = {};
+    for (const int64_t slot : slots) transient_[schedule_.views[slot].buffer] = {};
     return outputs;
   }
 
@@ -73,7 +73,7 @@ class Native final : public Executable {
     Native* owner;
     const Instruction* instruction;
     c10::OperatorHandle op;
-    // Empty if some argument is passing.
+    // Empty if some argument is transient.
     Values arguments;
     c10::SmallVector<int64_t, 2> last_used;
   };
@@ -85,8 +85,8 @@ class Native final : public Executable {
     return buffers;
   }
 
-  bool is_passing(int64_t slot) const {
-    return plan_.homes[plan_.resolved({schedule_.views[slot].buffer}).buffer].is_passing;
+  bool is_transient(int64_t slot) const {
+    return plan_.homes[plan_.resolved({schedule_.views[slot].buffer}).buffer].is_transient;
   }
 
   // The storage that holds a place, and how many bytes into it.
@@ -94,11 +94,11 @@ class Native final : public Executable {
     const auto [number, byte] = plan_.resolved(place);
     const Buffer& buffer = schedule_.buffers[number];
     if (buffer.fixed.defined()) return {&buffer.fixed.storage(), byte};
-    if (!plan_.homes[number].is_passing) return {&arena_, plan_.homes[number].address + byte};
-    if (!passing_[number])
-      passing_[number] =
+    if (!plan_.homes[number].is_transient) return {&arena_, plan_.homes[number].address + byte};
+    if (!transient_[number])
+      transient_[number] =
           at::empty(buffer.bytes, at::device(buffer.device).dtype(at::kByte)).storage();
-    return {&passing_[number], byte};
+    return {&transient_[number], byte};
   }
 
   char* address(Task::Place place) {
@@ -143,15 +143,15 @@ class Native final : public Executable {
   Loop bound_call(const Task& task, int64_t place) {
     BoundCall& call =
         calls_.emplace_back(BoundCall{this, task.call, find_operator("compile", task.call->op)});
-    bool any_passing = false;
+    bool any_transient = false;
     const auto note = [&](int64_t slot) {
       const int64_t buffer = plan_.resolved({schedule_.views[slot].buffer}).buffer;
-      any_passing |= is_passing(slot);
-      if (is_passing(slot) && plan_.homes[buffer].last_use == place)
+      any_transient |= is_transient(slot);
+      if (is_transient(slot) && plan_.homes[buffer].last_use == place)
         call.last_used.push_back(buffer);
     };
     for_each_slot(task.call->arguments, note);
-    if (!any_passing) call.arguments = arguments_of(call);
+    if (!any_transient) call.arguments = arguments_of(call);
     for_each_slot(task.call->results, note);
     const auto run_call = [](const Loop& loop) {
       const BoundCall& bound = *reinterpret_cast<const BoundCall*>(loop.data[0]);
@@ -168,7 +168,7 @@ class Native final : public Executable {
       call.op.callBoxed(&stack);
     }
     store(call.instruction->results, stack);
-    for (const int64_t buffer : call.last_used) passing_[buffer] = {};
+    for (const int64_t buffer : call.last_used) transient_[buffer] = {};
   }
 
   void store(const std::vector<Operand>& expected, c10::ArrayRef<c10::IValue> results) {
@@ -192,8 +192,8 @@ class Native final : public Executable {
     }
     const bool lies_alike =
         result.strides() == at::IntArrayRef(view.strides) && result.storage_offset() == 0;
-    if (lies_alike && is_passing(slot)) {
-      passing_[view.buffer] = result.storage();
+    if (lies_alike && is_transient(slot)) {
+      transient_[view.buffer] = result.storage();
     } else if (lies_alike && result.numel() > 0) {
       std::memcpy(address(view), result.const_data_ptr(), schedule_.buffers[view.buffer].bytes);
     } else {
@@ -203,7 +203,7 @@ class Native final : public Executable {
 
   at::Tensor output(int64_t slot) {
     const View& view = schedule_.views[slot];
-    if (is_passing(slot)) {
+    if (is_transient(slot)) {
       const at::Tensor tensor = tensor_in(slot);
       const bool is_own =
           tensor.storage().use_count() == 2 && tensor.is_non_overlapping_and_dense();
@@ -222,7 +222,7 @@ class Native final : public Executable {
   MemoryPlan plan_;
   c10::Storage arena_;
   // By buffer.
-  std::vector<c10::Storage> passing_;
+  std::vector<c10::Storage> transient_;
   std::vector<Loop> loops_;
   std::deque<Nest> nests_;
   std::deque<BoundCall> calls_;

@@ -11,12 +11,12 @@ namespace aleator::internal {
 struct Loop;
 using Kernel = void (*)(const Loop&);
 
-// One cache line.
+// A kernel with its arguments. It fills one cache line.
 struct Loop {
   Kernel run = nullptr;
   std::array<char*, 4> data{};
   // In elements.
-  std::array<int32_t, 4> steps{};
+  std::array<int32_t, 4> strides{};
   int32_t count = 0;
   // The length of the row that an index picks from, negated if the index may count from the end; or
   // the value that a guard expects.
@@ -37,10 +37,10 @@ struct Elementwise {
   // The operand that is always boolean, or -1.
   int condition;
   bool gives_bool;
-  // Whether libtorch's vector instructions overtake it early.
+  // Whether libtorch's vectorised kernel is faster than this loop even on a few hundred elements.
   bool is_costly;
-  // By the type that it computes in: for any steps; and for steps of 1, but of 0 in the operands
-  // whose bits are set in the index. Null where there is none.
+  // By the type that it computes in: for any strides; and for strides of 1, but of 0 in the
+  // operands whose bits are set in the index. Null where there is none.
   struct Kernels {
     Kernel strided = nullptr;
     std::array<Kernel, 8> dense{};

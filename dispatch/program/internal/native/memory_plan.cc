@@ -36,7 +36,7 @@ void leave_out_copies(Schedule& schedule, MemoryPlan& plan) {
 void find_uses(const Schedule& schedule, MemoryPlan& plan) {
   for (size_t i = 0; i < schedule.buffers.size(); ++i) {
     const Buffer& buffer = schedule.buffers[i];
-    plan.homes[i].is_passing =
+    plan.homes[i].is_transient =
         !buffer.fixed.defined() && (!buffer.device.is_cpu() || buffer.bytes > kMostCopiedBytes);
   }
   for (int64_t i = 0; const Task& task : schedule.tasks) {
@@ -46,29 +46,29 @@ void find_uses(const Schedule& schedule, MemoryPlan& plan) {
         MemoryPlan::Home& home = plan.homes[buffer];
         if (home.first_use < 0) home.first_use = i;
         home.last_use = i;
-        home.is_passing &= task.call != nullptr;
+        home.is_transient &= task.call != nullptr;
       }
     }
     ++i;
   }
 }
 
-// A buffer is settled if all that is written to it is, before anything else reads it.
-void find_settled(const Schedule& schedule, MemoryPlan& plan) {
+// A buffer is constant-folded if only folded buffers go into it, and all before it is first read.
+void fold_constants(const Schedule& schedule, MemoryPlan& plan) {
   std::vector<bool> is_read(schedule.buffers.size());
   for (size_t i = 0; i < schedule.buffers.size(); ++i)
-    plan.homes[i].is_settled = !schedule.buffers[i].is_input && !plan.homes[i].is_passing;
+    plan.homes[i].is_folded = !schedule.buffers[i].is_input && !plan.homes[i].is_transient;
   for (const Task& task : schedule.tasks) {
     for (const int64_t buffer : task.writes) {
       // Of several results, one that varied would make the call run again for them all.
-      if (is_read[buffer] || task.writes.size() > 1) plan.homes[buffer].is_settled = false;
+      if (is_read[buffer] || task.writes.size() > 1) plan.homes[buffer].is_folded = false;
     }
     for (const int64_t buffer : task.reads)
       is_read[buffer] = is_read[buffer] || std::ranges::count(task.writes, buffer) == 0;
   }
   for (const Task& task : schedule.tasks) {
     if (plan.runs_once(task)) continue;
-    for (const int64_t buffer : task.writes) plan.homes[buffer].is_settled = false;
+    for (const int64_t buffer : task.writes) plan.homes[buffer].is_folded = false;
   }
 }
 
@@ -81,10 +81,10 @@ void lay_out(const Schedule& schedule, MemoryPlan& plan) {
   std::vector<std::pair<int64_t, int64_t>> events;
   for (int64_t i = 0; i < std::ssize(plan.homes); ++i) {
     const MemoryPlan::Home& home = plan.homes[i];
-    if (home.first_use < 0 || home.is_passing || schedule.buffers[i].fixed.defined()) continue;
-    // At one task, all are placed before any is given up.
-    events.emplace_back(home.is_settled ? -2 : 2 * home.first_use, i);
-    if (!home.is_settled) events.emplace_back(2 * home.last_use + 1, i);
+    if (home.first_use < 0 || home.is_transient || schedule.buffers[i].fixed.defined()) continue;
+    // At one task, new buffers get their addresses before dead ones give theirs up.
+    events.emplace_back(home.is_folded ? -2 : 2 * home.first_use, i);
+    if (!home.is_folded) events.emplace_back(2 * home.last_use + 1, i);
   }
   std::ranges::sort(events);
   absl::flat_hash_map<int64_t, std::vector<int64_t>> unused;
@@ -115,7 +115,7 @@ MemoryPlan::MemoryPlan(Schedule& schedule, const std::vector<int64_t>& output_bu
     home.last_use = std::ssize(schedule.tasks);
     if (home.first_use < 0) home.first_use = home.last_use;
   }
-  find_settled(schedule, *this);
+  fold_constants(schedule, *this);
   lay_out(schedule, *this);
 }
 
@@ -125,9 +125,9 @@ Task::Place MemoryPlan::resolved(Task::Place place) const {
 }
 
 bool MemoryPlan::runs_once(const Task& task) const {
-  const auto is_settled = [&](int64_t buffer) { return homes[buffer].is_settled; };
-  return !task.is_random && std::ranges::all_of(task.reads, is_settled) &&
-         std::ranges::all_of(task.writes, is_settled);
+  const auto is_folded = [&](int64_t buffer) { return homes[buffer].is_folded; };
+  return !task.is_random && std::ranges::all_of(task.reads, is_folded) &&
+         std::ranges::all_of(task.writes, is_folded);
 }
 
 }  // namespace aleator::internal

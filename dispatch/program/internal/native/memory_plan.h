@@ -10,12 +10,12 @@ struct MemoryPlan {
     // If it is only a copy of part of another buffer: that one, and how many bytes into it.
     int64_t original = -1;
     int64_t byte = 0;
-    // In the arena, unless it is fixed or passing.
+    // In the arena, unless it is fixed or transient.
     int64_t address = -1;
     // Only libtorch touches it, and it is large: it is whatever a call returns, until its last use.
-    bool is_passing = false;
-    // Whether it is the same in every run, and so computed once.
-    bool is_settled = false;
+    bool is_transient = false;
+    // Whether it is constant-folded: the same in every run, and so computed once.
+    bool is_folded = false;
     // The places of tasks; one past the last for an output.
     int64_t first_use = -1;
     int64_t last_use = -1;
@@ -24,7 +24,7 @@ struct MemoryPlan {
   // Leaves out the tasks that only copy what nothing will change.
   MemoryPlan(Schedule& schedule, const std::vector<int64_t>& output_buffers);
 
-  // The place in the buffer that holds it.
+  // The same place, in the original buffer if that of `place` is only a copy.
   Task::Place resolved(Task::Place place) const;
   bool runs_once(const Task& task) const;
 

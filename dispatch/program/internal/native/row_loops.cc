@@ -16,12 +16,12 @@ template <class T>
 class Strided {
  public:
   Strided(const Loop& loop, size_t place)
-      : first_(reinterpret_cast<T*>(loop.data[place])), step_(loop.steps[place]) {}
-  T& operator[](int64_t i) const { return first_[i * step_]; }
+      : first_(reinterpret_cast<T*>(loop.data[place])), stride_(loop.strides[place]) {}
+  T& operator[](int64_t i) const { return first_[i * stride_]; }
 
  private:
   T* first_;
-  int64_t step_;
+  int64_t stride_;
 };
 
 template <class T>

@@ -13,13 +13,13 @@ namespace {
 struct Dimension {
   int64_t size;
   // In elements, for each array.
-  std::array<int64_t, 4> steps{};
+  std::array<int64_t, 4> strides{};
 };
 using Dimensions = c10::SmallVector<Dimension, 4>;
 
 Dimension dimension_of(c10::ArrayRef<View> arrays, int64_t dim) {
   Dimension found{arrays[0].sizes[dim]};
-  for (size_t i = 0; i < arrays.size(); ++i) found.steps.at(i) = arrays[i].strides[dim];
+  for (size_t i = 0; i < arrays.size(); ++i) found.strides.at(i) = arrays[i].strides[dim];
   return found;
 }
 
@@ -29,8 +29,10 @@ Dimensions joined_dimensions(c10::ArrayRef<View> arrays, std::optional<int64_t> 
   for (const int64_t dim : memory_order(arrays[0].strides)) {
     if (dim == left_out || arrays[0].sizes[dim] == 1) continue;
     Dimension inner = dimension_of(arrays, dim);
-    const auto continues = [&](int64_t outer, int64_t step) { return outer == step * inner.size; };
-    if (!all.empty() && std::ranges::equal(all.back().steps, inner.steps, continues))
+    const auto continues = [&](int64_t outer, int64_t stride) {
+      return outer == stride * inner.size;
+    };
+    if (!all.empty() && std::ranges::equal(all.back().strides, inner.strides, continues))
       inner.size *= all.pop_back_val().size;
     all.push_back(inner);
   }
@@ -112,12 +114,13 @@ Task& Schedule::add_loop(c10::ArrayRef<View> arrays, std::optional<int64_t> row_
   }
   Task& task = tasks.emplace_back();
   task.loop.count = static_cast<int32_t>(row.size);
-  for (const Dimension& dimension : outer) task.outer.push_back({dimension.size, dimension.steps});
+  for (const Dimension& dimension : outer)
+    task.outer.push_back({dimension.size, dimension.strides});
   for (size_t i = 0; i < arrays.size(); ++i) {
     const auto width = static_cast<int64_t>(c10::elementSize(arrays[i].dtype));
-    task.loop.steps.at(i) = static_cast<int32_t>(row.steps.at(i));
+    task.loop.strides.at(i) = static_cast<int32_t>(row.strides.at(i));
     task.places.at(i) = {arrays[i].buffer, arrays[i].offset * width};
-    for (Task::Outer& dimension : task.outer) dimension.steps.at(i) *= width;
+    for (Task::Outer& dimension : task.outer) dimension.strides.at(i) *= width;
     i == 0 ? task.writes.push_back(arrays[i].buffer) : task.reads.push_back(arrays[i].buffer);
   }
   return task;
@@ -130,10 +133,10 @@ void Schedule::map(const Elementwise& formula, const View& result, c10::ArrayRef
   const at::ScalarType dtype = formula.gives_bool ? operands.back().dtype : result.dtype;
   const Elementwise::Kernels& kernels = formula.kernels.at(loop_type(dtype));
   size_t scalars = 0;
-  bool is_dense = loop.steps[0] == 1;
+  bool is_dense = loop.strides[0] == 1;
   for (size_t i = 0; i < operands.size(); ++i) {
-    is_dense &= loop.steps.at(i + 1) <= 1;
-    if (loop.steps.at(i + 1) == 0) scalars |= size_t{1} << i;
+    is_dense &= loop.strides.at(i + 1) <= 1;
+    if (loop.strides.at(i + 1) == 0) scalars |= size_t{1} << i;
   }
   loop.run = is_dense && kernels.dense.at(scalars) != nullptr ? kernels.dense.at(scalars)
                                                               : kernels.strided;
@@ -149,7 +152,7 @@ void Schedule::copy(const View& result, const View& source) {
   Task& task = tasks.back();
   const Loop& loop = task.loop;
   task.is_plain_copy = result.dtype == source.dtype && task.outer.empty() &&
-                       (loop.count == 1 || (loop.steps[0] == 1 && loop.steps[1] == 1)) &&
+                       (loop.count == 1 || (loop.strides[0] == 1 && loop.strides[1] == 1)) &&
                        loop.count * static_cast<int64_t>(c10::elementSize(result.dtype)) ==
                            buffers[result.buffer].bytes;
 }
@@ -176,7 +179,7 @@ void Schedule::reduce(Row row, const View& result, const View& source) {
   }
   if (gone.sizes.empty() && row != Row::kArgmax) return copy(result, source);
   const Dimensions joined = joined_dimensions(gone, std::nullopt);
-  int64_t step = joined.empty() ? 0 : joined[0].steps[0];
+  int64_t stride = joined.empty() ? 0 : joined[0].strides[0];
   if (joined.size() > 1) {
     from.sizes.append(gone.sizes);
     from.strides.append(gone.strides);
@@ -185,10 +188,10 @@ void Schedule::reduce(Row row, const View& result, const View& source) {
     from = dense;
     from.sizes.resize(to.dim());
     from.strides.resize(to.dim());
-    step = 1;
+    stride = 1;
   }
   from.sizes.push_back(gone.numel());
-  from.strides.push_back(step);
+  from.strides.push_back(stride);
   along(find_row(row, source.dtype), {to.unsqueezed(to.dim()), from}, to.dim(), 1);
 }
 

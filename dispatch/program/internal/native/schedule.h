@@ -42,7 +42,7 @@ struct Task {
   struct Outer {
     int64_t size;
     // In bytes.
-    std::array<int64_t, 4> steps;
+    std::array<int64_t, 4> strides;
   };
 
   Loop loop;
@@ -51,7 +51,7 @@ struct Task {
   const Instruction* call = nullptr;
   c10::SmallVector<int64_t, 3> reads;
   c10::SmallVector<int64_t, 1> writes;
-  // Whether it may give something else from the same buffers.
+  // Whether two runs on the same inputs may give different results.
   bool is_random = false;
   // Whether it fills its result's whole buffer with consecutive bytes of another.
   bool is_plain_copy = false;
@@ -61,7 +61,7 @@ class Schedule {
  public:
   View temporary(at::IntArrayRef sizes, at::ScalarType dtype);
   View number(const at::Scalar& value, at::ScalarType dtype);
-  // A number may stand in it as a view of no dimensions.
+  // `view` itself if it has this dtype, and otherwise a converted copy.
   View as_type(const View& view, at::ScalarType dtype);
 
   void copy(const View& result, const View& source);
@@ -85,7 +85,8 @@ class Schedule {
   absl::flat_hash_map<std::tuple<int, bool, int64_t>, View> numbers_;
 };
 
-// With loops for all that has them and is small. `inputs` are where the code's inputs lie.
+// Turns each small instruction that has a loop into loops, and any other into a call.
+// `inputs` are where the code's inputs lie.
 Schedule lower(const Code& code, const std::vector<at::Tensor>& inputs);
 
 }  // namespace aleator::internal

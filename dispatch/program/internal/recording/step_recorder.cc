@@ -80,7 +80,7 @@ StepRecorder::StepRecorder(std::optional<at::Generator> own,
   if (own && *own != standard) generators_.emplace_back(*own, state_now(*own));
   beneath_.emplace(static_cast<BeneathAutograd::Handler*>(this));
   above_.emplace(static_cast<Mode&>(*this));
-  // That one only spares operators.
+  // Other fast paths write through pointers, unseen. This one still does all its work by operators.
   by_operators_.emplace(FastPath::kGradientOfMean);
 }
 

@@ -17,7 +17,7 @@ struct Recording {
   // Its inputs are `outside`. A read that the library or a backward pass made is a guard.
   Code code;
   std::vector<Outside> outside;
-  // Those that it draws from.
+  // The generators that the code draws from.
   std::vector<at::Generator> generators;
   // If there is a graph break, the other members are empty.
   std::optional<GraphBreak> graph_break;
@@ -68,7 +68,7 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   Code code_;
   Storages storages_{code_};
   std::optional<GraphBreak> graph_break_;
-  // Each with its state when it was last used.
+  // Each generator, with its state after its last use.
   std::vector<std::pair<at::Generator, at::Tensor>> generators_;
   std::vector<at::Generator> spares_;
   // The slot of the last of torch's argument checks, whose answer may be read.

@@ -30,9 +30,9 @@ class Outside {
   bool is_written() const { return is_written_; }
   // Whether a tensor that was seen on it is gone or has moved, for good.
   bool is_stale() const;
-  // Whether each still requires grad as it did.
+  // Whether each tensor that was seen on it still requires grad as it did.
   bool is_as_recorded() const;
-  // So that autograd notices a write.
+  // Bumps the version of each of those tensors, so that autograd notices a write.
   void bump_versions() const;
 
  private:
@@ -66,11 +66,11 @@ class Storages {
   bool knows(const at::Tensor& tensor);
   // Whether it is new, and no operator has used its values.
   bool is_blank(const at::Tensor& tensor);
-  // Before the call that uses it.
+  // Notes a use of `tensor`. Call it before the operator `user` runs.
   void touch(const at::Tensor& tensor, Use use, std::string_view user);
   // A factory has just returned it. If it is `filled`, that was with the same numbers every time.
   void note_new(const at::Tensor& tensor, bool filled);
-  // These two return its slot.
+  // These two return the tensor's slot.
   int64_t add_result(const at::Tensor& tensor, bool varies);
   int64_t slot_of(const at::Tensor& tensor);
   // Whether it may differ from step to step.
