@@ -1,6 +1,5 @@
 #include "aleator/dispatch/trace/trace.h"
 
-#include <c10/core/AutogradState.h>
 #include <c10/core/StorageImpl.h>
 #include <fnmatch.h>
 #include <torch/csrc/autograd/function.h>

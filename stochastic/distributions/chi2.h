@@ -13,7 +13,10 @@ class Chi2 : public Gamma {
  public:
   // `df` is the number of degrees of freedom, and must be positive and finite. It may be an integer
   // tensor. Throws `c10::Error` if it is invalid.
-  explicit Chi2(const Parameter& df);
+  explicit Chi2(const Parameter& df)
+      : Gamma("Chi2", {"df", df, internal::kPositive, 0, /*counts=*/true}, 0.5) {
+    replace(0, given(0).div(2));
+  }
 
   // The number of degrees of freedom.
   at::Tensor df() const { return concentration().mul(2); }

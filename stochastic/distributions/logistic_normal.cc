@@ -1,10 +1,6 @@
 #include "aleator/stochastic/distributions/logistic_normal.h"
 
-#include "aleator/stochastic/distributions/internal/numerics.h"
-
 namespace aleator {
-
-using namespace internal;
 
 namespace {
 

@@ -1,7 +1,5 @@
 #include "aleator/stochastic/distributions/multivariate_normal.h"
 
-#include "aleator/stochastic/distributions/internal/numerics.h"
-
 namespace aleator {
 
 using namespace internal;

@@ -4,8 +4,6 @@
 
 namespace aleator {
 
-using namespace internal;
-
 OneHotCategoricalStraightThrough::OneHotCategoricalStraightThrough(const at::Tensor& chances,
                                                                    ChanceForm form)
     : OneHotCategorical("OneHotCategoricalStraightThrough", chances, form) {}

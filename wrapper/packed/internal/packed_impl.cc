@@ -65,7 +65,7 @@ void for_each_run(const c10::TensorImpl& view, const at::Tensor& dense, Visit vi
               "; clamp it, or use more bits");
 }
 
-// The cast is checked, and the width is not.
+// Throws unless each value fits in a byte. Whether it fits in `bits` is for the caller to check.
 at::Tensor as_bytes(const at::Tensor& values, int64_t bits, std::string_view operation) {
   TORCH_CHECK(!values.is_complex(), operation, ": complex values cannot be packed; take real()");
   if (values.scalar_type() == at::kByte) return values;

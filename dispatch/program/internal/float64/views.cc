@@ -1,8 +1,6 @@
 #include <ATen/InferSize.h>
 #include <ATen/TensorUtils.h>
 
-#include <numeric>
-
 #include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/program/internal/float64/array.h"
 #include "aleator/dispatch/program/internal/float64/operators.h"

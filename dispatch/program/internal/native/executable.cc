@@ -7,7 +7,6 @@
 
 #include <deque>
 
-#include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/program/internal/native/memory_plan.h"
 #include "aleator/dispatch/program/internal/recording/storages.h"
 
