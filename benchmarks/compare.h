@@ -7,9 +7,19 @@
 
 #include <algorithm>
 #include <chrono>
+#include <string>
 #include <vector>
 
 namespace benchmarks {
+
+// Becomes the program's exit status.
+inline bool any_failed = false;
+
+// Use this in place of `SkipWithError`, which only prints, and leaves the exit status 0.
+inline void fail(benchmark::State& state, const std::string& reason) {
+  any_failed = true;
+  state.SkipWithError(reason);
+}
 
 template <class Work>
 double seconds_for_one(int calls, const Work& work) {

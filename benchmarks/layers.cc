@@ -28,7 +28,7 @@ void compare_layer(benchmark::State& state, torch::nn::Module& module, std::vect
   };
   const at::Tensor expected = step(folded);
   if (!((step(plated) - expected).norm() < 1e-3 * expected.norm()).template item<bool>()) {
-    return state.SkipWithError("the two give different gradients");
+    return fail(state, "the two give different gradients");
   }
   compare(state, 1, [&] { return step(plated); }, [&] { return step(folded); });
 }

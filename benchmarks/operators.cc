@@ -17,7 +17,7 @@ namespace al = aleator;
 // Plain tensors, beside a twin process that never installed the hook. Both take turns on one core.
 void no_wrapper(benchmark::State& state) {
   if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(al::internal::kKey)) {
-    return state.SkipWithError("it must run first, and once");
+    return fail(state, "it must run first, and once");
   }
   const at::Tensor x = at::rand({16});
   const auto block = [&] {
@@ -45,6 +45,13 @@ void no_wrapper(benchmark::State& state) {
   sched_setaffinity(0, sizeof before, &before);
 }
 
+constexpr const char* kResultsDiffer = "the two give different results";
+
+bool agree(const at::Tensor& ours, const at::Tensor& by_hand) {
+  const at::Tensor plain = al::unwrap(ours);
+  return plain.sizes() == by_hand.sizes() && plain.allclose(by_hand);
+}
+
 // 16 floats in all: 4 samples of 4.
 template <class Operation>
 void elementwise(benchmark::State& state, Operation operation) {
@@ -53,6 +60,7 @@ void elementwise(benchmark::State& state, Operation operation) {
   const al::Plate plate("samples", 4);
   const at::Tensor x = al::tag(al::wrap(a, plate), "x");
   const at::Tensor y = al::wrap(b, plate);
+  if (!agree(operation(x, y), operation(a, b))) return fail(state, kResultsDiffer);
   compare(state, 1000, [&] { return operation(x, y); }, [&] { return operation(a, b); });
 }
 
@@ -75,6 +83,7 @@ void add_two_plates(benchmark::State& state) {
   const at::Tensor b = at::rand({2, 4});
   const at::Tensor x = al::tag(al::independent(a.squeeze(1), 0, "first"), "x");
   const at::Tensor y = al::independent(b, 0, "second");
+  if (!agree(x.add(y), a.add(b))) return fail(state, kResultsDiffer);
   compare(state, 1000, [&] { return x.add(y); }, [&] { return a.add(b); });
 }
 
@@ -82,12 +91,13 @@ void add_two_plates(benchmark::State& state) {
 void add_in_scope(benchmark::State& state) {
   const at::Tensor x = at::rand({16});
   const auto block = [&] { return seconds_for_one(2000, [&] { return x.add(x); }); };
-  const auto in_scope = [&] {
+  const auto in_scope = [](const auto& work) {
     al::Graph graph;
     const al::GraphScope scope(graph);
-    return block();
+    return work();
   };
-  compare(state, 1, in_scope, block);
+  if (!agree(in_scope([&] { return x.add(x); }), x.add(x))) return fail(state, kResultsDiffer);
+  compare(state, 1, [&] { return in_scope(block); }, block);
 }
 
 BENCHMARK(no_wrapper)->Iterations(300);

@@ -41,9 +41,16 @@ double peak_bytes(const Work& work) {
   return watcher.peak - before;
 }
 
-void compare_steps(benchmark::State& state, int block, TrainingStep& step) {
+// Fails the benchmark unless Aleator's step and the hand-written one give the same gradients.
+bool check_gradients(benchmark::State& state, TrainingStep& step) {
   const double mismatch = step.gradient_mismatch();
-  if (!(mismatch < 1e-3)) return state.SkipWithError("the two steps give different gradients");
+  if (mismatch < 1e-3) return true;
+  fail(state, c10::str("the two steps' gradients differ by ", mismatch, " of their size"));
+  return false;
+}
+
+void compare_steps(benchmark::State& state, int block, TrainingStep& step) {
+  if (!check_gradients(state, step)) return;
   compare(state, block, [&] { return step.with_aleator(); }, [&] { return step.by_hand(); });
 }
 
@@ -68,6 +75,7 @@ void sequence(benchmark::State& state, Shape shape) {
 void growth(benchmark::State& state, Shape shape) {
   const std::unique_ptr<TrainingStep> longer = sequence_step(10'000, shape);
   const std::unique_ptr<TrainingStep> shorter = sequence_step(1000, shape);
+  if (!check_gradients(state, *longer) || !check_gradients(state, *shorter)) return;
   compare(
       state, 1, [&] { return longer->with_aleator(); }, [&] { return shorter->with_aleator(); });
   state.counters["memory_ratio"] =
@@ -110,15 +118,14 @@ std::unique_ptr<TrainingStep> chain_step() { return sequence_step(1000, Shape::k
 
 void compiled(benchmark::State& state, MakeStep make, int block) {
   const std::unique_ptr<TrainingStep> step = make();
-  if (!(step->gradient_mismatch() < 1e-3))
-    return state.SkipWithError("the two steps give different gradients");
+  if (!check_gradients(state, *step)) return;
   step->clear_gradients();
   const double before = heap_bytes();
   state.counters["compile_s"] = seconds_for_one(1, [&] { return step->compiled(); });
   step->clear_gradients();
   const double kept = heap_bytes() - before;
   if (const aleator::Verdict verdict = step->compiled_step().verify(); !verdict)
-    return state.SkipWithError(verdict.message);
+    return fail(state, verdict.message);
   compare(state, block, [&] { return step->compiled(); }, [&] { return step->by_hand(); });
   step->clear_gradients();
   const double ours = kept + peak_bytes([&] { step->compiled(); });
