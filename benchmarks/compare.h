@@ -2,6 +2,7 @@
 // reports the medians of their times and of their ratio.
 #pragma once
 
+#include <ATen/Context.h>
 #include <benchmark/benchmark.h>
 #include <malloc.h>
 
@@ -20,6 +21,9 @@ inline void fail(benchmark::State& state, const std::string& reason) {
   any_failed = true;
   state.SkipWithError(reason);
 }
+
+// Gives a benchmark the same weights and draws whichever ran before it, so that a failure repeats.
+inline void seed() { at::manual_seed(0); }
 
 template <class Work>
 double seconds_for_one(int calls, const Work& work) {

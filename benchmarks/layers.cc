@@ -34,17 +34,20 @@ void compare_layer(benchmark::State& state, torch::nn::Module& module, std::vect
 }
 
 void convolution(benchmark::State& state) {
+  seed();
   torch::nn::Conv2d layer(torch::nn::Conv2dOptions(16, 32, 3).padding(1));
   compare_layer(state, *layer, {8, 16, 16, 16}, 0, [&](const at::Tensor& x) { return layer(x); });
 }
 
 void lstm(benchmark::State& state) {
+  seed();
   torch::nn::LSTM layer(64, 128);
   compare_layer(state, *layer, {20, 8, 64}, 1,
                 [&](const at::Tensor& x) { return std::get<0>(layer->forward(x)); });
 }
 
 void transformer(benchmark::State& state) {
+  seed();
   torch::nn::TransformerEncoderLayer layer(
       torch::nn::TransformerEncoderLayerOptions(128, 4).dim_feedforward(256).dropout(0));
   compare_layer(state, *layer, {32, 4, 128}, 1,

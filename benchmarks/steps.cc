@@ -232,19 +232,27 @@ at::Tensor TrainingStep::or_noted(const at::Tensor& draw) {
 }
 
 double TrainingStep::gradient_mismatch() {
+  // A scalar's gradient is a sum of noisy terms of both signs. In one round it may cancel to nearly
+  // 0 by chance, while its rounding error stays that of the terms. So the size that an error is
+  // measured by is the largest of several rounds.
+  constexpr int kRounds = 4;
+  std::vector<at::Tensor> errors(parameters_.size(), at::zeros({}));
+  std::vector<at::Tensor> sizes(parameters_.size(), at::full({}, 1e-3));
   comparing_ = true;
-  with_aleator();
-  std::vector<at::Tensor> ours;
-  for (const at::Tensor& parameter : parameters_) ours.push_back(parameter.grad());
-  std::ranges::reverse(noted_);
-  by_hand();
-  comparing_ = false;
-  at::Tensor worst = at::zeros({});
-  for (size_t i = 0; i < ours.size(); ++i) {
-    const at::Tensor& expected = parameters_[i].grad();
-    worst = worst.maximum((ours[i] - expected).abs().max() / expected.abs().max().clamp_min(1e-3));
+  for (int round = 0; round < kRounds; ++round) {
+    with_aleator();
+    std::vector<at::Tensor> ours;
+    for (const at::Tensor& parameter : parameters_) ours.push_back(parameter.grad());
+    std::ranges::reverse(noted_);
+    by_hand();
+    for (size_t i = 0; i < ours.size(); ++i) {
+      const at::Tensor& expected = parameters_[i].grad();
+      errors[i] = errors[i].maximum((ours[i] - expected).abs().max());
+      sizes[i] = sizes[i].maximum(expected.abs().max());
+    }
   }
-  return worst.item<double>();
+  comparing_ = false;
+  return (at::stack(errors) / at::stack(sizes)).max().item<double>();
 }
 
 std::unique_ptr<TrainingStep> three_coins_step() { return std::make_unique<ThreeCoins>(); }

@@ -20,8 +20,8 @@ class TrainingStep {
   at::Tensor compiled();
   virtual at::Tensor by_hand() = 0;
 
-  // From the same draws, the largest difference between their gradients, relative to the largest
-  // gradient of that tensor.
+  // The largest difference between the gradients of `with_aleator` and `by_hand` from the same
+  // draws, relative to the largest gradient of that tensor. Both are taken over a few rounds.
   double gradient_mismatch();
   void clear_gradients();
   // The first call of this or of `compiled` records it.

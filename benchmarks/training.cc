@@ -54,11 +54,18 @@ void compare_steps(benchmark::State& state, int block, TrainingStep& step) {
   compare(state, block, [&] { return step.with_aleator(); }, [&] { return step.by_hand(); });
 }
 
-void three_coins(benchmark::State& state) { compare_steps(state, 50, *three_coins_step()); }
+void three_coins(benchmark::State& state) {
+  seed();
+  compare_steps(state, 50, *three_coins_step());
+}
 
-void ppo(benchmark::State& state) { compare_steps(state, 10, *ppo_step()); }
+void ppo(benchmark::State& state) {
+  seed();
+  compare_steps(state, 10, *ppo_step());
+}
 
 void vae(benchmark::State& state) {
+  seed();
   const std::unique_ptr<TrainingStep> step = vae_step();
   compare_steps(state, 1, *step);
   step->clear_gradients();
@@ -68,11 +75,13 @@ void vae(benchmark::State& state) {
 }
 
 void sequence(benchmark::State& state, Shape shape) {
+  seed();
   compare_steps(state, 1, *sequence_step(1000, shape));
 }
 
 // Here both sides are Aleator's: 10,000 draws, and as the baseline 1,000.
 void growth(benchmark::State& state, Shape shape) {
+  seed();
   const std::unique_ptr<TrainingStep> longer = sequence_step(10'000, shape);
   const std::unique_ptr<TrainingStep> shorter = sequence_step(1000, shape);
   if (!check_gradients(state, *longer) || !check_gradients(state, *shorter)) return;
@@ -117,6 +126,7 @@ using MakeStep = std::unique_ptr<TrainingStep> (*)();
 std::unique_ptr<TrainingStep> chain_step() { return sequence_step(1000, Shape::kChain); }
 
 void compiled(benchmark::State& state, MakeStep make, int block) {
+  seed();
   const std::unique_ptr<TrainingStep> step = make();
   if (!check_gradients(state, *step)) return;
   step->clear_gradients();
