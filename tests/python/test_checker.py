@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -119,3 +121,38 @@ def test_a_reference_estimator_where_there_are_too_many_outcomes():
         model, [theta], [al.DisArm(32), al.StraightThrough()], reference=al.ScoreFunction(256)
     )
     assert findings(report) == ["unbiased", "biased"]
+
+
+CHECKS_AN_EXPANDED_PARAMETER = """
+import torch
+import aleator as al
+
+memory = torch.tensor([0.5])
+logits = memory.expand(3).requires_grad_()
+
+def model(graph, estimator):
+    z = graph.sample("z", torch.distributions.Bernoulli(logits=logits), estimator)
+    graph.add_cost("c", z @ torch.tensor([1.0, 2.0, -3.0]))
+
+torch.manual_seed(0)
+try:
+    report = al.check_estimators(
+        model, [logits], [al.DisArm()], reference="differences", particles=2000, runs=50
+    )
+except RuntimeError as error:
+    # torch's own error about overlapping memory would not say which argument to change.
+    assert "check_estimators" in str(error) and "expand" in str(error), error
+    assert "smaller step" not in str(error), error
+else:
+    chance = memory.sigmoid()
+    exact = chance * (1 - chance) * torch.tensor([1.0, 2.0, -3.0])
+    [check] = report.checks
+    assert check.finding != "biased", report
+    assert ((check.reference - exact).abs() < 5 * report.reference_error).all(), report
+assert memory.item() == 0.5 and logits.stride() == (0,) and logits.data_ptr() == memory.data_ptr()
+"""
+
+
+def test_central_differences_of_an_expanded_parameter():
+    """Its elements share their memory, so none can move alone. The process must not abort."""
+    subprocess.run([sys.executable, "-c", CHECKS_AN_EXPANDED_PARAMETER], check=True, timeout=120)

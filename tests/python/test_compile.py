@@ -694,6 +694,32 @@ def test_threads_share_a_step_and_its_parameters():
     assert theta.grad.tolist() == [2500, 2500]
 
 
+def test_a_replay_and_an_uncompiled_thread_share_a_parameter():
+    # Wide, so that a thread spends much of its time adding to the gradient.
+    theta, rounds = torch.zeros(1 << 20, requires_grad=True), 300
+
+    def model(graph):
+        graph.add_cost("c", theta.sum())
+
+    compiled = al.compile(model)
+    compiled()
+    theta.grad.zero_()
+    start = threading.Barrier(2)
+
+    def work(step):
+        start.wait()
+        for _ in range(rounds):
+            step()
+
+    threads = [threading.Thread(target=work, args=(s,)) for s in (compiled, uncompiled(model))]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert compiled.recordings == 1 and compiled.program is not None
+    assert theta.grad.unique().tolist() == [2 * rounds]
+
+
 def test_torch_compile_inside_a_step_and_on_tracked_tensors():
     def build():
         layer = torch.compile(nn.Linear(3, 3).double(), backend="aot_eager")

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -586,3 +588,35 @@ def test_routers_give_the_cpus_answers(family):
         return graph.backward(), table.grad, logits.grad
 
     on_both(route)
+
+
+MERGES_AFTER_A_CHECKPOINT = """
+import faulthandler
+
+import torch
+from stand_in import DEVICE
+from torch.utils.checkpoint import checkpoint
+
+import aleator as al
+
+faulthandler.dump_traceback_later(30, exit=True)
+theta = torch.tensor([1.0, 1.0], device=DEVICE, requires_grad=True)
+allowed = torch.tensor([1.0, 1.0, 0.0], device=DEVICE)
+graph = al.Graph()
+probs = checkpoint(
+    lambda t: torch.cat([t, t[:1]]).square() * allowed, al.wrap(theta), use_reentrant=False
+)
+z = graph.sample("z", al.distributions.Categorical(probs=probs), al.Marginalize())
+graph.add_cost("cost", al.merge(z).float())
+cost = graph.backward()
+# The expected cost is theta[1]^2 / (theta[0]^2 + theta[1]^2).
+torch.testing.assert_close(cost.cpu(), torch.tensor(0.5))
+torch.testing.assert_close(theta.grad.cpu(), torch.tensor([-0.5, 0.5]))
+"""
+
+
+def test_merge_differentiates_through_a_checkpoint_without_a_deadlock():
+    """merge takes a backward pass to see whether a probability of 0 has a derivative. The device's
+    thread then repeats the checkpoint, which needs the locks of its tracked tensors."""
+    command = [sys.executable, "-c", MERGES_AFTER_A_CHECKPOINT]
+    subprocess.run(command, check=True, cwd=Path(__file__).parent, timeout=300)
