@@ -1,0 +1,83 @@
+"""The meaning of a program of crossed_programs.py: a sum over all its outcomes, in plain torch.
+
+Each value has the shape [outcomes, data, time], with the size 1 where it does not vary.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from crossed_programs import (
+    FAMILIES,
+    METHODS,
+    Cost,
+    Data,
+    Draw,
+    Lag,
+    Merge,
+    behavior,
+    is_alive,
+    layer,
+    price,
+)
+
+DIMS = {"data": 1, "time": 2}
+
+
+@dataclass
+class Truth:
+    cost: torch.Tensor
+    # For each draw's index, its number in each joint outcome.
+    numbers: dict[int, torch.Tensor]
+    # Each joint outcome's chance of being drawn, by the behavior policy where there is one.
+    chances: torch.Tensor
+
+
+def all_outcomes(program):
+    draws = {i: program.steps[i] for i in program.draws(*METHODS)}
+    rest, numbers = torch.arange(math.prod(map(program.outcomes, draws.values()))), {}
+    for i, draw in draws.items():
+        classes, shape, digits = len(FAMILIES[draw.family].values), program.shape(draw), []
+        for _ in range(math.prod(shape)):
+            digits.append(rest % classes)
+            rest = rest // classes
+        numbers[i] = torch.stack(digits, 1).view(-1, *shape)
+    return numbers
+
+
+def log_prob(draw, logits, number):
+    table = FAMILIES[draw.family].log_probs(logits).expand(*number.shape, -1)
+    return table.gather(-1, number.unsqueeze(-1)).squeeze(-1)
+
+
+def brute_force(program, weights):
+    numbers, values = all_outcomes(program), {}
+    log_chance = log_chance_drawn = total = 0
+    for i, step in enumerate(program.steps):
+        inputs = [values[j] for j in step.inputs]
+        alive = torch.ones(1, 1, 1, dtype=torch.bool)
+        for j in step.masks:
+            alive = alive & is_alive(values[j])
+        match step:
+            case Data():
+                values[i] = weights.new_tensor(step.values).view(1, *program.shape(step))
+            case Draw():
+                values[i], logits = numbers[i].double(), layer(weights[i], inputs)
+                own = log_prob(step, logits, numbers[i])
+                is_off_policy = step.method == "behavior_log_prob"
+                drawn = log_prob(step, behavior(logits), numbers[i]) if is_off_policy else own
+                # A masked draw is data: it has no gradient, and no likelihood ratio.
+                log_chance = log_chance + own.where(alive, drawn.detach()).sum((1, 2))
+                log_chance_drawn = log_chance_drawn + drawn.detach().sum((1, 2))
+            case Merge():
+                values[i] = sum(inputs)
+            case Lag():
+                values[i] = torch.cat([0 * inputs[0][..., :1], inputs[0][..., :-1]], -1)
+            case Cost():
+                cost = price(weights[i], inputs)
+                if step.reduces:
+                    cost = cost.sum(DIMS[step.reduces], keepdim=True).sin()
+                total = total + cost.where(alive, 0).sum(DIMS["time"]).mean(DIMS["data"])
+            case _:
+                raise NotImplementedError(step)
+    return Truth((log_chance.exp() * total).sum(), numbers, log_chance_drawn.exp())
