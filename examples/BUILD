@@ -33,6 +33,7 @@ cc_binary(
         "three_coins",
         "tutorial",
         "trace",
+        "v_trace",
     ]
 ]
 

@@ -35,4 +35,11 @@ class HeldObject {
   bool is_weak_;
 };
 
+// The Python object that wraps this C++ one already; null if there is none.
+template <class T>
+py::object known_object(const T& value) {
+  py::object object = py::cast(&value, py::return_value_policy::reference);
+  return object.ref_count() > 1 ? object : py::object();
+}
+
 }  // namespace aleator::python

@@ -1,4 +1,7 @@
 // Keeps any use from Python from ending the process, and lets the library talk to Python.
+#include <ATen/SavedTensorHooks.h>
+#include <torch/csrc/PyInterpreter.h>
+
 #include <chrono>
 
 #include "aleator/dispatch/internal/host.h"
@@ -54,6 +57,18 @@ void guard_class(py::handle type) {
       py::is_method(type));
 }
 
+bool in_checkpoint() {
+  const py::gil_scoped_acquire lock;
+  const py::object is_checkpoint_hook =
+      py::module_::import("aleator._torch_internals").attr("is_checkpoint_hook");
+  for (auto hooks = at::SavedTensorDefaultHooks::get_tls_state().stack; !hooks.empty();
+       hooks.pop()) {
+    if (is_checkpoint_hook(py::handle(hooks.top().second.ptr(getPyInterpreter()))).cast<bool>())
+      return true;
+  }
+  return false;
+}
+
 void check_signals() {
   // Taking Python's lock can mean a wait.
   thread_local std::chrono::steady_clock::time_point next;
@@ -97,6 +112,7 @@ void connect_host() {
                           if (PyGILState_Check() != 0) unlocked.emplace();
                           block();
                         },
+                    .in_checkpoint = &in_checkpoint,
                     .collect_garbage =
                         [] {
                           const py::gil_scoped_acquire lock;

@@ -1,10 +1,10 @@
 #include "aleator/wrapper/tracked/tracked.h"
 
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/stochastic/internal/links/lanes.h"
 #include "aleator/wrapper/tracked/deterministic.h"
-#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
-#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
+#include "aleator/wrapper/tracked/internal/tensor/layout.h"
 #include "aleator/wrapper/tracked/loop_log.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "python/tensor_class.h"
@@ -133,6 +133,7 @@ void bind_tracked(py::module_& module) {
         return std::visit([&](const auto& plate) { return independent(t, dim, plate); }, name);
       },
       "t"_a, "dim"_a, "name"_a);
+  module.def("reveal", &reveal, "t"_a, "plate"_a, "dim"_a = 0);
   module.def("tag", &tag, "t"_a, "label"_a);
   module.def("tags", &tags, "t"_a);
   module.def("plates", &plates, "t"_a);

@@ -4,12 +4,17 @@ aleator_library(
     name = "stochastic",
     elsewhere = ["internal/cpu/range_check.h"],
     exposed = ["estimators/internal/relaxation.h"],
+    extensions = [
+        "estimators",
+        "handlers",
+    ],
     internal_deps = [
+        "//dispatch:internal",
         "//dispatch/files:internal",
         "//dispatch/program:internal",
         "//dispatch/trace:internal",
         "//stochastic/distributions:internal",
-        "//wrapper/tracked:internal",
+        "//wrapper/tracked:interface",
     ],
     internal_visibility = ["//python:__pkg__"],
     visibility = [

@@ -16,14 +16,11 @@
 #include "aleator/stochastic/internal/checker/reference.h"
 
 namespace aleator {
+
+using namespace internal;
+
 namespace {
 
-using internal::error_of;
-using internal::Experiment;
-using internal::Measurement;
-using internal::Outcome;
-using internal::Reference;
-using internal::Usage;
 using Model = std::function<void(Graph&, const Estimator&)>;
 
 constexpr const char* kDifferencesMayMislead =
@@ -49,9 +46,9 @@ class Checker {
   Checker(Experiment experiment, const CheckOptions& options)
       : experiment_(std::move(experiment)),
         options_(options),
-        end_(internal::seconds_now() + options.seconds) {
+        end_(seconds_now() + options.seconds) {
     for (const at::Tensor& parameter : experiment_.parameters) {
-      epsilon_ = std::max(epsilon_, internal::epsilon_of(parameter.scalar_type()));
+      epsilon_ = std::max(epsilon_, epsilon_of(parameter.scalar_type()));
     }
   }
 
@@ -60,7 +57,7 @@ class Checker {
     for (const Candidate& candidate : candidates) {
       left_ = candidates.size() - outcomes.size();
       start_turn(absl::StrFormat("%d/%d %s", outcomes.size() + 1, candidates.size(),
-                                 internal::printable(candidate.name)),
+                                 printable(candidate.name)),
                  static_cast<double>(left_));
       outcomes.push_back(check(candidate));
     }
@@ -85,27 +82,26 @@ class Checker {
   static constexpr int64_t kFewestRuns = 20;
 
   bool is_fixed() const { return options_.runs != CheckOptions::kUntilDecided; }
-  bool is_late() const { return !is_fixed() && internal::seconds_now() > deadline_; }
+  bool is_late() const { return !is_fixed() && seconds_now() > deadline_; }
   bool chooses_particles() const { return options_.particles == CheckOptions::kChooseParticles; }
   Experiment with_particles(int64_t particles) const {
     return {experiment_.model, experiment_.parameters, particles};
   }
 
-  // It gets one of so many parts of the time that is left.
+  // The measurement gets one of this many equal parts of the time that is left.
   void start_turn(std::string label, double parts) {
     label_ = std::move(label);
-    start_ = internal::seconds_now();
+    start_ = seconds_now();
     deadline_ = start_ + (end_ - start_) / parts;
   }
 
   void show_progress(double runs) {
     constexpr double kPause = 0.2;
     constexpr int kWidth = 20;
-    if (!options_.progress || internal::seconds_now() < std::max(last_shown_, start_) + kPause)
-      return;
-    last_shown_ = internal::seconds_now();
+    if (!options_.progress || seconds_now() < std::max(last_shown_, start_) + kPause) return;
+    last_shown_ = seconds_now();
     const double share = is_fixed() ? runs / static_cast<double>(options_.runs)
-                                    : (internal::seconds_now() - start_) / (deadline_ - start_);
+                                    : (seconds_now() - start_) / (deadline_ - start_);
     const int done = static_cast<int>(std::clamp(share, 0.0, 1.0) * kWidth);
     options_.progress(absl::StrFormat("[%s%s] %s: %.0f runs", std::string(done, '#'),
                                       std::string(kWidth - done, '.'), label_, runs));
@@ -131,27 +127,26 @@ class Checker {
       return 1;
     // Enough for a standard error.
     constexpr double kRuns = 50;
-    return internal::cheap_particles(
-        [&](int64_t particles) { trial.run(with_particles(particles)); },
-        std::min(0.8 * options_.budget, (deadline_ - start_) / kRuns));
+    return cheap_particles([&](int64_t particles) { trial.run(with_particles(particles)); },
+                           std::min(0.8 * options_.budget, (deadline_ - start_) / kRuns));
   }
 
   // Until its error is a small part of the tolerance, or for up to half the time.
   Reference by_differences(const Estimator& estimator) {
     const std::string label = label_;
     start_turn("central differences", 2);
-    internal::Differences differences(with_particles(options_.particles), estimator, options_);
+    Differences differences(with_particles(options_.particles), estimator, options_);
     const auto is_done = [&] {
-      const internal::Moments& slopes = differences.slopes();
-      if (is_fixed()) return slopes.count() >= static_cast<double>(options_.runs);
-      if (slopes.count() < kFewestRuns || is_late()) return slopes.count() >= kFewestRuns;
-      return slopes.count() >= kTrialRuns && differences.is_informative().all().item<bool>() &&
-             (differences.error().norm() < options_.tolerance / 16 * slopes.mean().norm())
+      const Moments& derivatives = differences.derivatives();
+      if (is_fixed()) return derivatives.count() >= static_cast<double>(options_.runs);
+      if (derivatives.count() < kFewestRuns || is_late()) return derivatives.count() >= kFewestRuns;
+      return derivatives.count() >= kTrialRuns && differences.is_informative().all().item<bool>() &&
+             (differences.error().norm() < options_.tolerance / 16 * derivatives.mean().norm())
                  .item<bool>();
     };
     while (!is_done()) {
       differences.run();
-      show_progress(differences.slopes().count());
+      show_progress(differences.derivatives().count());
     }
     start_turn(label, static_cast<double>(left_));
     return {.differences = std::move(differences)};
@@ -160,7 +155,7 @@ class Checker {
   // Nullopt if the model fails in every way, which `failure` then says.
   std::optional<Reference> by_estimator(const Usage& usage, const Estimator& candidate,
                                         const Estimator* given, Failure& failure) {
-    for (Measurement& way : internal::ways_to_reference(usage, candidate, given)) {
+    for (Measurement& way : ways_to_reference(usage, candidate, given)) {
       int64_t particles = 1;
       failure.message = error_of(
           [&] {
@@ -205,7 +200,7 @@ class Checker {
     const auto [place, is_new] = references_.try_emplace(is_own ? &candidate : nullptr);
     Reference& reference = place->second;
     if (!is_new) return reference;
-    if (!options_.reference.empty()) return reference = {internal::joined(options_.reference)};
+    if (!options_.reference.empty()) return reference = {joined(options_.reference)};
     const Estimator* given =
         options_.reference_estimator ? options_.reference_estimator->estimator.get() : nullptr;
     if (given == nullptr && !is_own) return reference = shared_reference(usage, candidate);
@@ -254,9 +249,9 @@ class Checker {
     // The reference may have lost the same gradient.
     result.note = measured.warning.empty() ? usage.other_bias : measured.warning;
     if (reference.differences && result.finding == Finding::kBiased && result.note.empty() &&
-        internal::is_trusted(estimator)) {
+        estimator.guarantee() != Guarantee::kNone) {
       result.note = kDifferencesMayMislead;
-      if (!internal::needs_smooth_costs(estimator)) result.finding = Finding::kInconclusive;
+      if (estimator.guarantee() == Guarantee::kAnyCost) result.finding = Finding::kInconclusive;
     }
     if (!measured.warning.empty() && result.finding == Finding::kUnbiased)
       result.finding = Finding::kInconclusive;
@@ -283,16 +278,15 @@ void check_arguments(const Model& model, const std::vector<at::Tensor>& paramete
   TORCH_CHECK(model != nullptr, kName, ": model is empty");
   int64_t elements = 0;
   for (const at::Tensor& parameter : parameters) {
-    TORCH_CHECK(parameter.defined() && internal::is_plain(parameter) &&
-                    parameter.is_floating_point() && parameter.requires_grad(),
+    TORCH_CHECK(parameter.defined() && is_plain(parameter) && parameter.is_floating_point() &&
+                    parameter.requires_grad(),
                 kName, ": each of the parameters must be a plain, real tensor that requires grad");
     elements += parameter.numel();
   }
   TORCH_CHECK(elements > 0, kName, ": parameters is empty; give the tensors to differentiate by");
   const auto matches = [](const at::Tensor& gradient, const at::Tensor& parameter) {
-    return gradient.defined() && internal::is_plain(gradient) &&
-           gradient.sizes() == parameter.sizes() &&
-           internal::always_in(gradient, internal::kFinite);
+    return gradient.defined() && is_plain(gradient) && gradient.sizes() == parameter.sizes() &&
+           always_in(gradient, kFinite);
   };
   TORCH_CHECK(
       options.reference.empty() || std::ranges::equal(options.reference, parameters, matches),
@@ -302,18 +296,18 @@ void check_arguments(const Model& model, const std::vector<at::Tensor>& paramete
   TORCH_CHECK(
       !options.reference_estimator || !options.reference_estimator->estimator->biased(), kName,
       ": the reference estimator is biased by design; give an unbiased one, such as ScoreFunction");
-  internal::positive(kName, "seconds", options.seconds);
-  internal::at_least(2, kName, "runs", options.runs);
-  internal::at_least(0, kName, "warmup", options.warmup);
+  positive(kName, "seconds", options.seconds);
+  at_least(2, kName, "runs", options.runs);
+  at_least(0, kName, "warmup", options.warmup);
   if (options.particles != CheckOptions::kChooseParticles)
-    internal::at_least(1, kName, "particles", options.particles);
+    at_least(1, kName, "particles", options.particles);
   TORCH_CHECK(!options.differences || (options.reference.empty() && !options.reference_estimator),
               kName, ": differences and another reference are both asked for; give one");
-  if (options.step) internal::positive(kName, "step", *options.step);
-  internal::at_least(1, kName, "directions", options.directions);
-  internal::positive(kName, "budget", options.budget);
-  internal::not_negative(kName, "tolerance", options.tolerance);
-  internal::not_negative(kName, "absolute_tolerance", options.absolute_tolerance);
+  if (options.step) positive(kName, "step", *options.step);
+  at_least(1, kName, "directions", options.directions);
+  positive(kName, "budget", options.budget);
+  not_negative(kName, "tolerance", options.tolerance);
+  not_negative(kName, "absolute_tolerance", options.absolute_tolerance);
   TORCH_CHECK(options.false_alarms > 0 && options.false_alarms < 1, kName,
               ": false_alarms must lie in (0, 1), but is ", options.false_alarms);
 }
@@ -336,7 +330,7 @@ CheckReport check_estimators(const Model& model, const std::vector<at::Tensor>& 
 
 CheckReport check_estimators(const Model& model, const std::vector<at::Tensor>& parameters,
                              std::nullopt_t /*candidates*/, const CheckOptions& options) {
-  return internal::check_fitting(model, parameters, options, nullptr);
+  return check_fitting(model, parameters, options, nullptr);
 }
 
 CheckReport internal::check_fitting(const Model& model, const std::vector<at::Tensor>& parameters,

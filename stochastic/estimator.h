@@ -1,31 +1,11 @@
 // The interface between a graph and a gradient estimator.
 #pragma once
 
-#include <functional>
-
+#include "aleator/stochastic/credit.h"
 #include "aleator/stochastic/estimator_state.h"
 #include "aleator/stochastic/site.h"
 
 namespace aleator {
-
-// Some of a draw's downstream costs, which are those that depend on it, added up.
-struct Credit {
-  // One scalar for each index of the draw's plates other than `mixed`. Any other plates are
-  // averaged out. Along an ordered plate, a draw with no `Draw::correction` gets the cost to go.
-  at::Tensor cost;
-  // The draw's plates that were reduced on the way to these costs, newest first. Along them the
-  // costs depend on every index of the draw, so a term for them is summed, not averaged.
-  std::vector<Plate> mixed;
-
-  // Returns the factor that turns an average over the `mixed` plates into a sum: the product of
-  // their sizes, leaving out those whose indices weigh 1 already.
-  double scale() const;
-};
-
-// Returns what the score of one sample is multiplied by: the `credits` added up, and averaged over
-// any plate that is not among `plates`. Without any credit, it is 0. Throws unless each credit's
-// cost is one scalar for each sample.
-at::Tensor total_cost(c10::ArrayRef<Credit> credits, c10::ArrayRef<Plate> plates);
 
 // What an estimator returns for one site. Only `value` is required.
 struct Draw {
@@ -41,10 +21,9 @@ struct Draw {
   // is given one credit for each way that plates were mixed. There may be none: control flow can
   // skip every cost, and a baseline is unbiased only if it is added then too.
   std::function<at::Tensor(c10::ArrayRef<Credit>)> correction;
-  // The commonest correction, which needs a `log_prob`. It returns a guess at each sample's cost
-  // that does not depend on that sample; or an undefined tensor. A guess that requires grad is
-  // given the gradient of its squared error.
-  std::function<at::Tensor(c10::ArrayRef<Credit>)> baseline;
+  // The commonest correction, which needs a `log_prob`: a function that guesses each sample's cost,
+  // a comparison with other samples, or a rule of advantages.
+  Estimate baseline;
 
   // Whether `correction` needs the credits' gradients. A cost that detaches the draw then throws.
   bool differentiates_credits = false;
@@ -55,6 +34,19 @@ struct Draw {
   bool exact = false;
   // Whether samples of weight 0 matter too, so that their costs must be finite.
   bool probes = false;
+  // Whether `correction` stands in for the score in the costs' own `Graph::log_prob`. It is then
+  // one number for the whole graph, to which no mask applies.
+  bool replaces_score = false;
+};
+
+// When an estimator is known to be unbiased. The checker takes its word for that.
+enum class Guarantee : uint8_t {
+  // Never.
+  kNone,
+  // If the costs are continuous in the draw.
+  kSmoothCosts,
+  // For any cost that the graph accepts.
+  kAnyCost
 };
 
 // The base of every gradient estimator. To write one, override `draw`. This one is the score
@@ -70,7 +62,8 @@ struct Draw {
 //
 // Note [Estimators]
 //
-// An estimator has three means, and may use any mix. The graph knows no estimator by name.
+// An estimator has three means, and may use any mix. The objective knows no estimator by its type
+// or name.
 //
 // - It chooses the samples, on a plate whose weights it also chooses and which may be
 //   differentiable.
@@ -96,6 +89,8 @@ class Estimator {
   virtual std::string name() const;
   // Returns whether the gradient is biased by design.
   virtual bool biased() const { return false; }
+  // Returns when it is known to be unbiased. Leave it as it is to have the checker find out.
+  virtual Guarantee guarantee() const { return Guarantee::kNone; }
 
   // Returns a copy of what the estimator has learned, for a checkpoint.
   StateDict state_dict() const { return state_.state_dict(); }
@@ -116,13 +111,10 @@ class Estimator {
 // Returns `t - t.detach()`: 0 in value, even where `t` is infinite, with the derivatives of `t`.
 at::Tensor gradient_only(const at::Tensor& t);
 
-namespace internal {
-// Throws unless one more than each of these counts is another number in their dtype.
-void check_successors(const Site& site, std::string_view estimator, const at::Tensor& counts);
-// These return their last argument, or throw.
-int64_t at_least(int64_t least, std::string_view estimator, std::string_view option, int64_t count);
-double positive(std::string_view estimator, std::string_view option, double number);
-double not_negative(std::string_view estimator, std::string_view option, double number);
-}  // namespace internal
+// Returns the draw of the score function for `value`. It leaves out a score that nothing needs.
+Draw scored_draw(const at::Tensor& value, const at::Tensor& log_prob, Estimate baseline);
+
+// Returns the name of a class, without its namespaces.
+std::string name_of_class(const std::type_info& type);
 
 }  // namespace aleator

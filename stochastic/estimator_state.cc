@@ -15,13 +15,16 @@
 #include "aleator/stochastic/site.h"
 
 namespace aleator {
+
+using namespace internal;
+
 namespace {
 
-constexpr internal::Format kStateFormat{"aleator.estimator", 1};
+constexpr Format kStateFormat{"aleator.estimator", 1};
 constexpr int64_t kMaxStateBytes = int64_t{1} << 32;
 
 bool is_state_vector(const at::Tensor& t) {
-  return t.defined() && internal::is_plain(t) && !t.is_meta() && t.dim() == 1 &&
+  return t.defined() && is_plain(t) && !t.is_meta() && t.dim() == 1 &&
          t.scalar_type() == at::kDouble;
 }
 
@@ -42,7 +45,7 @@ struct EstimatorState::Numbers {
   }
 
   void copy(const at::Tensor& to, const at::Tensor& from) {
-    if (internal::StepRecorder::current() != nullptr || !internal::is_ordinary(to)) {
+    if (StepRecorder::current() != nullptr || !is_ordinary(to)) {
       to.copy_(from);
       return;
     }
@@ -63,7 +66,7 @@ struct EstimatorState::Numbers {
 };
 
 EstimatorState::EstimatorState(const std::string& kind) : numbers_(std::make_shared<Numbers>()) {
-  numbers_->kind = internal::printable(kind);
+  numbers_->kind = printable(kind);
 }
 
 EstimatorState::Slot EstimatorState::slot(const Site& site, int64_t size) const {
@@ -71,8 +74,7 @@ EstimatorState::Slot EstimatorState::slot(const Site& site, int64_t size) const 
               "give its constructor an EstimatorState with a kind");
   Slot slot;
   slot.numbers_ = numbers_;
-  slot.key_ =
-      absl::StrCat(numbers_->kind, "/", site.occurrence(), "/", internal::printable(site.name()));
+  slot.key_ = absl::StrCat(numbers_->kind, "/", site.occurrence(), "/", printable(site.name()));
   slot.size_ = size;
   return slot;
 }
@@ -80,7 +82,7 @@ EstimatorState::Slot EstimatorState::slot(const Site& site, int64_t size) const 
 at::Tensor EstimatorState::Slot::get() const {
   const at::Tensor stored = numbers_->find(key_);
   if (!stored.defined()) {
-    if (internal::StepRecorder* recorder = internal::StepRecorder::current()) {
+    if (StepRecorder* recorder = StepRecorder::current()) {
       recorder->note_break({c10::str("the state '", key_,
                                      "' is new in each step; make its estimator outside the model"),
                             /*may_be_one_off=*/true});
@@ -94,13 +96,13 @@ at::Tensor EstimatorState::Slot::get() const {
 }
 
 void EstimatorState::Slot::set(const at::Tensor& numbers) const {
-  TORCH_CHECK(is_state_vector(numbers) || !internal::in_transform(), "the state '", key_,
+  TORCH_CHECK(is_state_vector(numbers) || !in_transform(), "the state '", key_,
               "' cannot learn inside a torch.func transform; draw with an estimator that does not "
               "learn, such as ScoreFunction");
   TORCH_CHECK(is_state_vector(numbers) && numbers.numel() == size_, "the state '", key_,
               "' must be a plain float64 vector of size ", size_);
   at::Tensor copy = own_copy(numbers);
-  if (!internal::always_in(copy, internal::kFinite)) return;
+  if (!always_in(copy, kFinite)) return;
   if (const at::Tensor stored = numbers_->find(key_); stored.defined() && stored.numel() == size_)
     return numbers_->copy(stored, copy);
   const std::lock_guard lock(numbers_->mutex);
@@ -130,11 +132,10 @@ void EstimatorState::load_state_dict(const StateDict& state) const {
   StateDict vectors;
   for (const auto& [key, vector] : state) {
     if (key == "version") continue;
-    TORCH_CHECK(
-        numbers_ && key.starts_with(numbers_->kind + "/") && key == internal::printable(key),
-        "load_state_dict: the state '", internal::printable(key),
-        "' belongs to another kind of estimator; load it into the kind that saved it");
-    TORCH_CHECK(is_state_vector(vector) && internal::always_in(vector, internal::kFinite),
+    TORCH_CHECK(numbers_ && key.starts_with(numbers_->kind + "/") && key == printable(key),
+                "load_state_dict: the state '", printable(key),
+                "' belongs to another kind of estimator; load it into the kind that saved it");
+    TORCH_CHECK(is_state_vector(vector) && always_in(vector, kFinite),
                 "load_state_dict: the state '", key,
                 "' must be a finite float64 vector; give what ", "state_dict() returned");
     vectors[key] = own_copy(vector);
@@ -146,19 +147,18 @@ void EstimatorState::load_state_dict(const StateDict& state) const {
 
 void EstimatorState::save(const std::filesystem::path& path) const {
   nlohmann::json keys = nlohmann::json::array();
-  internal::Archive archive;
+  Archive archive;
   for (const auto& [key, vector] : state_dict()) {
     if (key == "version") continue;
     keys.push_back(key);
     archive.buffers.push_back(vector.contiguous().view(at::kByte));
   }
   archive.document = nlohmann::json{{"keys", keys}}.dump();
-  internal::save_archive("Estimator::save", path, kStateFormat, archive);
+  save_archive("Estimator::save", path, kStateFormat, archive);
 }
 
 void EstimatorState::load(const std::filesystem::path& path) const {
-  const internal::Archive archive =
-      internal::load_archive("Estimator::load", path, kStateFormat, kMaxStateBytes);
+  const Archive archive = load_archive("Estimator::load", path, kStateFormat, kMaxStateBytes);
   const auto expect = [&](bool holds) {
     TORCH_CHECK(holds, "Estimator::load: ", path, " is corrupt (its keys do not match its ",
                 "buffers); save or copy it again");

@@ -5,22 +5,23 @@
 #include <c10/util/accumulate.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/stochastic/internal/links/conditional.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator {
+
+using namespace internal;
 
 namespace {
 
 // Whether `condition` holds at every index of its plates that are summed out.
 at::Tensor at_all_summed_out(const at::Tensor& condition) {
-  const internal::PlateSet& plates = internal::plates_of(condition);
-  at::Tensor all = internal::physical_of(condition);
+  const PlateSet& plates = plates_of(condition);
+  at::Tensor all = physical_of(condition);
   for (int64_t i = plates.size() - 1; i >= 0; --i) {
-    if (internal::is_summed_out(plates[i])) all = all.all(i);
+    if (is_summed_out(plates[i])) all = all.all(i);
   }
-  return internal::Tracked::make(all, plates.where(std::not_fn(&internal::is_summed_out)),
-                                 internal::dependence_of(condition));
+  return make_tracked(all, plates.where(std::not_fn(&is_summed_out)), dependence_of(condition));
 }
 
 }  // namespace
@@ -66,12 +67,12 @@ const at::Tensor& FiniteSupport::log_p() const {
     return log_p_ = at::stack({chance.log_q(), chance.log_p()}, -1).reshape({variables_, 2});
   }
   const NoValidation own_support;
-  const internal::Unrounded precise;
+  const Unrounded precise;
   const at::Tensor table = code_ == Code::kOther
                                ? family_->log_prob(support_).reshape({classes_, variables_}).t()
                                : table_->log_p();
   // Normalised again, since sampling without replacement takes differences from 1.
-  return log_p_ = internal::wide(table).reshape({variables_, classes_}).log_softmax(-1);
+  return log_p_ = wide(table).reshape({variables_, classes_}).log_softmax(-1);
 }
 
 at::Tensor FiniteSupport::p() const {
@@ -80,15 +81,12 @@ at::Tensor FiniteSupport::p() const {
     return at::stack({chance.q(), chance.p()}, -1).reshape({variables_, 2});
   }
   const NoValidation own_support;
-  const internal::Unrounded precise;
-  return code_ == Code::kOther
-             ? internal::wide(family_->prob(support_)).reshape({classes_, variables_}).t()
-             : table_->wide_p().reshape({variables_, classes_});
+  const Unrounded precise;
+  return code_ == Code::kOther ? wide(family_->prob(support_)).reshape({classes_, variables_}).t()
+                               : table_->wide_p().reshape({variables_, classes_});
 }
 
-at::Tensor FiniteSupport::scores() const {
-  return log_p().detach().clamp_min(internal::kImpossible);
-}
+at::Tensor FiniteSupport::scores() const { return log_p().detach().clamp_min(kImpossible); }
 
 at::Tensor FiniteSupport::perturbed(const std::optional<Plate>& samples) const {
   const at::Tensor uniform = site_->uniform({variables_, classes_}, samples);
@@ -115,15 +113,14 @@ void FiniteSupport::check_outcomes(const char* operation, const at::Tensor& outc
 
 at::Tensor FiniteSupport::impossible() const {
   if (const auto trials = family_->trials()) {
-    return internal::counting(classes_, support_) >
+    return counting(classes_, support_) >
            trials->count.expand(family_->batch_shape()).reshape({-1, 1});
   }
   // A probability of 0 may have a derivative, for which its outcome's cost counts. A logit has
   // none.
   const bool from_logits =
       coin_ != nullptr ? coin_->is_logit() : table_ != nullptr && table_->is_logit();
-  if (from_logits ? internal::on_host_in(family_->parameters()[0], internal::kFinite)
-                  : site_->differentiated()) {
+  if (from_logits ? on_host_in(family_->parameters()[0], kFinite) : site_->differentiated()) {
     return {};
   }
   return log_p().detach().isneginf();
@@ -136,7 +133,7 @@ at::Tensor FiniteSupport::values(const at::Tensor& outcomes) const {
 at::Tensor FiniteSupport::shared_values(const at::Tensor& outcomes) const {
   at::Tensor never = impossible();
   if (never.defined() && !family_->trials()) never = at_all_summed_out(never);
-  if (never.defined() && never.is_cpu() && internal::always(never.logical_not())) never.reset();
+  if (never.defined() && never.is_cpu() && always(never.logical_not())) never.reset();
   return values_but(never, outcomes);
 }
 
@@ -149,9 +146,9 @@ at::Tensor FiniteSupport::prob(const at::Tensor& outcomes) const {
 at::Tensor FiniteSupport::all_outcomes() const {
   const std::vector<at::Tensor> parameters = family_->parameters();
   const at::Tensor& beside = parameters.empty() ? support_ : parameters[0];
-  at::Tensor numbers = internal::counting(std::llround(size()), beside).unsqueeze(1);
+  at::Tensor numbers = counting(std::llround(size()), beside).unsqueeze(1);
   if (variables_ == 1) return numbers;
-  const at::Tensor places = internal::counting(variables_, beside).flip(0);
+  const at::Tensor places = counting(variables_, beside).flip(0);
   return numbers.div(at::pow(classes_, places), "floor").remainder(classes_);
 }
 
@@ -168,7 +165,7 @@ at::Tensor FiniteSupport::values_but(const at::Tensor& never, const at::Tensor& 
 
 at::Tensor FiniteSupport::one_hot(const at::Tensor& outcomes) const {
   check_outcomes("one_hot", outcomes);
-  return outcomes.unsqueeze(-1) == internal::counting(classes_, outcomes);
+  return outcomes.unsqueeze(-1) == counting(classes_, outcomes);
 }
 
 at::Tensor FiniteSupport::look_up(const at::Tensor& table, const at::Tensor& outcomes) {
@@ -182,7 +179,7 @@ at::Tensor FiniteSupport::log_prob(const at::Tensor& outcomes) const {
 }
 
 at::Tensor FiniteSupport::sample(int64_t samples) const {
-  internal::at_least(1, "FiniteSupport::sample", "samples", samples);
+  at_least(1, "FiniteSupport::sample", "samples", samples);
   const at::Tensor drawn =
       site_->with(*family_).sample_stack(samples).reshape({samples, variables_, -1});
   if (code_ == Code::kOneHot) return drawn.argmax(-1);

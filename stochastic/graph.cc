@@ -2,7 +2,6 @@
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/scalar_tensor.h>
-#include <c10/util/ScopeExit.h>
 
 #include "aleator/dispatch/internal/beneath_autograd.h"
 #include "aleator/dispatch/internal/function_scope.h"
@@ -11,26 +10,68 @@
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/estimators/pathwise.h"
 #include "aleator/stochastic/estimators/score_function.h"
-#include "aleator/stochastic/internal/credit/gradient.h"
-#include "aleator/stochastic/internal/diagram.h"
-#include "aleator/stochastic/internal/draw_handle.h"
-#include "aleator/stochastic/internal/given_draws.h"
-#include "aleator/stochastic/internal/graph_state.h"
-#include "aleator/stochastic/internal/inference.h"
-#include "aleator/stochastic/internal/slips.h"
+#include "aleator/stochastic/handlers/collect.h"
+#include "aleator/stochastic/internal/diagnostics/audit.h"
+#include "aleator/stochastic/internal/diagnostics/diagram.h"
+#include "aleator/stochastic/internal/graph_passes.h"
+#include "aleator/stochastic/internal/objective/derivative_limit.h"
+#include "aleator/stochastic/internal/record/draw_handle.h"
+#include "aleator/stochastic/internal/record/given_draws.h"
+#include "aleator/stochastic/internal/record/masks.h"
+#include "aleator/stochastic/internal/record/recorder.h"
+#include "aleator/stochastic/internal/record/summary.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
 namespace aleator {
+
+using namespace internal;
+
 namespace {
 
-using internal::DrawOwner;
-using internal::FunctionScope;
-using internal::GraphState;
+// The outermost handler. It gives a draw the particles, and an estimator if it has none, and puts
+// each site in the record.
+class Recorder final : public Handler {
+ public:
+  explicit Recorder(GraphState& graph) : graph_(&graph) {}
+
+  at::Tensor handle(const Site& site) override {
+    const DrawOwner::Use use(*graph_->owner, operation_of(site.state()));
+    if (site.kind() == SiteKind::kCost) {
+      return record_cost(*graph_, site, [&](const CostRecord& cost, const Dependence& own) {
+        audit_cost(*graph_, cost, own);
+      });
+    }
+    if (site.kind() == SiteKind::kEvidence)
+      return record_observation(*graph_,
+                                site.is_drawn() ? site.with_value(fixed_value(site)) : site);
+    if (site.kind() == SiteKind::kGiven) return record_draw(*graph_, site);
+    if (site.value().defined()) return fixed_value(site);
+    SiteState state = site.state();
+    if (graph_->particles) state.plates.add(*graph_->particles, "sample");
+    if (state.estimator == nullptr) state.estimator = &default_estimator(site.distribution());
+    return record_draw(*graph_, Site(std::move(state)));
+  }
+  std::vector<Plate> plates() const override {
+    return graph_->particles ? std::vector{*graph_->particles} : std::vector<Plate>();
+  }
+
+ private:
+  GraphState* graph_;
+};
+
+at::Tensor submit_draw(GraphState& graph, SiteState site, const Graph::SampleOptions& options) {
+  if (!options.plates.empty()) site.plates = site.plates.with_new(options.plates, "sample");
+  const std::string name = site.name;
+  at::Tensor value = graph.submit(std::move(site));
+  TORCH_CHECK(value.defined(), "sample '", name,
+              "': a handler gave no value; return site.run() from it");
+  return value;
+}
 
 FunctionScope announce_costs(const GraphState& graph, std::string_view name) {
   return {name, [&] {
             std::vector<at::Tensor> values;
-            for (const internal::CostRecord& cost : graph.costs) values.push_back(cost.value);
+            for (const CostRecord& cost : graph.costs) values.push_back(cost.value);
             return FunctionScope::Arguments{{"costs", values}};
           }};
 }
@@ -42,38 +83,35 @@ at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
   FunctionScope scope =
       announce_costs(graph, backward ? "aleator::backward" : "aleator::surrogate");
   // A branch may rightly have no cost.
-  TORCH_CHECK(!graph.costs.empty() || !graph.owner->control_flow().empty(), name,
+  TORCH_CHECK(!graph.costs.empty() || !graph.owner->events().read.empty(), name,
               ": the graph has no cost; call add_cost first",
               graph.observations.empty() ? "" : ", as in add_cost(\"nll\", -graph.log_marginal())");
-  graph.settle();
-  if (at::GradMode::is_enabled()) {
-    internal::warn_of_slips(graph, name);
-    internal::check_evidence_used(graph, name);
-    graph.law.check_graph(graph.costs, backward);
-  }
-  if (backward) graph.costs_propagated = graph.costs.size();
-  graph.owner->finish();
-  const auto reopen =
-      c10::make_scope_exit([&graph, was = std::exchange(graph.is_being_differentiated, true)] {
-        graph.is_being_differentiated = was;
-      });
-  return scope.returns(use(internal::Objective(graph.draws, graph.costs,
-                                               graph.owner->max_elements(), graph.defers_since)));
+
+  using enum Purpose;
+  audit_record(graph, backward ? kBackward : at::GradMode::is_enabled() ? kSurrogate : kValue);
+  const ScopedValue reading(graph.is_being_read, true);
+  return scope.returns(
+      use(Objective(graph.draws, graph.costs, graph.owner->max_elements(), graph.defers_since)));
 }
 
 // A checkpoint may repeat a call on a device's thread, while this graph's `backward` waits for it.
 std::optional<DrawOwner::Use> use_unless_repeating(GraphState& graph, std::string_view operation) {
-  if (graph.recomputation.in_backward()) return std::nullopt;
+  if (graph.owner->checkpoints().in_backward()) return std::nullopt;
   return std::optional<DrawOwner::Use>(std::in_place, *graph.owner, operation);
 }
 
-at::Tensor surrogate_of(const GraphState& graph, const internal::Objective& objective) {
-  std::optional<internal::OutsideCheckpoint> outside;
-  if (internal::may_be_recomputed()) outside.emplace();
-  return graph.conditions.limit_derivatives(internal::build_surrogate(objective), graph.draws);
+at::Tensor surrogate_of(const GraphState& graph, const Objective& objective) {
+  const OutsideCheckpoint outside(may_be_recomputed());
+  return limit_derivatives(build_surrogate(objective), graph);
 }
 
 }  // namespace
+
+const Estimator& internal::default_estimator(const Distribution& distribution) {
+  static const auto* const pathwise = new Pathwise();
+  static const auto* const score_function = new ScoreFunction();
+  return Pathwise::fits(distribution) ? static_cast<const Estimator&>(*pathwise) : *score_function;
+}
 
 Graph::Graph() : Graph(Options()) {}
 
@@ -84,18 +122,18 @@ Graph::Graph(Options options) {
               options.particles);
   TORCH_CHECK(options.max_elements > 0, "Graph: max_elements must be at least 1, but is ",
               options.max_elements);
-  internal::GraphContext context{
-      .generator = std::move(options.generator),
-      .owner = std::make_shared<DrawOwner>(options.max_elements, options.strict)};
+  state_ = std::make_shared<GraphState>();
+  GraphState& graph = *state_;
+  graph.generator = std::move(options.generator);
+  graph.owner = std::make_shared<DrawOwner>(options.max_elements, options.strict);
   if (options.particles > 1)
-    context.owner->own(context.particles.emplace("particles", options.particles));
-  DrawOwner::newest() = context.owner;
-  const std::shared_ptr<const std::atomic<bool>> is_over(context.owner, &context.owner->finished());
+    graph.particles = graph.plate_of_samples("particles", options.particles);
+  graph.handlers = std::make_shared<HandlerNode>(HandlerNode{std::make_shared<Recorder>(graph)});
+  const std::shared_ptr<const std::atomic<bool>> is_over(graph.owner, &graph.owner->closed());
   // A recorded step has its checks as guards.
-  const bool defers = !options.strict && internal::BeneathAutograd::handler() == nullptr;
-  const uint64_t start = internal::begin_step(defers ? is_over : nullptr);
-  if (defers) context.defers_since = start;
-  state_ = std::make_shared<GraphState>(std::move(context));
+  const bool defers = !options.strict && BeneathAutograd::handler() == nullptr;
+  const uint64_t start = begin_step(defers ? is_over : nullptr);
+  if (defers) graph.defers_since = start;
 }
 
 Graph::~Graph() = default;
@@ -108,24 +146,28 @@ const std::shared_ptr<GraphState>& internal::state_of(const Graph& graph) {
   return graph.state_;
 }
 
-GraphState& Graph::state() const { return *internal::state_of(*this); }
+GraphState& Graph::state() const { return *state_of(*this); }
 
 const std::optional<Plate>& Graph::particles() const { return state().particles; }
 
-at::Tensor Graph::sample(const std::string& name, const Distribution& distribution) {
-  return Pathwise::fits(distribution) ? sample(name, distribution, Pathwise())
-                                      : sample(name, distribution, ScoreFunction());
+at::Tensor Graph::sample(const std::string& name, const Distribution& distribution,
+                         const SampleOptions& options) {
+  return submit_draw(state(), {SiteKind::kDraw, name, &distribution}, options);
 }
 
 at::Tensor Graph::sample(const std::string& name, const Distribution& distribution,
-                         const Estimator& estimator) {
-  return state().sample(name, distribution, estimator);
+                         const Estimator& estimator, const SampleOptions& options) {
+  return submit_draw(state(), {SiteKind::kDraw, name, &distribution, &estimator}, options);
 }
 
 at::Tensor Graph::score(const std::string& name, const Distribution& distribution,
                         const at::Tensor& value, const ScoreOptions& options) {
-  return internal::score_given(state(), name, distribution,
-                               {value, options.baseline, options.behavior_log_prob, options.clip});
+  TORCH_CHECK(value.defined(), "score '", name, "': value is undefined");
+  const auto baseline = [&](const Site& site) {
+    return options.baseline.prepare(site, std::nullopt);
+  };
+  const GivenValue given(baseline, options.behavior_log_prob, options.clip);
+  return submit_draw(state(), {SiteKind::kGiven, name, &distribution, &given, value}, {});
 }
 
 at::Tensor Graph::score(const std::string& name, const Distribution& distribution,
@@ -133,22 +175,55 @@ at::Tensor Graph::score(const std::string& name, const Distribution& distributio
   return score(name, distribution, value, ScoreOptions{.baseline = baseline});
 }
 
-Graph::Mask::Mask(Graph& graph, const at::Tensor& alive) {
-  GraphState& state = graph.state();
-  if (state.recomputation.is_under_way()) return;
-  const DrawOwner::Use use(*state.owner, "mask");
-  if (internal::may_be_recomputed()) state.recomputation.expect();
-  const FunctionScope scope("aleator::mask", alive);
-  number_ = state.masks.add(alive);
-  graph_ = graph.state_;
+Graph::Guard::Guard(std::shared_ptr<GraphState> graph, std::shared_ptr<Handler> handler)
+    : graph_(std::move(graph)), node_(graph_->push(std::move(handler))) {}
+
+void Graph::Guard::close() {
+  if (node_ == nullptr) return;
+  const std::shared_ptr<Handler> handler = node_->handler;
+  graph_->remove(*std::exchange(node_, nullptr));
+  handler->finish();
 }
 
-Graph::Mask::~Mask() {
-  if (graph_ != nullptr) graph_->masks.remove(number_);
+Graph::Guard::~Guard() {
+  if (node_ != nullptr && std::uncaught_exceptions() > exceptions_)
+    graph_->remove(*std::exchange(node_, nullptr));
+  try {
+    close();
+  } catch (const std::exception& error) {
+    const auto* own = dynamic_cast<const c10::Error*>(&error);
+    graph_->failure = own != nullptr ? own->msg() : error.what();
+    TORCH_WARN(graph_->failure);
+  }
+}
+
+Graph::Guard Graph::handle(std::shared_ptr<Handler> handler) {
+  TORCH_CHECK(handler != nullptr, "handle: handler is null");
+  return {state_of(*this), std::move(handler)};
+}
+
+Graph::Mask Graph::mask(const at::Tensor& alive) {
+  return handle(std::make_shared<Masking>(alive));
+}
+
+Graph::Guard Graph::condition(Substitutes values) {
+  return handle(std::make_shared<Condition>(std::move(values)));
+}
+
+Graph::Guard Graph::intervene(Substitutes values) {
+  return handle(std::make_shared<Intervene>(std::move(values)));
+}
+
+Graph::Guard Graph::collect(Outcomes& values) {
+  return handle(
+      std::make_shared<Collect>([&values](const std::string& name, const at::Tensor& value) {
+        values[name].push_back(value);
+      }));
 }
 
 void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
-  state().add_cost(name, cost);
+  TORCH_CHECK(cost.defined(), "add_cost '", name, "': the cost is undefined");
+  state().submit({.kind = SiteKind::kCost, .name = name, .value = cost});
 }
 
 void Graph::add_number(const std::string& name, double cost) {
@@ -158,10 +233,11 @@ void Graph::add_number(const std::string& name, double cost) {
 std::map<std::string, at::Tensor> Graph::costs() const {
   GraphState& graph = state();
   const DrawOwner::Use use(*graph.owner, "costs");
-  graph.settle();
+
+  audit_record(graph, Purpose::kValue);
   check();
   const at::NoGradGuard no_grad;
-  const internal::Objective objective(graph.draws, graph.costs, graph.owner->max_elements());
+  const Objective objective(graph.draws, graph.costs, graph.owner->max_elements());
   std::map<std::string, at::Tensor> totals;
   for (size_t i = 0; i < graph.costs.size(); ++i) {
     const at::Tensor mean = average(objective.costs()[i].value);
@@ -173,89 +249,97 @@ std::map<std::string, at::Tensor> Graph::costs() const {
 
 Plate Graph::plate_of(const at::Tensor& z) {
   GraphState& graph = state();
-  const internal::DrawHandle& draw = internal::handle_of(z, *graph.owner, "plate_of");
+  const DrawHandle& draw = handle_of(z, *graph.owner, "plate_of");
   if (draw.own_plate) return *draw.own_plate;
   const auto use = use_unless_repeating(graph, "plate_of");
-  const auto [place, is_new] =
-      graph.single_plates.try_emplace(*draw.index, graph.draws[*draw.index].name, 1);
-  if (is_new) graph.owner->own(place->second);
-  return place->second;
+  const auto known = graph.single_plates.find(*draw.index);
+  if (known != graph.single_plates.end()) return known->second;
+  return graph.single_plates
+      .emplace(*draw.index, graph.plate_of_samples(graph.draws[*draw.index].name, 1))
+      .first->second;
 }
 
-at::Tensor Graph::log_prob(const at::Tensor& z, LogProbOptions options) {
+at::Tensor Graph::log_prob(const at::Tensor& z, const LogProbOptions& options) {
   GraphState& graph = state();
   const auto use = use_unless_repeating(graph, "log_prob");
-  const internal::DrawHandle& handle = internal::handle_of(z, *graph.owner, "log_prob");
+  const DrawHandle& handle = handle_of(z, *graph.owner, "log_prob");
   TORCH_CHECK(handle.index, "log_prob: z is a merged state, not a draw; use posterior(z)");
   FunctionScope scope("aleator::log_prob", z);
-  const internal::DrawRecord& draw = graph.draws[*handle.index];
+  const DrawRecord& draw = graph.draws[*handle.index];
   // Such a draw's correction takes the score out, and makes up for it.
-  const bool without_score = options.detach_parameters && !draw.corrects_score;
-  if (use && without_score && draw.route != internal::Route::kNone) {
-    graph.conditions.note_dropped_score(*handle.index);
-    graph.law.note_dropped_score(internal::subtract(draw.sources, draw.parents));
+  const bool without_score = options.detach_parameters && !draw.made.replaces_score;
+  if (use && without_score && draw.route != Route::kNone) {
+    graph.dropped_scores = unite(graph.dropped_scores, subtract(draw.sources, draw.parents));
   }
   return scope.returns(handle.log_prob_of(z, without_score));
 }
 
 void Graph::observe(const std::string& name, const Distribution& distribution,
                     const at::Tensor& value) {
-  internal::observe(state(), name, distribution, value);
+  TORCH_CHECK(value.defined(), "observe '", name, "': value is undefined");
+  state().submit(
+      {.kind = SiteKind::kEvidence, .name = name, .distribution = &distribution, .value = value});
 }
 
 void Graph::factor(const std::string& name, const at::Tensor& log_weight) {
-  internal::add_factor(state(), name, log_weight);
+  TORCH_CHECK(log_weight.defined(), "factor '", name, "': log_weight is undefined");
+  state().submit({.kind = SiteKind::kEvidence, .name = name, .value = log_weight});
 }
 
-at::Tensor Graph::log_marginal() { return internal::log_marginal(state()); }
-at::Tensor Graph::posterior(const at::Tensor& z) { return internal::posterior(state(), z); }
-Graph::Outcomes Graph::decode() { return internal::decode(state()); }
-Graph::Outcomes Graph::sample_posterior() { return internal::sample_posterior(state()); }
-
-void Graph::check() { internal::read_deferred_checks(); }
+void Graph::check() { read_deferred_checks(); }
 
 at::Tensor Graph::surrogate() {
-  return with_objective(state(), /*backward=*/false, [&](const internal::Objective& objective) {
-    return surrogate_of(state(), objective);
+  return with_objective(state(), /*backward=*/false, [&](const Objective& objective) {
+    at::Tensor total = surrogate_of(state(), objective);
+    // The graph stays open for as long as the surrogate is only looked at.
+    if (total.requires_grad() && !in_transform()) {
+      total.register_hook([weak = std::weak_ptr(state().owner)](const at::Tensor& /*gradient*/) {
+        if (const auto owner = weak.lock()) owner->closed() = true;
+      });
+    }
+    return total;
   });
 }
 
-at::Tensor Graph::backward() {
+at::Tensor Graph::backward() { return internal::backward(*this, nullptr); }
+
+at::Tensor internal::backward(const Graph& graph, const BackwardPass& instead) {
+  GraphState& state = *state_of(graph);
   TORCH_CHECK(at::GradMode::is_enabled(),
               "backward: gradients are switched off; for the value alone, use surrogate()");
-  TORCH_CHECK(!internal::in_transform(),
+  TORCH_CHECK(!in_transform(),
               "backward: a torch.func transform takes the gradient itself; return ",
               "surrogate() from the function");
-  return with_objective(state(), /*backward=*/true, [&](const internal::Objective& objective) {
-    if (!internal::has_tangents())
-      return internal::back_propagate(objective, state().backward_instead);
+  at::Tensor cost = with_objective(state, /*backward=*/true, [&](const Objective& objective) {
+    if (!has_tangents()) return back_propagate(objective, instead);
     // The tangent of a gradient is a second derivative.
-    const at::Tensor total = surrogate_of(state(), objective);
+    const at::Tensor total = surrogate_of(state, objective);
     if (total.requires_grad()) total.backward();
     return total.detach();
   });
+  state.owner->closed() = true;
+  return cost;
 }
 
 std::string Graph::dot() const {
   const DrawOwner::Use use(*state().owner, "dot");
-  state().settle();
-  return internal::plate_diagram(state().draws, state().observations, state().costs);
+  settle_costs(state());
+  return plate_diagram(state().draws, state().observations, state().costs);
 }
 
 std::string Graph::credit_table() const {
   const DrawOwner::Use use(*state().owner, "credit_table");
-  state().settle();
+  settle_costs(state());
   return internal::credit_table(state().draws, state().costs);
 }
 
 std::ostream& operator<<(std::ostream& out, const Graph& graph) {
-  const GraphState& state = *internal::state_of(graph);
+  const GraphState& state = *state_of(graph);
   const DrawOwner::Use use(*state.owner, "Graph");
   out << "Graph(particles=" << (state.particles ? state.particles->size() : 1);
-  out << ", draws=[" << internal::summary_of(state.draws) << "]";
-  if (!state.observations.empty())
-    out << ", evidence=[" << internal::summary_of(state.observations) << "]";
-  return out << ", costs=[" << internal::summary_of(state.costs) << "])";
+  out << ", draws=[" << summary_of(state.draws) << "]";
+  if (!state.observations.empty()) out << ", evidence=[" << summary_of(state.observations) << "]";
+  return out << ", costs=[" << summary_of(state.costs) << "])";
 }
 
 }  // namespace aleator

@@ -4,13 +4,16 @@
 #include <memory>
 
 #include "aleator/stochastic/estimators/baselines.h"
+#include "aleator/stochastic/handlers/substitutes.h"
 
 namespace aleator {
 
 class Graph;
 namespace internal {
+struct GraphState;
+struct HandlerNode;
 const std::shared_ptr<GraphState>& state_of(const Graph& graph);
-}
+}  // namespace internal
 
 // One step's draws and costs, and the gradient of their expected sum.
 //
@@ -19,9 +22,10 @@ const std::shared_ptr<GraphState>& state_of(const Graph& graph);
 //   graph.add_cost("error", (decoder(z) - x).square().sum());
 //   at::Tensor loss = graph.backward();
 //
-// Make a new graph for each step. Graphs share no state, so each thread can run its own. A graph is
-// not a record of the computation: autograd keeps that. Costs, scores, baselines and weights are
-// computed in at least float32, under autocast too.
+// Make a new graph for each step: once its gradient has been taken it is closed, and a further cost
+// throws. Graphs share no state, so each thread can run its own. A graph is not a record of the
+// computation: autograd keeps that. Costs, scores, baselines and weights are computed in at least
+// float32, under autocast too.
 //
 // A method throws if another thread is using the graph, or if the graph was moved from. Where a
 // gradient may be wrong, the graph tells torch's warning handler; docs/warnings.md has each case.
@@ -61,20 +65,33 @@ class Graph {
     std::optional<double> clip;
   };
 
-  // Keeps a graph under a mask for as long as it lives. See `Graph::mask`.
-  class [[nodiscard]] Mask {
+  // The settings of `Graph::sample`.
+  struct SampleOptions {
+    // The draw is made for each index of these plates too, though its parameters lack them.
+    std::vector<Plate> plates;
+  };
+
+  // Keeps a handler switched on for as long as it lives. See `Graph::handle`.
+  class [[nodiscard]] Guard {
    public:
-    // Does what `graph.mask(alive)` does.
-    Mask(Graph& graph, const at::Tensor& alive);
-    ~Mask();
-    Mask(const Mask&) = delete;
-    Mask& operator=(const Mask&) = delete;
+    // Switches the handler off now, and throws what its `finish` does. A destructor cannot throw,
+    // so without this call that error is a warning at once, and an error at the graph's next use.
+    void close();
+    ~Guard();
+    Guard(const Guard&) = delete;
+    Guard& operator=(const Guard&) = delete;
 
    private:
-    // Null while a checkpoint repeats the code.
+    friend class Graph;
+    Guard(std::shared_ptr<internal::GraphState> graph, std::shared_ptr<Handler> handler);
+
     std::shared_ptr<internal::GraphState> graph_;
-    uint64_t number_ = 0;
+    // Null once it is closed, and while a checkpoint repeats the code.
+    std::shared_ptr<internal::HandlerNode> node_;
+    int exceptions_ = std::uncaught_exceptions();
   };
+  // The guard that `mask` returns.
+  using Mask = Guard;
 
   // Makes an empty graph with the default options.
   Graph();
@@ -96,11 +113,12 @@ class Graph {
   // Throws if the estimator does not fit the distribution, if the draw would pass `max_elements`,
   // if it has two ordered plates, or if it depends on a draw of another graph.
   at::Tensor sample(const std::string& name, const Distribution& distribution,
-                    const Estimator& estimator);
+                    const Estimator& estimator, const SampleOptions& options = {});
 
   // Draws one sample, with `Pathwise` if that fits the distribution, and otherwise with
   // `ScoreFunction`.
-  at::Tensor sample(const std::string& name, const Distribution& distribution);
+  at::Tensor sample(const std::string& name, const Distribution& distribution,
+                    const SampleOptions& options = {});
 
   // Adds a draw that was made elsewhere, such as by a rollout worker, with the gradient of the
   // score function. `value` must have been drawn from `distribution`, unless `options` names
@@ -134,7 +152,30 @@ class Graph {
   // A masked value may be NaN or outside the support, but a distribution's parameters must be valid
   // everywhere. A masked index still counts in its plate's size. Throws unless `alive` is one
   // boolean for each sample.
-  Mask mask(const at::Tensor& alive) { return {*this, alive}; }
+  Mask mask(const at::Tensor& alive);
+
+  // Returns a guard. While it lives, `handler` sees each site before those that were switched on
+  // earlier. Throws if it is null, or inside a checkpoint unless it `only_changes_sites`.
+  Guard handle(std::shared_ptr<Handler> handler);
+
+  // Returns a guard. While it lives, each `sample` that `values` names becomes evidence, as by
+  // `observe`, and returns its value.
+  //
+  //   Graph::Guard seen = graph.condition({{"x", x}});
+  //   model(graph);
+  //   seen.close();
+  //
+  // A vector gives the successive draws of a name. The draw throws if its value does not fit its
+  // shape, or the vector has run out. `Guard::close` throws if a name or a value was not used.
+  Guard condition(Substitutes values);
+  // Does what `condition` does, but adds no evidence.
+  Guard intervene(Substitutes values);
+
+  // For each name, its values in the order drawn.
+  using Outcomes = std::map<std::string, std::vector<at::Tensor>>;
+  // Returns a guard. While it lives, what `sample` and `score` return is added to `values`, which
+  // must outlive it.
+  Guard collect(Outcomes& values);
 
   // Adds `cost`, which is one scalar for each sample, to what is minimised. Costs add up, and each
   // is averaged over its plates by their weights. A cost credits only the draws that it depends on.
@@ -143,9 +184,9 @@ class Graph {
   //   graph.add_cost("error", (decoder(z) - x).square().sum());
   //
   // Throws if the cost is not one real scalar for each sample, lacks the mask's ordered plate, or
-  // depends on a draw of another graph. The graph also throws, here or when it takes the gradient,
-  // if the cost is NaN or infinite where it counts, reduces a plate of weighted samples that is not
-  // exact, or has no differentiable path to a draw that needs one.
+  // depends on a draw of another graph. The graph also throws, here or when it takes the
+  // gradient, if the cost is NaN or infinite where it counts, reduces a plate of weighted samples
+  // that is not exact, or has no differentiable path to a draw that needs one.
   void add_cost(const std::string& name, const at::Tensor& cost);
 
   // Adds a number as a cost. It adds to the gradient only under a mask, or in a branch on a draw.
@@ -175,12 +216,7 @@ class Graph {
   // Throws unless `z` is the very tensor that this graph's `sample` or `score` returned, or if `z`
   // or a parameter has since been changed in place. A distribution class of your own must override
   // `shared_copy`, except under `ScoreFunction` and `Vimco`.
-  at::Tensor log_prob(const at::Tensor& z, LogProbOptions options);
-
-  // Returns the same log-probability, with the option as an argument.
-  at::Tensor log_prob(const at::Tensor& z, bool detach_parameters = false) {
-    return log_prob(z, LogProbOptions{detach_parameters});
-  }
+  at::Tensor log_prob(const at::Tensor& z, const LogProbOptions& options = {false});
 
   // Adds the evidence that `value` came from `distribution`. Evidence is for `log_marginal`,
   // `posterior`, `decode` and `sample_posterior`, and the graph warns if none of them uses it.
@@ -216,10 +252,9 @@ class Graph {
   // if the evidence is impossible, and where `log_marginal` would.
   at::Tensor posterior(const at::Tensor& z);
 
-  // A joint outcome of the marginalized draws: for each name, its values in the order drawn.
-  using Outcomes = std::map<std::string, std::vector<at::Tensor>>;
-  // Returns the likeliest joint outcome given the evidence. Masked values mean nothing. Throws if
-  // no draw was marginalized, if the evidence is impossible, and where `log_marginal` would.
+  // Returns the likeliest joint outcome of the marginalized draws, given the evidence. Masked
+  // values mean nothing. Throws if no draw was marginalized, if the evidence is impossible, and
+  // where `log_marginal` would.
   Outcomes decode();
 
   // Returns a random joint outcome given the evidence, for each particle. It is drawn in this graph

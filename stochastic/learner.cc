@@ -7,7 +7,8 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "aleator/dispatch/internal/torch_internals.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/dispatch/wrapper.h"
+#include "aleator/stochastic/estimator_tools.h"
 
 namespace aleator {
 namespace {

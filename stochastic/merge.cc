@@ -1,17 +1,15 @@
 #include "aleator/stochastic/merge.h"
 
-#include <ATen/core/grad_mode.h>
 #include <ATen/ops/_unique2.h>
 #include <ATen/ops/cat.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/stochastic/internal/credit/autograd_graph.h"
-#include "aleator/stochastic/internal/draw_handle.h"
 #include "aleator/stochastic/internal/elimination/factor.h"
-#include "aleator/stochastic/internal/recomputation.h"
-#include "aleator/stochastic/internal/reservoir.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/stochastic/internal/links/reservoir.h"
+#include "aleator/stochastic/internal/messages/combinations.h"
+#include "aleator/stochastic/internal/record/autograd_graph.h"
+#include "aleator/stochastic/internal/record/draw_handle.h"
 
 namespace aleator::internal {
 namespace {
@@ -45,7 +43,7 @@ at::Tensor reachable(const PlateSet& plates, std::vector<at::Tensor>& zeros) {
     for (int64_t i = table.plates.size() - 1; i >= 0; --i) {
       if (!plates.contains(table.plates[i])) possible = possible.any(i);
     }
-    possible = Tracked::make(possible, table.plates.without(table.plates.without(plates)), {});
+    possible = make_tracked(possible, table.plates.without(table.plates.without(plates)), {});
     all = all.defined() ? all.logical_and(possible.to(all.device())) : possible;
   }
   return all.defined() ? spread(all, plates) : all;
@@ -76,12 +74,10 @@ std::pair<at::Tensor, at::Tensor> distinct_states(const at::Tensor& state, DrawO
           reached.cumsum(0).sub(1).clamp_min(0).index_select(0, places)};
 }
 
-at::Tensor on_new_plate(const at::Tensor& state, DrawOwner& owner) {
+at::Tensor on_new_plate(const at::Tensor& state, const std::shared_ptr<DrawOwner>& owner) {
   const PlateSet& plates = plates_of(state);
-  const auto [states, places] = distinct_states(state, owner);
-  auto conditional = std::make_shared<Conditional>();
-  conditional->parents = plates;
-  conditional->context = with_contexts(plates).where(std::not_fn(&is_conditional));
+  const auto [states, places] = distinct_states(state, *owner);
+  const auto conditional = std::make_shared<Conditional>(plates, with_contexts(plates));
   conditional->index = places.view(plates.sizes());
   conditional->dependence = dependence_of(state);
   int64_t occurrence = 0;
@@ -89,36 +85,42 @@ at::Tensor on_new_plate(const at::Tensor& state, DrawOwner& owner) {
     conditional->dependence.add(conditional_of(plate)->dependence.without_paths());
     if (is_merged(plate)) occurrence = std::max(occurrence, state_of(plate).occurrence + 1);
   }
-  const Dependence dependence = conditional->dependence;
-  const Plate plate("merge", states.size(0));
-  make_conditional(plate, std::move(conditional), occurrence);
-  PlateSet own;
-  own.add(plate, "merge");
-  owner.own(plate);
-  return Tracked::make(states.view(own.sizes(state.sizes())), own, dependence);
+  const Plate plate(PlateSpec{.name = "merge",
+                              .size = states.size(0),
+                              .role = Role::kOutcomes,
+                              .link = conditional,
+                              .owner = owner,
+                              .occurrence = occurrence});
+  for (const Plate& parent : plates.where(&is_conditional)) {
+    uint64_t never = 0;
+    conditional_of(parent)->first_merge.compare_exchange_strong(never, plate.id());
+  }
+  const PlateSet own = PlateSet().with_new(plate, "merge");
+  at::Tensor merged =
+      make_tracked(states.view(own.sizes(state.sizes())).clone(), own, conditional->dependence);
+  const auto handle = std::make_shared<DrawHandle>();
+  handle->owner = owner.get();
+  handle->own_plate = plate;
+  set_origin(merged, handle);
+  return merged;
 }
 
 at::Tensor with_lanes_freed(const at::Tensor& state) {
   at::Tensor merged = state;
   for (const Plate& lanes : plates_of(state).where(&is_lanes)) {
-    if (const auto reservoir = Reservoir::of(lanes)) merged = reservoir->free_rejoined(merged);
+    if (const auto reservoir = static_cast<const Lanes*>(link_of(lanes))->reservoir.lock())
+      merged = reservoir->free_rejoined(merged);
   }
-  return merged;
+  return make_tracked(physical_of(merged).clone(), plates_of(merged), dependence_of(merged));
 }
 
 // Null if there is nothing to merge.
-DrawOwner* owner_of_plates(const PlateSet& plates) {
-  const auto* marginalized = std::ranges::find_if(plates, &is_conditional);
-  const auto* lanes = std::ranges::find_if(plates, &is_lanes);
-  if (lanes != plates.end()) {
-    TORCH_CHECK(marginalized == plates.end(), "merge: state depends on the marginalized draw '",
-                marginalized->name(), "' and on one made with Coupled; merge the two parts apart");
-    const auto reservoir = Reservoir::of(*lanes);
-    return reservoir ? &reservoir->owner() : nullptr;
-  }
-  if (marginalized == plates.end()) return nullptr;
-  const SourceSet& sources = conditional_of(*marginalized)->dependence.sources();
-  return static_cast<DrawOwner*>(newest_source(sources).owner.get());
+std::shared_ptr<DrawOwner> owner_of_plates(const PlateSet& plates) {
+  check_combination("merge", "", {Combination::Action::kMerge, plates});
+  const Plate* linked =
+      plates.find([](const Plate& plate) { return is_lanes(plate) || is_conditional(plate); });
+  if (linked == nullptr || plates.count() == 0) return nullptr;
+  return std::static_pointer_cast<DrawOwner>(state_of(*linked).owner.lock());
 }
 
 }  // namespace
@@ -126,46 +128,29 @@ DrawOwner* owner_of_plates(const PlateSet& plates) {
 
 at::Tensor aleator::merge(const at::Tensor& state) {
   using namespace internal;
-  const TensorLock lock(state);
-  check_readable(state, "merge");
+  // An alias that no write can change the plates of, since `distinct_states` may run a backward
+  // pass, during which no lock may be held.
+  const at::Tensor held = [&] {
+    const TensorLock lock(state);
+    check_readable(state, "merge");
+    return make_tracked(physical_of(state), plates_of(state), dependence_of(state));
+  }();
   TORCH_CHECK(!state.is_complex(), "merge: state must hold whole numbers or booleans, but is ",
               state.scalar_type());
   FunctionScope scope("aleator::merge", state);
   if (state.is_floating_point()) {
-    validate("merge", "state", physical_of(state),
+    validate("merge", "state", physical_of(held),
              {-0x1p62, 0x1p62, true, true, true,
               "hold whole numbers or booleans; merge the counts that it is computed from"});
   }
-  const PlateSet& plates = plates_of(state);
-  DrawOwner* found = plates.count() > 0 ? owner_of_plates(plates) : nullptr;
-  if (found == nullptr) return scope.returns(state);
+  const std::shared_ptr<DrawOwner> owner = owner_of_plates(plates_of(held));
+  if (owner == nullptr) return scope.returns(state);
   TORCH_CHECK(!state.requires_grad(),
               "merge: state has a gradient, which paths that become one cannot keep; merge the ",
               "counts that it is computed from; or if those have one too, as under Smoothed, leave "
               "merge out");
 
-  DrawOwner& owner = *found;
-  const uint64_t newest = plates[plates.size() - 1].id();
-  at::Tensor merged;
-  for (const auto& [before, after] : owner.merges_of(newest)) {
-    if (plates_of(before) == plates && before.dtype() == state.dtype() &&
-        physical_of(before).equal(physical_of(state))) {
-      merged = after;
-    }
-  }
-  if (!merged.defined()) {
-    std::optional<OutsideCheckpoint> outside;
-    if (may_be_recomputed()) outside.emplace();
-    merged = has_lanes(plates) ? with_lanes_freed(state) : on_new_plate(state, owner);
-    if (outside)
-      owner.remember_merge(newest, Tracked::make(physical_of(state).clone(), plates, {}), merged);
-  }
-  const at::Tensor result =
-      Tracked::make(physical_of(merged).clone(), plates_of(merged), dependence_of(merged));
-  if (has_lanes(plates)) return scope.returns(result);
-  const auto handle = std::make_shared<DrawHandle>();
-  handle->owner = &owner;
-  handle->own_plate = plates_of(merged)[0];
-  Tracked::of(result)->origin = handle;
-  return scope.returns(result);
+  return scope.returns(owner->checkpoints().merge_once(held, [&] {
+    return has_lanes(plates_of(held)) ? with_lanes_freed(held) : on_new_plate(held, owner);
+  }));
 }

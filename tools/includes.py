@@ -10,6 +10,7 @@ from pathlib import Path
 
 INCLUDE = re.compile(r'^#include "(?:aleator/)?(.+)"', re.MULTILINE)
 LIBRARY = ("dispatch", "wrapper", "stochastic")
+PRIVATE = {"internal", "interface"}
 
 
 def included_by(file: Path) -> list[Path]:
@@ -32,7 +33,7 @@ def library_files() -> list[Path]:
 
 def public_headers() -> list[Path]:
     """With the private headers that they need."""
-    roots = [f for f in library_files() if f.suffix == ".h" and "internal" not in f.parts]
+    roots = [f for f in library_files() if f.suffix == ".h" and not PRIVATE & set(f.parts)]
     return sorted(set().union(*map(with_headers, [Path("aleator.h"), *roots])))
 
 

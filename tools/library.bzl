@@ -46,10 +46,20 @@ def aleator_headers(name, **attributes):
         **attributes
     )
 
-def aleator_library(name, visibility, deps, internal_visibility = [], internal_deps = [], exposed = [], elsewhere = []):
-    """The library of a whole package, and `:internal` for the headers in its internal/ folders.
+def aleator_library(
+        name,
+        visibility,
+        deps,
+        internal_visibility = [],
+        internal_deps = [],
+        interface_visibility = [],
+        exposed = [],
+        elsewhere = [],
+        extensions = []):
+    """The library of a whole package, and targets for the headers that its users cannot include.
 
-    Depending on the library gives no way to include those.
+    `:internal` has those in its internal/ folders. `:interface` has those in interface/, which are
+    all that the layer above may know beside the public ones.
 
     Args:
       name: of the library.
@@ -57,24 +67,39 @@ def aleator_library(name, visibility, deps, internal_visibility = [], internal_d
       deps: what the public headers need.
       internal_visibility: who else may use the private headers, beside the tests.
       internal_deps: the private headers of other packages.
+      interface_visibility: who may use the interface.
       exposed: patterns for the private headers that public ones include.
       elsewhere: headers that belong to another target of the package.
+      extensions: folders that are compiled as a user's code is, with public headers and their own.
     """
-    private = native.glob(["**/internal/**/*.h"], exclude = exposed + elsewhere)
-    public = native.glob(["**/*.h"], exclude = private + elsewhere)
+    in_extensions = [folder + "/**" for folder in extensions]
+    own = native.glob([folder + "/internal/*.h" for folder in extensions], exclude = exposed)
+    interface = native.glob(["interface/*.h"], exclude = exposed)
+    private = native.glob(["**/internal/**/*.h"], exclude = exposed + elsewhere + own)
+    public = native.glob(["**/*.h"], exclude = private + interface + own + elsewhere)
+    headers = ":%s_headers" % name
     aleator_headers(name = name + "_headers", hdrs = public, deps = deps)
+    aleator_headers(name = "interface", hdrs = interface, deps = [headers], visibility = interface_visibility or None)
     aleator_headers(
         name = "internal",
         hdrs = private,
-        deps = [":%s_headers" % name] + internal_deps,
+        deps = [headers, ":interface"] + internal_deps,
         visibility = ["//tests:__subpackages__"] + internal_visibility,
+    )
+    aleator_headers(name = "extension_headers", hdrs = own, deps = [headers])
+
+    # Nothing in the shared library refers to these objects, so they are always linked.
+    native.cc_library(
+        name = "extensions",
+        srcs = bundled("extensions", native.glob([folder + "/*.cc" for folder in in_extensions])),
+        implementation_deps = [":extension_headers", ":extensions_sources"],
+        alwayslink = True,
     )
     native.cc_library(
         name = name,
-        srcs = bundled(name, native.glob(["**/*.cc"]), PACKAGES[native.package_name()]),
-        deps = [":%s_headers" % name],
-        implementation_deps = [":internal", ":%s_sources" % name],
-        # Nothing in the shared library refers to them.
+        srcs = bundled(name, native.glob(["**/*.cc"], exclude = in_extensions), PACKAGES[native.package_name()]),
+        deps = [headers],
+        implementation_deps = [":extensions", ":internal", ":%s_sources" % name],
         alwayslink = True,
         visibility = visibility,
     )

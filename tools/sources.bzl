@@ -8,7 +8,7 @@ PACKAGES = {
     "dispatch/program": ["internal/float64", "internal/native"],
     "dispatch/trace": [],
     "python": ["distributions", "stochastic", "trace"],
-    "stochastic": ["estimators", "internal/checker", "internal/compiled", "internal/elimination", "internal/scope"],
+    "stochastic": ["estimators", "internal/checker", "internal/compiled", "internal/elimination", "internal/record", "internal/scope"],
     "stochastic/distributions": [],
     "wrapper/foreign": [],
     "wrapper/packed": [],

@@ -16,6 +16,8 @@ struct Host {
   bool (*is_interrupt)(const std::exception& error) = [](const std::exception&) { return false; };
   // Runs a function that waits for another thread, which may need the interpreter's lock.
   void (*wait)(c10::function_ref<void()> block) = [](c10::function_ref<void()> block) { block(); };
+  // Whether one of this thread's hooks on saved tensors is that of an activation checkpoint.
+  bool (*in_checkpoint)() = [] { return false; };
   // Frees what only a cycle keeps alive.
   void (*collect_garbage)() = [] {};
 };

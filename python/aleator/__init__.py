@@ -14,6 +14,8 @@ from aleator import _torch_check  # noqa: F401
 
 from aleator import _docstrings, distributed, distributions, foreign
 from aleator._C import (
+    AdvantageRule,
+    Advantages,
     Arm,
     Baseline,
     Call,
@@ -27,6 +29,7 @@ from aleator._C import (
     DoublyReparameterized,
     Draw,
     Enumerate,
+    Estimate,
     Estimator,
     EstimatorCheck,
     EstimatorState,
@@ -51,6 +54,7 @@ from aleator._C import (
     Rebar,
     ReinMax,
     Relax,
+    Rollout,
     ScoreFunction,
     Site,
     Smoothed,
@@ -85,8 +89,10 @@ from aleator._C import (
     packed_random,
     packed_zeros,
     plates,
+    reveal,
     save_packed,
     sum,
+    sums_to_go,
     tag,
     tags,
     total_cost,
@@ -103,6 +109,7 @@ from aleator._compile import compile as compile
 from aleator._deterministic import depends_on, deterministic, stateful
 from aleator._distribution_objects import restore_distribution
 from aleator._estimator_objects import restore_estimator
+from aleator._handler import Handler
 from aleator._host import GradientWarning
 from aleator._mode import Mode
 from aleator._packed import PackedTensor, restore_packed
@@ -121,6 +128,8 @@ from aleator._versions import __version__ as __version__
 from aleator.foreign import ForeignModule, from_dlpack
 
 __all__ = [
+    "AdvantageRule",
+    "Advantages",
     "Arm",
     "Backend",
     "Baseline",
@@ -136,6 +145,7 @@ __all__ = [
     "DoublyReparameterized",
     "Draw",
     "Enumerate",
+    "Estimate",
     "Estimator",
     "EstimatorCheck",
     "EstimatorState",
@@ -147,6 +157,7 @@ __all__ = [
     "GumbelEntmax",
     "GumbelSoftmax",
     "GumbelSparsemax",
+    "Handler",
     "ImportanceSampling",
     "Indecater",
     "Lax",
@@ -168,6 +179,7 @@ __all__ = [
     "Rebar",
     "ReinMax",
     "Relax",
+    "Rollout",
     "ScoreFunction",
     "Site",
     "Smoothed",
@@ -214,9 +226,11 @@ __all__ = [
     "restore_distribution",
     "restore_estimator",
     "restore_packed",
+    "reveal",
     "save_packed",
     "stateful",
     "sum",
+    "sums_to_go",
     "tag",
     "tags",
     "total_cost",

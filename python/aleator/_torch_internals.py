@@ -123,6 +123,18 @@ def in_reentrant_checkpoint() -> bool:
     return node is not None and node.name() == "CheckpointFunctionBackward"
 
 
+def is_checkpoint_hook(unpack: Any) -> bool:
+    """Whether this hook on saved tensors is a checkpoint's, in its first run or its second."""
+    checkpoints = sys.modules.get("torch.utils.checkpoint")
+    code = getattr(unpack, "__code__", None)
+    return checkpoints is not None and any(
+        constant is code
+        for kind in (checkpoints._checkpoint_hook, checkpoints._recomputation_hook)
+        for constant in kind.__init__.__code__.co_consts
+        if code is not None
+    )
+
+
 def is_static_sink(node: Any) -> bool:
     """Whether this node of DistributedDataParallel's ends the step after any pass through it."""
     module = node.ddp_weakref()

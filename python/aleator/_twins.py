@@ -33,8 +33,9 @@ ATTRIBUTES = {"base_distribution": "base_dist", "tseq": "transforms"}
 
 def keywords_of(name: str) -> tuple[str, ...]:
     if name not in _KEYWORDS:
-        names = getattr(getattr(ours, name), "_keywords", ())
-        _KEYWORDS[name] = tuple({CHANCES if key in CHANCES.split() else key: 0 for key in names})
+        names: tuple[str, ...] = getattr(getattr(ours, name), "_keywords", ())
+        # A family that takes probs or logits takes them last.
+        _KEYWORDS[name] = (*names[:-2], CHANCES) if "probs" in names else names
     return _KEYWORDS[name]
 
 

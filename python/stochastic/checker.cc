@@ -2,7 +2,6 @@
 
 #include <torch/csrc/autograd/python_variable.h>
 
-#include "aleator/stochastic/estimators/enumerate.h"
 #include "aleator/stochastic/internal/checker/candidates.h"
 #include "aleator/stochastic/internal/checker/report_html.h"
 #include "python/bindings.h"
@@ -12,14 +11,13 @@ namespace {
 
 using namespace pybind11::literals;
 
-// Python may keep both arguments, so it gets objects of its own. Returns the graph's, which keeps
+// Python may keep the graph, so it gets an object of its own. Returns the graph's, which keeps
 // the graph's callbacks alive.
 py::object run_model(const py::function& model, Graph& graph, const Estimator& estimator) {
   py::object lent = py::cast(std::move(graph));
-  const bool temporary = dynamic_cast<const Enumerate*>(&estimator) != nullptr;
+
   try {
-    model(lent,
-          temporary ? py::module_::import("aleator").attr("Enumerate")() : py::cast(&estimator));
+    model(lent, py::cast(&estimator));
   } catch (const py::error_already_set& error) {
     if (!error.matches(PyExc_RuntimeError)) throw;
     TORCH_CHECK(false, std::string(py::str(error.value())));

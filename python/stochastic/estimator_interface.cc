@@ -35,14 +35,14 @@ class PythonEstimator final : public Estimator {
 };
 
 Draw make_draw(const at::Tensor& value, const std::optional<at::Tensor>& log_prob,
-               const OfCredits& correction, const OfCredits& baseline, bool differentiates_credits,
+               const OfCredits& correction, const py::object& baseline, bool differentiates_credits,
                bool first_order_only, bool exact, bool probes) {
-  TORCH_CHECK(!baseline || log_prob,
+  TORCH_CHECK(baseline.is_none() || log_prob,
               "Draw: a baseline needs a log_prob; give one, or use a correction");
   return {value,
           log_prob.value_or(at::Tensor()),
           from_python(correction),
-          from_python(baseline),
+          estimate_from(baseline, "Draw: baseline"),
           differentiates_credits,
           first_order_only,
           exact,
@@ -90,6 +90,7 @@ void bind_estimator_interface(py::module_& module) {
       .def_property_readonly("_estimator_state", [](const Estimator& self) { return self.state(); })
       .def("save", &Estimator::save, "path"_a)
       .def("load", &Estimator::load, "path"_a);
+  bind_advantages(module);
   bind_estimator_tools(module);
   module.def("keeping", [](const py::object& owner, const py::function& init, const py::tuple& args,
                            const py::dict& kwargs) {

@@ -16,10 +16,17 @@ py::class_<Kind, Estimator> estimator_class(py::module_& module, const char* nam
   return {module, name, py::is_final()};
 }
 
-template <class Kind>
-void bind_sampling(py::module_& module, const char* name) {
-  estimator_class<Kind>(module, name)
-      .def(py::init<int64_t>(), "samples"_a = typename Kind::Options().samples);
+// Those that have no option, or only `samples`. The others are bound by hand, for their keywords.
+void bind_plain(py::module_& module) {
+  internal::for_each_estimator([&]<class Kind, internal::Fit>() {
+    static const std::string name = name_of_class(typeid(Kind));
+    if constexpr (requires(const Kind& kind) { kind.samples(); }) {
+      estimator_class<Kind>(module, name.c_str())
+          .def(py::init<int64_t>(), "samples"_a = typename Kind::Options().samples);
+    } else if constexpr (!requires { typename Kind::Options; }) {
+      estimator_class<Kind>(module, name.c_str()).def(py::init<>());
+    }
+  });
 }
 
 template <class Kind>
@@ -89,10 +96,6 @@ void bind_baselines(py::module_& module) {
 }
 
 void bind_unbiased(py::module_& module) {
-  bind_sampling<Pathwise>(module, "Pathwise");
-  estimator_class<Enumerate>(module, "Enumerate").def(py::init<>());
-  estimator_class<Marginalize>(module, "Marginalize").def(py::init<>());
-  bind_sampling<DoublyReparameterized>(module, "DoublyReparameterized");
   estimator_class<ScoreFunction>(module, "ScoreFunction")
       .def(py::init([](int64_t samples, const Baseline* given) {
              return ScoreFunction(samples, given != nullptr ? *given : Baseline());
@@ -100,14 +103,6 @@ void bind_unbiased(py::module_& module) {
            "samples"_a = 1, "baseline"_a = py::none());
   estimator_class<Coupled>(module, "Coupled")
       .def(py::init<int64_t>(), "lanes"_a = Coupled::Options().lanes);
-  bind_sampling<Arm>(module, "Arm");
-  bind_sampling<DisArm>(module, "DisArm");
-  bind_sampling<Deduplicated>(module, "Deduplicated");
-  bind_sampling<Indecater>(module, "Indecater");
-  bind_sampling<MeasureValued>(module, "MeasureValued");
-  bind_sampling<UnorderedSet>(module, "UnorderedSet");
-  bind_sampling<WithoutReplacement>(module, "WithoutReplacement");
-  bind_sampling<Vimco>(module, "Vimco");
   estimator_class<SumAndSample>(module, "SumAndSample")
       .def(py::init<int64_t, int64_t>(), "summed"_a = 1, "samples"_a = 1);
   estimator_class<ImportanceSampling>(module, "ImportanceSampling")
@@ -139,8 +134,6 @@ void bind_biased(py::module_& module) {
   bind_relaxation<GumbelSoftmax>(module, "GumbelSoftmax");
   bind_relaxation<GumbelSparsemax>(module, "GumbelSparsemax");
   bind_relaxation<GumbelEntmax>(module, "GumbelEntmax");
-  bind_sampling<StraightThrough>(module, "StraightThrough");
-  bind_sampling<Smoothed>(module, "Smoothed");
   const ReinMax::Options defaults;
   estimator_class<ReinMax>(module, "ReinMax")
       .def(py::init(
@@ -152,6 +145,7 @@ void bind_biased(py::module_& module) {
 
 void bind_estimators(py::module_& module) {
   bind_baselines(module);
+  bind_plain(module);
   bind_unbiased(module);
   bind_biased(module);
 }

@@ -5,11 +5,12 @@
 
 #include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/stochastic/graph_scope.h"
-#include "aleator/stochastic/internal/credit/autograd_graph.h"
-#include "aleator/stochastic/internal/graph_state.h"
+#include "aleator/stochastic/internal/record/autograd_graph.h"
+#include "aleator/stochastic/internal/record/graph_state.h"
 #include "aleator/stochastic/internal/scope/sampler_mode.h"
 #include "aleator/stochastic/merge.h"
 #include "python/held.h"
+#include "python/stochastic/handlers.h"
 #include "python/stochastic/tensor_argument.h"
 #include "python/stochastic/torch_distribution.h"
 
@@ -19,7 +20,7 @@ namespace {
 using namespace pybind11::literals;
 
 at::Tensor sample(const py::object& self, const std::string& name, const py::object& distribution,
-                  const py::object& estimator) {
+                  const py::object& estimator, const py::object& plates) {
   TORCH_CHECK_TYPE(py::isinstance<Graph>(self), "sample: self must be a Graph");
   py::detail::make_caster<const Estimator*> given;
   TORCH_CHECK_TYPE(given.load(estimator, true), "sample '", name,
@@ -28,9 +29,19 @@ at::Tensor sample(const py::object& self, const std::string& name, const py::obj
   auto& graph = self.cast<Graph&>();
   const AnyDistribution any =
       distribution_from(distribution, c10::str("sample '", name, "': distribution"));
+  Graph::SampleOptions options;
+  if (py::isinstance<Plate>(plates)) {
+    options.plates.push_back(plates.cast<Plate>());
+  } else if (!plates.is_none()) {
+    py::detail::make_caster<std::vector<Plate>> list;
+    TORCH_CHECK_TYPE(list.load(plates, false), "sample '", name,
+                     "': plates must be a list of Plate objects, but is ",
+                     std::string(py::repr(plates)));
+    options.plates = std::move(static_cast<std::vector<Plate>&>(list));
+  }
   const Keeping keeping(self);
-  return estimator.is_none() ? graph.sample(name, *any)
-                             : graph.sample(name, *any, static_cast<Estimator&>(given));
+  return estimator.is_none() ? graph.sample(name, *any, options)
+                             : graph.sample(name, *any, static_cast<Estimator&>(given), options);
 }
 
 at::Tensor score(const py::object& self, const std::string& name, const py::object& distribution,
@@ -63,24 +74,6 @@ void observe(Graph& graph, const std::string& name, const py::object& distributi
                            c10::promoteTypes(any->parameters()[0].scalar_type(), at::kFloat));
   }
   graph.observe(name, *any, observed);
-}
-
-struct PythonMask {
-  Graph* graph;
-  at::Tensor alive;
-  Entered<Graph::Mask> scope;
-  bool was_entered = false;
-};
-
-PythonMask make_mask(Graph& graph, const py::object& alive) {
-  PythonMask mask{&graph, tensor_from(alive, "mask: alive")};
-  ++internal::state_of(graph)->masks_unused;
-  return mask;
-}
-
-void enter_mask(PythonMask& mask) {
-  if (!std::exchange(mask.was_entered, true)) --internal::state_of(*mask.graph)->masks_unused;
-  mask.scope.enter(*mask.graph, mask.alive);
 }
 
 void add_cost(Graph& graph, const std::string& name, const py::object& cost) {
@@ -145,11 +138,10 @@ void bind_graph(py::module_& module) {
   module.def("mark_as_state", &internal::SamplerMode::mark_as_state, "tensor"_a);
   // It may run a backward pass.
   module.def("merge", &merge, "state"_a, py::call_guard<py::gil_scoped_release>());
-  py::class_<PythonMask>(module, "Mask")
-      .def("__enter__", &enter_mask)
-      .def("__exit__", [](PythonMask& mask, const py::args& /*error*/) { mask.scope.exit(); });
   const Graph::Options defaults;
-  py::class_<Graph>(module, "Graph", py::dynamic_attr())
+  py::class_<Graph> graph_class(module, "Graph", py::dynamic_attr());
+  bind_handlers(module, graph_class);
+  graph_class
       .def(py::init([](int64_t particles, int64_t max_elements, OptionalGenerator generator,
                        bool strict) {
              return Graph({particles, max_elements, std::move(generator), strict});
@@ -168,14 +160,19 @@ void bind_graph(py::module_& module) {
       .def("__repr__", [](const Graph& graph) { return c10::str(graph); })
       .def("costs", &Graph::costs)
       .def_static("check", &Graph::check)
-      .def("sample", &sample, "name"_a, "distribution"_a, "estimator"_a = py::none())
+      .def("sample", &sample, "name"_a, "distribution"_a, "estimator"_a = py::none(), py::kw_only(),
+           "plates"_a = py::none())
       .def("score", &score, "name"_a, "distribution"_a, "value"_a, "baseline"_a = py::none(),
            "behavior_log_prob"_a = py::none(), "clip"_a = py::none())
-      .def("mask", &make_mask, "alive"_a, py::keep_alive<0, 1>())
+
       .def("add_cost", &add_cost, "name"_a, "cost"_a)
       .def("plate_of", &Graph::plate_of, "z"_a)
-      .def("log_prob", py::overload_cast<const at::Tensor&, bool>(&Graph::log_prob), "z"_a,
-           "detach_parameters"_a = false)
+      .def(
+          "log_prob",
+          [](Graph& graph, const at::Tensor& z, bool detach) {
+            return graph.log_prob(z, {detach});
+          },
+          "z"_a, "detach_parameters"_a = false)
       .def("observe", &observe, "name"_a, "distribution"_a, "value"_a)
       .def(
           "factor",

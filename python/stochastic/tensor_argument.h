@@ -20,4 +20,10 @@ inline at::Tensor tensor_from(const py::object& given, std::string_view role) {
   return py::module_::import("torch").attr("as_tensor")(given).cast<at::Tensor>();
 }
 
+// The same, for the value of a draw. A whole number stays whole, as an index needs.
+inline at::Tensor value_from(const py::object& given, std::string_view role) {
+  const bool is_whole = py::isinstance(given, py::module_::import("numbers").attr("Integral"));
+  return is_whole ? at::scalar_tensor(given.cast<int64_t>(), at::kLong) : tensor_from(given, role);
+}
+
 }  // namespace aleator::python

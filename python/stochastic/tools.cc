@@ -55,27 +55,23 @@ void bind_finite_support(py::module_& module) {
       .def("relaxed", while_valid(&Support::relaxed), "points"_a);
 }
 
-Baseline make_baseline(const py::function& prepare, const std::optional<EstimatorState>& state) {
+Baseline make_baseline(const py::function& prepare, const std::optional<EstimatorState>& state,
+                       bool biased) {
   return Baseline(
       [function = HeldObject(prepare)](const Site& site, const std::optional<Plate>& samples) {
         const py::gil_scoped_acquire lock;
         const py::object estimate = with_handle(
             site, [&](const py::object& handle) { return function.get()(handle, samples); });
-        TORCH_CHECK_TYPE(estimate.is_none() || PyCallable_Check(estimate.ptr()), "sample '",
-                         site.name(), "': a Baseline's prepare must return a function, or None");
-        return from_python(estimate.cast<OfCredits>());
+        return estimate_from(
+            estimate, c10::str("sample '", site.name(), "': what a Baseline's prepare returns"));
       },
-      state.value_or(EstimatorState()));
+      state.value_or(EstimatorState()), biased);
 }
 
 py::object prepare_baseline(const Baseline& baseline, const SiteHandle& site,
                             const std::optional<Plate>& samples) {
   const Baseline::Estimate estimate = baseline.prepare(*site, samples);
-  if (!estimate) return py::none();
-  // A baseline may learn, and autograd refuses to start while Python's lock is held.
-  return py::cpp_function(
-      [estimate](const std::vector<Credit>& credits) { return estimate(credits); },
-      py::call_guard<py::gil_scoped_release>());
+  return estimate ? py::cast(estimate) : py::none();
 }
 
 }  // namespace
@@ -83,7 +79,8 @@ py::object prepare_baseline(const Baseline& baseline, const SiteHandle& site,
 void bind_estimator_tools(py::module_& module) {
   bind_finite_support(module);
   py::class_<Baseline>(module, "Baseline", py::dynamic_attr())
-      .def(py::init(&make_baseline), "prepare"_a, "state"_a = py::none())
+      .def(py::init(&make_baseline), "prepare"_a, "state"_a = py::none(), py::kw_only(),
+           "biased"_a = false)
       .def("prepare", &prepare_baseline, "site"_a, "samples"_a = py::none())
       .def_property_readonly("biased", &Baseline::biased)
       .def_property_readonly("state", [](const Baseline& self) { return self.state(); })

@@ -98,8 +98,13 @@ AnyDistribution distribution_from(const py::object& object, const std::string& r
 
 py::object object_of(const Distribution& distribution) {
   const auto* foreign = dynamic_cast<const TorchDistribution*>(&distribution);
-  return foreign != nullptr ? foreign->object()
-                            : py::cast(&distribution, py::return_value_policy::reference);
+  if (foreign != nullptr) return foreign->object();
+  if (py::object known = known_object(distribution)) return known;
+  // The library made it for one call, which Python's object may outlive.
+  const std::shared_ptr<Distribution> copy = distribution.shared_copy();
+  TORCH_CHECK(copy != nullptr, "Site: Python has no class for the distribution of this ",
+              distribution.name(), "; draw it with graph.sample to see it");
+  return py::cast(copy);
 }
 
 }  // namespace aleator::python

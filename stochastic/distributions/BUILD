@@ -12,6 +12,7 @@ aleator_library(
         "internal/kl_table.h",
         "internal/location_scale.h",
         "internal/matrices.h",
+        "internal/numerics.h",
         "internal/range.h",
     ],
     internal_deps = ["//stochastic:range_check"],

@@ -51,6 +51,7 @@ class OneHotCategorical : public Distribution {
   }
 
  protected:
+  // For a subclass, whose errors give `name`. The string must outlive the distribution.
   OneHotCategorical(const char* name, const at::Tensor& chances, ChanceForm form);
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 

@@ -5,7 +5,7 @@
 namespace aleator {
 
 Draw Arm::draw(const Site& site) const {
-  return internal::draw_pairs(site, "Arm", samples_,
+  return internal::draw_pairs(site, "Arm", samples(),
                               [](const internal::Pairs& pairs) { return pairs.noise.sub(0.5); });
 }
 

@@ -1,14 +1,10 @@
 #include "aleator/stochastic/estimators/baselines.h"
 
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/zeros.h>
 
-#include "aleator/stochastic/internal/credit/leave_one_out.h"
-#include "aleator/stochastic/internal/credit/steps.h"
-#include "aleator/stochastic/internal/graph_context.h"
-#include "aleator/stochastic/internal/site_tensors.h"
-#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/stochastic/estimator_tools.h"
+#include "aleator/wrapper/tracked/reduce.h"
 
 namespace aleator {
 namespace {
@@ -22,7 +18,7 @@ Baseline::Estimate leave_one_out(const Site& site, const std::optional<Plate>& s
               "': LeaveOneOut needs at least 2 samples or particles; ask for more, or use ",
               "MovingAverage or NoBaseline");
   if (choices.empty()) return nullptr;
-  return internal::LeaveOneOutEstimate{std::move(choices), required, site.name()};
+  return OtherSamples{std::move(choices), site.name(), required};
 }
 
 const Plate& comparable(const char* baseline, const Plate& over) {
@@ -35,26 +31,38 @@ const Plate& comparable(const char* baseline, const Plate& over) {
 }
 
 void check_has(const Site& site, const char* baseline, const Plate& over) {
-  TORCH_CHECK(site.state().plates.contains(over), baseline, ": the draw '", site.name(),
-              "' lacks the plate ", over, ", and has [", site.state().plates,
-              "]; use the same Plate for both, or expand() the parameters along it",
-              internal::plate_table(internal::tensors_of(site.distribution(), site.mask())));
+  TORCH_CHECK(site.plate_set().contains(over), baseline, ": the draw '", site.name(),
+              "' lacks the plate ", over, ", and has [", site.plate_set(),
+              "]; use the same Plate for both, or expand() the parameters along it", site.table());
+}
+
+Advantages standardized(const Plate& over, const Rollout& rollout) {
+  constexpr double kEpsilon = 1e-4;
+  at::Tensor cost = ext::sums_to_go(rollout.costs);
+  if (rollout.final_cost.defined()) cost = cost + rollout.final_cost;
+  const at::Tensor& members = rollout.members;
+  // In float64, or the rounding of a mean of equal costs would be divided by that epsilon.
+  const at::Tensor own = ext::masked(ext::wide(cost), members);
+  const at::Tensor count = members.defined() ? sum(members.to(own.options()), over)
+                                             : ext::physical_of(own).new_full({}, over.size());
+  const at::Tensor centred = ext::masked(own - sum(own, over) / count.clamp_min(1), members);
+  const at::Tensor spread = (sum(centred.square(), over) / (count - 1).clamp_min(1)).sqrt();
+  return {(centred / (spread + kEpsilon)).to(cost.scalar_type())};
 }
 
 // The mean cost of one step that counts, in float64 on the host; NaN if none does.
 at::Tensor typical_cost(c10::ArrayRef<Credit> credits, const at::Tensor& mask) {
   const auto mean = [](at::Tensor t) {
-    for (const Plate& plate : internal::PlateSet(internal::plates_of(t))) {
-      if (plate.ordered())
-        t = internal::to_sequence(t, plate).sum().div(std::max<int64_t>(1, plate.size()));
+    for (const Plate& plate : ext::PlateSet(ext::plates_of(t))) {
+      if (plate.ordered()) t = sum(t, plate).div(std::max<int64_t>(1, plate.size()));
       // The guess is for one datum of a minibatch.
       if (plate.total()) t = t.div(*plate.total());
     }
-    return internal::physical_of(internal::mean_except(t, {})).detach().to(at::kCPU, at::kDouble);
+    return ext::physical_of(ext::mean_except(t, {})).detach().to(at::kCPU, at::kDouble);
   };
   at::Tensor cost = at::zeros({}, at::kDouble);
   for (const Credit& credit : credits)
-    cost = cost.add(mean(internal::masked(credit.cost, mask)), credit.scale());
+    cost = cost.add(mean(ext::masked(credit.cost, mask)), credit.scale());
   return mask.defined() ? cost.div(mean(mask.to(at::kFloat))) : cost;
 }
 
@@ -65,7 +73,7 @@ Baseline::Prepare moving_average(double decay, const EstimatorState& state) {
     const EstimatorState::Slot slot = state.slot(site, 1);
     // Read now and updated once, so that a second `surrogate()` does not see this step's cost.
     const at::Tensor known = slot.get();
-    return [decay, slot, known, mask = internal::main_path(site.mask()),
+    return [decay, slot, known, mask = ext::main_path(site.mask()),
             updated = false](c10::ArrayRef<Credit> credits) mutable {
       if (!std::exchange(updated, true)) {
         const at::Tensor cost = typical_cost(credits, mask).view(1);
@@ -99,8 +107,7 @@ LeaveOneOut::LeaveOneOut(const Plate& over)
     : Baseline([over = comparable("LeaveOneOut", over)](const Site& site,
                                                         const std::optional<Plate>& /*samples*/) {
         check_has(site, "LeaveOneOut", over);
-        return internal::LeaveOneOutEstimate{
-            {over}, /*required=*/true, site.name(), /*is_named=*/true};
+        return OtherSamples{{over}, site.name(), /*required=*/true, /*padded=*/true};
       }) {}
 
 Standardized::Standardized(const Plate& over)
@@ -108,7 +115,9 @@ Standardized::Standardized(const Plate& over)
           [over = comparable("Standardized", over)](const Site& site,
                                                     const std::optional<Plate>& /*samples*/) {
             check_has(site, "Standardized", over);
-            return internal::StandardizedEstimate{over};
+            return AdvantageRule{.name = "Standardized",
+                                 .advantages = std::bind_front(&standardized, over),
+                                 .joins_loops = false};
           },
           {}, /*biased=*/true) {}
 

@@ -11,8 +11,8 @@ namespace aleator {
 // It is a handle: copies share any state, and the subclasses add only constructors.
 class Baseline {
  public:
-  // A function from a draw's credits to the guess. See `Draw::baseline`.
-  using Estimate = decltype(Draw::baseline);
+  // What a baseline is for one draw.
+  using Estimate = aleator::Estimate;
   // A function that is called as the draw is made, with its site and its plate of samples, and
   // returns that draw's `Estimate`. It may return null for no baseline.
   using Prepare = std::function<Estimate(const Site&, const std::optional<Plate>&)>;

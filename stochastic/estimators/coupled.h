@@ -2,6 +2,7 @@
 #pragma once
 
 #include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimator_tools.h"
 
 namespace aleator {
 
@@ -34,11 +35,12 @@ class Coupled final : public Estimator {
   };
 
   // Makes the estimator with this many `lanes`. Throws if that is less than 1.
-  explicit Coupled(int64_t lanes = 1) : lanes_(internal::at_least(1, "Coupled", "lanes", lanes)) {}
+  explicit Coupled(int64_t lanes = 1) : lanes_(ext::at_least(1, "Coupled", "lanes", lanes)) {}
   // Does the same, from `options`.
   explicit Coupled(Options options) : Coupled(options.lanes) {}
 
   Draw draw(const Site& site) const override;
+  Guarantee guarantee() const override { return Guarantee::kAnyCost; }
 
  private:
   int64_t lanes_;

@@ -1,7 +1,7 @@
 // The score function, without repeated samples.
 #pragma once
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/sampling.h"
 
 namespace aleator {
 
@@ -12,24 +12,12 @@ namespace aleator {
 // `Graph::sample` throws unless the distribution is discrete.
 //
 // Kool, van Hoof and Welling, "Buy 4 REINFORCE Samples, Get a Baseline for Free!", 2019.
-class Deduplicated final : public Estimator {
+class Deduplicated final : public Sampling<Deduplicated, Guarantee::kAnyCost, 4> {
  public:
-  // The settings of `Deduplicated`.
-  struct Options {
-    // How many samples to draw, counting equal ones.
-    int64_t samples = 4;
-  };
-
-  // Makes the estimator with this many `samples`. Throws if that is less than 1.
-  explicit Deduplicated(int64_t samples = 4)
-      : samples_(internal::at_least(1, "Deduplicated", "samples", samples)) {}
-  // Does the same, from `options`.
-  explicit Deduplicated(Options options) : Deduplicated(options.samples) {}
+  // `samples` is how many samples to draw, counting equal ones.
+  using Sampling::Sampling;
 
   Draw draw(const Site& site) const override;
-
- private:
-  int64_t samples_;
 };
 
 }  // namespace aleator

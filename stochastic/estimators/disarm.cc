@@ -5,7 +5,7 @@
 namespace aleator {
 
 Draw DisArm::draw(const Site& site) const {
-  return internal::draw_pairs(site, "DisArm", samples_, [](const internal::Pairs& pairs) {
+  return internal::draw_pairs(site, "DisArm", samples(), [](const internal::Pairs& pairs) {
     return pairs.logits.abs().sigmoid().mul(0.5).mul(pairs.first.sub(pairs.second));
   });
 }

@@ -1,7 +1,7 @@
 // The antithetic estimator to prefer for binary variables.
 #pragma once
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/sampling.h"
 
 namespace aleator {
 
@@ -12,24 +12,12 @@ namespace aleator {
 //
 // Dong, Mnih and Tucker, "DisARM: An Antithetic Gradient Estimator for Binary Latent Variables",
 // 2020.
-class DisArm final : public Estimator {
+class DisArm final : public Sampling<DisArm, Guarantee::kAnyCost> {
  public:
-  // The settings of `DisArm`.
-  struct Options {
-    // How many antithetic pairs to draw. The plate is twice as large.
-    int64_t samples = 1;
-  };
-
-  // Makes the estimator with this many `samples`. Throws if that is less than 1.
-  explicit DisArm(int64_t samples = 1)
-      : samples_(internal::at_least(1, "DisArm", "samples", samples)) {}
-  // Does the same, from `options`.
-  explicit DisArm(Options options) : DisArm(options.samples) {}
+  // `samples` is how many antithetic pairs to draw. The plate is twice as large.
+  using Sampling::Sampling;
 
   Draw draw(const Site& site) const override;
-
- private:
-  int64_t samples_;
 };
 
 }  // namespace aleator

@@ -1,7 +1,7 @@
 // The estimator for continuous draws in an importance-weighted bound.
 #pragma once
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/sampling.h"
 
 namespace aleator {
 
@@ -23,24 +23,13 @@ namespace aleator {
 //
 // Tucker, Lawson, Gu and Maddison, "Doubly Reparameterized Gradient Estimators for Monte Carlo
 // Objectives", 2019.
-class DoublyReparameterized final : public Estimator {
+class DoublyReparameterized final
+    : public Sampling<DoublyReparameterized, Guarantee::kSmoothCosts, 4> {
  public:
-  // The settings of `DoublyReparameterized`.
-  struct Options {
-    // How many samples the bound has.
-    int64_t samples = 4;
-  };
-
-  // Makes the estimator with this many `samples`. Throws if that is less than 1.
-  explicit DoublyReparameterized(int64_t samples = 4)
-      : samples_(internal::at_least(1, "DoublyReparameterized", "samples", samples)) {}
-  // Does the same, from `options`.
-  explicit DoublyReparameterized(Options options) : DoublyReparameterized(options.samples) {}
+  // `samples` is how many samples the bound has.
+  using Sampling::Sampling;
 
   Draw draw(const Site& site) const override;
-
- private:
-  int64_t samples_;
 };
 
 }  // namespace aleator

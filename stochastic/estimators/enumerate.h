@@ -15,6 +15,7 @@ namespace aleator {
 class Enumerate final : public Estimator {
  public:
   Draw draw(const Site& site) const override;
+  Guarantee guarantee() const override { return Guarantee::kAnyCost; }
 };
 
 }  // namespace aleator

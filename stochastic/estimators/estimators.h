@@ -29,3 +29,34 @@
 #include "aleator/stochastic/estimators/unordered_set.h"
 #include "aleator/stochastic/estimators/vimco.h"
 #include "aleator/stochastic/estimators/without_replacement.h"
+
+namespace aleator::internal {
+
+// The models on which the checker tries an estimator: none, those with few draws, or chains too.
+// Unless it is taken as it is, its options must have `samples`.
+enum class Fit : uint8_t { kNever, kFewDraws, kFewDrawsAsItIs, kChains, kChainsAsItIs };
+
+template <class Type, Fit kFit>
+struct Listed {};
+
+// The one list of estimators. The checker's candidates and the Python classes come from it.
+template <class Visit>
+void for_each_estimator(Visit visit) {
+  using enum Fit;
+  [&]<class... Types, Fit... kFits>(Listed<Types, kFits>... /*all*/) {
+    (visit.template operator()<Types, kFits>(), ...);
+  }(Listed<ScoreFunction, kChains>(), Listed<Pathwise, kChains>(),
+    Listed<Enumerate, kChainsAsItIs>(), Listed<Marginalize, kChainsAsItIs>(),
+    Listed<Coupled, kChainsAsItIs>(), Listed<StochasticBeamSearch, kChainsAsItIs>(),
+    Listed<Relax, kChains>(), Listed<Lax, kChains>(), Listed<Arm, kFewDraws>(),
+    Listed<DisArm, kFewDraws>(), Listed<Rebar, kFewDraws>(), Listed<Indecater, kFewDrawsAsItIs>(),
+    Listed<MeasureValued, kFewDrawsAsItIs>(), Listed<Deduplicated, kFewDraws>(),
+    Listed<UnorderedSet, kFewDraws>(), Listed<WithoutReplacement, kFewDraws>(),
+    Listed<SumAndSample, kFewDraws>(), Listed<Vimco, kFewDraws>(),
+    Listed<DoublyReparameterized, kFewDraws>(), Listed<ImportanceSampling, kNever>(),
+    Listed<Smoothed, kChains>(), Listed<StraightThrough, kChains>(), Listed<ReinMax, kChains>(),
+    Listed<GumbelSoftmax, kChains>(), Listed<GumbelSparsemax, kChains>(),
+    Listed<GumbelEntmax, kChains>());
+}
+
+}  // namespace aleator::internal

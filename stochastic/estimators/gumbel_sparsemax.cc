@@ -2,7 +2,7 @@
 
 #include <ATen/TensorOperators.h>
 
-#include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimator_tools.h"
 
 namespace aleator {
 
@@ -11,7 +11,7 @@ at::Tensor GumbelSparsemax::to_simplex(const at::Tensor& scores) const {
   const at::Tensor sorted = std::get<0>(scores.clamp_min(-2).sort(-1, /*descending=*/true));
   // What it would be if the largest k were the positive ones. The true one is the highest.
   const at::Tensor thresholds =
-      (sorted.cumsum(-1) - 1) / (internal::counting(scores.size(-1), scores) + 1);
+      (sorted.cumsum(-1) - 1) / (ext::counting(scores.size(-1), scores) + 1);
   return (scores - std::get<0>(thresholds.max(-1, /*keepdim=*/true))).relu();
 }
 

@@ -3,17 +3,10 @@
 #include <ATen/core/grad_mode.h>
 #include <c10/util/accumulate.h>
 
-#include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/stochastic/estimators/score_function.h"
+#include "aleator/stochastic/estimator_tools.h"
 
 namespace aleator {
 namespace {
-
-c10::DimVector whole_shape(const Distribution& distribution) {
-  c10::DimVector shape(distribution.batch_shape());
-  shape.append(distribution.event_shape().begin(), distribution.event_shape().end());
-  return shape;
-}
 
 // Each possible value of a finite support, and otherwise a few draws, must be possible for both.
 void check_covers(const Site& site, const Distribution& proposal, int64_t samples) {
@@ -38,9 +31,9 @@ void check_covers(const Site& site, const Distribution& proposal, int64_t sample
       const Distribution& p = by_class ? *target.hot_index() : target;
       const Distribution& q = by_class ? *proposal.hot_index() : proposal;
       const at::Tensor values = listed ? p.enumerate_support() : site.sample_stack(samples);
-      at::Tensor covered = q.log_prob(values) > -internal::kInf;
-      if (listed) covered = covered | (p.log_prob(values) == -internal::kInf);
-      if (!internal::always(covered)) problem = "it gives a possible value no probability";
+      at::Tensor covered = q.log_prob(values) > -ext::kInf;
+      if (listed) covered = covered | (p.log_prob(values) == -ext::kInf);
+      if (!ext::always(covered)) problem = "it gives a possible value no probability";
     } catch (const c10::Error& error) {
       problem = error.msg();
     }
@@ -54,13 +47,13 @@ void check_covers(const Site& site, const Distribution& proposal, int64_t sample
 
 ImportanceSampling::ImportanceSampling(AnyDistribution proposal, int64_t samples)
     : proposal_(std::move(proposal)),
-      samples_(internal::at_least(1, "ImportanceSampling", "samples", samples)) {}
+      samples_(ext::at_least(1, "ImportanceSampling", "samples", samples)) {}
 
 Draw ImportanceSampling::draw(const Site& site) const {
-  internal::check_fixed_support(site, "ImportanceSampling");
+  ext::check_fixed_support(site, "ImportanceSampling");
   const Site proposed = site.with(*proposal_);
-  const c10::DimVector shape = whole_shape(site.distribution());
-  const c10::DimVector part = whole_shape(*proposal_);
+  const c10::DimVector shape = site.draw_shape();
+  const c10::DimVector part = proposed.draw_shape();
   TORCH_CHECK(part.size() <= shape.size() && std::equal(part.rbegin(), part.rend(), shape.rbegin()),
               "sample '", site.name(), "': the proposal's draws have the shape ",
               at::IntArrayRef(part), ", which is not the end of ", at::IntArrayRef(shape),
@@ -74,10 +67,10 @@ Draw ImportanceSampling::draw(const Site& site) const {
   c10::DimVector stacked(shape);
   stacked.insert(stacked.begin(), samples_);
   const at::Tensor values = drawn.reshape(stacked);
-  const internal::Unrounded precise;
+  const ext::Unrounded precise;
   // Unlike the site's, this checks that the values lie in the support.
   const at::Tensor log_p =
-      internal::wide(site.distribution().log_prob(values)).reshape({samples_, -1}).sum(1);
+      ext::wide(site.distribution().log_prob(values)).reshape({samples_, -1}).sum(1);
   const at::Tensor ratios = (log_p.detach() - log_q).exp();
   const at::Tensor change = gradient_only(log_p).expm1();
   at::Tensor weights = 1 + change;

@@ -29,6 +29,7 @@ class ImportanceSampling final : public Estimator {
       : ImportanceSampling(std::move(proposal), options.samples) {}
 
   Draw draw(const Site& site) const override;
+  Guarantee guarantee() const override { return Guarantee::kAnyCost; }
 
  private:
   AnyDistribution proposal_;

@@ -1,7 +1,7 @@
 // Exact sums over one variable at a time.
 #pragma once
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/sampling.h"
 
 namespace aleator {
 
@@ -13,24 +13,12 @@ namespace aleator {
 //
 // De Smet, Sansone and Zuidberg Dos Martires, "Differentiable Sampling of Categorical Distributions
 // Using the CatLog-Derivative Trick", 2023.
-class Indecater final : public Estimator {
+class Indecater final : public Sampling<Indecater, Guarantee::kAnyCost> {
  public:
-  // The settings of `Indecater`.
-  struct Options {
-    // How many independent samples to draw.
-    int64_t samples = 1;
-  };
-
-  // Makes the estimator with this many `samples`. Throws if that is less than 1.
-  explicit Indecater(int64_t samples = 1)
-      : samples_(internal::at_least(1, "Indecater", "samples", samples)) {}
-  // Does the same, from `options`.
-  explicit Indecater(Options options) : Indecater(options.samples) {}
+  // `samples` is how many independent samples to draw.
+  using Sampling::Sampling;
 
   Draw draw(const Site& site) const override;
-
- private:
-  int64_t samples_;
 };
 
 }  // namespace aleator

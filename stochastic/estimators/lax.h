@@ -33,6 +33,7 @@ class Lax final : public Estimator {
   explicit Lax(Options options);
 
   Draw draw(const Site& site) const override;
+  Guarantee guarantee() const override { return Guarantee::kAnyCost; }
 
  private:
   Options options_;

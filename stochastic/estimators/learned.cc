@@ -2,10 +2,8 @@
 
 #include <ATen/TensorOperators.h>
 
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/estimators/internal/network.h"
-#include "aleator/stochastic/internal/credit/steps.h"
-#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator {
@@ -18,15 +16,14 @@ Learned::Network present(Learned::Network network) {
 
 // A NaN that is masked must not reach the network's gradient. Only the main path has a score.
 at::Tensor without_padding(const at::Tensor& input, const Site& site) {
-  return internal::main_path(input.is_floating_point() ? internal::masked(input, site.mask())
-                                                       : input);
+  return ext::main_path(input.is_floating_point() ? ext::masked(input, site.mask()) : input);
 }
 
 }  // namespace
 
 Learned::Learned(Options options) : Learned(options, EstimatorState("Learned")) {
-  internal::at_least(1, "Learned", "hidden", options.hidden);
-  internal::not_negative("Learned", "learning_rate", options.learning_rate);
+  ext::at_least(1, "Learned", "hidden", options.hidden);
+  ext::not_negative("Learned", "learning_rate", options.learning_rate);
 }
 
 Learned::Learned(Options options, const EstimatorState& state)
@@ -40,9 +37,9 @@ Learned::Learned(Options options, const EstimatorState& state)
             const Learner learner = network.learner(state, site, options.learning_rate);
             const at::Tensor guess = network(learner, features) + learner.centre_tensor();
             return [learner, guess,
-                    mask = internal::main_path(site.mask())](c10::ArrayRef<Credit> credits) {
+                    mask = ext::main_path(site.mask())](c10::ArrayRef<Credit> credits) {
               const at::Tensor cost = total_cost(credits, plates(guess));
-              learner.learn(internal::masked(guess - cost, mask).square(), cost);
+              learner.learn(ext::masked(guess - cost, mask).square(), cost);
               return guess.detach();
             };
           },
@@ -51,7 +48,7 @@ Learned::Learned(Options options, const EstimatorState& state)
 Learned::Learned(Network network, double loss_weight)
     : Learned(
           [network = present(std::move(network)),
-           weight = internal::not_negative("Learned", "loss_weight", loss_weight)](
+           weight = ext::not_negative("Learned", "loss_weight", loss_weight)](
               const Site& site, const at::Tensor& input) -> Estimate {
             const std::vector<at::Tensor> parameters = site.distribution().parameters();
             TORCH_CHECK(input.defined() || parameters.size() == 1, "sample '", site.name(),
@@ -76,7 +73,7 @@ Learned::Learned(Predict predict, const EstimatorState& state, const at::Tensor&
       predict_(std::move(predict)) {}
 
 Learned Learned::given(const at::Tensor& input) const {
-  internal::check_readable(input, "Learned::given");
+  TORCH_CHECK(input.defined(), "Learned::given: the tensor is undefined");
   return {predict_, state(), input};
 }
 

@@ -2,24 +2,21 @@
 
 #include <c10/util/accumulate.h>
 
-#include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/finite_support.h"
-#include "aleator/stochastic/internal/graph_context.h"
-#include "aleator/stochastic/internal/masks.h"
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/stochastic/links.h"
 
 namespace aleator {
 namespace {
 
 // Unlike other draws, it is not made for each index of all the site's plates.
 void check_table_size(const Site& site, const FiniteSupport& support) {
-  internal::PlateSet plates = site.state().parameter_plates;
-  plates.add(internal::plates_of(site.mask()), "sample");
+  ext::PlateSet plates = ext::plates_of(site.mask());
+  for (const at::Tensor& t : site.distribution().parameters())
+    plates.add_newest(ext::plates_of(t), "sample");
   const double elements =
       plates.count() * support.size() * static_cast<double>(support.variables());
-  const int64_t most = site.state().graph->owner->max_elements();
+  const int64_t most = site.max_elements();
   TORCH_CHECK(elements <= static_cast<double>(most), "sample '", site.name(), "': a table of its ",
               support.size(), " joint outcomes for each index of the plates [", plates,
               "] would be ", elements, " elements, past the limit of ", most, "; ",
@@ -47,8 +44,8 @@ Tables tables_of(const Distribution& family, const Site& site, const FiniteSuppo
             site.in_dtype(support.log_prob(outcomes))};
   }
   const at::Tensor log_p = table->log_p();
-  const bool are_numbers = one_hot == nullptr && internal::on_host_in(log_p, internal::kFinite);
-  return {are_numbers ? internal::counting(support.classes(), log_p)
+  const bool are_numbers = one_hot == nullptr && ext::known_finite(log_p);
+  return {are_numbers ? ext::counting(support.classes(), log_p)
                       : support.shared_values(support.all_outcomes()),
           table->p(), log_p};
 }
@@ -61,20 +58,7 @@ Draw Marginalize::draw(const Site& site) const {
   const FiniteSupport support(site, "Marginalize");
   check_table_size(site, support);
   const auto [values, p, log_p] = tables_of(family, site, support);
-  const at::Tensor weights = site.mask().defined() ? internal::detached_outside(p, site.mask()) : p;
-  auto conditional = std::make_shared<internal::Conditional>();
-  conditional->parents = internal::plates_of(weights);
-  conditional->context = site.state().plates.where(std::not_fn(&internal::is_conditional));
-  conditional->probabilities = p;
-  conditional->log_probabilities = log_p;
-  conditional->mask = site.mask();
-  const Plate plate(site.name(), values.size(0), weights);
-  internal::make_conditional(plate, std::move(conditional), site.occurrence());
-  // The newest plate comes last, as the outcomes do already.
-  return {.value = internal::fresh_result(internal::physical_of(values),
-                                          internal::plates_with(values, plate, "sample"),
-                                          internal::dependence_of(values)),
-          .exact = true};
+  return {.value = ext::marginalized(site, values, p, log_p), .exact = true};
 }
 
 }  // namespace aleator

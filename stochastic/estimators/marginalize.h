@@ -27,6 +27,7 @@ namespace aleator {
 class Marginalize final : public Estimator {
  public:
   Draw draw(const Site& site) const override;
+  Guarantee guarantee() const override { return Guarantee::kAnyCost; }
 };
 
 }  // namespace aleator

@@ -1,7 +1,7 @@
 // Measure-valued derivatives.
 #pragma once
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/sampling.h"
 
 namespace aleator {
 
@@ -15,24 +15,12 @@ namespace aleator {
 //
 // Pflug, "Optimization of Stochastic Models", 1996. Mohamed, Rosca, Figurnov and Mnih, "Monte Carlo
 // Gradient Estimation in Machine Learning", 2020.
-class MeasureValued final : public Estimator {
+class MeasureValued final : public Sampling<MeasureValued, Guarantee::kAnyCost> {
  public:
-  // The settings of `MeasureValued`.
-  struct Options {
-    // How many independent samples to draw.
-    int64_t samples = 1;
-  };
-
-  // Makes the estimator with this many `samples`. Throws if that is less than 1.
-  explicit MeasureValued(int64_t samples = 1)
-      : samples_(internal::at_least(1, "MeasureValued", "samples", samples)) {}
-  // Does the same, from `options`.
-  explicit MeasureValued(Options options) : MeasureValued(options.samples) {}
+  // `samples` is how many independent samples to draw.
+  using Sampling::Sampling;
 
   Draw draw(const Site& site) const override;
-
- private:
-  int64_t samples_;
 };
 
 }  // namespace aleator

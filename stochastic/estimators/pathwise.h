@@ -1,7 +1,7 @@
 // The reparameterisation estimator.
 #pragma once
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/sampling.h"
 
 namespace aleator {
 
@@ -13,18 +13,10 @@ namespace aleator {
 // `Graph::sample` throws unless the distribution `fits`.
 //
 // Kingma and Welling, "Auto-Encoding Variational Bayes", 2014.
-class Pathwise final : public Estimator {
+class Pathwise final : public Sampling<Pathwise, Guarantee::kSmoothCosts> {
  public:
-  // The settings of `Pathwise`.
-  struct Options {
-    // How many independent samples to draw.
-    int64_t samples = 1;
-  };
-
-  // Makes the estimator with this many `samples`. Throws if that is less than 1.
-  explicit Pathwise(int64_t samples = 1);
-  // Does the same, from `options`.
-  explicit Pathwise(Options options) : Pathwise(options.samples) {}
+  // `samples` is how many independent samples to draw.
+  using Sampling::Sampling;
 
   // Returns whether `distribution` has `rsample` and is not discrete. The `rsample` of a discrete
   // one could only be a biased, straight-through one.
@@ -33,9 +25,6 @@ class Pathwise final : public Estimator {
   }
 
   Draw draw(const Site& site) const override;
-
- private:
-  int64_t samples_;
 };
 
 }  // namespace aleator

@@ -4,28 +4,23 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
-#include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/estimators/internal/control_variate.h"
-#include "aleator/stochastic/internal/credit/autograd_graph.h"
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator {
 
 Rebar::Rebar(Options options) : Estimator(EstimatorState("Rebar")), options_(options) {
-  internal::at_least(1, "Rebar", "samples", options.samples);
-  internal::positive("Rebar", "temperature", options.temperature);
-  internal::not_negative("Rebar", "scale", options.scale);
-  internal::not_negative("Rebar", "learning_rate", options.learning_rate);
+  ext::at_least(1, "Rebar", "samples", options.samples);
+  ext::positive("Rebar", "temperature", options.temperature);
+  ext::not_negative("Rebar", "scale", options.scale);
+  ext::not_negative("Rebar", "learning_rate", options.learning_rate);
 }
 
 Draw Rebar::draw(const Site& site) const {
   const FiniteSupport support(site, "Rebar", FiniteSupport::Need::kRelaxable);
   site.check_size(2 * static_cast<double>(options_.samples));
-  const std::optional<Plate> samples =
-      options_.samples > 1 ? std::optional(Plate(site.name() + " samples", options_.samples))
-                           : std::nullopt;
+  const std::optional<Plate> samples = site.sample_plate(options_.samples);
   if (!site.differentiated()) return {.value = site.sample(samples)};
 
   const auto initial = [&] {
@@ -37,15 +32,14 @@ Draw Rebar::draw(const Site& site) const {
   const at::Tensor temperature = learner.parameters()[0].clamp(-4, 4).exp();
   const at::Tensor relaxed = support.relaxed((control.perturbed() / temperature).softmax(-1));
   const at::Tensor value = site.weighted(at::stack({support.values(control.outcome()), relaxed}),
-                                         internal::counting(2, relaxed).eq(0));
+                                         ext::counting(2, relaxed).eq(0));
   const auto correction = [learner, control, all = plates(value),
                            name = site.name()](c10::ArrayRef<Credit> credits) {
     if (credits.empty()) return at::Tensor();
-    const at::Tensor both = internal::revealed(total_cost(credits, all), all.back(), "Rebar");
-    TORCH_CHECK(!internal::would_mislead_a_node(internal::physical_of(both), learner.parameters()),
-                "sample '", name, "': Rebar runs a backward pass of its own through the model, ",
-                "which DistributedDataParallel(static_graph=True) would take for the step's; call ",
-                "surrogate() inside the wrapped module, switch static_graph off, or use Relax");
+    const at::Tensor both = ext::revealed(total_cost(credits, all), all.back(), "Rebar");
+    ext::check_extra_backward(
+        ext::physical_of(both), learner.parameters(), name, "Rebar",
+        "call surrogate() inside the wrapped module, switch static_graph off, or use Relax");
     const at::Tensor cost = both[0].detach();
     const at::Tensor variate = learner.parameters()[1] * both[1];
     return control.correct(credits, cost, variate, learner, cost - variate.detach());

@@ -38,6 +38,7 @@ class Rebar final : public Estimator {
   explicit Rebar(Options options);
 
   Draw draw(const Site& site) const override;
+  Guarantee guarantee() const override { return Guarantee::kSmoothCosts; }
 
  private:
   Options options_;

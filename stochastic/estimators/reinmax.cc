@@ -2,13 +2,14 @@
 
 #include <ATen/TensorOperators.h>
 
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/finite_support.h"
 
 namespace aleator {
 
 ReinMax::ReinMax(Options options) : options_(options) {
-  internal::at_least(1, "ReinMax", "samples", options.samples);
-  internal::positive("ReinMax", "temperature", options.temperature);
+  ext::at_least(1, "ReinMax", "samples", options.samples);
+  ext::positive("ReinMax", "temperature", options.temperature);
 }
 
 Draw ReinMax::draw(const Site& site) const {

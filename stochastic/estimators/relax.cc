@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/estimators/internal/control_variate.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/wrapper/tracked/tracked.h"
@@ -10,9 +11,9 @@
 namespace aleator {
 
 Relax::Relax(Options options) : Estimator(EstimatorState("Relax")), options_(options) {
-  internal::at_least(1, "Relax", "samples", options.samples);
-  internal::at_least(1, "Relax", "hidden", options.hidden);
-  internal::not_negative("Relax", "learning_rate", options.learning_rate);
+  ext::at_least(1, "Relax", "samples", options.samples);
+  ext::at_least(1, "Relax", "hidden", options.hidden);
+  ext::not_negative("Relax", "learning_rate", options.learning_rate);
 }
 
 Draw Relax::draw(const Site& site) const {

@@ -32,6 +32,7 @@ class Relax final : public Estimator {
   explicit Relax(Options options);
 
   Draw draw(const Site& site) const override;
+  Guarantee guarantee() const override { return Guarantee::kAnyCost; }
 
  private:
   Options options_;

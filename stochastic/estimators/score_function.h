@@ -39,17 +39,11 @@ class ScoreFunction final : public Estimator {
 
   Draw draw(const Site& site) const override;
   bool biased() const override { return baseline_.biased(); }
+  Guarantee guarantee() const override { return biased() ? Guarantee::kNone : Guarantee::kAnyCost; }
 
  private:
   int64_t samples_;
   Baseline baseline_;
 };
-
-namespace internal {
-void check_fixed_support(const Site& site, std::string_view estimator);
-// Unless `always`, it leaves out a score that nothing needs.
-Draw scored_draw(const at::Tensor& value, const at::Tensor& log_prob, Baseline::Estimate estimate,
-                 bool always = false);
-}  // namespace internal
 
 }  // namespace aleator

@@ -1,7 +1,7 @@
 // Gradients of simulators with large counts.
 #pragma once
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/sampling.h"
 
 namespace aleator {
 
@@ -20,25 +20,12 @@ namespace aleator {
 //
 // It smooths the stochastic derivatives of Arya, Schauer, Schafer and Rackauckas, "Automatic
 // Differentiation of Programs with Discrete Randomness", 2022.
-class Smoothed final : public Estimator {
+class Smoothed final : public Sampling<Smoothed, Guarantee::kNone> {
  public:
-  // The settings of `Smoothed`.
-  struct Options {
-    // How many independent samples to draw.
-    int64_t samples = 1;
-  };
-
-  // Makes the estimator with this many `samples`. Throws if that is less than 1.
-  explicit Smoothed(int64_t samples = 1)
-      : samples_(internal::at_least(1, "Smoothed", "samples", samples)) {}
-  // Does the same, from `options`.
-  explicit Smoothed(Options options) : Smoothed(options.samples) {}
+  // `samples` is how many independent samples to draw.
+  using Sampling::Sampling;
 
   Draw draw(const Site& site) const override;
-  bool biased() const override { return true; }
-
- private:
-  int64_t samples_;
 };
 
 }  // namespace aleator

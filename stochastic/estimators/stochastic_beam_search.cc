@@ -1,11 +1,9 @@
 #include "aleator/stochastic/estimators/stochastic_beam_search.h"
 
-#include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/estimators/internal/beams.h"
 #include "aleator/stochastic/finite_support.h"
-#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
-#include "aleator/wrapper/tracked/reduce.h"
+#include "aleator/stochastic/links.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator {
@@ -22,8 +20,8 @@ struct Search {
 }  // namespace
 
 StochasticBeamSearch::StochasticBeamSearch(Options options) : options_(std::move(options)) {
-  internal::at_least(1, "StochasticBeamSearch", "samples", options_.samples);
-  internal::at_least(0, "StochasticBeamSearch", "end_token", options_.end_token.value_or(0));
+  ext::at_least(1, "StochasticBeamSearch", "samples", options_.samples);
+  ext::at_least(0, "StochasticBeamSearch", "end_token", options_.end_token.value_or(0));
 }
 
 Draw StochasticBeamSearch::draw(const Site& site) const {
@@ -47,11 +45,11 @@ Draw StochasticBeamSearch::draw(const Site& site) const {
   site.check_size(search != nullptr ? after / before : after);
   log_p = search == nullptr
               ? log_p.unsqueeze(0)
-              : internal::revealed(expand(log_p, search->plate), search->plate, "beam search");
+              : ext::revealed(expand(log_p, search->plate), search->plate, "beam search");
   const bool may_have_ended = end && search != nullptr && search->ended.defined();
   if (may_have_ended) {
     const at::Tensor only_end =
-        (internal::counting(support.classes(), log_p) == *end).to(log_p.scalar_type()).log();
+        (ext::counting(support.classes(), log_p) == *end).to(log_p.scalar_type()).log();
     log_p = at::where(search->ended.view({-1, 1, 1}), only_end, log_p);
   }
 
@@ -60,8 +58,8 @@ Draw StochasticBeamSearch::draw(const Site& site) const {
   const auto [parents, outcomes] = beams.extend(log_p, options_.samples, site.generator());
   const at::Tensor values = support.values(outcomes);
   const at::Tensor weights = site.in_dtype(beams.unordered_weights());
-  const Plate plate = search != nullptr ? internal::successor(search->plate, {parents}, weights)
-                                        : Plate(options_.sequence, beams.size(), weights);
+  const Plate plate = search != nullptr ? ext::resampled(search->plate, parents, weights)
+                                        : ext::resampled(site, options_.sequence, weights);
   // A step of another kind, without the token, lies between steps that have it.
   at::Tensor ended = search != nullptr && search->ended.defined() ? search->ended.gather(0, parents)
                                                                   : at::Tensor();

@@ -39,6 +39,7 @@ class StochasticBeamSearch final : public Estimator {
   explicit StochasticBeamSearch(Options options);
 
   Draw draw(const Site& site) const override;
+  Guarantee guarantee() const override { return Guarantee::kAnyCost; }
 
  private:
   Options options_;

@@ -1,7 +1,7 @@
 // The straight-through estimator.
 #pragma once
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/sampling.h"
 
 namespace aleator {
 
@@ -12,25 +12,12 @@ namespace aleator {
 //
 // Bengio, Leonard and Courville, "Estimating or Propagating Gradients Through Stochastic Neurons
 // for Conditional Computation", 2013.
-class StraightThrough final : public Estimator {
+class StraightThrough final : public Sampling<StraightThrough, Guarantee::kNone> {
  public:
-  // The settings of `StraightThrough`.
-  struct Options {
-    // How many independent samples to draw.
-    int64_t samples = 1;
-  };
-
-  // Makes the estimator with this many `samples`. Throws if that is less than 1.
-  explicit StraightThrough(int64_t samples = 1)
-      : samples_(internal::at_least(1, "StraightThrough", "samples", samples)) {}
-  // Does the same, from `options`.
-  explicit StraightThrough(Options options) : StraightThrough(options.samples) {}
+  // `samples` is how many independent samples to draw.
+  using Sampling::Sampling;
 
   Draw draw(const Site& site) const override;
-  bool biased() const override { return true; }
-
- private:
-  int64_t samples_;
 };
 
 }  // namespace aleator

@@ -2,7 +2,7 @@
 
 #include <ATen/ops/cat.h>
 
-#include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/finite_support.h"
 
 namespace aleator {
@@ -22,9 +22,8 @@ Split split(const Site& site, const FiniteSupport& support, int64_t summed, int6
   const int64_t classes = support.classes();
   const at::Tensor table = support.scores();
   at::Tensor scores = table.new_zeros(1);
-  Split parts{.likeliest = internal::counting(0, table).view({1, 0}),
-              .others = support.sample(samples)};
-  at::Tensor best = table.new_full({samples, 1}, -internal::kInf);
+  Split parts{.likeliest = ext::counting(0, table).view({1, 0}), .others = support.sample(samples)};
+  at::Tensor best = table.new_full({samples, 1}, -ext::kInf);
   for (int64_t variable = 0; variable < support.variables(); ++variable) {
     const at::Tensor candidates = (scores.unsqueeze(1) + table.select(0, variable)).flatten();
     const auto prefixes = [&](const at::Tensor& chosen) {
@@ -34,7 +33,7 @@ Split split(const Site& site, const FiniteSupport& support, int64_t summed, int6
     };
     const auto [top, kept] = candidates.topk(std::min(summed, candidates.size(0)));
     if (summed < candidates.size(0)) {
-      const at::Tensor dropped = candidates.scatter(0, kept, -internal::kInf);
+      const at::Tensor dropped = candidates.scatter(0, kept, -ext::kInf);
       const at::Tensor noise = site.uniform({samples, dropped.size(0)}).clamp_min(0x1p-55);
       const auto [key, chosen] = (dropped - noise.log().neg().log()).max(1, /*keepdim=*/true);
       const at::Tensor replaced =
@@ -52,8 +51,8 @@ Split split(const Site& site, const FiniteSupport& support, int64_t summed, int6
 }  // namespace
 
 SumAndSample::SumAndSample(int64_t summed, int64_t samples)
-    : summed_(internal::at_least(1, "SumAndSample", "summed", summed)),
-      samples_(internal::at_least(1, "SumAndSample", "samples", samples)) {}
+    : summed_(ext::at_least(1, "SumAndSample", "summed", summed)),
+      samples_(ext::at_least(1, "SumAndSample", "samples", samples)) {}
 
 Draw SumAndSample::draw(const Site& site) const {
   const FiniteSupport support(site, "SumAndSample");

@@ -28,6 +28,7 @@ class SumAndSample final : public Estimator {
   explicit SumAndSample(Options options) : SumAndSample(options.summed, options.samples) {}
 
   Draw draw(const Site& site) const override;
+  Guarantee guarantee() const override { return Guarantee::kAnyCost; }
 
  private:
   int64_t summed_;

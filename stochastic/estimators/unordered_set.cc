@@ -5,7 +5,7 @@
 namespace aleator {
 
 Draw UnorderedSet::draw(const Site& site) const {
-  return internal::draw_distinct(site, "UnorderedSet", samples_,
+  return internal::draw_distinct(site, "UnorderedSet", samples(),
                                  &internal::Beams::unordered_weights);
 }
 

@@ -1,7 +1,7 @@
 // The estimator to prefer for samples without replacement.
 #pragma once
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/sampling.h"
 
 namespace aleator {
 
@@ -12,24 +12,12 @@ namespace aleator {
 //
 // Kool, van Hoof and Welling, "Estimating Gradients for Discrete Random Variables by Sampling
 // without Replacement", 2020.
-class UnorderedSet final : public Estimator {
+class UnorderedSet final : public Sampling<UnorderedSet, Guarantee::kAnyCost, 4> {
  public:
-  // The settings of `UnorderedSet`.
-  struct Options {
-    // The most distinct outcomes to draw.
-    int64_t samples = 4;
-  };
-
-  // Makes the estimator with this many `samples`. Throws if that is less than 1.
-  explicit UnorderedSet(int64_t samples = 4)
-      : samples_(internal::at_least(1, "UnorderedSet", "samples", samples)) {}
-  // Does the same, from `options`.
-  explicit UnorderedSet(Options options) : UnorderedSet(options.samples) {}
+  // `samples` is the most distinct outcomes to draw.
+  using Sampling::Sampling;
 
   Draw draw(const Site& site) const override;
-
- private:
-  int64_t samples_;
 };
 
 }  // namespace aleator

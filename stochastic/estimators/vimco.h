@@ -1,7 +1,7 @@
 // The estimator for discrete draws in an importance-weighted bound.
 #pragma once
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/sampling.h"
 
 namespace aleator {
 
@@ -20,24 +20,12 @@ namespace aleator {
 // `log_mean_exp` or `logsumexp` was taken over the plate.
 //
 // Mnih and Rezende, "Variational Inference for Monte Carlo Objectives", 2016.
-class Vimco final : public Estimator {
+class Vimco final : public Sampling<Vimco, Guarantee::kAnyCost, 4, 2> {
  public:
-  // The settings of `Vimco`.
-  struct Options {
-    // How many samples the bound has.
-    int64_t samples = 4;
-  };
-
-  // Makes the estimator with this many `samples`. Throws if that is less than 2.
-  explicit Vimco(int64_t samples = 4)
-      : samples_(internal::at_least(2, "Vimco", "samples", samples)) {}
-  // Does the same, from `options`.
-  explicit Vimco(Options options) : Vimco(options.samples) {}
+  // `samples` is how many samples the bound has.
+  using Sampling::Sampling;
 
   Draw draw(const Site& site) const override;
-
- private:
-  int64_t samples_;
 };
 
 }  // namespace aleator

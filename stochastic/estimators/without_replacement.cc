@@ -5,7 +5,7 @@
 namespace aleator {
 
 Draw WithoutReplacement::draw(const Site& site) const {
-  return internal::draw_distinct(site, "WithoutReplacement", samples_,
+  return internal::draw_distinct(site, "WithoutReplacement", samples(),
                                  &internal::Beams::priority_weights);
 }
 

@@ -1,7 +1,7 @@
 // REINFORCE without replacement.
 #pragma once
 
-#include "aleator/stochastic/estimator.h"
+#include "aleator/stochastic/estimators/sampling.h"
 
 namespace aleator {
 
@@ -12,24 +12,12 @@ namespace aleator {
 // `Graph::sample` throws unless the distribution has a finite support.
 //
 // Kool, van Hoof and Welling, "Buy 4 REINFORCE Samples, Get a Baseline for Free!", 2019.
-class WithoutReplacement final : public Estimator {
+class WithoutReplacement final : public Sampling<WithoutReplacement, Guarantee::kAnyCost, 4> {
  public:
-  // The settings of `WithoutReplacement`.
-  struct Options {
-    // The most distinct outcomes to draw.
-    int64_t samples = 4;
-  };
-
-  // Makes the estimator with this many `samples`. Throws if that is less than 1.
-  explicit WithoutReplacement(int64_t samples = 4)
-      : samples_(internal::at_least(1, "WithoutReplacement", "samples", samples)) {}
-  // Does the same, from `options`.
-  explicit WithoutReplacement(Options options) : WithoutReplacement(options.samples) {}
+  // `samples` is the most distinct outcomes to draw.
+  using Sampling::Sampling;
 
   Draw draw(const Site& site) const override;
-
- private:
-  int64_t samples_;
 };
 
 }  // namespace aleator

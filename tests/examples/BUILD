@@ -18,6 +18,7 @@ aleator_test(
         "//examples:trace",
         "//examples:tutorial",
         "//examples:units",
+        "//examples:v_trace",
         "//examples/vae:digits.idx.gz",
         "//examples/vae:train",
     ],

@@ -54,6 +54,12 @@ Outcome demo(const std::string& flags) {
   return run("examples/vae/train --output '" + scratch("out put") + "' " + flags);
 }
 
+TEST(Examples, VTraceHasTheGradientOfItsFormula) {
+  const Outcome outcome = run("examples/v_trace");
+  EXPECT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_THAT(outcome.output, HasSubstr("largest difference from the formula"));
+}
+
 TEST(Examples, Units) {
   EXPECT_EQ(run("examples/units").output, "18 m^2\ncannot add m^2 and m^1\n");
 }

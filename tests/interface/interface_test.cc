@@ -3,15 +3,15 @@
 
 #include "aleator/aleator.h"
 
-#if __has_include("aleator/dispatch/internal/operators.h") ||                     \
-                  __has_include(                                                  \
-                      "aleator/dispatch/trace/internal/views.h") ||               \
-                      __has_include(                                              \
-                          "aleator/stochastic/internal/credit/objective.h") ||    \
-                          __has_include(                                          \
-                              "aleator/wrapper/packed/internal/packed_impl.h") || \
-                              __has_include(                                      \
-                                  "aleator/wrapper/tracked/internal/tensor/tracked_impl.h")
+// clang-format off
+#if __has_include("aleator/dispatch/internal/operators.h") || \
+    __has_include("aleator/dispatch/trace/internal/views.h") || \
+    __has_include("aleator/stochastic/estimators/internal/beams.h") || \
+    __has_include("aleator/stochastic/internal/objective/objective.h") || \
+    __has_include("aleator/wrapper/packed/internal/packed_impl.h") || \
+    __has_include("aleator/wrapper/tracked/interface/tensors.h") || \
+    __has_include("aleator/wrapper/tracked/internal/tensor/tracked_impl.h")
+// clang-format on
 #error "a private header can be included from outside"
 #endif
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from crossed_oracle import brute_force
 from crossed_programs import EXACT, SIZES, refusals, why_uncompiled
-from crossed_subject import Subject
+from crossed_subject import Subject, is_named
 from monte_carlo import derivatives, flat, gradient
 from torch.testing import assert_close
 
@@ -41,7 +41,7 @@ def estimate(subject):
     """Returns the rows of `take_estimates`, and the values of the steps."""
     program, noise = subject.program, torch.get_rng_state()
     graph = al.Graph(particles=program.particles)
-    values = subject.model(graph)
+    run = subject.model(graph)
     if program.surrogate:
         cost = graph.surrogate()
         cost.backward()
@@ -50,9 +50,13 @@ def estimate(subject):
     rows = take_estimates(subject)
     assert_near(cost.detach(), rows[:, 0].mean(), program)
     assert_near(sum(graph.costs().values()), cost.detach(), program)
+    if program.collect:
+        # The backward pass has repeated the checkpoints by now, which must have added nothing.
+        counts = {name: len(all) for name, all in run.collected.items() if name.startswith("draw")}
+        assert counts == {f"draw {i}": 1 for i, step in enumerate(program.steps) if is_named(step)}
     if program.compiled:
         assert_replays_alike(subject, noise, cost, rows)
-    return rows, values
+    return rows, run.values
 
 
 def assert_replays_alike(subject, noise, cost, rows):
@@ -113,7 +117,9 @@ def is_within_noise(rows, exact, program):
 def check_refused(program, words):
     subject = Subject(program, runs=2 if program.sampled() else None)
     subject.model(al.Graph(particles=program.particles), steps=-1)
-    with pytest.raises(RuntimeError, match="|".join(words)):
+    with warnings.catch_warnings(), pytest.raises(RuntimeError, match="|".join(words)):
+        # The program ends at the refused step, before its evidence becomes a cost.
+        warnings.filterwarnings("ignore", r".*\[unused-evidence]")
         estimate(subject)
 
 

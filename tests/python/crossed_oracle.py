@@ -13,8 +13,11 @@ from crossed_programs import (
     Cost,
     Data,
     Draw,
+    Evidence,
+    Fixed,
     Lag,
     Merge,
+    Reveal,
     behavior,
     is_alive,
     layer,
@@ -46,13 +49,25 @@ def all_outcomes(program):
 
 
 def log_prob(draw, logits, number):
-    table = FAMILIES[draw.family].log_probs(logits).expand(*number.shape, -1)
-    return table.gather(-1, number.unsqueeze(-1)).squeeze(-1)
+    table = FAMILIES[draw.family].log_probs(logits)
+    table, number = torch.broadcast_tensors(table, number.unsqueeze(-1))
+    return table.gather(-1, number[..., :1]).squeeze(-1)
+
+
+def log_marginal(log_joint, numbers, summed):
+    """For each outcome, the sum over all those that differ from it only in the draws `summed`."""
+    code = torch.zeros(1, dtype=torch.long)
+    for i in numbers.keys() - summed:
+        for digit in numbers[i].flatten(1).unbind(1):
+            code = 4 * code + digit
+    code, joint = torch.broadcast_tensors(code, log_joint.exp())
+    group = code.unique(return_inverse=True)[1]
+    return torch.zeros_like(joint).index_add(0, group, joint)[group].log()
 
 
 def brute_force(program, weights):
-    numbers, values = all_outcomes(program), {}
-    log_chance = log_chance_drawn = total = 0
+    numbers, values, log_priors = all_outcomes(program), {}, {}
+    log_chance = log_chance_drawn = log_evidence = total = 0
     for i, step in enumerate(program.steps):
         inputs = [values[j] for j in step.inputs]
         alive = torch.ones(1, 1, 1, dtype=torch.bool)
@@ -64,11 +79,28 @@ def brute_force(program, weights):
             case Draw():
                 values[i], logits = numbers[i].double(), layer(weights[i], inputs)
                 own = log_prob(step, logits, numbers[i])
+                # Inside log_marginal, a masked draw keeps its gradient if some evidence reads it.
+                log_priors[i] = own.sum((1, 2))
                 is_off_policy = step.method == "behavior_log_prob"
                 drawn = log_prob(step, behavior(logits), numbers[i]) if is_off_policy else own
                 # A masked draw is data: it has no gradient, and no likelihood ratio.
                 log_chance = log_chance + own.where(alive, drawn.detach()).sum((1, 2))
                 log_chance_drawn = log_chance_drawn + drawn.detach().sum((1, 2))
+            case Fixed():
+                number = torch.ones(1, *program.shape(step), dtype=torch.long)
+                if step.source is not None:
+                    number = number * is_alive(values[step.source])
+                values[i] = number.double()
+                if step.block == "condition":
+                    own = log_prob(step, layer(weights[i], inputs), number)
+                    log_evidence = log_evidence + own.where(alive, 0).sum((1, 2))
+            case Evidence():
+                summed = program.ancestors(step) & {*program.draws("Marginalize")}
+                log_joint = log_evidence + sum(log_priors[j] for j in summed)
+                total = total - log_marginal(log_joint, numbers, summed) - step.typical
+            case Reveal():
+                first, second = inputs[0].split(1, DIMS[step.plate])
+                values[i] = second.where(is_alive(inputs[1]), first) if inputs[1:] else second
             case Merge():
                 values[i] = sum(inputs)
             case Lag():

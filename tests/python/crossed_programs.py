@@ -32,6 +32,7 @@ FEATURES = (
     *SIZES,
     *("merge", "lag", "reduction", "mask", "nested mask", "critic", "samples", "checkpoint"),
     *("particles", "scope", "compile", "surrogate", "float32", "float64", "bfloat16"),
+    *("condition", "intervene", "collect", "plates=", "reveal"),
 )
 
 
@@ -86,6 +87,12 @@ class Step:
     checkpoint: int | None = None
     # The logits or the cost are rounded to bfloat16.
     bfloat16: bool = False
+    # What a call of graph.sample gets as `plates`.
+    over: tuple[str, ...] = ()
+
+    def reads(self):
+        """The indices of the values that the step's result depends on."""
+        return {*self.inputs, *self.masks}
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,30 @@ class Draw(Step):
 
 
 @dataclass(frozen=True)
+class Fixed(Step):
+    """A call of graph.sample whose value a block gives. The inputs decide only its distribution."""
+
+    block: str = "intervene"
+    family: str = "coin"
+    # The outcome is 1 where this value `is_alive`, and 0 elsewhere. With None, it is always 1.
+    source: int | None = None
+    # The block is entered before the step's masks and checkpoint, and otherwise after them.
+    outermost: bool = False
+    # The block gets the value in a list.
+    listed: bool = False
+
+    def reads(self):
+        return {self.source} - {None}
+
+
+@dataclass(frozen=True)
+class Reveal(Step):
+    """The first input at the index 1 of a plate, or at 0 where a second input is not alive."""
+
+    plate: str = "data"
+
+
+@dataclass(frozen=True)
 class Merge(Step):
     """The merged sum of the inputs."""
 
@@ -120,6 +151,14 @@ class Cost(Step):
     reduces: str | None = None
 
 
+@dataclass(frozen=True)
+class Evidence(Step):
+    """The negative log-probability of all that was conditioned on, as a cost."""
+
+    # A rough guess at it, which is subtracted for the same reason as in `price`.
+    typical: float = 0.0
+
+
 @dataclass
 class Program:
     steps: list[Step] = field(default_factory=list)
@@ -130,6 +169,8 @@ class Program:
     compiled: bool = False
     # The gradient comes from surrogate(), and otherwise from backward().
     surrogate: bool = False
+    # Later steps read each draw from what graph.collect gathered.
+    collect: bool = False
 
     def draws(self, *methods):
         """The indices of the draws that are made by one of `methods`."""
@@ -140,12 +181,12 @@ class Program:
 
     def ancestors(self, step):
         """The indices of all that a step reads, directly or not."""
-        direct = {*step.inputs, *step.masks}
+        direct = step.reads()
         return direct.union(*(self.ancestors(self.steps[i]) for i in direct))
 
     def paid(self):
         """The indices of the costs, and of all that they read."""
-        costs = [i for i, step in enumerate(self.steps) if isinstance(step, Cost)]
+        costs = [i for i, step in enumerate(self.steps) if isinstance(step, Cost | Evidence)]
         return {*costs}.union(*(self.ancestors(self.steps[i]) for i in costs))
 
     def above(self, step, *methods):
@@ -154,8 +195,24 @@ class Program:
 
     def plates(self, step):
         """Which of "data" and "time" the step is made for each index of."""
-        sources = [step, *(self.steps[i] for i in self.ancestors(step))]
-        return {source.plate for source in sources if isinstance(source, Data)}
+        if isinstance(step, Data):
+            return {step.plate}
+        if isinstance(step, Reveal):
+            revealed, *index = (self.plates(self.steps[i]) for i in step.inputs)
+            return (revealed - {step.plate}).union(*index)
+        return {*step.over}.union(*(self.plates(self.steps[i]) for i in step.reads()))
+
+    def evidence(self):
+        """The step that pays for the conditioned steps so far, or None if there are none."""
+        read, typical = set(), 0.0
+        for i, step in enumerate(self.steps):
+            if isinstance(step, Fixed) and step.block == "condition":
+                read |= {i, *step.inputs, *step.masks}
+                typical += math.log(self.outcomes(step)) / 2 ** len(step.masks)
+        return Evidence(tuple(sorted(read)), typical=typical) if read else None
+
+    def then(self, step):
+        return replace(self, steps=[*self.steps, step])
 
     def all_plates(self, step):
         """The step's `plates`, the particles, and each draw above it that adds a plate."""
@@ -213,11 +270,14 @@ def features(program):
         "scope": program.scope,
         "compile": program.compiled and not why_uncompiled(program),
         "surrogate": program.surrogate,
+        "collect": program.collect,
     }
     found |= {name for name, is_on in flags.items() if is_on}
     for step in (program.steps[i] for i in program.paid()):
         if isinstance(step, Draw):
             found |= {step.method, *program.plates(step)}
+        if isinstance(step, Fixed):
+            found.add(step.block)
         flags = {
             # With no such draw above it, merge returns its argument.
             "merge": isinstance(step, Merge) and program.above(step, "Marginalize", "Coupled"),
@@ -229,6 +289,9 @@ def features(program):
             "samples": isinstance(step, Draw) and step.samples > 1,
             "checkpoint": step.checkpoint is not None,
             "bfloat16": step.bfloat16,
+            "plates=": isinstance(step, Draw)
+            and {*step.over} - program.plates(replace(step, over=())),
+            "reveal": isinstance(step, Reveal),
         }
         found |= {name for name, is_on in flags.items() if is_on}
     return found
@@ -243,10 +306,14 @@ def _refusals(program):
     step = program.steps[-1]
     is_draw, is_cost = isinstance(step, Draw), isinstance(step, Cost)
     method = step.method if is_draw else None
+    reduced = step.reduces if is_cost else None
+    if isinstance(step, Reveal):
+        # The index plays no part in what is refused.
+        step, reduced = replace(step, inputs=step.inputs[:1]), step.plate
     marginalized, coupled = program.above(step, "Marginalize"), program.above(step, "Coupled")
     needs_plain_credit = method in GIVEN or (is_draw and step.critic)
     unmasked = replace(step, masks=())
-    reduced, ancestors = step.reduces if is_cost else None, program.ancestors(step)
+    ancestors = program.ancestors(step)
     # graph.score cannot tell a value that was computed from a scope's draw from that draw itself.
     read = program.above(unmasked, *METHODS)
     follows_sampler = read and read[-1].method == "sampler"
@@ -277,17 +344,19 @@ def _refusals(program):
         "the mask has the ordered plate": (
             is_cost and "time" in program.plates(step) - program.plates(unmasked)
         ),
+        "beside the marginalized draw": (
+            isinstance(step, Evidence) and coupled and program.draws("Marginalize")
+        ),
         "needs a cost for each index of the plate": _starves_a_critic(program),
     }
 
 
 def _starves_a_critic(program):
-    """Whether a cost that depends on a draw with a Critic lacks one of that draw's plates."""
+    """Whether a cost that depends on a draw with a Critic lacks or mixes one of its plates."""
     costs = [step for step in program.steps if isinstance(step, Cost)]
     for i, cost in itertools.product(program.draws(*METHODS), costs):
         draw = program.steps[i]
-        # Every cost depends on a given draw, and through it on the draws above it.
-        if any(i in {j, *program.ancestors(program.steps[j])} for j in program.draws(*GIVEN)):
+        if _reaches_every_cost(program, i):
             # A cost without the plate of time comes at the episode's end.
             kept = program.all_plates(replace(cost, masks=())) - {cost.reduces} | {"time"}
             lacking = program.all_plates(Cost((i,))) - kept
@@ -295,9 +364,21 @@ def _starves_a_critic(program):
             lacking = i in program.ancestors(cost) and {cost.reduces} & program.plates(draw) - {
                 "time"
             }
-        if draw.critic and lacking:
+        is_mixed = "data" in program.plates(draw) and any(
+            isinstance(step, Reveal)
+            and step.plate == "data"
+            and i in program.ancestors(Step(step.inputs[:1]))
+            and (j in program.ancestors(cost) or _reaches_every_cost(program, j))
+            for j, step in enumerate(program.steps)
+        )
+        if draw.critic and (lacking or is_mixed):
             return True
     return False
+
+
+def _reaches_every_cost(program, i):
+    """Every cost depends on a given draw, and through it on the draws above it."""
+    return i in program.ancestors(Step(tuple(program.draws(*GIVEN))))
 
 
 REFUSALS = tuple(_refusals(Program([Cost()])))
@@ -305,7 +386,7 @@ REFUSALS = tuple(_refusals(Program([Cost()])))
 
 def why_uncompiled(program):
     """The words of the warnings with which a compiled step may decline to be replayed."""
-    if not any(isinstance(step, Draw) and step.checkpoint is not None for step in program.steps):
+    if not any(isinstance(s, Draw | Fixed) and s.checkpoint is not None for s in program.steps):
         return []
     # A checkpoint restores the generator if it repeats its draw. If the backward pass never reaches
     # the checkpoint, then its function keeps the graph alive.
@@ -324,38 +405,35 @@ def is_left_out(program):
         is_widened = step.masks or program.particles > 1
         if step.checkpoint is not None and is_widened:
             return bool(program.above(step, "Marginalize", "Coupled"))
-    return any(_open_faults(program, step).values())
-
-
-def _open_faults(program, step):
-    """By its test in test_crossed_faults.py, whether the step may meet each fault of the library.
-
-    Delete an entry when its test passes, so that the generator makes such programs again.
-    """
-    merges = program.is_merged_table(step)
-    inputs = [program.steps[i] for i in step.inputs]
-    timed = [i for i in step.masks if "time" in program.plates(program.steps[i])]
-    return {
-        "test_a_merged_state_is_merged_again_in_float64": (
-            merges and program.dtype == torch.float64 and any(map(program.is_merged_table, inputs))
-        ),
-        "test_a_draw_follows_a_merge_of_enumerate_below_marginalize": (
-            merges
-            and any(program.above(draw, "Marginalize") for draw in program.above(step, "Enumerate"))
-        ),
-        "test_marginalize_below_lanes_is_refused_by_name_under_an_older_mask": (
-            isinstance(step, Draw)
-            and step.method == "Marginalize"
-            and program.above(Cost(step.inputs), "Coupled")
-            and program.above(Cost(step.masks), "Coupled")
-        ),
-        "test_a_mask_over_time_refuses_a_cost_without_time": (
-            isinstance(step, Cost)
-            and timed
-            and "time" not in program.plates(Cost(step.inputs))
-            and all(program.above(Cost((i,)), "Marginalize") for i in timed)
-        ),
-    }
+    is_unpaid = isinstance(step, Draw) and step.method in GIVEN and not program.paid()
+    # If even a cost with every plate would be refused, then the program could get none.
+    if is_unpaid and _starves_a_critic(program.then(Cost(tuple(program.draws(*METHODS))))):
+        return True
+    if isinstance(step, Reveal) and step.plate == "data":
+        # graph.score is promised that outside the graph, an action affects only its own datum.
+        revealed = program.ancestors(Step(step.inputs[:1]))
+        return any(isinstance(program.steps[i], Lag) for i in revealed)
+    if isinstance(step, Evidence):
+        others = [method for method in METHODS if method != "Marginalize"]
+        # These are made for each outcome inside the logarithm, which the oracle does not model.
+        if any(program.above(draw, "Marginalize") for draw in program.above(step, *others)):
+            return True
+        # Evidence becomes a cost at the end, so it would be a value from before a merge of lanes.
+        first = min(i for i in step.inputs if getattr(program.steps[i], "block", "") == "condition")
+        merges = [s for s in program.steps[first:] if isinstance(s, Merge)]
+        if program.above(step, "Coupled") and any(program.above(s, "Coupled") for s in merges):
+            return True
+        # Whether a plate can be summed out of a shared draw's evidence depends on how that factors.
+        enumerated, summed = (program.above(step, method) for method in EXACT)
+        if any(program.plates(a) - program.plates(b) for a in enumerated for b in summed):
+            return True
+        # `refusals` does not know which plates log_marginal keeps, and a Critic needs its own.
+        return any(
+            program.steps[i].critic and program.all_plates(Step((i,))) - {"time"}
+            for i in program.draws(*METHODS)
+            if i in program.ancestors(step) or _reaches_every_cost(program, i)
+        )
+    return False
 
 
 class Generator:
@@ -369,6 +447,7 @@ class Generator:
             scope=self.chance(0.4),
             compiled=compiled,
             surrogate=not compiled and self.chance(0.5),
+            collect=self.chance(0.3),
         )
         # Few methods in a program, so that each pair of them often meets along one path.
         methods = [m for m in METHODS if m != "sampler" or self.program.scope]
@@ -394,6 +473,9 @@ class Generator:
             "bfloat16": self.rounds and self.chance(0.4),
         }
 
+    def over(self):
+        return (self.rng.choice([*SIZES]),) if self.chance(0.2) else ()
+
     def draw(self):
         method = self.rng.choice(self.methods)
         return Draw(
@@ -402,8 +484,31 @@ class Generator:
             family=self.rng.choice(["coin", "coin", *FAMILIES]),
             samples=self.rng.choice([1, 1, 2]) if method in ("ScoreFunction", "Coupled") else 1,
             critic=method in ("ScoreFunction", *GIVEN) and self.chance(0.35),
+            over=() if method in (*GIVEN, "sampler") else self.over(),
             **self.surroundings(),
         )
+
+    def fixed(self):
+        step = Fixed(
+            self.some(1, MOST_INPUTS),
+            block=self.rng.choice(["condition", "condition", "intervene"]),
+            family=self.rng.choice([*FAMILIES]),
+            source=next(iter(self.some(0, 1)), None),
+            outermost=self.chance(0.5),
+            listed=self.chance(0.5),
+            **self.surroundings(),
+        )
+        # The value stands for a draw, so it is asked for on each plate that the draw would have.
+        plates = self.program.plates(Step(step.inputs, step.masks, over=self.over()))
+        return replace(step, over=tuple(sorted(plates)))
+
+    def reveal(self):
+        inputs = self.some(1, 2)
+        plates = sorted(self.program.plates(Step(inputs[:1])))
+        if not plates:
+            return None
+        checkpoint = 0 if self.chance(0.15) else None
+        return Reveal(inputs, checkpoint=checkpoint, plate=self.rng.choice(plates))
 
     def cost(self, inputs=None):
         step = Cost(inputs or self.some(1, MOST_INPUTS), **self.surroundings())
@@ -427,9 +532,14 @@ class Generator:
         ]
         return Lag((self.rng.choice(choices),)) if choices else None
 
+    def allows(self, program):
+        return not is_left_out(program) and (self.may_be_refused or not refusals(program))
+
     def fits(self, step):
-        program = replace(self.program, steps=[*self.program.steps, step])
-        if step is None or is_left_out(program) or (refusals(program) and not self.may_be_refused):
+        program = self.program.then(step)
+        if step is None or not self.allows(program):
+            return False
+        if program.evidence() and not self.allows(program.then(program.evidence())):
             return False
         draws = [s for s in program.steps if isinstance(s, Draw)]
         return math.prod(map(program.outcomes, draws)) <= MOST_OUTCOMES
@@ -465,8 +575,14 @@ class Generator:
                 self.add(lambda plate=plate, values=values: Data(plate=plate, values=values))
         proposals = [self.draw, self.draw]
         proposals += rng.choices([self.draw, self.cost, self.merge, self.lag], [4, 2, 2, 2], k=5)
+        for propose in rng.choices([self.fixed, self.reveal], k=rng.choice([0, 0, 1, 2, 3])):
+            proposals.insert(rng.randint(1, len(proposals)), propose)
         for propose in proposals:
             if not self.add(propose):
+                return program
+        if program.evidence():
+            program.steps.append(program.evidence())
+            if refusals(program):
                 return program
         # A value that reached no cost would test nothing.
         for i in reversed(range(len(program.steps))):

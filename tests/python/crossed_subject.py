@@ -14,8 +14,11 @@ from crossed_programs import (
     Cost,
     Data,
     Draw,
+    Evidence,
+    Fixed,
     Lag,
     Merge,
+    Reveal,
     behavior,
     is_alive,
     layer,
@@ -28,6 +31,11 @@ import aleator.distributions as A
 
 # Of a merge, whose state is a sum of a few small numbers.
 MOST_STATES = 16
+
+
+def is_named(step):
+    """Whether the step calls graph.sample or graph.score."""
+    return isinstance(step, Fixed) or (isinstance(step, Draw) and step.method != "sampler")
 
 
 class Subject:
@@ -50,7 +58,7 @@ class Subject:
         self.constants = {
             i: torch.tensor(step.values if isinstance(step, Data) else FAMILIES[step.family].values)
             for i, step in enumerate(program.steps)
-            if isinstance(step, Data | Draw)
+            if isinstance(step, Data | Draw | Fixed)
         }
         # Given draws are made from noise that neither a scope nor a checkpoint sees being drawn.
         self.noise = {
@@ -70,16 +78,22 @@ class Subject:
         return math.prod(sizes) * MOST_STATES**merges
 
     def model(self, graph, steps=None):
-        """Runs all the steps, or the first few. Returns their values."""
-        with graph if self.program.scope else contextlib.nullcontext():
-            run = Run(self, graph)
+        """Runs all the steps, or the first few. Returns the `Run`."""
+        with (
+            graph if self.program.scope else contextlib.nullcontext(),
+            graph.collect() if self.program.collect else contextlib.nullcontext({}) as collected,
+        ):
+            run = Run(self, graph, collected)
             for i, step in enumerate(self.program.steps[:steps]):
                 run.values[i] = run.surrounded(i, step)
-        return run.values
+                if self.program.collect and is_named(step):
+                    run.values[i] = run.number(step, collected[f"draw {i}"][0])
+        return run
 
 
 class Run:
-    def __init__(self, subject, graph):
+    def __init__(self, subject, graph, collected):
+        self.collected = collected
         self.subject, self.graph, self.dtype = subject, graph, subject.program.dtype
         self.weights, self.scale = (
             al.wrap(t, subject.runs) if subject.runs else t
@@ -96,17 +110,35 @@ class Run:
                 stack.enter_context(self.graph.mask(is_alive(self.values[i])))
             yield
 
+    def block(self, i, step, outermost):
+        """The step's `condition` or `intervene`, if this is its place."""
+        if not isinstance(step, Fixed) or step.outermost != outermost:
+            return contextlib.nullcontext()
+        if step.source is not None:
+            value = self.outcome(i, is_alive(self.values[step.source]).long().unsqueeze(0))
+        elif step.family == "coins":
+            value = self.subject.constants[i][1]
+        else:
+            value = FAMILIES[step.family].values[1]
+        return getattr(self.graph, step.block)({f"draw {i}": [value] if step.listed else value})
+
+    def outcome(self, i, number):
+        return self.subject.constants[i].index_select(0, number)[0]
+
+    def number(self, step, value):
+        return FAMILIES[step.family].number(value).to(self.dtype)
+
     def surrounded(self, i, step):
-        """Runs a step under its masks, and in its checkpoint."""
+        """Runs a step under its masks and its block, and in its checkpoint."""
         outer = step.checkpoint or 0
 
         def inner(weights, *inputs):
-            with self.masked(step.masks[outer:]):
+            with self.masked(step.masks[outer:]), self.block(i, step, outermost=False):
                 return self.step(i, step, weights, inputs)
 
         if step.checkpoint is not None:
             inner = functools.partial(checkpoint, inner, use_reentrant=False)
-        with self.masked(step.masks[:outer]):
+        with self.block(i, step, outermost=True), self.masked(step.masks[:outer]):
             return inner(self.weights[i], *(self.values[j] for j in step.inputs))
 
     def step(self, i, step, weights, inputs):
@@ -114,10 +146,19 @@ class Run:
         match step:
             case Data():
                 return al.wrap(self.subject.constants[i].to(self.dtype), plates[step.plate])
-            case Draw():
+            case Draw() | Fixed():
                 logits = layer(weights, inputs)
                 value = self.draw(i, step, logits.bfloat16() if step.bfloat16 else logits)
-                return FAMILIES[step.family].number(value).to(self.dtype)
+                return self.number(step, value)
+            case Evidence():
+                cost = -self.graph.log_marginal()
+                data, time = (p.size if p in al.plates(cost) else 1 for p in plates.values())
+                # The oracle has the total. The graph averages over the data, and adds over time.
+                cost = data * cost - step.typical / time
+                return self.graph.add_cost(f"cost {i}", self.scale * cost)
+            case Reveal():
+                index = is_alive(inputs[1]).long() if inputs[1:] else 1
+                return al.reveal(inputs[0], plates[step.plate])[index]
             case Merge():
                 return al.merge(sum(inputs))
             case Lag():
@@ -135,6 +176,10 @@ class Run:
 
     def draw(self, i, step, logits):
         name, family = f"draw {i}", FAMILIES[step.family]
+        over = [self.subject.plates[plate] for plate in step.over] or None
+        if isinstance(step, Fixed):
+            # The estimator must have no effect.
+            return self.graph.sample(name, family.make(A, logits), al.Marginalize(), plates=over)
         if step.method == "sampler":
             return family.make(torch.distributions, logits).sample()
         distribution = family.make(A, logits)
@@ -154,7 +199,7 @@ class Run:
             "Coupled": lambda: al.Coupled(step.samples),
             "ScoreFunction": lambda: al.ScoreFunction(step.samples, baseline),
         }
-        return self.graph.sample(name, distribution, estimators[step.method]())
+        return self.graph.sample(name, distribution, estimators[step.method](), plates=over)
 
     def act(self, i, step, logits):
         """Draws outside the graph, by the inverse CDF, once for each index of the site's plates."""
@@ -166,5 +211,4 @@ class Run:
         log_probs = FAMILIES[step.family].log_probs(logits)
         number = (log_probs.exp().cumsum(0)[:-1] < noise).sum(0, keepdim=True)
         self.actions[i] = number[0].to(self.dtype)
-        value = self.subject.constants[i].index_select(0, number)[0]
-        return value, log_probs.gather(0, number)[0]
+        return self.outcome(i, number), log_probs.gather(0, number)[0]

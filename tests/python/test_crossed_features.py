@@ -16,6 +16,7 @@ from crossed_programs import (
     METHODS,
     REFUSALS,
     Draw,
+    Fixed,
     Program,
     features,
     make_program,
@@ -24,18 +25,21 @@ from crossed_programs import (
 from crossed_subject import Run
 
 SLICE = 400
+# The first seeds with a refusal, or a pair of methods, that the earlier ones lack.
+RARE = (647, 784, 1019, 2006)
+COUNT = int(os.environ.get("ALEATOR_PROGRAMS", SLICE))
 
 
 @functools.cache
 def programs():
-    return [make_program(seed) for seed in range(SLICE)]
+    return [make_program(seed) for seed in (*range(SLICE), *RARE)]
 
 
 def accepted():
     return [program for program in programs() if not refusals(program)]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("ALEATOR_PROGRAMS", SLICE))))
+@pytest.mark.parametrize("seed", sorted({*range(COUNT), *RARE}))
 def test_right_or_refused_as_predicted(seed):
     check(make_program(seed))
 
@@ -71,7 +75,8 @@ def plant_bias(monkeypatch):
 
     def plant(method, share):
         def biased(run, i, step, logits, draw=Run.draw):
-            extra = share * (logits - logits.detach()) if step.method == method else 0
+            is_biased = (step.block if isinstance(step, Fixed) else step.method) == method
+            extra = share * (logits - logits.detach()) if is_biased else 0
             return draw(run, i, step, logits + extra)
 
         monkeypatch.setattr(Run, "draw", biased)
@@ -116,5 +121,20 @@ def test_the_exact_checks_catch_a_bias_far_below_the_noise(method, means, plant_
         p for p in sensitive_programs(method) if "float64" in features(p) and check(p) == means
     )
     plant_bias(method, 1e-6)
+    with pytest.raises(AssertionError, match="not close"):
+        check(program)
+
+
+def test_the_exact_check_catches_a_bias_in_evidence_that_is_summed_inside_the_logarithm(plant_bias):
+    program = next(
+        p
+        for p in accepted()
+        if {"condition", "float64"} <= features(p)
+        and "bfloat16" not in features(p)
+        and not p.sampled()
+        and p.above(p.evidence(), "Marginalize")
+    )
+    assert check(program) == "exact"
+    plant_bias("condition", 1e-6)
     with pytest.raises(AssertionError, match="not close"):
         check(program)

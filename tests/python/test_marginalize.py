@@ -401,7 +401,7 @@ def test_a_global_that_depends_on_each_datums_draw_is_refused_by_name():
 
 @pytest.mark.parametrize(
     ("estimator", "named"),
-    [(al.Rebar(), "Rebar"), (al.ScoreFunction(1, al.Critic(torch.zeros(()))), "a Critic")],
+    [(al.Rebar(), "Rebar"), (al.ScoreFunction(1, al.Critic(torch.zeros(()))), "Critic")],
 )
 def test_estimators_that_cannot_go_below_say_so(estimator, named):
     graph, theta = al.Graph(), torch.zeros(2, requires_grad=True)

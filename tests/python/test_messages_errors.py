@@ -141,6 +141,12 @@ def mean_of_particles(graph, estimator, theta):
     graph.add_cost("c", al.mean(coin(graph, theta, estimator), graph.particles).square())
 
 
+def reused(graph, theta):
+    graph.add_cost("first", theta)
+    graph.backward()
+    graph.add_cost("second", theta)
+
+
 PLATES = {
     "two plates are named": lambda g, t: data() - data(),
     "does not fit a tensor whose dimensions to hide": lambda g, t: al.wrap(torch.ones(3), ANSWER),
@@ -176,6 +182,7 @@ VALUES = {
 }
 
 DRAWS = {
+    "has been back-propagated before": reused,
     "the model needs several particles": lambda g, t: al.check_estimators(
         lambda graph, estimator: mean_of_particles(graph, estimator, t), [t]
     ),
@@ -294,7 +301,7 @@ LANES = {
         "y", D.Normal(z := coin(g, t, COUPLED), 1), z.detach()
     ),
     "Coupled cannot depend on the marginalized draw": lambda g, t: coin(
-        g, coin(g, t, EXACT), COUPLED
+        g, t + coin(g, t, EXACT), COUPLED
     ),
     "beside the marginalized draw": lambda g, t: evidence(
         g, coin(g, t, COUPLED) + coin(g, t, EXACT)

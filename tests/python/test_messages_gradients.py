@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from test_messages import coin, data, each, parameter
+from test_messages import PAGE, coin, data, each, parameter
 from torch.utils.checkpoint import checkpoint
 
 import aleator as al
@@ -14,12 +14,6 @@ import aleator.distributions as D
 
 def normal(graph, theta, samples=1):
     return graph.sample("z", D.Normal(theta, 1.0), al.Pathwise(samples))
-
-
-def reused(graph, theta):
-    graph.add_cost("first", theta)
-    graph.backward()
-    return theta
 
 
 def critic_without_time(graph, theta):
@@ -116,7 +110,6 @@ PROGRAMS = {
     "but only one step, since none of": critic_without_time,
     "each have a plate of their own named": reward_on_a_namesake,
     "observes all": observed_with_its_batch,
-    "has been back-propagated before": reused,
     "a mask was made but never entered": mask_without_with,
     "its value was unwrapped or printed": lambda g, t: al.unwrap(coin(g, t)).mean(),
     "its value left torch or was used under no_grad": lambda g, t: float(normal(g, t).detach()),
@@ -149,7 +142,8 @@ def test_it_warns_and_a_strict_graph_throws(phrase, program):
         graph.add_cost("c", program(graph, parameter()))
         graph.backward()
 
-    with pytest.warns(al.GradientWarning, match=re.escape(phrase)):
+    code = re.search(rf"`{re.escape(phrase)}`.*`([a-z-]+)` \|\n", PAGE.read_text())[1]
+    with pytest.warns(al.GradientWarning, match=rf"{re.escape(phrase)}.* \[{code}\]"):
         step(al.Graph())
     with pytest.raises(RuntimeError, match=re.escape(phrase)):
         step(al.Graph(strict=True))

@@ -126,6 +126,19 @@ def test_in_reentrant_checkpoint(reentrant):
     assert answers == [False, reentrant]
 
 
+def test_is_checkpoint_hook(monkeypatch):
+    answers, push = [], torch._C._autograd._push_saved_tensors_default_hooks
+
+    def look_and_push(pack, unpack):
+        answers.append(internals.is_checkpoint_hook(unpack))
+        push(pack, unpack)
+
+    monkeypatch.setattr(torch._C._autograd, "_push_saved_tensors_default_hooks", look_and_push)
+    checkpoint(torch.sin, torch.ones((), requires_grad=True), use_reentrant=False).backward()
+    with torch.autograd.graph.save_on_cpu():
+        assert answers == [True, True, False]
+
+
 def test_shared_memory_goes_through_typed_storage(monkeypatch):
     class Borrower(torch.Tensor):
         __torch_function__ = internals.NO_TORCH_FUNCTION

@@ -1,5 +1,5 @@
 // The trie of Note [Source sets], against std::set.
-#include "aleator/wrapper/tracked/internal/tensor/source_set.h"
+#include "aleator/wrapper/tracked/interface/source_set.h"
 
 #include <random>
 #include <set>

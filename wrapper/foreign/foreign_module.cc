@@ -7,8 +7,8 @@
 #include "aleator/dispatch/internal/compatibility.h"
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/dispatch/internal/host.h"
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/interface/link.h"
+#include "aleator/wrapper/tracked/internal/tensor/layout.h"
 
 namespace aleator {
 namespace {

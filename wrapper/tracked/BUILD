@@ -2,11 +2,11 @@ load("//tools:library.bzl", "aleator_library")
 
 aleator_library(
     name = "tracked",
-    exposed = ["internal/tensor/plate_state.h"],
+    exposed = ["interface/plate_state.h"],
+    interface_visibility = ["//stochastic:__pkg__"],
     internal_deps = ["//dispatch:internal"],
     internal_visibility = [
         "//python:__pkg__",
-        "//stochastic:__pkg__",
         "//wrapper/foreign:__pkg__",
     ],
     visibility = [

@@ -3,18 +3,12 @@
 #include <ATen/core/grad_mode.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
-#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
-#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
-#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
+#include "aleator/wrapper/tracked/interface/link.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
+#include "aleator/wrapper/tracked/internal/tensor/layout.h"
 
 namespace aleator::internal {
 namespace {
-
-int64_t version_of(const at::Tensor& tensor) {
-  return tensor.is_inference() ? 0 : tensor._version();
-}
 
 NamedTensors numbered_arguments(const std::vector<at::Tensor>& arguments) {
   NamedTensors named;
@@ -45,7 +39,7 @@ BlackBox BlackBox::next_call() const {
   BlackBox call;
   call.state_->memory = state_;
   const std::lock_guard lock(state_->mutex);
-  if (!has_finished_owner(state_->seen.dependence)) call.state_->seen = state_->seen;
+  if (!has_closed_owner(state_->seen.dependence)) call.state_->seen = state_->seen;
   return call;
 }
 
@@ -54,11 +48,7 @@ void BlackBox::see(const at::Tensor& argument) {
   const TensorLock lock(argument);
   check_readable(argument, "deterministic");
   state_->seen.tracked |= Tracked::of(argument) != nullptr;
-  if (state_->memory) {
-    ALEATOR_REQUIRE(!has_lanes(plates_of(argument)),
-                    "stateful: the function's memory cannot follow the lanes of Coupled; pass the ",
-                    "state in and out of a deterministic() function, or draw with ScoreFunction");
-  }
+  if (state_->memory) check_links(Link::Use::kRemember, plates_of(argument), "stateful");
   state_->arguments.push_back(argument);
   PlateSet& plates = state_->seen.plates;
   showing_plates(
@@ -82,13 +72,13 @@ at::Tensor BlackBox::reveal(const at::Tensor& argument) {
   FunctionScope scope("aleator::unwrap", argument);
   const PlateSet& plates = state_->seen.plates;
   at::Tensor plain = spread(follow(argument, plates), plates).contiguous();
-  state_->revealed.emplace_back(plain, version_of(plain));
+  state_->revealed.emplace_back(plain, write_count(plain));
   return scope.returns(plain);
 }
 
 at::Tensor BlackBox::hide(const at::Tensor& result) const {
   for (const auto& [plain, version] : state_->revealed) {
-    TORCH_CHECK(version_of(plain) == version,
+    TORCH_CHECK(write_count(plain) == version,
                 "deterministic: the function wrote to a tracked argument; write to a clone of it");
   }
   if (!state_->seen.tracked || !result.defined()) return result;

@@ -86,7 +86,7 @@ template <class Function>
 
 // Does what `deterministic` does, for a `function` with memory, such as an environment's step. Each
 // result also depends on the arguments of every earlier call, and has their plates. It forgets
-// those once a graph that they came from has taken its gradient or ended: from then on, the
+// those once a graph that they came from is closed or has ended: from then on, the
 // function's state is data.
 //
 // Copies of the result are the same function, with the same memory. A call throws as one of

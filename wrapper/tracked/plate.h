@@ -6,15 +6,20 @@
 #include <iosfwd>
 #include <string>
 
-#include "aleator/wrapper/tracked/internal/tensor/plate_state.h"
+#include "aleator/wrapper/tracked/interface/plate_state.h"
 
 namespace aleator {
 
 class Plate;
+// The tools for writing estimators and handlers.
+namespace ext {}
+
 namespace internal {
+using namespace ext;
 // Plates and sources share one clock, so a source can only have plates with smaller ids.
 uint64_t next_id();
-PlateState& state_of(const Plate& plate);
+const PlateState& state_of(const Plate& plate);
+const at::Tensor& linked_weights(const Plate& plate);
 }  // namespace internal
 
 // A hidden dimension, with a weight for each index. Code sees one sample, and runs for all of them
@@ -53,18 +58,19 @@ class Plate {
   // comes with `weights` or `ordered`, or unless `size` lies between 1 and `total`.
   Plate(std::string name, int64_t size, Options options);
 
+  explicit Plate(internal::PlateSpec spec);
+
   // Returns the name.
   const std::string& name() const { return state_->name; }
   // Returns the number of indices.
   int64_t size() const { return state_->size; }
   // Returns whether the plate is time.
-  bool ordered() const { return state_->ordered; }
+  bool ordered() const { return state_->role == internal::Role::kTime; }
   // Returns the number of data that a minibatch was drawn from, or nothing for another plate.
   std::optional<int64_t> total() const { return state_->total; }
   // Returns the weights, or an undefined tensor if every index weighs 1 / size by default.
   const at::Tensor& weights() const {
-    return state_->weights_on_demand != nullptr ? state_->weights_on_demand(*this)
-                                                : state_->weights;
+    return state_->link ? internal::linked_weights(*this) : state_->weights;
   }
   // Returns a number that is unique, and larger for a plate that was made later.
   uint64_t id() const { return state_->id; }
@@ -73,16 +79,18 @@ class Plate {
   friend bool operator==(const Plate& a, const Plate& b) { return a.state_ == b.state_; }
 
  private:
-  friend internal::PlateState& internal::state_of(const Plate& plate);
+  friend const internal::PlateState& internal::state_of(const Plate& plate);
   c10::intrusive_ptr<internal::PlateState> state_;
 };
 
-inline internal::PlateState& internal::state_of(const Plate& plate) { return *plate.state_; }
+inline const internal::PlateState& internal::state_of(const Plate& plate) { return *plate.state_; }
 
 namespace internal {
+// Whether its indices are alternatives, as samples and outcomes are, and not parts of a whole.
+inline bool is_of_samples(const Plate& plate) { return state_of(plate).role >= Role::kSamples; }
 // Whether an index may weigh anything but 1 / size.
 inline bool is_weighted(const Plate& plate) {
-  return state_of(plate).weights.defined() || state_of(plate).conditional;
+  return state_of(plate).weights.defined() || state_of(plate).link;
 }
 // Whether it was given no tensor of weights; and if so, one over what each index weighs.
 inline bool has_equal_weights(const Plate& plate) {

@@ -5,18 +5,16 @@
 #include <ATen/ops/result_type.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
-#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
+#include "aleator/wrapper/tracked/interface/link.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
+#include "aleator/wrapper/tracked/internal/tensor/layout.h"
 #include "aleator/wrapper/tracked/internal/tensor/linear_form.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
 namespace aleator {
-namespace {
 
-using internal::FunctionScope;
-using internal::reduce;
-using internal::weighted_mean;
+using namespace internal;
+
+namespace {
 
 FunctionScope announce(std::string_view name, const at::Tensor& t, const Plate& plate) {
   return {name, [&] { return FunctionScope::Arguments{{"t", t}, {"plate", plate.name()}}; }};
@@ -26,21 +24,21 @@ at::Tensor logsumexp_along(const at::Tensor& physical, int64_t dim) {
   return physical.logsumexp(dim);
 }
 
-at::Tensor with_form(at::Tensor result, std::optional<internal::LinearForm> form) {
-  internal::set_linear_form(result, std::move(form));
+at::Tensor with_form(at::Tensor result, std::optional<LinearForm> form) {
+  set_linear_form(result, std::move(form));
   return result;
 }
 
 at::Tensor unweighted_logsumexp(const at::Tensor& t, const Plate& plate) {
   const at::Tensor result = reduce(t, plate, "logsumexp", &logsumexp_along);
-  if (result.requires_grad()) internal::state_of(plate).exponentiated = true;
-  return with_form(result, internal::form_of_logsumexp(t, plate, result));
+  dependence_of(t).report_logsumexp(t, plate);
+  return with_form(result, form_of_logsumexp(t, plate, result));
 }
 
 // Equal, fixed weights would only shift a logsumexp by a constant.
 bool has_telling_weights(const Plate& plate) {
-  if (internal::has_equal_weights(plate) || plate.size() == 0) return false;
-  const at::Tensor& weights = internal::physical_of(plate.weights());
+  if (has_equal_weights(plate) || plate.size() == 0) return false;
+  const at::Tensor& weights = physical_of(plate.weights());
   return weights.requires_grad() ||
          !weights.eq(weights.slice(-1, 0, 1))._is_all_true().item<bool>();
 }
@@ -48,28 +46,29 @@ bool has_telling_weights(const Plate& plate) {
 }  // namespace
 
 at::Tensor expand(const at::Tensor& t, const Plate& plate) {
-  const internal::TensorLock lock(t);
-  if (const Plate* relative = internal::plates_of(t).relative(plate)) {
+  const TensorLock lock(t);
+  if (const Plate* relative = plates_of(t).relative(plate)) {
     if (relative->id() > plate.id()) return t;
-    return announce("aleator::expand", t, plate).returns(internal::follow(t, plate));
+    return announce("aleator::expand", t, plate)
+        .returns(follow(t, PlateSet().with_new(plate, "expand")));
   }
-  const internal::PlateSet all = internal::plates_with(t, plate, "expand");
-  if (all == internal::plates_of(t)) return t;
-  internal::check_plates(internal::dependence_of(t), all, "expand");
+  const PlateSet all = plates_with(t, plate, "expand");
+  if (all == plates_of(t)) return t;
+  check_plates(dependence_of(t), all, "expand");
   FunctionScope scope = announce("aleator::expand", t, plate);
-  at::Tensor copies = internal::spread(t, all).clone(at::MemoryFormat::Contiguous);
-  return scope.returns(internal::Tracked::make(std::move(copies), all, internal::dependence_of(t)));
+  at::Tensor copies = spread(t, all).clone(at::MemoryFormat::Contiguous);
+  return scope.returns(make_tracked(std::move(copies), all, dependence_of(t)));
 }
 
 at::Tensor sum(const at::Tensor& t, const Plate& plate) {
-  const internal::TensorLock lock(t);
+  const TensorLock lock(t);
   FunctionScope scope = announce("aleator::sum", t, plate);
-  const at::Tensor total = reduce(t, plate, "sum", &internal::sum_along);
-  return scope.returns(with_form(total, internal::form_of_sum(t, plate, 1)));
+  const at::Tensor total = reduce(t, plate, "sum", &sum_along);
+  return scope.returns(with_form(total, form_of_sum(t, plate, 1)));
 }
 
 at::Tensor max(const at::Tensor& t, const Plate& plate) {
-  const internal::TensorLock lock(t);
+  const TensorLock lock(t);
   FunctionScope scope = announce("aleator::max", t, plate);
   TORCH_CHECK(plate.size() > 0, "max: the plate ", plate,
               " is empty, so there is no largest value");
@@ -78,38 +77,35 @@ at::Tensor max(const at::Tensor& t, const Plate& plate) {
 }
 
 at::Tensor logsumexp(const at::Tensor& t, const Plate& plate) {
-  const internal::TensorLock lock(t);
+  const TensorLock lock(t);
   FunctionScope scope = announce("aleator::logsumexp", t, plate);
   at::Tensor result = unweighted_logsumexp(t, plate);
   if (has_telling_weights(plate)) {
-    internal::warn(
-        internal::dependence_of(t),
+    Tracked::of(result)->warn(
         c10::str("logsumexp: it ignores the weights of the plate '", plate.name(),
                  "', and so their gradient; use log_mean_exp, which for a draw from q takes ",
-                 "log p(x, z) - log q(z) to log p(x)"));
+                 "log p(x, z) - log q(z) to log p(x) [ignored-weights]"));
   }
   return scope.returns(std::move(result));
 }
 
 at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate) {
-  const internal::TensorLock lock(t);
+  const TensorLock lock(t);
   FunctionScope scope = announce("aleator::log_mean_exp", t, plate);
-  internal::check_readable(t, "log_mean_exp");
-  const at::Tensor weights = internal::weights_of(plate);
+  check_readable(t, "log_mean_exp");
+  const at::Tensor weights = weights_of(plate);
   if (!weights.defined() || plate.size() == 0) {
     return scope.returns(unweighted_logsumexp(t, plate) -
                          std::log(std::max<int64_t>(1, plate.size())));
   }
-  const at::Tensor x =
-      internal::at_least_float(t.is_floating_point() ? t : t.to(weights.scalar_type()));
+  const at::Tensor x = at_least_float(t.is_floating_point() ? t : t.to(weights.scalar_type()));
   const at::Tensor counted =
       x.detach().where((weights != 0).to(x.device()), -std::numeric_limits<double>::infinity());
   const at::Tensor largest =
       reduce(counted, plate, "log_mean_exp", [](const at::Tensor& physical, int64_t dim) {
         return physical.amax(dim).nan_to_num(0, 0, 0);
       });
-  const at::Tensor shift = internal::Tracked::make(internal::physical_of(largest).detach(),
-                                                   internal::plates_of(largest), {});
+  const at::Tensor shift = make_tracked(physical_of(largest).detach(), plates_of(largest), {});
   // Only an index of weight 0 can lie above the shift, and it must not overflow.
   constexpr double kMost = 80;
   const at::Tensor mean = weighted_mean((x - shift).clamp_max(kMost).exp(), plate, "log_mean_exp");
@@ -117,38 +113,37 @@ at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate) {
 }
 
 bool any_sample(const at::Tensor& condition) {
-  const internal::TensorLock lock(condition);
-  internal::check_readable(condition, "any_sample");
+  const TensorLock lock(condition);
+  check_readable(condition, "any_sample");
   TORCH_CHECK(condition.scalar_type() == at::kBool, "any_sample: the condition must be boolean, ",
               "but is ", condition.scalar_type(), "; compare it, as in x != 0");
   const FunctionScope scope("aleator::any_sample", condition);
-  return internal::physical_of(condition).any().item<bool>();
+  return physical_of(condition).any().item<bool>();
 }
 
 at::Tensor average(const at::Tensor& t) {
-  const internal::TensorLock lock(t);
-  internal::check_readable(t, "average");
+  const TensorLock lock(t);
+  check_readable(t, "average");
   FunctionScope scope("aleator::average", t);
   const at::NoGradGuard no_grad;
-  const at::Tensor& physical = internal::physical_of(t);
+  const at::Tensor& physical = physical_of(t);
   const at::Tensor values = t.is_floating_point() || t.is_complex()
                                 ? physical.detach()
                                 : physical.to(c10::get_default_dtype());
-  const at::Tensor mean = internal::mean_except(
-      internal::Tracked::make(internal::at_least_float(values), internal::plates_of(t), {}), {});
-  return scope.returns(internal::physical_of(mean).clone());
+  const at::Tensor mean = mean_except(make_tracked(at_least_float(values), plates_of(t), {}), {});
+  return scope.returns(physical_of(mean).clone());
 }
 
 at::Tensor mean(const at::Tensor& t, const Plate& plate) {
-  const internal::TensorLock lock(t);
+  const TensorLock lock(t);
   FunctionScope scope = announce("aleator::mean", t, plate);
   const at::Tensor result = weighted_mean(t, plate, "mean");
-  const double weight = 1 / internal::inverse_weight(plate);
-  return scope.returns(with_form(result, internal::form_of_sum(t, plate, weight)));
+  const double weight = 1 / inverse_weight(plate);
+  return scope.returns(with_form(result, form_of_sum(t, plate, weight)));
 }
 
 at::Tensor variance(const at::Tensor& t, const Plate& plate) {
-  const internal::TensorLock lock(t);
+  const TensorLock lock(t);
   FunctionScope scope = announce("aleator::variance", t, plate);
   TORCH_CHECK(!plate.total(), "variance: the weights of the minibatch ", plate,
               " add up to its total, not to 1, so they give no variance; compute it from ",

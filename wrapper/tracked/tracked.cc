@@ -4,42 +4,39 @@
 #include <c10/core/WrapDimMinimal.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
-#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
-#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
+#include "aleator/wrapper/tracked/internal/tensor/layout.h"
 
 namespace aleator {
+
+using namespace internal;
+
 namespace {
 
-using internal::FunctionScope;
-using internal::PlateSet;
-
 int64_t checked_dim(const at::Tensor& t, int64_t dim) {
-  internal::check_readable(t, "independent");
+  check_readable(t, "independent");
   TORCH_CHECK(dim >= -t.dim() && dim < t.dim(), "independent: dim ", dim,
-              " is not a dimension of a tensor of shape ", t.sizes(),
-              internal::plate_table({{"t", t}}));
+              " is not a dimension of a tensor of shape ", t.sizes(), plate_table({{"t", t}}));
   return c10::maybe_wrap_dim(dim, t.dim());
 }
 
 at::Tensor exported(const at::Tensor& t, at::Tensor plain) {
-  const internal::TensorLock lock(t);
-  internal::dependence_of(t).report_export();
+  const TensorLock lock(t);
+  dependence_of(t).report_export();
   return plain;
 }
 
 }  // namespace
 
 at::Tensor wrap(const at::Tensor& t, c10::ArrayRef<Plate> plates) {
-  const internal::TensorLock lock(t);
-  internal::check_readable(t, "wrap");
+  const TensorLock lock(t);
+  check_readable(t, "wrap");
   FunctionScope scope("aleator::wrap", t);
-  internal::Dependence doubts;
-  if (!plates.empty() && !internal::dependence_of(t).has_owner()) {
-    const std::shared_ptr<internal::SourceOwner> owner = internal::SourceOwner::newest().lock();
-    if (owner) doubts.doubt(owner->exported_on(plates));
+  Dependence doubts;
+  for (const Plate& plate : dependence_of(t).has_owner() ? c10::ArrayRef<Plate>() : plates) {
+    if (const auto owner = state_of(plate).owner.lock()) doubts.doubt(owner->exported());
   }
-  return scope.returns(internal::hide_dims(t, plates, "wrap", std::move(doubts)));
+  return scope.returns(hide_dims(t, plates, "wrap", std::move(doubts)));
 }
 
 at::Tensor internal::peek(const at::Tensor& t, std::optional<c10::ArrayRef<Plate>> plates) {
@@ -50,63 +47,81 @@ at::Tensor internal::peek(const at::Tensor& t, std::optional<c10::ArrayRef<Plate
   FunctionScope scope("aleator::unwrap", t);
   if (!plates) return scope.returns(physical_of(t));
   const PlateSet all = PlateSet().with_new(*plates, "unwrap");
-  const at::Tensor followed = internal::follow(t, all);
-  for (const Plate& plate : internal::plates_of(followed)) {
+  const at::Tensor followed = follow(t, all);
+  for (const Plate& plate : plates_of(followed)) {
     TORCH_CHECK(all.contains(plate), "unwrap: the tensor's plate ", plate,
                 " is not among the plates given; list it, or reduce it first with mean or sum",
-                internal::plate_table({{"t", t}}));
+                plate_table({{"t", t}}));
   }
-  const at::Tensor physical = internal::spread(followed, all);
-  const c10::DimVector order = internal::order_of(*plates, all, physical.dim());
+  const at::Tensor physical = spread(followed, all);
+  const c10::DimVector order = order_of(*plates, all, physical.dim());
   return scope.returns(std::ranges::is_sorted(order) ? physical : physical.permute(order));
 }
 
 at::Tensor unwrap(const at::Tensor& t, c10::ArrayRef<Plate> plates) {
-  return exported(t, internal::peek(t, plates));
+  return exported(t, peek(t, plates));
 }
 
-at::Tensor unwrap(const at::Tensor& t) { return exported(t, internal::peek(t)); }
+at::Tensor unwrap(const at::Tensor& t) { return exported(t, peek(t)); }
 
 at::Tensor independent(const at::Tensor& t, int64_t dim, const Plate& plate) {
-  const internal::TensorLock lock(t);
+  const TensorLock lock(t);
   dim = checked_dim(t, dim);
-  internal::state_of(plate).of_data = true;
+
   FunctionScope scope("aleator::independent",
                       [&] { return FunctionScope::Arguments{{"t", t}, {"dim", dim}}; });
-  return scope.returns(internal::hide_dims(dim == 0 ? t : t.movedim(dim, 0), plate, "independent"));
+  return scope.returns(hide_dims(dim == 0 ? t : t.movedim(dim, 0), plate, "independent"));
 }
 
 at::Tensor independent(const at::Tensor& t, int64_t dim, const std::string& name) {
-  const Plate plate(name, t.size(checked_dim(t, dim)));
-  internal::state_of(plate).anonymous = true;
-  return independent(t, dim, plate);
+  return independent(
+      t, dim,
+      Plate(PlateSpec{.name = name, .size = t.size(checked_dim(t, dim)), .anonymous = true}));
+}
+
+at::Tensor reveal(const at::Tensor& t, const Plate& plate, int64_t dim) {
+  const TensorLock lock(t);
+  check_readable(t, "reveal");
+  TORCH_CHECK(dim >= -t.dim() - 1 && dim <= t.dim(), "reveal: dim must lie between ", -t.dim() - 1,
+              " and ", t.dim(), ", but is ", dim, plate_table({{"t", t}}));
+  FunctionScope scope("aleator::reveal", [&] {
+    return FunctionScope::Arguments{{"t", t}, {"plate", plate.name()}, {"dim", dim}};
+  });
+  const at::Tensor first =
+      revealed(follow(t, PlateSet().with_new(plate, "reveal")), plate, "reveal");
+  const PlateSet& rest = plates_of(first);
+  Dependence dependence = dependence_of(t);
+  dependence.mix(plate);
+  const at::Tensor moved =
+      physical_of(first).movedim(rest.size(), dim < 0 ? dim : rest.size() + dim);
+  return scope.returns(
+      make_tracked(moved.clone(at::MemoryFormat::Contiguous), rest, std::move(dependence)));
 }
 
 at::Tensor tag(const at::Tensor& t, std::string label) {
-  const internal::TensorLock lock(t);
-  internal::check_readable(t, "tag");
+  const TensorLock lock(t);
+  check_readable(t, "tag");
   FunctionScope scope("aleator::tag",
                       [&] { return FunctionScope::Arguments{{"t", t}, {"label", label}}; });
-  internal::Dependence dependence(internal::make_source(std::move(label)));
-  dependence.add(internal::dependence_of(t));
-  return scope.returns(internal::alias_result(internal::physical_of(t), internal::plates_of(t),
-                                              std::move(dependence), t));
+  Dependence dependence(make_source(std::move(label)));
+  dependence.add(dependence_of(t));
+  return scope.returns(alias_result(physical_of(t), plates_of(t), std::move(dependence), t));
 }
 
 at::Tensor depends_on(const at::Tensor& t, c10::ArrayRef<at::Tensor> values) {
   std::vector<at::Tensor> all = values.vec();
   all.push_back(t);
-  const internal::TensorLock lock(all);
-  for (const at::Tensor& one : all) internal::check_readable(one, "depends_on");
+  const TensorLock lock(all);
+  for (const at::Tensor& one : all) check_readable(one, "depends_on");
   FunctionScope scope("aleator::depends_on",
                       [&] { return FunctionScope::Arguments{{"t", t}, {"values", values.vec()}}; });
-  const PlateSet& own = internal::plates_of(t);
+  const PlateSet& own = plates_of(t);
   // The user has now said where `t` came from.
-  internal::Dependence dependence = internal::dependence_of(t);
-  dependence.dispel(internal::without_tags(dependence.doubts()));
+  Dependence dependence = dependence_of(t);
+  dependence.dispel(without_tags(dependence.doubts()));
   for (const at::Tensor& value : values) {
-    internal::Dependence more = internal::dependence_of(value);
-    for (const Plate& plate : internal::plates_of(value)) {
+    Dependence more = dependence_of(value);
+    for (const Plate& plate : plates_of(value)) {
       const Plate* relative = own.relative(plate);
       const bool has_followed = relative != nullptr && relative->id() > plate.id();
       if (!own.contains(plate) && !has_followed) more.mix(plate);
@@ -114,20 +129,19 @@ at::Tensor depends_on(const at::Tensor& t, c10::ArrayRef<at::Tensor> values) {
     if (!t.requires_grad() && at::GradMode::is_enabled()) more.paths().cut_all();
     dependence.add(more);
   }
-  return scope.returns(
-      internal::alias_result(internal::physical_of(t), own, std::move(dependence), t));
+  return scope.returns(alias_result(physical_of(t), own, std::move(dependence), t));
 }
 
 std::vector<std::string> tags(const at::Tensor& t) {
-  const internal::TensorLock lock(t);
-  internal::check_readable(t, "tags");
-  return internal::labels_of(internal::dependence_of(t).sources());
+  const TensorLock lock(t);
+  check_readable(t, "tags");
+  return labels_of(dependence_of(t).sources());
 }
 
 std::vector<Plate> plates(const at::Tensor& t) {
-  const internal::TensorLock lock(t);
-  internal::check_readable(t, "plates");
-  const PlateSet& own = internal::plates_of(t);
+  const TensorLock lock(t);
+  check_readable(t, "plates");
+  const PlateSet& own = plates_of(t);
   return {own.begin(), own.end()};
 }
 

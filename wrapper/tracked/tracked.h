@@ -51,6 +51,15 @@ at::Tensor independent(const at::Tensor& t, int64_t dim, const Plate& plate);
 // that plate and another of the same name, since those are nearly always meant to be one.
 at::Tensor independent(const at::Tensor& t, int64_t dim, const std::string& name);
 
+// The inverse of `independent`: returns a copy of `t` with `plate` as its dimension `dim`. Unlike
+// `unwrap`, it keeps dependence, on every index of the plate.
+//
+//   at::Tensor own = reveal(theta, groups).index({group});  // each datum's group's theta
+//
+// A tensor that lacks the plate counts as the same at every index. Throws if `dim` is out of range,
+// or while `t` has another plate whose weights vary over `plate`.
+at::Tensor reveal(const at::Tensor& t, const Plate& plate, int64_t dim = 0);
+
 // Returns an alias of `t` that also depends on `label`, as will all that is computed from it.
 at::Tensor tag(const at::Tensor& t, std::string label);
 

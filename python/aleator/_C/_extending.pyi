@@ -1,5 +1,5 @@
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, type_check_only
 
 import torch
@@ -37,6 +37,121 @@ class Call(_NoConstructor):
 
 _OfCredits = Callable[[list[Credit]], Tensor | None]
 
+class Estimate(_NoConstructor):
+    """What a baseline is for one draw. Give it to a `Draw` as its `baseline`."""
+    def __call__(self, credits: Sequence[Credit]) -> Tensor | None:
+        """Returns the guess at each sample's cost, or None.
+
+        Args:
+            credits: The draw's downstream costs.
+
+        Raises:
+            RuntimeError: For an `AdvantageRule`, which needs more than credits hold.
+        """
+
+class Rollout(_NoConstructor):
+    """The time steps of a draw, as an `AdvantageRule` sees them.
+
+    They are those of its ordered plate, those of a loop of draws of one name, or else one. A
+    *sequence* is a vector over the steps, which keeps the draw's other plates. Only `inputs` have
+    gradients.
+    """
+    @property
+    def costs(self) -> Tensor:
+        """The sequence of each step's own cost."""
+    @property
+    def final_cost(self) -> Tensor | None:
+        """A scalar: the total of the costs that belong to no step, if there are any."""
+    @property
+    def alive(self) -> Tensor | None:
+        """The sequence of whether each step counts, if there is a mask."""
+    @property
+    def members(self) -> Tensor | None:
+        """Unless the rule `joins_loops`: whether any draw of this name counts at any step."""
+    @property
+    def log_ratio(self) -> Tensor | None:
+        """If the rule `weighs_ratios`: the sequence of log(this policy / the behavior policy)."""
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        """The sequence of each of the rule's inputs. Where a loop's step lacks one, it is 0."""
+
+class Advantages(metaclass=_Compiled):
+    """What an `AdvantageRule` makes of a `Rollout`.
+
+    Args:
+        values: The sequence that the steps' scores are multiplied by, in units of cost.
+        carry: The sequence of how much of the next step's advantage each one includes, by which the
+            graph applies importance weights. By default 1.
+        loss: A scalar whose gradient is added to the graph's, such as a critic's loss.
+    """
+    def __init__(
+        self, values: Tensor, carry: Tensor | None = None, loss: Tensor | None = None
+    ) -> None: ...
+
+class AdvantageRule(Estimate):
+    """Replaces a draw's downstream costs by advantages, which it works out from each step's cost.
+
+    Return one from the `prepare` of a `Baseline`. `Critic` and `Standardized` are such rules.
+
+    Args:
+        name: The name for errors.
+        advantages: A function from a `Rollout` to `Advantages`. It is called when the gradient is
+            taken.
+        inputs: A dict of tensors with one scalar for each sample, such as a critic's values, to be
+            laid out by step. They are copied, and any that is None is left out.
+        settings: A dict of numbers on which all the steps of a loop must agree, since the first
+            step's rule serves all.
+        joins_loops: Whether a loop of draws of one name is one rollout. A cost then belongs to the
+            last draw before it.
+        weighs_ratios: Whether the rule applies `Rollout.log_ratio` itself, in place of the graph's
+            importance weights.
+        only_subtracts: Whether the advantage is the cost to go less a baseline, so that every
+            derivative is unbiased.
+        first_order_only: Whether asking for a second derivative raises.
+        expects_steps: Whether a single step is most likely a slip, as it is with a discount. The
+            graph then warns.
+
+    Raises:
+        RuntimeError: Unless each input is one scalar for each sample.
+
+    Example:
+        >>> def discounted(rollout):
+        ...     carry = torch.full_like(rollout.costs, 0.5)
+        ...     return al.Advantages(al.sums_to_go(rollout.costs, carry), carry)
+        >>> rule = al.AdvantageRule("Discounted", discounted)
+        >>> baseline = al.Baseline(lambda site, samples: rule, biased=True)
+        >>> time, logits = al.Plate("time", 2, ordered=True), torch.zeros(2, requires_grad=True)
+        >>> graph, policy = al.Graph(), D.Bernoulli(logits=al.wrap(logits, time))
+        >>> _ = graph.score("action", policy, al.wrap(torch.ones(2), time), baseline)
+        >>> graph.add_cost("cost", al.wrap(torch.tensor([2.0, 4.0]), time))
+        >>> graph.backward(), logits.grad
+        (tensor(6.), tensor([2., 2.]))
+    """
+    def __init__(
+        self,
+        name: str,
+        advantages: Callable[[Rollout], Advantages],
+        inputs: Mapping[str, Tensor | None] = {},
+        *,
+        settings: Mapping[str, float] = {},
+        joins_loops: bool = True,
+        weighs_ratios: bool = False,
+        only_subtracts: bool = False,
+        first_order_only: bool = False,
+        expects_steps: bool = False,
+    ) -> None: ...
+
+def sums_to_go(terms: Tensor, carry: Tensor | None = None) -> Tensor:
+    """Returns the sequence `sum[t] = terms[t] + carry[t] * sum[t + 1]`.
+
+    Args:
+        terms: Its last dimension is the steps.
+        carry: It broadcasts against `terms`. By default 1.
+
+    Raises:
+        RuntimeError: If `terms` has no dimension.
+    """
+
 @type_check_only
 class _Learning(torch.nn.Module):
     def state_dict(self) -> dict[str, Tensor]:  # type: ignore[override]
@@ -52,19 +167,21 @@ class Baseline(_Learning, metaclass=_Compiled):
 
     Args:
         prepare: Called as `prepare(site, samples)` at each draw, with the `Site` and its plate of
-            samples or None. It returns None for no baseline, or a function from a list of `Credit`
-            to a guess at each sample's cost. The guess must not depend on that sample.
+            samples or None. It returns None for no baseline, an `AdvantageRule`, or a function from
+            a list of `Credit` to a guess at each sample's cost, which must not depend on that
+            sample.
         state: What the baseline keeps between steps, for `state_dict` to cover.
+        biased: Whether it changes the gradient's mean, by design.
     """
     def __init__(
         self,
         prepare: Callable[[Site, Plate | None], _OfCredits | None],
         state: EstimatorState | None = None,
+        *,
+        biased: bool = False,
     ) -> None: ...
-    def prepare(self, site: Site, samples: Plate | None = None) -> _OfCredits | None:
+    def prepare(self, site: Site, samples: Plate | None = None) -> Estimate | None:
         """Prepares the baseline for a draw by an estimator of your own.
-
-        `Critic` and `Standardized` cannot be used this way.
 
         Args:
             site: The draw's site.
@@ -84,11 +201,61 @@ class Baseline(_Learning, metaclass=_Compiled):
         """What the baseline keeps between steps."""
 
 class Site(_NoConstructor):
-    """One call of `Graph.sample`, as its estimator sees it.
+    """One call by which a model tells a graph something, as handlers and estimators see it.
 
-    Write code for one index of the site's `plates`. A site is valid only during `Estimator.draw`,
-    and raises a `RuntimeError` afterwards, so a baseline or a correction must not refer to it.
+    A site is a value: `replace` and `observed` return a copy. It is valid only during
+    `Handler.handle` or `Estimator.draw`. The methods that draw are for estimators, and raise in a
+    handler. Where one takes `samples` as a plate, pass what `sample_plate` returned.
     """
+    @property
+    def kind(self) -> Literal["draw", "given", "evidence", "cost"]:
+        """Whether it comes of `sample`, of `score`, of `observe` or `factor`, or of `add_cost`."""
+    @property
+    def is_drawn(self) -> bool:
+        """Whether the model called `sample` or `score`, whatever handlers have made of that."""
+    @property
+    def value(self) -> Tensor | None:
+        """The given or observed value, the log-weight or the cost. None for a draw to be made."""
+    @property
+    def estimator(self) -> Estimator | None:
+        """The estimator of a draw. None for another site, or if the model gave none."""
+    def run(self) -> Tensor:
+        """Passes the site to the next handler, and returns its value, or the one that was drawn.
+
+        Raises:
+            RuntimeError: In an estimator.
+        """
+    def replace(
+        self,
+        *,
+        name: str | None = None,
+        distribution: Any = None,
+        estimator: Estimator | None = None,
+        plates: Sequence[Plate] = (),
+        value: Tensor | float | None = None,
+    ) -> Site:
+        """Returns a copy of the site, with these changes.
+
+        Args:
+            name: Another name.
+            distribution: Another distribution, for a site that has one.
+            estimator: Another estimator, for a draw.
+            plates: More plates, for each index of which a draw is made.
+            value: Another value. A draw is then not made: the model gets a copy of this, in the
+                shape and dtype of a draw, and over its plates of data.
+
+        Raises:
+            RuntimeError: If a change does not fit the site.
+        """
+    def observed(self, value: Tensor | float) -> Site:
+        """Returns a draw as the evidence that it came out as this value.
+
+        Args:
+            value: What the model gets, as under `replace`.
+
+        Raises:
+            RuntimeError: If the site is no draw, or the value does not fit its shape.
+        """
     @property
     def mask(self) -> Tensor | None:
         """Where the draw counts, or None if it counts everywhere.
@@ -399,7 +566,7 @@ class Draw(metaclass=_Compiled):
             model's parameters: a control variate, or a loss for parameters of your own.
         baseline: A function of the same list. It returns None, or a guess at each sample's cost
             that does not depend on that sample. A guess that requires grad gets the gradient of its
-            squared error.
+            squared error. It may also be an `AdvantageRule`, or what `Baseline.prepare` returned.
         differentiates_credits: Whether the correction needs the costs' gradients. A cost may then
             not detach the draw.
         first_order_only: Whether only first derivatives are right, so that a second must raise.

@@ -1,4 +1,5 @@
-from typing import Self, SupportsFloat
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, SupportsFloat
 
 import torch
 from torch import Tensor
@@ -7,6 +8,7 @@ from aleator._C._extending import Baseline, Estimator
 from aleator._C._private import _NoConstructor
 from aleator._C._tracked import Plate
 from aleator._C.distributions import Distribution, _Compiled
+from aleator._handler import Handler
 
 def merge(state: Tensor) -> Tensor:
     """Declares that the future depends on past draws only through `state`.
@@ -46,15 +48,21 @@ def merge(state: Tensor) -> Tensor:
         [31]
     """
 
-class Mask(_NoConstructor):
-    """What `Graph.mask` returns. The mask applies under `with`."""
-    def __enter__(self) -> None: ...
+_Value = Tensor | float
+_Substitutes = Mapping[str, _Value | Sequence[_Value]]
+
+class Guard(_NoConstructor):
+    """What `Graph.handle`, `Graph.mask` and their kin return. The handler is on under `with`."""
+    def __enter__(self) -> Any: ...
     def __exit__(self, *error: object) -> None: ...
 
 class Graph(metaclass=_Compiled):
     """One step's draws and costs, and the gradient of their expected sum.
 
-    Make a new graph for each step. Graphs share no state, so each thread can run its own; a graph
+    Make a new graph for each step: once its gradient has been taken it is closed, and a further
+    cost raises.
+
+    Graphs share no state, so each thread can run its own; a graph
     that two threads use at once raises. Costs, scores, baselines and weights are computed in at
     least float32, under autocast too; a draw keeps the dtype of its parameters.
 
@@ -125,6 +133,8 @@ class Graph(metaclass=_Compiled):
         name: str,
         distribution: Distribution | torch.distributions.Distribution,
         estimator: Estimator | None = None,
+        *,
+        plates: Plate | Sequence[Plate] | None = None,
     ) -> Tensor:
         """Draws from a distribution.
 
@@ -137,6 +147,8 @@ class Graph(metaclass=_Compiled):
             distribution: One of `aleator.distributions`, or any `torch.distributions` object.
             estimator: How the draw gets its gradient. By default `Pathwise()` where the
                 distribution allows it, and otherwise `ScoreFunction()`.
+            plates: The draw is made for each index of these too, though its parameters lack them.
+                An empty list says that the draw is shared on purpose.
 
         Returns:
             A tracked tensor with the shape of one draw.
@@ -146,10 +158,6 @@ class Graph(metaclass=_Compiled):
             RuntimeError: If the estimator does not fit the distribution or an earlier draw that it
                 depends on, the draw would pass `max_elements`, it has two ordered plates, or it
                 depends on a draw of another graph.
-
-        Warns:
-            GradientWarning: If the draw is inside a reentrant checkpoint or a custom autograd
-                Function.
 
         Example:
             >>> graph = al.Graph()
@@ -207,7 +215,7 @@ class Graph(metaclass=_Compiled):
             >>> graph.backward(), logits.grad
             (tensor(-2.), tensor([ 1., -1.]))
         """
-    def mask(self, alive: Tensor | bool) -> Mask:
+    def mask(self, alive: Tensor | bool) -> Guard:
         """Under `with`, makes draws, evidence and costs count only where `alive` holds.
 
         Masks nest. A masked value may be NaN, but a distribution's parameters must be valid
@@ -229,6 +237,69 @@ class Graph(metaclass=_Compiled):
             ...     graph.add_cost("x", x)
             >>> graph.costs()
             {'x': tensor(3.)}
+        """
+    def condition(self, values: _Substitutes) -> Guard:
+        """Under `with`, turns each `sample` of these names into evidence, and returns its value.
+
+        The evidence is as that of `observe`. If several blocks name a draw, the innermost counts.
+
+        Args:
+            values: For each name, the value of every draw of that name, or a list with the values
+                of its successive draws. It takes the shape, dtype and plates of data of a draw.
+
+        Raises:
+            RuntimeError: At a draw, if its value does not fit its shape, or the list has run out.
+                At the end of the block, if a name was never drawn, or a list has values left.
+
+        Example:
+            >>> graph = al.Graph()
+            >>> with graph.condition({"wet": 1.0}):
+            ...     rain = graph.sample("rain", D.Bernoulli(0.2), al.Marginalize())
+            ...     wet = graph.sample("wet", D.Bernoulli(0.1 + 0.8 * rain))
+            >>> al.unwrap(graph.posterior(rain))
+            tensor([0.3077, 0.6923])
+        """
+    def intervene(self, values: _Substitutes) -> Guard:
+        """Under `with`, gives each `sample` of these names its value, and adds no evidence.
+
+        Args:
+            values: As for `condition`. A gradient flows through a value that has one.
+
+        Raises:
+            RuntimeError: As `condition` does.
+
+        Example:
+            >>> graph = al.Graph()
+            >>> with graph.intervene({"x": [1.0, 2.0]}):
+            ...     total = graph.sample("x", D.Normal(0, 1)) + graph.sample("x", D.Normal(0, 1))
+            >>> total.item()
+            3.0
+        """
+    def collect(self) -> Guard:
+        """Under `with ... as values`, fills a dict with what `sample` and `score` return.
+
+        For each name, it has a list of the values in the order drawn. Those that `condition` or
+        `intervene` gave are among them. They are the very tensors, so a write changes them.
+
+        Raises:
+            RuntimeError: On entering inside a checkpoint. Put the block around the checkpoint.
+
+        Example:
+            >>> graph = al.Graph()
+            >>> with graph.collect() as values:
+            ...     for step in range(3):
+            ...         _ = graph.sample("z", D.Bernoulli(0.5))
+            >>> len(values["z"])
+            3
+        """
+    def handle(self, handler: Handler) -> Guard:
+        """Under `with`, shows each site to a handler, before the handlers that are on already.
+
+        Args:
+            handler: An instance of your subclass of `Handler`. `with ... as` gives it back.
+
+        Raises:
+            RuntimeError: On entering inside a checkpoint, unless the handler `only_changes_sites`.
         """
     def add_cost(self, name: str, cost: Tensor | SupportsFloat) -> None:
         """Adds a cost to the objective, which is the expected sum of all costs.

@@ -152,6 +152,28 @@ def independent(t: Tensor, dim: int, name: str | Plate) -> Tensor:
         (torch.Size([]), [Plate('data', 100)])
     """
 
+def reveal(t: Tensor, plate: Plate, dim: int = 0) -> Tensor:
+    """The inverse of `independent`: returns a copy of a tensor with a plate as a dimension.
+
+    Unlike `unwrap`, it keeps dependence, on every index of the plate.
+
+    Args:
+        t: If it lacks the plate, it counts as the same at every index.
+        plate: The plate to show.
+        dim: The dimension of the result that it becomes.
+
+    Raises:
+        RuntimeError: If `dim` is out of range, or while `t` has another plate whose weights vary
+            over `plate`.
+
+    Example:
+        >>> groups = al.Plate("groups", 2)
+        >>> theta = al.wrap(torch.tensor([10.0, 20.0]), groups)
+        >>> group = al.independent(torch.tensor([1, 1, 0]), 0, "data")
+        >>> al.unwrap(al.reveal(theta, groups)[group])
+        tensor([20., 20., 10.])
+    """
+
 def tag(t: Tensor, label: str) -> Tensor:
     """Returns a tracked alias of a tensor, with a label that all its descendants inherit.
 

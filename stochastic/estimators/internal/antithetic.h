@@ -13,8 +13,8 @@ struct Pairs {
   at::Tensor second;
 };
 
-// The gradient of each logit is `slope` times the first outcome's cost minus the second's.
+// The gradient of each logit is `coefficient` times the first outcome's cost minus the second's.
 Draw draw_pairs(const Site& site, std::string_view estimator, int64_t pairs,
-                c10::function_ref<at::Tensor(const Pairs&)> slope);
+                c10::function_ref<at::Tensor(const Pairs&)> coefficient);
 
 }  // namespace aleator::internal

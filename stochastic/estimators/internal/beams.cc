@@ -2,8 +2,8 @@
 
 #include <ATen/ops/cat.h>
 
-#include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/noise.h"
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/finite_support.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
@@ -15,8 +15,8 @@ constexpr double kNever = 1e30;
 }  // namespace
 
 at::Tensor over_site(at::Tensor t, const Site& site, const Plate* except) {
-  for (const Plate& plate : site.plates()) {
-    if (except == nullptr || state_of(plate).ancestry != state_of(*except).ancestry)
+  for (const Plate& plate : site.plate_set()) {
+    if (except == nullptr || (plate != *except && &plate != site.plate_set().relative(*except)))
       t = expand(t, plate);
   }
   return t;

@@ -2,8 +2,6 @@
 
 #include <ATen/TensorOperators.h>
 
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
-
 namespace aleator::internal {
 
 at::Tensor Remainder::baseline(c10::ArrayRef<Credit> credits, const at::Tensor& remainder,
@@ -20,19 +18,20 @@ GumbelControl::GumbelControl(const Site& site, const FiniteSupport& support,
   outcome_ = drawn.argmax(-1);
   one_hot_ = support.one_hot(outcome_).to(drawn.scalar_type());
   log_prob_ = support.log_prob(outcome_);
-  perturbed_ = Tracked::make(physical_of(drawn).detach().requires_grad_(), plates_of(drawn), {});
+  perturbed_ = from_physical(physical_of(drawn).detach().requires_grad_(), plates_of(drawn));
 }
 
 at::Tensor GumbelControl::correct(c10::ArrayRef<Credit> credits, const at::Tensor& cost,
                                   const at::Tensor& variate, const Learner& learner,
                                   const at::Tensor& signal) const {
   const at::Tensor z = perturbed_.detach();
-  const at::Tensor slope = slopes({variate}, {z.new_ones({})}, {physical_of(perturbed_)})[0];
+  const at::Tensor gradient =
+      gradients_of_sum({variate}, {z.new_ones({})}, {physical_of(perturbed_)})[0];
   const at::Tensor baseline =
       remainder_.baseline(credits, cost - variate.detach(), learner.centre_tensor());
   // By log_p, on top of the plain score function's.
   const at::Tensor control =
-      Tracked::make(slope, plates_of(z), {}) * (z - z.amax(-1, /*keepdim=*/true)).exp() -
+      from_physical(gradient, plates_of(z)) * (z - z.amax(-1, /*keepdim=*/true)).exp() -
       (variate + baseline) * one_hot_;
   const at::Tensor whole = control + cost * one_hot_;
   const at::Tensor by_logits = whole - log_p_.detach().exp() * whole.sum(-1, /*keepdim=*/true);

@@ -9,8 +9,6 @@
 #include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/autograd.h>
 
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
-
 namespace aleator::internal {
 
 Learner SmallNetwork::learner(const EstimatorState& state, const Site& site,
@@ -47,9 +45,9 @@ at::Tensor features_of(const std::vector<at::Tensor>& tensors) {
   return at::cat(parts).nan_to_num(0, kLimit, -kLimit).asinh();
 }
 
-std::vector<at::Tensor> slopes(const std::vector<at::Tensor>& outputs,
-                               const std::vector<at::Tensor>& weights,
-                               const std::vector<at::Tensor>& inputs) {
+std::vector<at::Tensor> gradients_of_sum(const std::vector<at::Tensor>& outputs,
+                                         const std::vector<at::Tensor>& weights,
+                                         const std::vector<at::Tensor>& inputs) {
   std::vector<at::Tensor> roots;
   std::vector<at::Tensor> seeds;
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -26,8 +26,8 @@ at::Tensor features_of(const std::vector<at::Tensor>& tensors);
 
 // The gradient of the sum over all samples of `outputs` times `weights`, with respect to each of
 // the plain `inputs`, and itself differentiable.
-std::vector<at::Tensor> slopes(const std::vector<at::Tensor>& outputs,
-                               const std::vector<at::Tensor>& weights,
-                               const std::vector<at::Tensor>& inputs);
+std::vector<at::Tensor> gradients_of_sum(const std::vector<at::Tensor>& outputs,
+                                         const std::vector<at::Tensor>& weights,
+                                         const std::vector<at::Tensor>& inputs);
 
 }  // namespace aleator::internal

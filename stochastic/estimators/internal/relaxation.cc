@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/zeros.h>
 
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/finite_support.h"
 
 namespace aleator::internal {

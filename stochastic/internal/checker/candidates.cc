@@ -1,6 +1,5 @@
 #include "aleator/stochastic/internal/checker/candidates.h"
 
-#include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/estimators/estimators.h"
 #include "aleator/stochastic/internal/checker/reference.h"
 
@@ -20,51 +19,30 @@ struct Kind {
   bool takes_samples = true;
 };
 
-template <class Type>
-Candidate sampling(int64_t samples) {
-  return Type(typename Type::Options{.samples = samples});
-}
-
-template <class Type>
-Candidate plain(int64_t /*samples*/) {
-  return Type();
-}
-
-Candidate with_moving_average(int64_t /*samples*/) {
-  return {ScoreFunction(1, MovingAverage()), "ScoreFunction with MovingAverage"};
-}
-
-Candidate beam_search(int64_t /*samples*/) {
-  return sampling<StochasticBeamSearch>(kSeveralSamples);
+template <class Type, Fit kFit>
+Candidate make_listed(int64_t samples) {
+  if constexpr (kFit == Fit::kFewDraws || kFit == Fit::kChains) {
+    return Type(typename Type::Options{.samples = samples});
+  } else {
+    return Type();
+  }
 }
 
 // Where the first fails, its error is the one to show.
-constexpr std::array kKinds = {Kind{&sampling<ScoreFunction>, true},
-                               Kind{&with_moving_average, true, false},
-                               Kind{&sampling<Pathwise>, true},
-                               Kind{&plain<Enumerate>, true, false},
-                               Kind{&plain<Marginalize>, true, false},
-                               Kind{&plain<Coupled>, true, false},
-                               Kind{&beam_search, true, false},
-                               Kind{&sampling<Relax>, true},
-                               Kind{&sampling<Lax>, true},
-                               Kind{&sampling<Arm>, false},
-                               Kind{&sampling<DisArm>, false},
-                               Kind{&sampling<Rebar>, false},
-                               Kind{&plain<Indecater>, false, false},
-                               Kind{&plain<MeasureValued>, false, false},
-                               Kind{&sampling<Deduplicated>, false},
-                               Kind{&sampling<UnorderedSet>, false},
-                               Kind{&sampling<WithoutReplacement>, false},
-                               Kind{&sampling<SumAndSample>, false},
-                               Kind{&sampling<Vimco>, false},
-                               Kind{&sampling<DoublyReparameterized>, false},
-                               Kind{&sampling<Smoothed>, true},
-                               Kind{&sampling<StraightThrough>, true},
-                               Kind{&sampling<ReinMax>, true},
-                               Kind{&sampling<GumbelSoftmax>, true},
-                               Kind{&sampling<GumbelSparsemax>, true},
-                               Kind{&sampling<GumbelEntmax>, true}};
+std::vector<Kind> all_kinds() {
+  std::vector<Kind> kinds;
+  for_each_estimator([&]<class Type, Fit kFit>() {
+    if constexpr (kFit != Fit::kNever) {
+      kinds.push_back({&make_listed<Type, kFit>, kFit == Fit::kChains || kFit == Fit::kChainsAsItIs,
+                       kFit == Fit::kFewDraws || kFit == Fit::kChains});
+    }
+  });
+  const auto with_moving_average = [](int64_t /*samples*/) {
+    return Candidate(ScoreFunction(1, MovingAverage()), "ScoreFunction with MovingAverage");
+  };
+  kinds.insert(kinds.begin() + 1, {with_moving_average, true, false});
+  return kinds;
+}
 
 struct Trial {
   Fitting::Entry entry;
@@ -91,23 +69,25 @@ Trial try_kind(const Kind& kind, int64_t samples, const Experiment& experiment,
 }  // namespace
 
 Fitting fitting_estimators(const Experiment& experiment, const OnEstimator& on_estimator) {
+  const std::vector<Kind> kinds = all_kinds();
   // This also warms up whatever is slow on first use.
-  Trial first = try_kind(kKinds[0], 1, experiment, on_estimator);
+  Trial first = try_kind(kinds[0], 1, experiment, on_estimator);
   const int64_t scored_draws = first.usage.draws;
   if (first.error && experiment.particles <= 1) {
     // Its objective may depend on their number, so that cannot be chosen for each estimator.
     const Experiment two{experiment.model, experiment.parameters, 2};
-    TORCH_CHECK(try_kind(kKinds[0], 1, two, on_estimator).error,
+    TORCH_CHECK(try_kind(kinds[0], 1, two, on_estimator).error,
                 "check_estimators: the model needs several particles; give the number that you "
                 "train with as particles");
   }
-  if (first.error) first = try_kind({&sampling<Pathwise>}, 1, experiment, on_estimator);
+  if (first.error)
+    first = try_kind({&make_listed<Pathwise, Fit::kChains>}, 1, experiment, on_estimator);
   TORCH_CHECK(first.error || first.usage.draws > 0, "check_estimators: the model makes no draw ",
               "with the estimator that it is given; pass that to graph.sample");
   const bool is_chain = std::max(scored_draws, first.usage.draws) > kFewDraws;
   Fitting fitting;
   std::vector<Trial> trials;
-  for (const Kind& kind : kKinds) {
+  for (const Kind& kind : kinds) {
     if (is_chain && !kind.suits_chains) {
       fitting.left_out.emplace_back(kind.make(kSeveralSamples).name,
                                     "its samples would multiply from draw to draw");

@@ -2,10 +2,10 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
+#include <ATen/MemoryOverlap.h>
 #include <ATen/SequenceNumber.h>
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/randint.h>
-#include <ATen/ops/zeros.h>
 #include <absl/strings/str_format.h>
 #include <c10/util/ScopeExit.h>
 #include <c10/util/hash.h>
@@ -14,9 +14,8 @@
 #include <ranges>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/stochastic/distributions/internal/samplers.h"
 #include "aleator/stochastic/internal/checker/reference.h"
-#include "aleator/stochastic/internal/credit/autograd_graph.h"
+#include "aleator/stochastic/internal/record/autograd_graph.h"
 
 namespace aleator::internal {
 namespace {
@@ -87,6 +86,10 @@ Differences::Differences(Experiment experiment, const Estimator& estimator,
     TORCH_CHECK(parameter.element_size() >= 4, "check_estimators: central differences cannot move ",
                 "a parameter of ", parameter.scalar_type(),
                 " by a small step; keep it in float32, ", "and cast it inside the model");
+    TORCH_CHECK(at::has_internal_overlap(parameter) != at::MemOverlap::Yes,
+                "check_estimators: central differences cannot move one element of an expanded "
+                "parameter alone; ",
+                "give the tensor that it was expanded from, and expand that inside the model");
     epsilon_ = std::max(epsilon_, epsilon_of(parameter.scalar_type()));
   }
   const bool chooses = experiment_.particles == CheckOptions::kChooseParticles;
@@ -136,7 +139,7 @@ double Differences::cost_at(const at::Tensor& move, uint64_t seed) const {
   return experiment_.graph_for(*estimator_, draw).surrogate().item<double>();
 }
 
-double Differences::slope_along(int64_t direction, double step, uint64_t seed) {
+double Differences::derivative_along(int64_t direction, double step, uint64_t seed) {
   const at::Tensor move =
       step * (directions_.defined()
                   ? directions_[direction]
@@ -147,17 +150,17 @@ double Differences::slope_along(int64_t direction, double step, uint64_t seed) {
 }
 
 void Differences::run() {
-  const bool is_wide = slopes_.count() < kFirstWideRuns ||
-                       static_cast<int64_t>(slopes_.count()) % kRunsForEachWide == 0;
-  const at::Tensor slopes = at::zeros_like(steps_);
-  const at::Tensor wide_slopes = at::zeros_like(steps_);
+  const bool is_wide = derivatives_.count() < kFirstWideRuns ||
+                       static_cast<int64_t>(derivatives_.count()) % kRunsForEachWide == 0;
+  const at::Tensor derivatives = at::zeros_like(steps_);
+  const at::Tensor wide_derivatives = at::zeros_like(steps_);
   for (int64_t i = 0; i < steps_.numel(); ++i) {
     const auto seed =
         at::randint(std::numeric_limits<int64_t>::max(), {}, at::kLong).item<int64_t>();
     const auto step = steps_[i].item<double>();
     const std::optional<std::string> error = error_of([&] {
-      slopes[i] = slope_along(i, step, seed);
-      if (is_wide) wide_slopes[i] = slope_along(i, 2 * step, seed);
+      derivatives[i] = derivative_along(i, step, seed);
+      if (is_wide) wide_derivatives[i] = derivative_along(i, 2 * step, seed);
     });
     if (!error) continue;
     TORCH_CHECK(halvings_left_ > 0, "check_estimators: the model fails once central differences ",
@@ -165,38 +168,39 @@ void Differences::run() {
                 "); give a smaller step, or parameters that are not at an end of their range");
     return halve(counting(steps_.numel(), steps_) == i);
   }
-  slopes_.add(slopes);
+  derivatives_.add(derivatives);
   if (!is_wide) return;
-  truncation_.add((wide_slopes - slopes) / 3);
+  truncation_.add((wide_derivatives - derivatives) / 3);
   if (halvings_left_ == 0 || truncation_.count() < kFirstWideRuns) return;
   const at::Tensor size = truncation_.mean().abs();
   const at::Tensor too_long = (size > 4 * truncation_.standard_error() + rounding()) &
-                              (size > 0.005 * slopes_.mean().square().mean().sqrt());
+                              (size > 0.005 * derivatives_.mean().square().mean().sqrt());
   if (too_long.any().item<bool>()) halve(too_long);
 }
 
 void Differences::halve(const at::Tensor& which) {
   steps_ = directions_.defined() ? steps_ / 2 : at::where(which, steps_ / 2, steps_);
   --halvings_left_;
-  slopes_ = truncation_ = {};
+  derivatives_ = truncation_ = {};
 }
 
 at::Tensor Differences::rounding() const { return epsilon_ * largest_cost_ / steps_; }
 
 at::Tensor Differences::error() const {
-  return slopes_.standard_error().hypot(truncation_.mean()).hypot(rounding());
+  return derivatives_.standard_error().hypot(truncation_.mean()).hypot(rounding());
 }
 
 at::Tensor Differences::is_informative() const {
-  const at::Tensor is_smooth = (slopes_.standard_error() <= rounding()) & (slopes_.mean() != 0);
-  return is_smooth | (slopes_.informative_runs() >= Moments::kEnough);
+  const at::Tensor is_smooth =
+      (derivatives_.standard_error() <= rounding()) & (derivatives_.mean() != 0);
+  return is_smooth | (derivatives_.informative_runs() >= Moments::kEnough);
 }
 
 std::string Differences::description() const {
   return absl::StrFormat(
       "central differences%s, with steps up to %.3g, from %.0f runs of %d particles",
       directions_.defined() ? absl::StrFormat(" along %d random directions", steps_.numel()) : "",
-      steps_.max().item<double>(), slopes_.count(), experiment_.particles);
+      steps_.max().item<double>(), derivatives_.count(), experiment_.particles);
 }
 
 }  // namespace aleator::internal

@@ -19,7 +19,7 @@ class Differences {
 
   // Rows of 1 and -1; undefined where each element is moved alone.
   const at::Tensor& directions() const { return directions_; }
-  const Moments& slopes() const { return slopes_; }
+  const Moments& derivatives() const { return derivatives_; }
   // The standard error, with what the length of the step and rounding may add.
   at::Tensor error() const;
   // Where that rests on enough runs: most pairs of a discrete model's runs may not differ at all.
@@ -28,7 +28,7 @@ class Differences {
 
  private:
   double cost_at(const at::Tensor& move, uint64_t seed) const;
-  double slope_along(int64_t direction, double step, uint64_t seed);
+  double derivative_along(int64_t direction, double step, uint64_t seed);
   void halve(const at::Tensor& which);
   at::Tensor rounding() const;
 
@@ -39,7 +39,7 @@ class Differences {
   int halvings_left_;
   double epsilon_ = 0;
   double largest_cost_ = 0;
-  Moments slopes_;
+  Moments derivatives_;
   // Of the step's own error, which grows with its square.
   Moments truncation_;
 };

@@ -4,7 +4,6 @@
 #include <ATen/ops/special_ndtri.h>
 
 #include "aleator/stochastic/distributions/validation.h"
-#include "aleator/stochastic/internal/checker/reference.h"
 
 namespace aleator::internal {
 namespace {
@@ -111,8 +110,8 @@ bool seems_unbiased(const EstimatorCheck& check) {
 
 // Whether only the rest of the model can bias it.
 bool is_sure(const Outcome& outcome) {
-  return outcome.reference != nullptr && is_trusted(*outcome.measured.estimator) &&
-         !needs_smooth_costs(*outcome.measured.estimator);
+  return outcome.reference != nullptr &&
+         outcome.measured.estimator->guarantee() == Guarantee::kAnyCost;
 }
 
 double squared_bias_among(const Outcome& outcome, const std::vector<Outcome>& all) {
@@ -136,7 +135,9 @@ double squared_bias_among(const Outcome& outcome, const std::vector<Outcome>& al
 }  // namespace
 
 at::Tensor Reference::mean() const {
-  return measured ? measured->gradient.mean() : differences ? differences->slopes().mean() : given;
+  return measured      ? measured->gradient.mean()
+         : differences ? differences->derivatives().mean()
+                       : given;
 }
 
 at::Tensor Reference::error() const {

@@ -5,7 +5,7 @@
 
 namespace aleator::internal {
 
-// It has one of the three.
+// Just one of the three kinds of reference is set.
 struct Reference {
   at::Tensor given;
   std::optional<Measurement> measured;

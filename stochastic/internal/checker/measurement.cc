@@ -1,16 +1,44 @@
 #include "aleator/stochastic/internal/checker/measurement.h"
 
 #include <ATen/ops/cat.h>
-#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include <chrono>
 
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/stochastic/distributions/validation.h"
-#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
+#include "aleator/stochastic/internal/graph_passes.h"
 
 namespace aleator::internal {
+
+namespace {
+
+// The handler that has each draw made by a function, under the name of the model's own estimator.
+class Swap final : public Handler {
+ public:
+  explicit Swap(DrawInstead instead) : instead_(std::move(instead)) {}
+
+  at::Tensor handle(const Site& site) override {
+    if (site.kind() != SiteKind::kDraw) return site.run();
+    const Estimator* used = site.estimator();
+    return site
+        .with(Swapped(used != nullptr ? used : &default_estimator(site.distribution()), &instead_))
+        .run();
+  }
+
+ private:
+  struct Swapped final : Estimator {
+    Swapped(const Estimator* used, const DrawInstead* instead) : used(used), instead(instead) {}
+    std::string name() const override { return used->name(); }
+    Draw draw(const Site& site) const override { return (*instead)(site, *used); }
+    const Estimator* used;
+    const DrawInstead* instead;
+  };
+
+  DrawInstead instead_;
+};
+
+}  // namespace
 
 at::Tensor joined(const std::vector<at::Tensor>& parts) {
   std::vector<at::Tensor> flat;
@@ -38,15 +66,15 @@ std::optional<std::string> error_of(c10::function_ref<void()> action, std::excep
   return std::nullopt;
 }
 
-Graph Experiment::graph_for(const Estimator& estimator,
-                            decltype(GraphState::draw_instead) draw_instead) const {
+Graph Experiment::graph_for(const Estimator& estimator, const DrawInstead& draw_instead) const {
   host.check_interrupt();
   Graph graph({.particles = particles, .max_elements = max_elements});
-  state_of(graph)->draw_instead = std::move(draw_instead);
-  // The model may keep the graph.
-  const auto forget =
-      c10::make_scope_exit([state = state_of(graph)] { state->draw_instead = nullptr; });
-  (*model)(graph, estimator);
+  if (draw_instead) {
+    const Graph::Guard swapped = graph.handle(std::make_shared<Swap>(draw_instead));
+    (*model)(graph, estimator);
+  } else {
+    (*model)(graph, estimator);
+  }
   return graph;
 }
 

@@ -5,7 +5,7 @@
 #include <ATen/ops/zeros_like.h>
 
 #include "aleator/stochastic/graph.h"
-#include "aleator/stochastic/internal/graph_state.h"
+#include "aleator/stochastic/internal/record/graph_state.h"
 
 namespace aleator::internal {
 
@@ -58,12 +58,14 @@ double seconds_now();
 std::optional<std::string> error_of(c10::function_ref<void()> action,
                                     std::exception_ptr* foreign = nullptr);
 
+// Makes a draw in place of the estimator that the model used for it.
+using DrawInstead = std::function<Draw(const Site&, const Estimator& used)>;
+
 struct Experiment {
   // For a trial, in which a model that is too large should fail quickly.
   Experiment small() const { return {model, parameters, 1, int64_t{1} << 22}; }
   // Runs the model on a new graph.
-  Graph graph_for(const Estimator& estimator,
-                  decltype(GraphState::draw_instead) draw_instead) const;
+  Graph graph_for(const Estimator& estimator, const DrawInstead& draw_instead) const;
 
   const std::function<void(Graph&, const Estimator&)>* model;
   std::vector<at::Tensor> parameters;
@@ -82,7 +84,7 @@ struct Measurement {
 
   // What the model is given; and if not null, what makes each of its draws instead.
   const Estimator* estimator;
-  decltype(GraphState::draw_instead) draw_instead;
+  DrawInstead draw_instead;
 
   // If defined, a matrix whose rows the gradient is also measured along.
   at::Tensor directions;

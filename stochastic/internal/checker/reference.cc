@@ -4,11 +4,10 @@
 #include <c10/util/Type.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/estimators/enumerate.h"
 #include "aleator/stochastic/estimators/marginalize.h"
-#include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/finite_support.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator::internal {
@@ -19,14 +18,14 @@ constexpr double kMostOutcomes = 4096;
 // The plate of equally weighted samples that the draw added, if any.
 std::optional<Plate> samples_of(const Draw& draw, const Site& site) {
   for (const Plate& plate : plates_of(draw.value)) {
-    if (!is_weighted(plate) && !site.state().plates.contains(plate)) return plate;
+    if (!is_weighted(plate) && !site.plate_set().contains(plate)) return plate;
   }
   return std::nullopt;
 }
 
-// The plain score function, on the plate of samples that `estimator` would have made.
-Draw score_like(const Site& site, const Estimator& estimator) {
-  const std::optional<Plate> samples = samples_of(estimator.draw(site), site);
+// The plain score function, on the plate of samples that `other` has.
+Draw score_like(const Site& site, const Draw& other) {
+  const std::optional<Plate> samples = samples_of(other, site);
   check_fixed_support(site, "the reference");
   const auto [value, log_prob] = site.sample_with_log_prob(samples);
   return {.value = value, .log_prob = log_prob, .baseline = Baseline().prepare(site, samples)};
@@ -46,27 +45,20 @@ Draw enumerate_samples(const Site& site, int64_t samples) {
           .view({-1, samples, support.variables()});
   const at::Tensor all = site.weighted(support.values(outcomes),
                                        FiniteSupport::look_up(p, outcomes).flatten(1).prod(1));
-  return {.value = wrap(all, Plate(site.name() + " samples", samples)), .exact = true};
+  return {
+      .value = wrap(all, site.state().graph->plate_of_samples(site.name() + " samples", samples)),
+      .exact = true};
 }
 
 }  // namespace
 
-bool is_trusted(const Estimator& estimator) {
-  return !estimator.biased() &&
-         c10::demangle(typeid(estimator).name()) == "aleator::" + estimator.name();
-}
-
-bool needs_smooth_costs(const Estimator& estimator) {
-  const std::string name = estimator.name();
-  return name == "Pathwise" || name == "Rebar" || name == "DoublyReparameterized";
-}
-
 Draw draw_scored(const Site& site, const Estimator& used) {
-  // The third name is also that of given values, and of what a scope has drawn already.
-  for (const char* kept : {"Enumerate", "Marginalize", "ScoreFunction", "Pathwise"}) {
-    if (used.name() == kept) return used.draw(site);
-  }
-  return score_like(site, used);
+  Draw draw = used.draw(site);
+  const bool is_plain =
+      !draw.correction &&
+      std::ranges::none_of(plates_of(draw.value).without(site.plate_set()), &is_weighted);
+  return used.guarantee() != Guarantee::kNone && (draw.exact || is_plain) ? draw
+                                                                          : score_like(site, draw);
 }
 
 void Usage::find(const Experiment& experiment, const Estimator& estimator) {
@@ -77,8 +69,7 @@ void Usage::find(const Experiment& experiment, const Estimator& estimator) {
                             if (&used == &estimator) {
                               ++draws;
                               marginalizes |= std::ranges::any_of(
-                                  plates_of(draw.value).without(site.state().plates),
-                                  &is_conditional);
+                                  plates_of(draw.value).without(site.plate_set()), &is_conditional);
                               if (const std::optional<Plate> samples = samples_of(draw, site))
                                 added.push_back(*samples);
                             } else if (used.biased() && site.differentiated()) {
@@ -114,11 +105,12 @@ std::vector<Measurement> ways_to_reference(const Usage& usage, const Estimator& 
       ways.push_back(
           {&passed, [&passed, tested, enumerate](const Site& site, const Estimator& used) {
              if (&used == &passed && tested) return tested(site);
-             if (&used == &passed || is_trusted(used)) return used.draw(site);
+             if (&used == &passed || used.guarantee() != Guarantee::kNone) return used.draw(site);
+             const Draw other = used.draw(site);
              const bool small = enumerate && FiniteSupport::fits(site) &&
-                                !samples_of(used.draw(site), site) &&
+                                !samples_of(other, site) &&
                                 FiniteSupport(site, "the reference").size() <= kMostOutcomes;
-             return small ? Enumerate().draw(site) : score_like(site, used);
+             return small ? Enumerate().draw(site) : score_like(site, other);
            }});
     }
   };
@@ -134,7 +126,7 @@ std::vector<Measurement> ways_to_reference(const Usage& usage, const Estimator& 
     add(candidate, [samples = usage.reduced[0]](const Site& site) {
       return enumerate_samples(site, samples);
     });
-  add(candidate, [&candidate](const Site& site) { return score_like(site, candidate); });
+  add(candidate, [&candidate](const Site& site) { return score_like(site, candidate.draw(site)); });
   return ways;
 }
 

@@ -26,11 +26,6 @@ struct Usage {
   std::string other_bias;
 };
 
-// Whether it is one of the library's own, and unbiased.
-bool is_trusted(const Estimator& estimator);
-// Whether such an estimator is biased all the same by a cost that jumps.
-bool needs_smooth_costs(const Estimator& estimator);
-
 // A draw with the same objective as under `used`: an exact sum stays one, and anything else becomes
 // as many plain samples, scored if there is a gradient to take.
 Draw draw_scored(const Site& site, const Estimator& used);

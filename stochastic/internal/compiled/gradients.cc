@@ -1,34 +1,36 @@
 #include "aleator/stochastic/internal/compiled/gradients.h"
 
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/empty_like.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/internal/torch_internals.h"
-#include "aleator/stochastic/internal/credit/autograd_graph.h"
+#include "aleator/dispatch/mode.h"
+#include "aleator/stochastic/internal/record/autograd_graph.h"
 
 namespace aleator::internal {
 namespace {
 
-// Threads may share parameters.
-std::mutex& mutex_of(const at::Tensor& leaf) {
-  constinit static std::array<std::mutex, 61> mutexes;
-  return mutexes.at(reinterpret_cast<uintptr_t>(leaf.unsafeGetTensorImpl()) % mutexes.size());
-}
-
+// Threads may share a leaf. An uncompiled backward pass adds to its gradient under the lock of the
+// leaf's autograd node. If there is no such node, making one would cost more than a small step, so
+// this takes the lock under which one is made.
 void accumulate(const at::Tensor& leaf, at::Tensor gradient) {
   const at::NoGradGuard no_grad;
-  const std::lock_guard lock(mutex_of(leaf));
-  at::Tensor& total = leaf.mutable_grad();
-  if (total.defined()) {
-    total.add_(gradient);
-  } else {
-    const bool lies_alike =
-        gradient.strides() == leaf.strides() || (gradient.is_contiguous() && leaf.is_contiguous());
-    total = lies_alike ? std::move(gradient) : at::empty_like(leaf).copy_(gradient);
+  if (!any_mode_active()) {
+    torch::autograd::AutogradMeta& meta = *torch::autograd::impl::get_autograd_meta(leaf);
+    const std::lock_guard lock(meta.mutex_);
+    at::Tensor& total = meta.mutable_grad();
+    const bool is_simple =
+        total.defined() ? is_ordinary(total) : gradient.strides() == leaf.strides();
+    if (is_simple && meta.grad_accumulator_.expired()) {
+      total.defined() ? total.add_(gradient) : total = std::move(gradient);
+      return;
+    }
   }
+  torch::autograd::variable_list one;
+  one.push_back(std::move(gradient));
+  if (const auto node = torch::autograd::impl::grad_accumulator(leaf)) (*node)(std::move(one));
 }
 
 }  // namespace
@@ -37,9 +39,7 @@ void StepResult::deliver() && {
   std::vector<at::Tensor> inputs;
   std::vector<at::Tensor> of_inputs;
   for (Gradient& gradient : gradients) {
-    const at::Tensor& before = gradient.is_input ? gradient.value : gradient.of.grad();
-    const bool is_dense = is_ordinary(gradient.value) && (!before.defined() || is_ordinary(before));
-    if (!gradient.is_input && is_dense) {
+    if (!gradient.is_input && is_ordinary(gradient.value)) {
       accumulate(gradient.of, std::move(gradient.value));
       continue;
     }

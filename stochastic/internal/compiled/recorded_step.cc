@@ -9,7 +9,7 @@
 
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/internal/memory.h"
-#include "aleator/stochastic/internal/graph_state.h"
+#include "aleator/stochastic/internal/graph_passes.h"
 
 namespace aleator::internal {
 namespace {
@@ -28,14 +28,10 @@ void copy_values(const at::Tensor& to, const at::Tensor& from) {
 }
 
 at::Tensor step_on(StepHost& step_host, const Graph::Options& options, const Tensors& inputs,
-                   BackwardPass instead) {
+                   const BackwardPass& instead) {
   const std::shared_ptr<Graph> graph = step_host.run_model(options, inputs);
-  const std::shared_ptr<GraphState> state = state_of(*graph);
-  state->backward_instead = std::move(instead);
-  // The model may keep the graph.
-  const auto forget = c10::make_scope_exit([&] { state->backward_instead = nullptr; });
   at::Tensor cost;
-  host.wait([&] { cost = graph->backward(); });
+  host.wait([&] { cost = backward(*graph, instead); });
   return cost;
 }
 

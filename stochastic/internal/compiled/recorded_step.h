@@ -39,7 +39,7 @@ class RecordedStep {
   struct Attempt {
     // Its gradients are yet to be delivered.
     StepResult result;
-    // It has one of these two.
+    // Just one of these two is set.
     std::unique_ptr<RecordedStep> step;
     std::optional<GraphBreak> graph_break;
     StepHost::Watch watch;

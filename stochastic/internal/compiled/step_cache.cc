@@ -8,6 +8,7 @@
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/program/internal/native/loops.h"
 #include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/internal/compiled/comparison.h"
 #include "aleator/stochastic/internal/compiled/recorded_step.h"
 

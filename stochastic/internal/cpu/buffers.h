@@ -3,7 +3,7 @@
 
 #include <c10/util/SmallVector.h>
 
-#include "aleator/wrapper/tracked/internal/tensor/plate_set.h"
+#include "aleator/wrapper/tracked/plate_set.h"
 
 namespace aleator::internal::cpu {
 

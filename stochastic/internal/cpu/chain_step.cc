@@ -49,8 +49,8 @@ struct ChainKernel {
     return step;
   }
 
-  std::vector<at::Tensor> slopes(const at::Tensor& gradient, c10::ArrayRef<at::Tensor> inputs,
-                                 c10::ArrayRef<bool> /*wanted*/) const {
+  std::vector<at::Tensor> gradients(const at::Tensor& gradient, c10::ArrayRef<at::Tensor> inputs,
+                                    c10::ArrayRef<bool> /*wanted*/) const {
     const at::Tensor by_terms = empty({rows, from}, gradient.scalar_type());
     const at::Tensor by_table = empty({from, to}, gradient.scalar_type());
     const Real* table = probabilities.const_data_ptr<Real>();
@@ -104,7 +104,7 @@ std::optional<ChainStep> run_chain_step(c10::ArrayRef<at::Tensor> inputs,
   std::optional<ChainStep> step = kernel->forward(inputs.slice(1), least);
   if (!step) return step;
   set_fused_history(step->result, inputs,
-                    {std::bind_front(&ChainKernel<Real>::slopes, kernel),
+                    {std::bind_front(&ChainKernel<Real>::gradients, kernel),
                      std::bind_front(&ChainKernel<Real>::by_operators, kernel)});
   return step;
 }

@@ -8,7 +8,7 @@
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
 #include "aleator/stochastic/internal/cpu/fused.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal::cpu {
 namespace {
@@ -99,7 +99,7 @@ class BinomialDraws {
     return is_logit_ ? 1 / (1 + std::exp(std::abs(x))) : std::min(x, 1 - x);
   }
 
-  decltype(Fused::slopes) first_derivative(std::vector<double> derivatives) {
+  decltype(Fused::gradients) first_derivative(std::vector<double> derivatives) {
     return [derivatives = std::move(derivatives), places = std::move(places_), width = width_](
                const at::Tensor& gradient, c10::ArrayRef<at::Tensor> inputs,
                c10::ArrayRef<bool> /*wanted*/) {

@@ -9,8 +9,8 @@
 #include "aleator/stochastic/distributions/normal.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
 #include "aleator/stochastic/internal/cpu/fused.h"
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/stochastic/internal/links/conditional.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal::cpu {
 namespace {
@@ -101,8 +101,8 @@ struct NormalDensity {
     return tensor_of(totals, result, inputs[0].scalar_type());
   }
 
-  std::vector<at::Tensor> slopes(const at::Tensor& gradient, c10::ArrayRef<at::Tensor> inputs,
-                                 c10::ArrayRef<bool> wanted) const {
+  std::vector<at::Tensor> gradients(const at::Tensor& gradient, c10::ArrayRef<at::Tensor> inputs,
+                                    c10::ArrayRef<bool> wanted) const {
     const std::vector<double> weights = numbers_in(gradient);
     const std::vector<double> x = numbers_in(inputs[0]);
     const std::vector<double> mean = numbers_in(inputs[1]);
@@ -161,7 +161,7 @@ at::Tensor normal_log_prob(c10::ArrayRef<at::Tensor> tensors, const PlateSet& pl
   for (at::Tensor& input : inputs)
     input = input.is_contiguous() || input.requires_grad() ? clone(input) : readable(input);
   set_fused_history(result, inputs,
-                    {std::bind_front(&NormalDensity::slopes, density),
+                    {std::bind_front(&NormalDensity::gradients, density),
                      std::bind_front(&NormalDensity::by_operators, density)});
   return result;
 }
@@ -204,7 +204,7 @@ at::Tensor total_log_prob(const Distribution& distribution, const at::Tensor& va
   Dependence dependence;
   for (const at::Tensor& t : tensors) {
     for (const Plate& plate : plates_of(t)) {
-      if (state_of(plate).previous) return {};
+      if (has_ancestor(plate)) return {};
     }
     plates.add(plates_of(t), "observe");
     dependence.add(dependence_of(t));
@@ -213,7 +213,7 @@ at::Tensor total_log_prob(const Distribution& distribution, const at::Tensor& va
   if (plates.count() == 0) return {};
   at::Tensor total =
       is_normal ? normal_log_prob(tensors, plates) : class_log_prob(*table, value, plates);
-  return total.defined() ? Tracked::make(std::move(total), plates, std::move(dependence)) : total;
+  return total.defined() ? make_tracked(std::move(total), plates, std::move(dependence)) : total;
 }
 
 }  // namespace aleator::internal::cpu

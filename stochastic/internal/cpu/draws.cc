@@ -10,7 +10,7 @@
 #include "aleator/stochastic/distributions/internal/samplers.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "aleator/stochastic/distributions/distribution.h"
-#include "aleator/wrapper/tracked/internal/tensor/plate_set.h"
+#include "aleator/wrapper/tracked/plate_set.h"
 
 namespace aleator::internal::cpu {
 

@@ -1,7 +1,7 @@
 #include "aleator/stochastic/internal/cpu/field.h"
 
 #include "aleator/dispatch/internal/fast_paths.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal::cpu {
 

@@ -40,7 +40,7 @@ class FusedBackward final : public torch::autograd::Node {
     }
     if (at::GradMode::is_enabled() || !can_read(gradient) || has_tangents())
       return by_operators(gradient, inputs, wanted);
-    return fused_.slopes(gradient.contiguous(), inputs, wanted);
+    return fused_.gradients(gradient.contiguous(), inputs, wanted);
   }
 
   torch::autograd::variable_list by_operators(const at::Tensor& gradient,
@@ -53,14 +53,14 @@ class FusedBackward final : public torch::autograd::Node {
       // An alias, so that its gradient leaves out any path through another input.
       if (wanted[i]) variables.push_back(inputs[i] = inputs[i].alias());
     }
-    torch::autograd::variable_list slopes(inputs.size());
-    if (variables.empty()) return slopes;
+    torch::autograd::variable_list derivatives(inputs.size());
+    if (variables.empty()) return derivatives;
     variables = torch::autograd::grad({fused_.by_operators(inputs)}, variables, {gradient},
                                       create_graph, create_graph);
     for (size_t i = 0, next = 0; i < inputs.size(); ++i) {
-      if (wanted[i]) slopes[i] = variables[next++];
+      if (wanted[i]) derivatives[i] = variables[next++];
     }
-    return slopes;
+    return derivatives;
   }
 
   std::vector<torch::autograd::SavedVariable> inputs_;

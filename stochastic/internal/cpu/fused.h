@@ -12,7 +12,7 @@ struct Fused {
   // those that are not `wanted`.
   std::function<std::vector<at::Tensor>(
       const at::Tensor& gradient, c10::ArrayRef<at::Tensor> inputs, c10::ArrayRef<bool> wanted)>
-      slopes;
+      gradients;
   // The same result by operators, for a gradient that is itself to be differentiated.
   std::function<at::Tensor(c10::ArrayRef<at::Tensor> inputs)> by_operators;
 };

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <span>
 
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal {
 namespace {
@@ -51,8 +51,8 @@ Elimination eliminate(std::vector<Factor> factors, const Query& query, bool keep
     for (const size_t number : step.inputs) {
       Factor& input = inputs.emplace_back(std::exchange(factors[number], {}));
       if (keeps_steps && number >= given) done.steps[number - given].consumer = done.steps.size();
-      if (!query.joins_data) continue;
-      const PlateSet data = input.plates.where(&is_data).without(step.data);
+      if (!query.is_data) continue;
+      const PlateSet data = input.plates.where(query.is_data).without(step.data);
       if (data.empty()) continue;
       done.joined.add(data, query.operation);
       input = product_along(input, data, query.operation);

@@ -2,10 +2,10 @@
 
 #include <ATen/ops/full.h>
 
+#include "aleator/dispatch/internal/memory.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/internal/cpu/chain_step.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal {
 namespace {
@@ -72,6 +72,12 @@ Factor matrix_product(Factor a, Factor b, const PlateSet& gone) {
   const PlateSet only_in_b = gone.without(a.plates);
   a = summed(a, gone.without(b.plates));
   b = summed(b, only_in_b);
+  // A table that only counts a merge's paths has no dtype of its own.
+  if (a.table.dtype() != b.table.dtype()) {
+    const at::ScalarType dtype = c10::promoteTypes(a.table.scalar_type(), b.table.scalar_type());
+    a.table = a.table.to(dtype);
+    b.table = b.table.to(dtype);
+  }
   const PlateSet rows = a.plates.without(b.plates);
   const PlateSet columns = b.plates.without(a.plates);
   const PlateSet batch = a.plates.without(rows).without(gone);
@@ -216,7 +222,7 @@ Factor Factor::of_plate(const Plate& plate, Semiring semiring) {
   return factor;
 }
 
-at::Tensor Factor::tensor() const { return Tracked::make(table, plates, {}); }
+at::Tensor Factor::tensor() const { return make_tracked(table, plates, {}); }
 
 PlateSet Factor::scope() const {
   PlateSet all = plates;

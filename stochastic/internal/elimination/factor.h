@@ -1,7 +1,7 @@
 // Tables over plates, and the one step of elimination: multiply some, and sum plates out.
 #pragma once
 
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
+#include "aleator/stochastic/internal/links/conditional.h"
 
 namespace aleator::internal {
 

@@ -36,7 +36,7 @@ class Planner {
     while (!queue_.empty()) {
       auto [step, largest, result] =
           step_for(variables_.find(std::get<2>(*queue_.begin()))->second);
-      if (query_->joins_data) check_nested(step, result);
+      if (query_->is_data) check_nested(step, result);
       if (largest.count() > static_cast<double>(query_->max_elements)) {
         too_large = largest;
         return std::nullopt;
@@ -79,7 +79,7 @@ class Planner {
       if (!is_summed_out(plate) || query_->kept.contains(plate)) continue;
       auto found = variables_.find(plate.id());
       if (found == variables_.end()) {
-        Variable variable{plate, query_->joins_data ? data_context(plate) : PlateSet()};
+        Variable variable{plate, query_->is_data ? query_->data_context(plate) : PlateSet()};
         found = variables_.emplace(plate.id(), std::move(variable)).first;
       }
       found->second.factors.insert(scopes_.size());
@@ -109,9 +109,10 @@ class Planner {
       all.add(scopes_[input].first, query_->operation);
       if (scopes_[input].second) targets.add(*scopes_[input].second, query_->operation);
     }
-    if (query_->joins_data) {
-      all = all.where(
-          [&](const Plate& plate) { return !is_data(plate) || variable.data.contains(plate); });
+    if (query_->is_data) {
+      all = all.where([&](const Plate& plate) {
+        return !query_->is_data(plate) || variable.data.contains(plate);
+      });
     }
     // A variable that no other factor has goes along for free.
     for_each_variable(all, [&](const Variable& other) {
@@ -144,10 +145,6 @@ class Planner {
 };
 
 }  // namespace
-
-PlateSet data_context(const Plate& variable) {
-  return conditional_of(variable)->context.where(&is_data);
-}
 
 std::vector<PlannedStep> plan(const std::vector<Factor>& factors, const Query& query) {
   std::optional<PlateSet> first_failure;

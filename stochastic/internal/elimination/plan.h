@@ -13,20 +13,21 @@ struct Query {
   int64_t max_elements;
   // Variables to leave.
   PlateSet kept;
-  // Whether the factors multiply along plates of data, as evidence does. Otherwise each index of
-  // such a plate is a problem of its own.
-  bool joins_data = false;
-};
+  // If the factors multiply along plates of data, as evidence does, this tells those plates from
+  // plates of samples. If it is null, each index of any plate is a problem of its own.
+  std::function<bool(const Plate&)> is_data;
 
-// The plates of data, for each index of which this variable is chosen anew.
-PlateSet data_context(const Plate& variable);
-inline bool is_data(const Plate& plate) { return !state_of(plate).of_samples; }
+  // The plates of data, for each index of which this variable is chosen anew.
+  PlateSet data_context(const Plate& variable) const {
+    return link_of(variable)->table->context.where(is_data);
+  }
+};
 
 // One call of `contract`. The factors are numbered, and after them the results of the steps.
 struct PlannedStep {
   c10::SmallVector<size_t, 4> inputs;
   PlateSet gone;
-  // With `joins_data`, the context of all that are gone. An input is first multiplied along any
+  // With `is_data`, the context of all that are gone. An input is first multiplied along any
   // other plate of data.
   PlateSet data;
 };

@@ -7,7 +7,7 @@
 #include "aleator/stochastic/distributions/gamma.h"
 #include "aleator/stochastic/distributions/normal.h"
 #include "aleator/stochastic/distributions/poisson.h"
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal {
 namespace {

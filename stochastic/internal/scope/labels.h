@@ -1,7 +1,8 @@
 #pragma once
 
+#include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/trace/internal/weak_map.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal {
 
@@ -13,8 +14,7 @@ class Labels {
   const Value* find(const at::Tensor& t) {
     if (by_tensor_.empty()) return nullptr;
     if (const Value* known = by_tensor_.find(t.unsafeGetTensorImpl())) return known;
-    std::optional<Value>* waiting =
-        Tracked::of(t) != nullptr ? by_memory_.find(memory_of(t)) : nullptr;
+    std::optional<Value>* waiting = is_tracked(t) ? by_memory_.find(memory_of(t)) : nullptr;
     if (waiting == nullptr || !waiting->has_value()) return nullptr;
     return &by_tensor_.at(t.unsafeGetTensorImpl(), *std::exchange(*waiting, std::nullopt));
   }
@@ -27,7 +27,7 @@ class Labels {
   // label.
   void expect_copy(const at::Tensor& t) {
     const Value* known = by_tensor_.find(t.unsafeGetTensorImpl());
-    if (known != nullptr && Tracked::of(t) != nullptr && memory_of(t) != nullptr)
+    if (known != nullptr && is_tracked(t) && memory_of(t) != nullptr)
       by_memory_.at(memory_of(t), {}) = *known;
   }
 

@@ -7,10 +7,8 @@
 
 #include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/internal/torch_internals.h"
-#include "aleator/stochastic/internal/recomputation.h"
-#include "aleator/wrapper/tracked/internal/call/independent_noise.h"
-#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
-#include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
+#include "aleator/stochastic/internal/links/lanes.h"
+#include "aleator/stochastic/internal/record/independent_noise.h"
 
 namespace aleator::internal {
 namespace {
@@ -36,22 +34,17 @@ PlateSet plates_in(c10::ArrayRef<c10::IValue> values, std::string_view operation
   return all;
 }
 
-bool shares_its_memory(const at::Tensor& t) {
-  const Tracked* tracked = Tracked::of(t);
-  return tracked != nullptr ? tracked->has_aliases() : t.is_view();
-}
-
 }  // namespace
 
 void NoiseTape::complain(std::string_view operation, std::string_view problem) {
   const std::string message =
       c10::str(operation, ": ", problem, "; draw it with randn_like of a tensor that has the ",
                "plates, or with graph.sample; to share it on purpose, wrap() it first");
-  owner_->warn(message, message);
+  owner_->warn(message + " [shared-noise]");
 }
 
 NoiseTape::Memory* NoiseTape::known_memory(const at::Tensor& t) {
-  return memories_.empty() || Tracked::of(t) != nullptr ? nullptr : memories_.find(memory_of(t));
+  return memories_.empty() || is_tracked(t) ? nullptr : memories_.find(memory_of(t));
 }
 
 int64_t NoiseTape::version_of(const at::Tensor& t) {
@@ -68,8 +61,7 @@ bool NoiseTape::is_state(const at::Tensor& t) {
 
 void NoiseTape::mark_as_state(const at::Tensor& t) {
   fix(t);
-  if (Tracked::of(t) == nullptr && memory_of(t) != nullptr)
-    memories_.at(memory_of(t), {}).is_state = true;
+  if (!is_tracked(t) && memory_of(t) != nullptr) memories_.at(memory_of(t), {}).is_state = true;
 }
 
 const NoiseTape::Place* NoiseTape::place_of(const at::Tensor& t) {
@@ -80,7 +72,7 @@ const NoiseTape::Place* NoiseTape::place_of(const at::Tensor& t) {
   if (!physical_of(t).is_view() && is_state(t)) {
     fix(node);
     name(t, -1, 0);
-    if (nodes_[node].stale && Tracked::of(t) == nullptr) complain("requires_grad_", kDrawnTwice);
+    if (nodes_[node].stale && !is_tracked(t)) complain("requires_grad_", kDrawnTwice);
     return nullptr;
   }
   if (place != nullptr) return place;
@@ -96,7 +88,7 @@ const NoiseTape::Place* NoiseTape::place_of(const at::Tensor& t) {
 
 void NoiseTape::name(const at::Tensor& t, Id node, size_t result) {
   if (node >= 0 || places_.find(t) != nullptr) places_.set(t, {node, result, version_of(t)});
-  if (Tracked::of(t) != nullptr || memory_of(t) == nullptr || t.is_view()) return;
+  if (is_tracked(t) || memory_of(t) == nullptr || t.is_view()) return;
   if (node >= 0 || known_memory(t) != nullptr) memories_.at(memory_of(t), {}).node = node;
 }
 
@@ -208,7 +200,7 @@ bool NoiseTape::replay_one(Node& node) {
     if (!call.writes(i)) continue;
     const at::Tensor target = arguments[i].toTensor();
     arguments[i] =
-        Tracked::make(physical_of(target).clone(), plates_of(target), dependence_of(target));
+        make_tracked(physical_of(target).clone(), plates_of(target), dependence_of(target));
   }
   IndependentNoise noise(node.along);
   std::optional<ModeScope> scope;
@@ -218,7 +210,7 @@ bool NoiseTape::replay_one(Node& node) {
       Dependence dependence(added);
       dependence.paths().attached = added;
       dependence.add(dependence_of(result));
-      result = Tracked::make(physical_of(result), plates_of(result), std::move(dependence));
+      result = make_tracked(physical_of(result), plates_of(result), std::move(dependence));
     }
     node.results.push_back(keep(result));
   }
@@ -238,16 +230,14 @@ at::Tensor NoiseTape::refreshed(const at::Tensor& t, bool is_target, std::string
   const Place* found = place_of(t);
   if (found == nullptr || !nodes_[found->node].stale) return t;
   const Place place = *found;
-  Tracked* tracked = Tracked::of(t);
   const bool possible = place.version == version_of(t) &&
                         (!may_be_recomputed() || nodes_[place.node].met.empty()) &&
-                        (!is_target || (tracked != nullptr && !tracked->has_aliases()));
+                        (!is_target || (is_tracked(t) && !has_aliases(t)));
   at::Tensor value = possible ? replay(place) : at::Tensor();
   if (value.defined() && !is_target) return value;
   if (value.defined()) {
     const at::AutoGradMode keep_history(true);
-    tracked->become(physical_of(value).clone(), plates_of(value));
-    tracked->forget_plain_base();
+    reassign(t, physical_of(value).clone(), plates_of(value));
     name(t, place.node, place.result);
   } else {
     complain(operation, kDrawnTwice);
@@ -267,7 +257,7 @@ Values NoiseTape::meet(const Call& call) {
     for_each_tensor(call.arguments(), [&](const at::Tensor& t) {
       const Place* place = place_of(t);
       if (place == nullptr) return;
-      // It was written through another view.
+      // The tensor was written through another view.
       if (place->version != version_of(t)) forbid_replay(place->node);
       if (!plates.empty()) widen(place->node, plates, call.name(), /*if_possible=*/false);
     });
@@ -295,7 +285,7 @@ Values NoiseTape::run(const Call& call, c10::function_ref<Values()> compute, boo
     Values results = compute();
     for (const at::Tensor& target : targets) {
       if (traits.changes_view && places_.find(target) == nullptr) continue;
-      if (!traits.changes_view && Tracked::of(target) == nullptr && memory_of(target) != nullptr)
+      if (!traits.changes_view && !is_tracked(target) && memory_of(target) != nullptr)
         ++memories_.at(memory_of(target), {}).writes;
       name(target, -1, 0);
     }
@@ -309,7 +299,7 @@ Values NoiseTape::run(const Call& call, c10::function_ref<Values()> compute, boo
 
   const bool returns_target =
       targets.size() == 1 && call.schema().is_mutable() && call.schema().returns().size() == 1;
-  const bool into_view = returns_target && shares_its_memory(targets[0]);
+  const bool into_view = returns_target && has_aliases(targets[0]);
   const bool replayable = traits.returns_only_tensors && (targets.empty() || returns_target) &&
                           !into_view && !traits.changes_view && (makes_noise || !traits.random) &&
                           !in_custom_forward() && shape_deciders(call).empty() &&
@@ -337,7 +327,7 @@ Values NoiseTape::run(const Call& call, c10::function_ref<Values()> compute, boo
   }
   Values results = compute_and_note_writes();
   // Noise in part of a plain buffer can no longer be drawn again, but it should still be reported.
-  const bool into_buffer = into_view && Tracked::of(targets[0]) == nullptr;
+  const bool into_buffer = into_view && !is_tracked(targets[0]);
   if (!replayable && !into_buffer && !(makes_noise && sampler_parameters(call).empty()))
     return results;
 

@@ -15,7 +15,7 @@
 #include <deque>
 
 #include "aleator/dispatch/call.h"
-#include "aleator/stochastic/internal/graph_context.h"
+#include "aleator/stochastic/internal/record/context.h"
 #include "aleator/stochastic/internal/scope/labels.h"
 
 namespace aleator::internal {

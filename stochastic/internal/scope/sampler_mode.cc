@@ -8,22 +8,16 @@
 #include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/stochastic/distributions/categorical.h"
 #include "aleator/stochastic/distributions/internal/family.h"
-#include "aleator/stochastic/distributions/internal/samplers.h"
 #include "aleator/stochastic/estimators/baselines.h"
+#include "aleator/stochastic/internal/links/lanes.h"
+#include "aleator/stochastic/internal/record/independent_noise.h"
+#include "aleator/stochastic/internal/record/recorder.h"
 #include "aleator/stochastic/internal/scope/densities.h"
 #include "aleator/stochastic/internal/scope/own_generator.h"
-#include "aleator/wrapper/tracked/internal/call/independent_noise.h"
-#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
-#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
 namespace aleator::internal {
 namespace {
-
-constexpr const char* kMovingSupport =
-    "the support of its distribution moves with the parameters, which the score function cannot "
-    "follow; use rsample()";
 
 // Whether a scope is at work on this thread. Any scope outside it then keeps out.
 thread_local bool at_work = false;
@@ -36,23 +30,46 @@ auto working() {
 // The score function, for a value that has been drawn already.
 class AlreadyDrawn final : public Estimator {
  public:
-  AlreadyDrawn(at::Tensor value, c10::function_ref<at::Tensor()> log_prob)
-      : value_(std::move(value)), log_prob_(log_prob) {}
+  AlreadyDrawn(const Distribution& distribution, PlateSet plates, at::Tensor value,
+               c10::function_ref<at::Tensor()> log_prob)
+      : distribution_(&distribution),
+        plates_(std::move(plates)),
+        value_(std::move(value)),
+        log_prob_(log_prob) {}
 
   std::string name() const override { return "ScoreFunction"; }
+  Guarantee guarantee() const override { return Guarantee::kAnyCost; }
   Draw draw(const Site& site) const override {
+    PlateSet known = plates_;
+    known.add_newest(site.state().parameter_plates, "sample");
+    is_unchanged_ = &site.distribution() == distribution_ &&
+                    with_contexts(known).includes(without_lanes(site.plate_set()));
+    check_unchanged(site.name());
     if (!site.differentiated()) return {.value = value_};
     const NoValidation own_draw;
     const Unrounded precise;
-    site.state().scored = {value_, log_prob_().sum()};
+    Drawing& drawing = *site.state().drawing;
+    drawing.value = value_;
+    drawing.log_prob = log_prob_().sum();
     return {.value = value_,
-            .log_prob = site.state().scored.second,
+            .log_prob = drawing.log_prob,
             .baseline = Baseline().prepare(site, std::nullopt)};
   }
 
+  // Throws unless the site has reached `draw`, as the scope made it.
+  void check_unchanged(const std::string& name) const {
+    TORCH_CHECK(is_unchanged_, "sample '", name,
+                "': torch has made this draw already, so a handler cannot change its value, "
+                "distribution, estimator or plates; draw it with graph.sample");
+  }
+
  private:
+  const Distribution* distribution_;
+  // Those along which it was drawn, beside its parameters'.
+  PlateSet plates_;
   at::Tensor value_;
   c10::function_ref<at::Tensor()> log_prob_;
+  mutable bool is_unchanged_ = false;
 };
 
 // Runs `draw` with noise that is independent along the plates.
@@ -73,7 +90,7 @@ at::Tensor shared_by_lanes(const Distribution& distribution, const at::Tensor& v
       given != nullptr ? given->toOptional<at::Generator>() : std::nullopt;
   const auto draw = [&](const Distribution& from) {
     const at::Tensor drawn = along(plates_of(value), [&] { return from.sample({}, generator); });
-    const at::Tensor bare = Tracked::make(physical_of(drawn), plates_of(drawn), {});
+    const at::Tensor bare = make_tracked(physical_of(drawn), plates_of(drawn), {});
     return bare.reshape(value.sizes()).to(value.scalar_type());
   };
   if (c10::multiply_integers(distribution.batch_shape()) != value.numel()) return value;
@@ -88,11 +105,15 @@ SamplerMode::SamplerMode(std::shared_ptr<GraphState> graph)
     : graph_(std::move(graph)),
       tape_(graph_->owner),
       home_task_(torch::autograd::get_current_graph_task_id()),
+      node_(graph_->push({std::shared_ptr<void>(), this})),
       scope_(*this) {
   stack().push_back(this);
 }
 
-SamplerMode::~SamplerMode() { std::erase(stack(), this); }
+SamplerMode::~SamplerMode() {
+  std::erase(stack(), this);
+  if (node_) graph_->remove(*node_);
+}
 
 void SamplerMode::mark_as_state(const at::Tensor& t) {
   if (at_work) return;
@@ -109,7 +130,7 @@ SamplerMode::Note SamplerMode::note_of(const at::Tensor& t) {
   const Note* known = notes_.find(t);
   if (known == nullptr) return {};
   Note note = *known;
-  // It has since been made a parameter, or the result of a custom Function.
+  // The tensor has since been made a parameter, or the result of a custom Function.
   if (t.requires_grad() && !note.with_gradient.defined()) note.cut_off = false;
   note.noisy = note.noisy && !tape_.is_state(t);
   return note;
@@ -135,30 +156,40 @@ SamplerMode::Note SamplerMode::joint_note(c10::ArrayRef<c10::IValue> values) {
 }
 
 void SamplerMode::begin(const FunctionCall& function) {
+  const auto is = [&](CallKind kind) {
+    return function.style != nullptr && function.style->kind == kind;
+  };
   const bool is_users = !is_passive();
   if (is_users) {
     const auto busy = working();
     // Costs add up, so each may see noise of its own.
-    if (function.name != "aleator::add_cost" && function.name != "aleator::average") {
+    if (!is(CallKind::kCost) && function.name != "aleator::average") {
       for_each_tensor(function.arguments, [&](const at::Tensor& t) { tape_.fix(t); });
     }
   }
-  const Note joint = is_users ? joint_note(function.arguments) : Note();
-  // With a gradient or a draw of its own, the cost may well use such a value as a target.
-  if (function.name == "aleator::add_cost" && joint.noisy && joint.cut_off &&
-      !dependence_of(tensors_in(function.arguments)[0]).has_owner()) {
-    graph_->law.defer(
-        c10::str("add_cost: the gradient through 'noise' is lost: ", kDrawnWithoutGrad));
+  functions_.push_back(is_users && !is(CallKind::kDraw) && joint_note(function.arguments).noisy);
+}
+
+at::Tensor SamplerMode::handle(const Site& site) {
+  if (std::this_thread::get_id() != home_thread_ || is_passive()) return site.run();
+  if (site.kind() == SiteKind::kCost && !dependence_of(site.value()).has_owner()) {
+    // With a gradient or a draw of its own, the cost may well use such a value as a target.
+    if (const Note note = note_of(site.value()); note.noisy && note.cut_off)
+      graph_->note({&kDrawnWithoutGrad, "add_cost", {"noise"}});
   }
-  if (function.name == "aleator::sample") graph_->parameters_cut_off = joint.wants_gradient();
-  functions_.push_back(joint.noisy && function.name != "aleator::sample");
+  if (!site.is_drawn() || at::GradMode::is_enabled() ||
+      graph_->owner->checkpoints().in_function() ||
+      !joint_note(c10::IValue(site.distribution().parameters())).wants_gradient())
+    return site.run();
+  SiteState state = site.state();
+  state.found.fault = &kDrawnWithoutGrad;
+  return Site(std::move(state)).run();
 }
 
 void SamplerMode::end(c10::ArrayRef<c10::IValue> results, bool /*failed*/) {
   if (functions_.back())
     for_each_tensor(results, [&](const at::Tensor& t) { set_note(t, {.noisy = true}); });
   functions_.pop_back();
-  if (functions_.empty()) graph_->parameters_cut_off = false;
 }
 
 Values SamplerMode::handle(const Call& call) {
@@ -205,19 +236,30 @@ PlateSet SamplerMode::prepare_draw(const std::vector<at::Tensor>& parameters,
 }
 
 at::Tensor SamplerMode::add_draw(const Distribution& distribution, const at::Tensor& value,
-                                 c10::function_ref<at::Tensor()> log_prob, const char* fault) {
+                                 c10::function_ref<at::Tensor()> log_prob, const Message* fault) {
   const bool was_off = !at::GradMode::is_enabled();
   // Samplers are often called under no_grad for no other reason than to cut the path.
   const at::AutoGradMode grad_mode(!c10::InferenceMode::is_enabled());
   if (fault == nullptr && was_off) {
     for (const at::Tensor& parameter : distribution.parameters()) {
       const Note note = note_of(parameter);
-      if (note.cut_off || note.with_gradient.defined()) fault = kDrawnWithoutGrad;
+      if (note.cut_off || note.with_gradient.defined()) fault = &kDrawnWithoutGrad;
     }
   }
-  if (distribution.has_moving_support()) fault = kMovingSupport;
-  return graph_->sample(distribution.name(), distribution, AlreadyDrawn(value, log_prob),
-                        {.by_scope = true, .fault = fault});
+  if (distribution.has_moving_support()) fault = &kMovingSupport;
+  const std::string name = distribution.name();
+  const DrawOwner::Use use(*graph_->owner, "sample", /*at_work=*/false);
+
+  // A checkpoint repeats this draw by torch's own sampler.
+  const OutsideCheckpoint outside(may_be_recomputed());
+  const AlreadyDrawn estimator(distribution, graph_->plates_of_draws(), value, log_prob);
+  at::Tensor drawn = graph_->run({.kind = SiteKind::kDraw,
+                                  .name = name,
+                                  .distribution = &distribution,
+                                  .estimator = &estimator,
+                                  .found = {true, fault}});
+  estimator.check_unchanged(name);
+  return drawn;
 }
 
 at::Tensor SamplerMode::sample(const Distribution& distribution, at::IntArrayRef sample_shape,
@@ -237,9 +279,9 @@ at::Tensor SamplerMode::sample(const Distribution& distribution, at::IntArrayRef
   });
   if (differentiable) {
     if (!drawn.value.requires_grad()) return drawn.value;
-    const Dependence dependence = graph_->add_noise("noise", drawn.value, {.by_scope = true});
+    const Dependence dependence = record_noise(*graph_, drawn.value, {.by_scope = true});
     const auto as_draw = [&](const at::Tensor& t) {
-      return Tracked::make(physical_of(t), plates_of(t), dependence);
+      return make_tracked(physical_of(t), plates_of(t), dependence);
     };
     at::Tensor result = as_draw(drawn.value);
     distribution.follow_draw(drawn.value, result, as_draw);
@@ -252,12 +294,9 @@ Values SamplerMode::run_sampler(const Call& call) {
   // torch's Dirichlet draws inside a Function of its own, which has the right derivative.
   const bool in_function = in_custom_forward();
   if (in_function && aten_name(call) != "_sample_dirichlet") {
-    if (!sampler_parameters(call).empty() && graph_->recomputation.in_function() &&
+    if (!sampler_parameters(call).empty() && graph_->owner->checkpoints().in_function() &&
         joint_note(call.arguments()).wants_gradient()) {
-      graph_->law.defer(c10::str(
-          call.name(), ": the gradient may be biased: it was called inside a reentrant checkpoint ",
-          "or a custom autograd Function, where it cannot be scored; checkpoint with ",
-          "use_reentrant=False, or draw outside, with StraightThrough if you mean that"));
+      graph_->note({&kSamplerInFunction, call.name(), {call.name()}});
     }
     return run_as_noise(call);
   }
@@ -326,11 +365,11 @@ Values SamplerMode::run_as_draw(const Call& call) {
       call,
       [&] {
         std::vector<at::Tensor> parameters;
-        const char* fault = nullptr;
+        const Message* fault = nullptr;
         for (const size_t place : sampler_parameters(call)) {
           const Note note = note_of(arguments[place].toTensor());
           if (note.with_gradient.defined()) arguments[place] = note.with_gradient;
-          if (note.cut_off && !at::GradMode::is_enabled()) fault = kDrawnWithoutGrad;
+          if (note.cut_off && !at::GradMode::is_enabled()) fault = &kDrawnWithoutGrad;
           parameters.push_back(arguments[place].toTensor());
         }
         const PlateSet plates = plates_for(tensors_in(arguments), call.name());
@@ -338,15 +377,15 @@ Values SamplerMode::run_as_draw(const Call& call) {
           const OutsideCheckpoint outside;
           // On copies, since a target may be plain.
           return call
-              .run(
-                  map_tensors(arguments,
-                              [&](const at::Tensor& t) {
-                                const at::Tensor plain = spread(follow(t, plates), plates).detach();
-                                return Tracked::make(call.schema().is_mutable()
+              .run(map_tensors(arguments,
+                               [&](const at::Tensor& t) {
+                                 const at::Tensor plain =
+                                     spread(follow(t, plates), plates).detach();
+                                 return make_tracked(call.schema().is_mutable()
                                                          ? plain.clone(at::MemoryFormat::Contiguous)
                                                          : plain,
                                                      plates, {});
-                              }))[0]
+                               }))[0]
               .toTensor();
         }();
         const at::Tensor drawn = [&] {
@@ -387,7 +426,7 @@ void SamplerMode::start_compound(const CompoundSampler& sampler) {
       add_draw(distribution, value, [&] { return distribution.log_prob(value); });
   for (auto& [name, noise] : listener.noise) {
     compound_noise_.emplace_back(
-        std::move(name), Tracked::make(physical_of(noise), plates_of(noise), dependence_of(drawn)));
+        std::move(name), make_tracked(physical_of(noise), plates_of(noise), dependence_of(drawn)));
   }
 }
 
@@ -400,7 +439,7 @@ Values SamplerMode::continue_compound(const Call& call) {
               "same noise, so the scope cannot score it; draw with graph.sample");
   const std::vector<at::Tensor> targets = targets_of(call);
   const at::Tensor& result = targets.empty() ? noise : targets[0];
-  if (Tracked::of(result) == nullptr) {
+  if (!is_tracked(result)) {
     tape_.replace(result, noise);
   } else if (!targets.empty()) {
     result.copy_(noise);
@@ -418,7 +457,7 @@ Values SamplerMode::run_writing(const Call& call) {
     written.add(dependence_of(t));
     has_plates |= !plates_of(t).empty();
   });
-  if (has_plates || std::ranges::any_of(targets_of(call), &Tracked::of)) return call.run();
+  if (has_plates || std::ranges::any_of(targets_of(call), &is_tracked)) return call.run();
   Values results = call.run(map_tensors(call.arguments(), physical_of));
   // Autograd follows the write, so it cuts no path.
   written.paths() = {.cut = written.paths().lost()};
@@ -427,7 +466,7 @@ Values SamplerMode::run_writing(const Call& call) {
 }
 
 Values SamplerMode::as_pathwise_draw(const Call& call, const Values& results) {
-  const char* fault = at::GradMode::is_enabled() ? nullptr : kDrawnWithoutGrad;
+  const Message* fault = at::GradMode::is_enabled() ? nullptr : &kDrawnWithoutGrad;
   return map_tensors(results, [&](const at::Tensor& result) {
     const bool is_cut = is_piecewise_constant(call) || !result.is_floating_point();
     const auto is_it = [&](const at::Tensor& t) { return t.is_same(result); };
@@ -435,11 +474,11 @@ Values SamplerMode::as_pathwise_draw(const Call& call, const Values& results) {
         (!is_cut && (!result.requires_grad() || fault != nullptr))) {
       return result;
     }
-    Dependence dependence = graph_->add_noise("noise", result, {.by_scope = true, .fault = fault});
+    Dependence dependence = record_noise(*graph_, result, {.by_scope = true, .fault = fault});
     if (is_cut) dependence.paths().cut_all();
     return traits_of(call.op()).views
                ? alias_result(physical_of(result), plates_of(result), dependence, result)
-               : Tracked::make(physical_of(result), plates_of(result), dependence);
+               : make_tracked(physical_of(result), plates_of(result), dependence);
   });
 }
 
@@ -469,10 +508,7 @@ void SamplerMode::check_straight_through(const at::Tensor& sum) {
   if (!draw.found.by_scope || draw.route != Route::kScore ||
       !always(value.mul(value.sub(1)).abs().lt(1e-5)) || always(value.eq(0)))
     return;
-  graph_->law.defer(c10::str(
-      "the gradient through '", draw.name, "' may be counted twice: the scope scores this ",
-      "draw, and the code also passes a gradient straight through it; remove that, or draw with ",
-      "graph.sample and StraightThrough"));
+  graph_->note({&kScoredStraightThrough, "", {draw.name}});
 }
 
 Values SamplerMode::run_other(const Call& call) {
@@ -500,7 +536,7 @@ Values SamplerMode::run_other(const Call& call) {
   Values arguments = tape_.meet(call);
   for (size_t i = 0; scored && i < arguments.size(); ++i) {
     if (arguments[i].isTensor() && !call.writes(i) && arguments[i].toTensor().defined() &&
-        Tracked::of(arguments[i].toTensor()) != nullptr) {
+        is_tracked(arguments[i].toTensor())) {
       arguments[i] = arguments[i].toTensor().detach();
     }
   }

@@ -4,14 +4,14 @@
 // Many of torch.distributions draw by arithmetic on noise, under no_grad, so no one operator has
 // their density. When the first random operator of such a `sample` arrives, the mode runs that
 // `sample` to its end by itself, and makes the result a draw. The original call then goes on, and
-// is handed the same noise, which now depends on the draw. So it returns the same value, and so
-// does that.
+// is handed the same noise, which now depends on the draw. The original call thus returns the
+// draw's value, with the draw's dependence.
 #pragma once
 
 #include <deque>
 
 #include "aleator/dispatch/internal/function_scope.h"
-#include "aleator/stochastic/internal/graph_state.h"
+#include "aleator/stochastic/internal/record/graph_state.h"
 #include "aleator/stochastic/internal/scope/noise_tape.h"
 
 namespace aleator::internal {
@@ -25,7 +25,7 @@ struct CompoundSampler {
 };
 inline std::optional<CompoundSampler> (*find_compound_sampler)() = nullptr;
 
-class SamplerMode final : public FunctionObserver, public SampleHandler {
+class SamplerMode final : public FunctionObserver, public SampleHandler, public Handler {
  public:
   explicit SamplerMode(std::shared_ptr<GraphState> graph);
   ~SamplerMode() override;
@@ -33,6 +33,9 @@ class SamplerMode final : public FunctionObserver, public SampleHandler {
   SamplerMode& operator=(const SamplerMode&) = delete;
 
   Values handle(const Call& call) override;
+  // Tells the graph what the scope knows of a site's tensors.
+  at::Tensor handle(const Site& site) override;
+  bool only_changes_sites() const override { return true; }
   void begin(const FunctionCall& function) override;
   void end(c10::ArrayRef<c10::IValue> results, bool failed) override;
   at::Tensor sample(const Distribution& distribution, at::IntArrayRef sample_shape,
@@ -42,7 +45,7 @@ class SamplerMode final : public FunctionObserver, public SampleHandler {
   static void mark_as_state(const at::Tensor& t);
 
  private:
-  // What is known of a tensor that autograd and dependence do not say.
+  // What the scope knows of a tensor, beyond what autograd and dependence say.
   struct Note {
     // It varies smoothly with noise, which has met nothing that needs a gradient.
     bool noisy = false;
@@ -76,7 +79,7 @@ class SamplerMode final : public FunctionObserver, public SampleHandler {
   void start_compound(const CompoundSampler& sampler);
   Values continue_compound(const Call& call);
   at::Tensor add_draw(const Distribution& distribution, const at::Tensor& value,
-                      c10::function_ref<at::Tensor()> log_prob, const char* fault = nullptr);
+                      c10::function_ref<at::Tensor()> log_prob, const Message* fault = nullptr);
 
   Values run_other(const Call& call);
   Values run_writing(const Call& call);
@@ -92,6 +95,8 @@ class SamplerMode final : public FunctionObserver, public SampleHandler {
   // The noise that a compound sampler has yet to be handed, by the name of its operator.
   std::deque<std::pair<std::string, at::Tensor>> compound_noise_;
   int home_task_;
+  std::thread::id home_thread_ = std::this_thread::get_id();
+  std::shared_ptr<HandlerNode> node_;
   ModeScope scope_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <ATen/core/grad_mode.h>
 
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
+#include "aleator/wrapper/tracked/interface/link.h"
 
 namespace aleator::internal {
 

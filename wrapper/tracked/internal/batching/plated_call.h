@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "aleator/dispatch/internal/operators.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/layout.h"
 
 namespace aleator::internal {
 
@@ -32,7 +32,7 @@ class PlatedCall : public Call {
   bool only_plated(size_t argument) const;
 
   Values physical_arguments() const { return map_tensors(arguments(), physical_of); }
-  // Those of `some_sample`.
+  // The arguments of one sample, as `some_sample` picks it.
   Values sample_arguments() const;
 
   // Runs the operator without changing `arguments`: it writes to clones, which follow its results.

@@ -10,7 +10,7 @@
 
 #include "aleator/dispatch/internal/autograd_mirror.h"
 #include "aleator/dispatch/internal/torch_internals.h"
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+#include "aleator/wrapper/tracked/internal/tensor/layout.h"
 
 namespace aleator::internal {
 namespace {

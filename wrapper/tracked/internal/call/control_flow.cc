@@ -2,7 +2,7 @@
 
 #include <ATen/ops/empty_strided.h>
 
-#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
+#include "aleator/wrapper/tracked/interface/link.h"
 
 namespace aleator::internal {
 namespace {
@@ -31,11 +31,7 @@ std::optional<Values> run_query(const PlatedCall& call) {
   if (call.traits().reads_only_metadata || is_foregone_equal(call)) {
     return call.run(call.sample_arguments());
   }
-  if (has_lanes(call.plates())) {
-    call.refuse("there is one value for each sample, which may differ between the lanes of Coupled",
-                "branch with where(); end a loop with graph.mask(alive) and any_sample(alive); "
-                "log with average(); or draw with ScoreFunction");
-  }
+  check_links(Link::Use::kRead, call.plates(), call.name());
   if (!call.plates().empty()) {
     call.refuse(
         "there is one value for each sample, so no single one to read",
@@ -59,7 +55,7 @@ void report_failure(const Call& call) {
     }));
   } catch (const c10::NotImplementedError&) {  // NOLINT(bugprone-empty-catch): it needs the values.
   } catch (const std::exception&) {
-    // It fails without any values too, so the error says nothing of them.
+    // The operator fails on meta tensors too, so its error says nothing of the values.
     return;
   }
   dependence.report_failure();

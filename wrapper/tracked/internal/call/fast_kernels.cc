@@ -5,8 +5,8 @@
 
 #include "aleator/dispatch/fast_kernel.h"
 #include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/wrapper/tracked/interface/link.h"
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
 
 namespace aleator::internal {
 namespace {
@@ -15,7 +15,9 @@ using at::Scalar;
 using at::Tensor;
 
 // A fast kernel meets no other type of wrapper.
-const Tracked* tracked(const Tensor& tensor) { return static_cast<Tracked*>(Wrapper::of(tensor)); }
+const Tracked* state_behind(const Tensor& tensor) {
+  return static_cast<Tracked*>(Wrapper::of(tensor));
+}
 
 // Spares the usual result the copies and checks of `fresh_result`.
 Tensor result_of(Tensor&& physical, const PlateSet& plates, Dependence&& dependence) {
@@ -53,7 +55,7 @@ template <class... Rest>
 Tensor unary(const Operator<const Tensor&, Rest...>& op, const Tensor& self, Rest... rest) {
   if (!FastPathScope::take(FastPath::kOperator)) return {};
   const TensorLock lock(self);
-  const Tracked& x = *tracked(self);
+  const Tracked& x = *state_behind(self);
   if (x.form) return {};
   return result_of(call(op, is_bare(x.inner()), x.inner(), rest...), x.plates(),
                    Dependence(x.dependence()));
@@ -98,8 +100,8 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
               const Tensor& b, Rest... rest) {
   if (!promotes_alike(a, b) || !FastPathScope::take(FastPath::kOperator)) return {};
   const TensorLock lock(a, b);
-  const Tracked* x = tracked(a);
-  const Tracked* y = tracked(b);
+  const Tracked* x = state_behind(a);
+  const Tracked* y = state_behind(b);
   const Tracked& first = x != nullptr ? *x : *y;
   const Tracked& last = y != nullptr ? *y : *x;
   if (first.form || last.form) return {};
@@ -134,7 +136,7 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
 Tensor sum_all(const Operator<const Tensor&, std::optional<at::ScalarType>>& op, const Tensor& self,
                std::optional<at::ScalarType> dtype) {
   const TensorLock lock(self);
-  const Tracked& x = *tracked(self);
+  const Tracked& x = *state_behind(self);
   if (self.dim() == 0 || x.form || !FastPathScope::take(FastPath::kOperator)) return {};
   c10::DimVector dims(self.dim());
   std::iota(dims.begin(), dims.end(), x.plates().size());

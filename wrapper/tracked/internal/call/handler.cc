@@ -1,17 +1,15 @@
 // Where every boxed call on a tracked tensor arrives.
 #include <ATen/ExpandUtils.h>
 
+#include "aleator/wrapper/tracked/interface/link.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
 #include "aleator/wrapper/tracked/internal/call/control_flow.h"
 #include "aleator/wrapper/tracked/internal/call/indexing.h"
 #include "aleator/wrapper/tracked/internal/call/routing.h"
-#include "aleator/wrapper/tracked/internal/call/shared_noise.h"
-#include "aleator/wrapper/tracked/internal/call/traps.h"
+#include "aleator/wrapper/tracked/internal/call/warnings.h"
 #include "aleator/wrapper/tracked/internal/call/writes.h"
-#include "aleator/wrapper/tracked/internal/tensor/ancestry.h"
-#include "aleator/wrapper/tracked/internal/tensor/lanes.h"
 #include "aleator/wrapper/tracked/internal/tensor/linear_form.h"
-#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
 
 namespace aleator::internal {
 namespace {
@@ -64,6 +62,36 @@ void show_arguments(c10::Error& error, const Call& call) {
   if (any_plate) add_plate_table(error, tensors);
 }
 
+// The arguments on the newest plates of Note [Links]; nullopt if none was replaced. A target moves
+// there itself, if it shares its memory with nothing.
+std::optional<Values> with_ancestry_followed(const Call& call) {
+  // The newest plate of each ancestry that has several.
+  PlateSet newest;
+  for_each_tensor(call.arguments(), [&](const at::Tensor& tensor) {
+    if (std::ranges::any_of(plates_of(tensor), has_ancestor))
+      newest.add_newest(plates_of(tensor).where(has_ancestor), call.name());
+  });
+  if (newest.empty()) return std::nullopt;
+
+  bool moved = false;
+  Values arguments = call.arguments().vec();
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const bool is_target = changes(call, i);
+    arguments[i] = map_tensors(arguments[i], [&](const at::Tensor& tensor) {
+      Tracked* target = is_target ? Tracked::of(tensor) : nullptr;
+      if (target != nullptr && !target->is_alone()) return tensor;
+      const at::AutoGradMode keep_history(is_target || at::GradMode::is_enabled());
+      at::Tensor followed = follow(tensor, newest);
+      if (followed.is_same(tensor)) return tensor;
+      moved |= target == nullptr;
+      if (target == nullptr) return followed;
+      reassign(tensor, physical_of(followed), plates_of(followed));
+      return tensor;
+    })[0];
+  }
+  return moved ? std::optional(std::move(arguments)) : std::nullopt;
+}
+
 class TrackedType final : public WrapperType {
  public:
   TrackedType() : WrapperType("tracked", kPriority) {}
@@ -94,7 +122,7 @@ class TrackedType final : public WrapperType {
       return *selected;
     if (std::optional<Values> routed = call.has_selection() ? run_on_selection(call) : std::nullopt)
       return *routed;
-    warn_of_traps(call);
+    const std::optional<std::string> warning = warning_for(call);
     const std::vector<at::Tensor> targets =
         call.traits().writes ? targets_of(call) : std::vector<at::Tensor>();
     std::optional<LinearForm> form =
@@ -103,10 +131,14 @@ class TrackedType final : public WrapperType {
     const auto run = [&] {
       return targets.empty() ? call.wrap_results(run_physical(call)) : run_write(call, targets);
     };
-    const bool shares_noise = call.traits().random && has_lanes(call.plates());
-    Values results = deferred       ? std::move(*deferred)
-                     : shares_noise ? run_sharing_noise(call, run)
-                                    : run();
+    const auto shares_noise = [](const Plate& plate) {
+      return link_of(plate) != nullptr && link_of(plate)->shares_noise;
+    };
+    const Plate* shared = call.traits().random ? call.plates().find(shares_noise) : nullptr;
+    Values results = deferred            ? std::move(*deferred)
+                     : shared != nullptr ? link_of(*shared)->run_random(call, call.plates(), run)
+                                         : run();
+    if (warning) Tracked::of(results[0].toTensor())->warn(*warning);
     if (form) set_linear_form(results[0].toTensor(), std::move(form));
     if (loses_derivative(call)) Tracked::of(results[0].toTensor())->note_lost_derivative();
     if (call.traits().shape_follows_data) {

@@ -85,7 +85,7 @@ std::optional<Values> with_scalars_copied(const Call& call) {
   Values arguments = call.arguments().vec();
   arguments[1] = map_tensors(arguments[1], [](const at::Tensor& index) {
     return is_scalar(index)
-               ? Tracked::make(physical_of(index).clone(), plates_of(index), dependence_of(index))
+               ? make_tracked(physical_of(index).clone(), plates_of(index), dependence_of(index))
                : index;
   })[0];
   return arguments;

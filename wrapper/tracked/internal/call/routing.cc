@@ -2,7 +2,6 @@
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/SavedTensorHooks.h>
-#include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
 
 #include "aleator/dispatch/internal/fast_paths.h"
@@ -62,7 +61,7 @@ at::Tensor routed_product(const at::Tensor& a, const at::Tensor& b, const PlateS
   const c10::DimVector batch = at::infer_size_dimvector(own_batch, other_batch);
   c10::DimVector sizes = plates.sizes(batch);
   const at::Tensor index =
-      aligned(Tracked::make(selection.index, plates_of(chosen), {}), plates, std::ssize(batch))
+      aligned(make_tracked(selection.index, plates_of(chosen), {}), plates, std::ssize(batch))
           .expand(sizes);
   sizes.append({rows.size(-2), inner});
   const at::Tensor all_rows = aligned(rows, plates, std::ssize(batch) + 2).expand(sizes);

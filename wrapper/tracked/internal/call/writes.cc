@@ -5,7 +5,6 @@
 
 #include "aleator/wrapper/tracked/internal/batching/rules/pointwise.h"
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
 
 namespace aleator::internal {
 namespace {
@@ -64,10 +63,7 @@ bool write_pointwise(const PlatedCall& call, const at::Tensor& target) {
     call.run(std::move(*arguments));
     return true;
   });
-  if (written && grows) {
-    Tracked::of(target)->become(destination, call.plates());
-    Tracked::of(target)->forget_plain_base();
-  }
+  if (written && grows) reassign(target, destination, call.plates());
   return written;
 }
 
@@ -76,7 +72,7 @@ bool write_pointwise(const PlatedCall& call, const at::Tensor& target) {
 void write_statistic(const at::Tensor& target, const at::Tensor& physical, const PlateSet& plates) {
   const at::NoGradGuard no_grad;
   const auto mean = [&](const at::Tensor& values) {
-    return physical_of(mean_except(Tracked::make(values, plates, {}), {}));
+    return physical_of(mean_except(make_tracked(values, plates, {}), {}));
   };
   const at::Tensor values = at_least_float(physical);
   const at::Tensor weight = mean(values.new_ones(plates.sizes()));
@@ -104,8 +100,7 @@ Values write_copies(const PlatedCall& call, const Tensors& targets) {
     } else if (fits(i)) {
       tracked->inner().copy_(values[i]);
     } else {
-      tracked->become(physical_of(fresh_result(values[i], call.plates(), {})), call.plates());
-      tracked->forget_plain_base();
+      reassign(targets[i], physical_of(fresh_result(values[i], call.plates(), {})), call.plates());
     }
   }
   results.resize(count);

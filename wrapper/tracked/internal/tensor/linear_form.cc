@@ -6,8 +6,8 @@
 #include <torch/csrc/autograd/function.h>
 
 #include "aleator/dispatch/internal/operators.h"
-#include "aleator/wrapper/tracked/internal/tensor/conditional.h"
-#include "aleator/wrapper/tracked/internal/tensor/reduction.h"
+#include "aleator/wrapper/tracked/interface/link.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 namespace aleator::internal {
@@ -28,7 +28,7 @@ bool can_have_form(const at::Tensor& t) {
 
 // A copy with no form of its own.
 at::Tensor total_of_elements(const at::Tensor& t) {
-  const at::Tensor alias = Tracked::make(physical_of(t), plates_of(t), dependence_of(t));
+  const at::Tensor alias = make_tracked(physical_of(t), plates_of(t), dependence_of(t));
   return alias.sum(c10::promoteTypes(t.scalar_type(), at::kFloat));
 }
 
@@ -133,7 +133,7 @@ void set_linear_form(const at::Tensor& t, std::optional<LinearForm> form) {
 
 std::optional<LinearForm> form_of_sum(const at::Tensor& t, const Plate& plate, double weight) {
   if (!can_have_form(t) || !dependence_of(t).has_owner() || !plates_of(t).contains(plate) ||
-      state_of(plate).of_samples || !has_equal_weights(plate) || plate.size() == 0) {
+      is_of_samples(plate) || !has_equal_weights(plate) || plate.size() == 0) {
     return std::nullopt;
   }
   LinearForm form = scaled(form_or_term(t), weight);
@@ -151,8 +151,8 @@ std::optional<LinearForm> form_of_sum(const at::Tensor& t, const Plate& plate, d
 
 std::optional<LinearForm> form_of_logsumexp(const at::Tensor& t, const Plate& plate,
                                             const at::Tensor& result) {
-  if (!state_of(plate).wants_slopes || !can_have_form(t)) return std::nullopt;
-  const at::Tensor copy = Tracked::make(physical_of(t).clone(), plates_of(t), dependence_of(t));
+  if (state_of(plate).role != Role::kBound || !can_have_form(t)) return std::nullopt;
+  const at::Tensor copy = make_tracked(physical_of(t).clone(), plates_of(t), dependence_of(t));
   return LinearForm{.terms = {{total_of_elements(result), 1, {}, plate, copy}}};
 }
 

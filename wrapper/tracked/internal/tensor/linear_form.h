@@ -1,41 +1,11 @@
-// Note [Linear forms]
-// A sum over a plate mixes every source along it, yet it is only a sum of terms that each depend on
-// one index. So the result of a `sum` or `mean` over data remembers its terms, and that knowledge
-// follows it through scaling and adding. Whoever takes it as a cost can take the terms instead.
-//
-//   -sum(t, data) / 2 + u   has the terms   (t, -0.5, summed over data) and (u, 1).
-//
-// A `logsumexp` over a plate that `wants_slopes` is a term too, so that its factor is known.
-// Dropping a form never changes a value.
+// How the forms of Note [Linear forms] arise.
 #pragma once
 
 #include "aleator/dispatch/call.h"
-#include "aleator/wrapper/tracked/internal/tensor/plate_set.h"
+#include "aleator/wrapper/tracked/interface/linear_form.h"
 
 namespace aleator::internal {
 
-// The total of a tensor's logical elements is the constant, plus the scaled and summed terms.
-struct LinearForm {
-  struct Term {
-    // A scalar for each sample, which nobody else writes to.
-    at::Tensor value;
-    double scale = 1;
-    PlateSet summed;
-    // If `over` is set, `value` is `factor` times the total of logsumexp(exponents, over).
-    std::optional<Plate> over;
-    at::Tensor exponents;
-    at::Tensor factor;
-  };
-
-  c10::SmallVector<Term, 2> terms;
-  double constant = 0;
-  // Of the physical tensor, which tell whether the form still holds.
-  int64_t version = 0;
-  const void* node = nullptr;
-};
-
-// Null if it has none, or has been changed or hooked since.
-const LinearForm* linear_form_of(const at::Tensor& t);
 void set_linear_form(const at::Tensor& t, std::optional<LinearForm> form);
 
 // The forms of `weight` times the sum of `t` over the plate, of the logsumexp that is `result`, and

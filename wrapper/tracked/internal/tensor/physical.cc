@@ -1,129 +1,90 @@
-#include "aleator/wrapper/tracked/internal/tensor/physical.h"
+// The parts of physical.h that need no state of a tracked tensor.
+#include "aleator/wrapper/tracked/physical.h"
 
-#include <ATen/ops/arange.h>
-#include <ATen/ops/index.h>
+#include "aleator/wrapper/tracked/interface/link.h"
+#include "aleator/wrapper/tracked/internal/tensor/layout.h"
 
-#include <numeric>
+namespace aleator::ext {
 
-#include "aleator/dispatch/internal/transforms.h"
-#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
+using namespace internal;
 
-namespace aleator::internal {
-namespace {
-
-bool samples_lie_apart(const at::Tensor& physical, int64_t plates) {
-  const int64_t extent =
-      extent_of(physical.sizes().slice(plates), physical.strides().slice(plates));
-  for (int64_t dim = 0; dim < plates; ++dim) {
-    if (physical.size(dim) > 1 && physical.stride(dim) < extent) return false;
-  }
-  return true;
+at::Tensor from_physical(at::Tensor physical, const PlateSet& plates, const at::Tensor& like) {
+  TORCH_CHECK(physical.defined() && !is_tracked(physical) && physical.dim() >= plates.size() &&
+                  physical.sizes().slice(0, plates.size()).equals(plates.sizes()),
+              "from_physical: physical must be a plain tensor whose shape starts with the plates [",
+              plates, "]");
+  return make_tracked(std::move(physical), plates, dependence_of(like));
 }
 
-}  // namespace
-
-at::Tensor aligned(const at::Tensor& tensor, const PlateSet& plates, int64_t rank) {
-  const at::Tensor& physical = physical_of(tensor);
-  const PlateSet& own = plates_of(tensor);
+at::Tensor aligned(const at::Tensor& t, const PlateSet& plates, int64_t rank) {
+  const at::Tensor& physical = physical_of(t);
+  const PlateSet& own = plates_of(t);
   if (own.empty()) return physical;
+  TORCH_CHECK(plates.includes(own) && rank >= t.dim(), "aligned: a tensor of the shape ", t.sizes(),
+              " on the plates [", own, "] does not fit the rank ", rank, " and the plates [",
+              plates, "]; give all of its own");
   // Broadcasting supplies the plates before the first of its own.
   c10::DimVector sizes;
   for (int64_t i = plates.position(own[0]); i < plates.size(); ++i) {
     sizes.push_back(own.contains(plates[i]) ? plates[i].size() : 1);
   }
-  sizes.append(rank - tensor.dim(), 1);
-  sizes.append(tensor.sizes().begin(), tensor.sizes().end());
+  sizes.append(rank - t.dim(), 1);
+  sizes.append(t.sizes().begin(), t.sizes().end());
   return static_cast<int64_t>(sizes.size()) == physical.dim() ? physical : physical.view(sizes);
 }
 
-at::Tensor spread(const at::Tensor& tensor, const PlateSet& plates) {
-  if (plates_of(tensor).size() == plates.size()) return physical_of(tensor);
-  return aligned(tensor, plates, tensor.dim()).expand(plates.sizes(tensor.sizes()));
+at::Tensor spread(const at::Tensor& t, const PlateSet& plates) {
+  if (plates_of(t) == plates) return physical_of(t);
+  return aligned(t, plates, t.dim()).expand(plates.sizes(t.sizes()));
 }
 
-at::Tensor picked(const at::Tensor& tensor, const Plate& plate, const at::Tensor& index) {
-  PlateSet plates = plates_of(tensor).without(plate);
-  plates.add(plates_of(index), "merge");
-  c10::List<std::optional<at::Tensor>> indices;
-  for (const Plate& own : plates_of(tensor)) {
-    if (own == plate) {
-      indices.push_back(aligned(index, plates, 0).to(tensor.device()));
-      continue;
+at::Tensor follow(at::Tensor t, const PlateSet& plates) {
+  // Newest first, since a plate cannot move while the weights of a later one vary over it.
+  for (int64_t i = plates.size() - 1; i >= 0; --i) {
+    const Plate* older = plates_of(t).relative(plates[i]);
+    if (older != nullptr && older->id() < plates[i].id())
+      t = link_of(plates[i])->follow(t, *older, plates[i]);
+  }
+  return t;
+}
+
+at::Tensor revealed(const at::Tensor& t, const Plate& plate, std::string_view operation) {
+  const PlateSet all = plates_to_reduce(t, plate, operation);
+  return make_tracked(spread(t, all).movedim(all.position(plate), all.size() - 1).contiguous(),
+                      all.without(plate), dependence_of(t));
+}
+
+at::Tensor mean_except(at::Tensor t, const PlateSet& kept) {
+  if (dependence_of(t).empty() && t.is_floating_point() && plates_of(t).has_equal_weights()) {
+    PlateSet left;
+    PlateSet gone;
+    c10::DimVector dims;
+    for (int64_t i = 0; const Plate& plate : plates_of(t)) {
+      (kept.contains(plate) ? left : gone).add(plate, "mean");
+      if (!kept.contains(plate)) dims.push_back(i);
+      ++i;
     }
-    c10::DimVector sizes(plates.size() - plates.position(own), 1);
-    sizes[0] = own.size();
-    indices.push_back(at::arange(own.size(), tensor.options().dtype(at::kLong)).view(sizes));
+    if (dims.empty()) return t;
+    // torch adds up an expanded tensor one element after another, which loses precision.
+    const at::Tensor terms = physical_of(t).contiguous();
+    if (std::ranges::none_of(gone, &is_weighted)) return fresh_result(terms.mean(dims), left, {});
+    const at::Tensor total = terms.sum(dims);
+    return fresh_result(gone.equal_weight() == 1 ? total : total.mul(gone.equal_weight()), left,
+                        {});
   }
-  return fresh_result(at::index(physical_of(tensor), indices), plates, dependence_of(tensor));
-}
-
-at::Tensor fold(const at::Tensor& tensor, const PlateSet& plates, int64_t dim) {
-  const at::Tensor samples = spread(tensor, plates).flatten(0, plates.size() - 1);
-  return (dim == 0 ? samples : samples.movedim(0, dim)).flatten(dim, dim + 1);
-}
-
-at::Tensor unfold(const at::Tensor& folded, const PlateSet& plates, int64_t dim) {
-  const int64_t count = static_cast<int64_t>(plates.count());
-  const at::Tensor split = folded.unflatten(dim, {count, folded.size(dim) / count});
-  return (dim == 0 ? split : split.movedim(dim, 0)).unflatten(0, plates.sizes());
-}
-
-c10::DimVector order_of(c10::ArrayRef<Plate> wanted, const PlateSet& set, int64_t dims) {
-  c10::DimVector order(dims);
-  std::iota(order.begin(), order.end(), 0);
-  for (size_t i = 0; i < wanted.size(); ++i) order[i] = set.position(wanted[i]);
-  return order;
-}
-
-at::Tensor hide_dims(const at::Tensor& t, c10::ArrayRef<Plate> plates, std::string_view operation,
-                     Dependence more) {
-  for (size_t i = 0; i < plates.size(); ++i) {
-    const auto dim = static_cast<int64_t>(i);
-    TORCH_CHECK(dim < t.dim() && t.size(dim) == plates[i].size(), operation, ": the plate ",
-                plates[i], " does not fit a tensor whose dimensions to hide start with ", t.sizes(),
-                "; make the plate with that dimension's size, or unflatten a dimension that holds "
-                "several plates",
-                plate_table({{"t", t}}));
+  while (std::ranges::none_of(kept, &is_summed_out)) {
+    const PlateSet summed_out = plates_of(t).where(&is_summed_out);
+    if (summed_out.empty()) break;
+    t = weighted_mean(t, best_to_average(summed_out), "mean");
   }
-  const PlateSet& own = plates_of(t);
-  PlateSet all = showing_plates([&] { return own.with_new(plates, operation); },
-                                [&] { return NamedTensors{{"t", t}}; });
-  std::vector<Plate> present(own.begin(), own.end());
-  present.insert(present.end(), plates.begin(), plates.end());
-  const at::Tensor& physical = physical_of(t);
-  at::Tensor sorted = unpermute(physical, order_of(present, all, physical.dim()));
-  more.add(dependence_of(t));
-  at::Tensor hidden = alias_result(std::move(sorted), all, std::move(more), t);
-  if (Tracked::of(t) != nullptr) {
-    for (const Plate& plate : plates) Tracked::of(hidden)->note_hidden(plate);
+  // Newest first, since weights vary only over older plates. They can also bring older plates in.
+  for (int64_t i = plates_of(t).size() - 1; i >= 0; --i) {
+    const PlateSet& plates = plates_of(t);
+    if (kept.contains(plates[i]) || weighted_over(plates, plates[i]) != nullptr) continue;
+    t = weighted_mean(t, plates[i], "mean");
+    i = plates_of(t).size();
   }
-  return hidden;
+  return t;
 }
 
-at::Tensor some_sample(at::Tensor physical, const PlateSet& own, const PlateSet& plates) {
-  for (const Plate& plate : own) {
-    physical = plate.size() == 0 ? physical.sum(0, false, physical.scalar_type())
-                                 : physical.select(0, (plates.position(plate) + 1) % plate.size());
-  }
-  return physical;
-}
-
-at::Tensor fresh_result(at::Tensor physical, const PlateSet& plates, Dependence dependence) {
-  if (!plates.empty() && physical.layout() == at::kStrided && !physical.is_contiguous() &&
-      !samples_lie_apart(physical, plates.size())) {
-    const c10::DimVector order = memory_order(physical.strides(), plates.size());
-    physical = unpermute(physical.permute(order).contiguous(), order);
-  }
-  return Wrapper::make<Tracked>(std::move(physical), plates, std::move(dependence));
-}
-
-at::Tensor alias_result(at::Tensor physical, const PlateSet& plates, Dependence dependence,
-                        const at::Tensor& base) {
-  // So that the result stays outside the transform's wrappers. See `kKeyAboveTransforms`.
-  if (in_transform() && !belongs_to_transform(physical)) physical = physical.alias();
-  at::Tensor result = Tracked::make(std::move(physical), plates, std::move(dependence));
-  Tracked::of(result)->share_memory_with(base);
-  return result;
-}
-
-}  // namespace aleator::internal
+}  // namespace aleator::ext

@@ -1,5 +1,4 @@
-#include "aleator/wrapper/tracked/internal/tensor/plate_table.h"
-
+// The table with which an error about plates ends.
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
@@ -49,10 +48,6 @@ std::vector<std::string> table_lines(const NamedTensors& tensors) {
 
 }  // namespace
 
-std::string plate_table(const NamedTensors& tensors) {
-  return "\n  " + absl::StrJoin(table_lines(tensors), "\n  ");
-}
-
 void add_plate_table(c10::Error& error, const NamedTensors& tensors) {
   const std::string message = error.what_without_backtrace();
   if (without_plate_table(message) != message) return;
@@ -65,3 +60,7 @@ std::string without_plate_table(const std::string& message) {
 }
 
 }  // namespace aleator::internal
+
+std::string aleator::ext::plate_table(const NamedTensors& tensors) {
+  return "\n  " + absl::StrJoin(internal::table_lines(tensors), "\n  ");
+}

@@ -63,7 +63,7 @@ at::Tensor Tracked::make_deferred(Selection selection, const PlateSet& plates,
   } else {
     selection.table = selection.table.detach();
   }
-  at::Tensor result = make(std::move(blank), plates, std::move(dependence));
+  at::Tensor result = make_tracked(std::move(blank), plates, std::move(dependence));
   of(result)->selection_ = std::make_unique<Selection>(std::move(selection));
   of(result)->set_deferred(true);
   return result;

@@ -49,6 +49,11 @@ uint8_t own_lock_number() {
 
 }  // namespace
 
+uint64_t TensorLock::bit_of(const at::Tensor& tensor) {
+  const Tracked* tracked = Tracked::of(tensor);
+  return tracked != nullptr ? uint64_t{1} << tracked->lock_number_ : 0;
+}
+
 TensorLock::TensorLock(c10::ArrayRef<at::Tensor> tensors) {
   uint64_t locks = 0;
   for (const at::Tensor& tensor : tensors) locks |= bit_of(tensor);
@@ -125,9 +130,14 @@ at::Tensor Tracked::rewrap(at::Tensor other) const {
   const bool is_alias = share_memory(other, inner_unchecked());
   Dependence dependence = this->dependence();
   if (!other.requires_grad()) dependence.paths().detach_all();
-  at::Tensor result = make(std::move(other), plates_, std::move(dependence));
+  at::Tensor result = make_tracked(std::move(other), plates_, std::move(dependence));
   if (is_alias) of(result)->join(*this);
   return result;
+}
+
+void Tracked::warn(const std::string& message) {
+  if (!dependence_.has_owner()) return dependence_.doubt(make_source(message));
+  static_cast<SourceOwner&>(*newest_source(dependence_.sources()).owner).warn(message);
 }
 
 void Tracked::become(at::Tensor physical, PlateSet plates) {
@@ -139,10 +149,38 @@ void Tracked::become(at::Tensor physical, PlateSet plates) {
   if (dependence_.paths().attached) settle_paths();
 }
 
-const PlateSet& plates_of(const at::Tensor& tensor) {
-  static const PlateSet none;
-  const Tracked* tracked = Tracked::of(tensor);
-  return tracked != nullptr ? tracked->plates() : none;
+bool is_tracked(const at::Tensor& t) { return Tracked::of(t) != nullptr; }
+
+at::Tensor make_tracked(at::Tensor physical, const PlateSet& plates, Dependence dependence) {
+  return Wrapper::make<Tracked>(std::move(physical), plates, std::move(dependence));
+}
+
+at::Tensor for_the_record(at::Tensor physical, const PlateSet& plates) {
+  return at::Tensor(c10::make_intrusive<Tracked>(std::move(physical), plates, Dependence()));
+}
+
+const std::shared_ptr<const void>& origin_of(const at::Tensor& t) {
+  static const std::shared_ptr<const void> none;
+  return is_tracked(t) ? Tracked::of(t)->origin : none;
+}
+
+void set_origin(const at::Tensor& t, std::shared_ptr<const void> origin) {
+  Tracked::of(t)->origin = std::move(origin);
+}
+
+int64_t write_count(const at::Tensor& t) {
+  // Asking a deferred selection would make its copy.
+  if (is_tracked(t) && Tracked::of(t)->selection() != nullptr) return 0;
+  return physical_of(t).is_inference() ? 0 : physical_of(t)._version();
+}
+
+bool has_aliases(const at::Tensor& t) {
+  return is_tracked(t) ? Tracked::of(t)->has_aliases() : t.is_view();
+}
+
+void reassign(const at::Tensor& target, at::Tensor physical, const PlateSet& plates) {
+  Tracked::of(target)->become(std::move(physical), plates);
+  Tracked::of(target)->forget_plain_base();
 }
 
 const Dependence& dependence_of(const at::Tensor& tensor) {
@@ -165,3 +203,14 @@ void check_readable(const at::Tensor& tensor, std::string_view operation) {
 }
 
 }  // namespace aleator::internal
+
+const aleator::ext::PlateSet& aleator::ext::plates_of(const at::Tensor& t) {
+  static const PlateSet none;
+  const auto* tracked = internal::Tracked::of(t);
+  return tracked != nullptr ? tracked->plates() : none;
+}
+
+const at::Tensor& aleator::ext::physical_of(const at::Tensor& t) {
+  const auto* tracked = internal::Tracked::of(t);
+  return tracked != nullptr ? tracked->inner() : t;
+}

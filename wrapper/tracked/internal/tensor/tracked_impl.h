@@ -11,8 +11,7 @@
 
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/wrapper.h"
-#include "aleator/wrapper/tracked/internal/tensor/dependence.h"
-#include "aleator/wrapper/tracked/internal/tensor/plate_set.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal {
 
@@ -42,9 +41,6 @@ class Tracked final : public Wrapper {
  public:
   Tracked(at::Tensor&& physical, const PlateSet& plates, Dependence&& dependence);
 
-  static at::Tensor make(at::Tensor physical, const PlateSet& plates, Dependence dependence) {
-    return Wrapper::make<Tracked>(std::move(physical), plates, std::move(dependence));
-  }
   // Null unless the outermost wrapper of `tensor` is a tracked one.
   static Tracked* of(const at::TensorBase& tensor) {
     Wrapper* wrapper = Wrapper::of(tensor);
@@ -64,6 +60,10 @@ class Tracked final : public Wrapper {
   void note_lost_derivative() override { dependence_.doubt(lost_derivative()); }
   at::Tensor rewrap(at::Tensor other) const override;
   c10::intrusive_ptr<Description> describe() const override;
+  // Says that a gradient through this new result may be wrong: at once if it depends on a source
+  // that has an owner, and otherwise by a doubt.
+  void warn(const std::string& message);
+
   // Makes this tensor stand for another physical one.
   void become(at::Tensor physical, PlateSet plates);
 
@@ -101,7 +101,7 @@ class Tracked final : public Wrapper {
 
   // See Note [Linear forms]. Read it with `linear_form_of`.
   std::shared_ptr<const LinearForm> form;
-  // What the owner that made this very tensor keeps with it. No result inherits that.
+  // See `origin_of`.
   std::shared_ptr<const void> origin;
 
  private:
@@ -131,47 +131,5 @@ class Tracked final : public Wrapper {
   mutable std::shared_ptr<Aliases> aliases_;
   std::unique_ptr<Selection> selection_;
 };
-
-// Note [Threads]
-// A write changes a tracked tensor's state, and that of its aliases, while another thread may be
-// reading it. So each thread has a lock, which the tensors that it makes share with their aliases.
-// Threads that share no tensor never wait. Only the outermost TensorLock of a thread takes any.
-class [[nodiscard]] TensorLock {
- public:
-  template <std::same_as<at::Tensor>... Tensors>
-  explicit TensorLock(const Tensors&... tensors) {
-    take((bit_of(tensors) | ...));
-  }
-  explicit TensorLock(c10::ArrayRef<at::Tensor> tensors);
-  explicit TensorLock(const Call& call);
-  ~TensorLock() {
-    if (held_ != 0) release();
-  }
-  TensorLock(const TensorLock&) = delete;
-  TensorLock& operator=(const TensorLock&) = delete;
-
- private:
-  static uint64_t bit_of(const at::Tensor& tensor) {
-    const Tracked* tracked = Tracked::of(tensor);
-    return tracked != nullptr ? uint64_t{1} << tracked->lock_number_ : 0;
-  }
-  void take(uint64_t locks);
-  void release() const;
-
-  uint64_t held_ = 0;
-  bool* holding_ = nullptr;
-};
-
-// These take plain tensors too, as having no plate and no dependence.
-const PlateSet& plates_of(const at::Tensor& tensor);
-const Dependence& dependence_of(const at::Tensor& tensor);
-// Like the two above, a reference that lives only as long as `tensor`.
-inline const at::Tensor& physical_of(const at::Tensor& tensor) {
-  const Tracked* tracked = Tracked::of(tensor);
-  return tracked != nullptr ? tracked->inner() : tensor;
-}
-
-// Throws, naming `operation`, unless the three functions above tell the truth about `tensor`.
-void check_readable(const at::Tensor& tensor, std::string_view operation);
 
 }  // namespace aleator::internal

@@ -1,0 +1,327 @@
+#include "aleator/stochastic/internal/diagnostics/audit.h"
+
+#include <ATen/ops/cat.h>
+
+#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/internal/links/lanes.h"
+#include "aleator/stochastic/internal/record/autograd_graph.h"
+#include "aleator/stochastic/internal/record/recorder.h"
+
+namespace aleator::internal {
+namespace {
+
+// Whether its mean over the plate is 0 at every index of the others, though it is not all 0.
+bool is_centred(const at::Tensor& cost, const Plate& plate) {
+  // Wide enough for the rounding of a cost that was centred in half precision.
+  constexpr double kTolerance = 5e-3;
+  const at::Tensor values = physical_of(cost).detach();
+  const int64_t dim = plates_of(cost).position(plate);
+  return always(values.sum(dim).abs().le(values.abs().sum(dim).mul(kTolerance))) &&
+         !always(values.eq(0));
+}
+
+std::string adding(const CostRecord& cost) { return call_named("add_cost", cost.name); }
+bool has_gradient(const CostRecord& cost) { return physical_of(cost.value).requires_grad(); }
+
+class Audit {
+ public:
+  static Audit& of(GraphState& graph) {
+    Audit& audit = graph.shared_as<Audit>();
+    audit.graph_ = &graph;
+    for (; audit.draws_read_ < graph.draws.size(); ++audit.draws_read_) {
+      const DrawRecord& draw = graph.draws[audit.draws_read_];
+      audit.any_fault_ |= draw.found.fault != nullptr;
+      audit.differentiates_credits_ |= draw.made.differentiates_credits;
+      audit.scores_a_sampler_ |= draw.given && draw.given->from_sampler;
+      for (const Plate& plate : draw.inexact)
+        audit.inexact_.try_emplace(state_of(plate).ancestry, audit.draws_read_, is_lanes(plate));
+    }
+    return audit;
+  }
+
+  // Throws where an estimator would be biased.
+  void check_estimators(const CostRecord& cost) {
+    const Dependence& all = cost.dependence;
+    const auto refuse = [&](const Message& message, const DrawRecord& draw) {
+      Diagnostic{&message, adding(cost), {draw.name, draw.estimator}}.raise();
+    };
+    if (!inexact_.empty() && all.sources() && all.sources()->any_mixed) {
+      for_each_draw(all.sources(), &kMixedSamples,
+                    [&](const DrawRecord& /*draw*/, const Source& source) {
+                      for (const uint64_t ancestry : source.mixed) {
+                        const auto found = inexact_.find(ancestry);
+                        if (found != inexact_.end())
+                          refuse(found->second.second ? kMixedLanes : kMixedSamples,
+                                 graph_->draws[found->second.first]);
+                      }
+                    });
+    }
+    for_each_draw(all.paths().lost(), &kCutPath,
+                  [&](const DrawRecord& draw, const Source& /*source*/) {
+                    // A scope cannot tell noise from a draw for certain, so `check_cost` only warns
+                    // of its draws.
+                    if (!draw.found.by_scope) refuse(kCutPath, draw);
+                  });
+    if (!differentiates_credits_) return;
+    for_each_draw(all.paths().detached, &kDetachedCost,
+                  [&](const DrawRecord& draw, const Source& /*source*/) {
+                    if (draw.made.differentiates_credits) refuse(kDetachedCost, draw);
+                  });
+  }
+
+  void check_cost(const CostRecord& cost, const Dependence& own) {
+    const Dependence& all = cost.dependence;
+    const SourceSet exported = graph_->owner->events().exported;
+    SourceSet doubted = without_tags(all.doubts());
+    if (exported || doubted) doubted_ = unite(doubted_, unite(exported, doubted));
+    if (cost.made_without_grad) return;
+    check_faults(cost);
+    if (own.sources() && own.sources()->any_mixed) check_reductions(cost);
+    const auto warn_of = [&](const Message& message, const SourceSet& sources,
+                             std::optional<Route> route) {
+      for_each_draw(sources, &message, [&](const DrawRecord& draw, const Source& /*source*/) {
+        if (draw.route == route.value_or(draw.route)) report(message, {draw.name}, adding(cost));
+      });
+    };
+    warn_of(kCutNoise, own.paths().lost(), std::nullopt);
+
+    // A cost with neither a gradient nor a draw of its own has most likely come from outside,
+    // unless a branch explains it.
+    if (!has_gradient(cost) && !all.has_owner()) doubted = unite(doubted, exported);
+    if (!doubted && !exported) return;
+    warn_of(kExported, subtract(doubted, all.sources()), Route::kScore);
+    if (!has_gradient(cost)) warn_of(kNoPath, own.has_owner() ? doubted : doubted_, Route::kValue);
+  }
+
+  void check_gradient(bool is_certain) {
+    operation_ = is_certain ? "backward" : "surrogate";
+    check_single_steps();
+    check_unshared_plates();
+    if (graph_->observations_used < graph_->observations.size())
+      report(kUnusedEvidence, {graph_->observations[graph_->observations_used].name});
+    if (!is_certain && std::ranges::all_of(graph_->costs, &CostRecord::made_without_grad)) return;
+    for (const CostRecord& cost : graph_->costs) {
+      if (cost.made_without_grad) check_faults(cost);
+      if (cost.lost_gradient) report(kCostWithoutGrad, {cost.name}, adding(cost));
+    }
+    check_doubted();
+    if (const std::vector<at::Tensor> zeros = graph_->owner->take_assumed_constant();
+        !zeros.empty() && has_nonzero_derivative(at::cat(zeros)))
+      graph_->note({&kMergedAway});
+    for (const auto& [number, noted] : graph_->noted)
+      report(*noted.message, noted.arguments, noted.where);
+    for_each_draw(graph_->owner->events().failed, nullptr,
+                  [&](const DrawRecord& draw, const Source& /*source*/) {
+                    if (draw.route != Route::kNone) report(kCaughtError, {draw.name});
+                  });
+    if (is_certain) check_any_gradient();
+    check_given();
+    watch_cleared();
+  }
+
+ private:
+  // With a `check`, it skips the sets that this check has been through, so that a chain of costs
+  // takes linear time.
+  void for_each_draw(const SourceSet& sources, const Message* check,
+                     c10::function_ref<void(const DrawRecord&, const Source&)> visit) {
+    if (!sources) return;
+    const auto visit_own = [&](const Source& source) {
+      if (source.owner == graph_->owner) visit(graph_->draws[source.index], source);
+    };
+    for_each_source(sources, visit_own, check != nullptr ? &seen_[check] : nullptr);
+  }
+
+  void report(const Message& message, std::vector<std::string> arguments,
+              const std::string& where = "") const {
+    graph_->owner->report({&message, where.empty() ? operation_ : where, std::move(arguments)});
+  }
+
+  std::vector<at::Tensor> cost_roots() const {
+    std::vector<at::Tensor> roots;
+    for (const CostRecord& cost : graph_->costs) roots.push_back(physical_of(cost.value));
+    return roots;
+  }
+
+  void check_faults(const CostRecord& cost) {
+    if (any_fault_) {
+      for_each_draw(cost.dependence.sources(), &kDrawnWithoutGrad,
+                    [&](const DrawRecord& draw, const Source& /*source*/) {
+                      if (draw.found.fault != nullptr)
+                        report(*draw.found.fault, {draw.name}, adding(cost));
+                    });
+    }
+    const SourceSet& doubts = cost.dependence.doubts();
+    if (!doubts) return;
+    const auto warn = [&](const Source& doubt) {
+      if (!contains(lost_derivative(), doubt)) return graph_->owner->warn(doubt.label);
+      if (!scores_a_sampler_) report(kOutsideSampler, {}, adding(cost));
+    };
+    for_each_source(subtract(doubts, without_tags(doubts)), warn, &seen_[&kOutsideSampler]);
+  }
+
+  // For a cost that has reduced some plate.
+  void check_reductions(const CostRecord& cost) {
+    for (const Plate& plate : plates_of(cost.value)) {
+      if (is_weighted(plate) || !is_centred(cost.value, plate)) continue;
+      for_each_draw(cost.dependence.sources(), nullptr,
+                    [&](const DrawRecord& draw, const Source& source) {
+                      if (draw.route == Route::kScore && draw.plates.contains(plate) &&
+                          is_mixed(source, plate))
+                        report(kCentredCost, {draw.name}, adding(cost));
+                    });
+    }
+    if (!graph_->dropped_scores) return;
+    for_each_draw(
+        cost.dependence.sources(), nullptr, [&](const DrawRecord& draw, const Source& source) {
+          const auto is_bound = [&](const Plate& plate) {
+            return is_mixed(source, plate) && graph_->owner->bounds_over(plate).differentiated;
+          };
+          if (contains(graph_->dropped_scores, source) &&
+              std::ranges::any_of(draw.plates, is_bound))
+            report(kDroppedScore, {draw.name}, adding(cost));
+        });
+  }
+
+  // A doubt that no cost raised on its own still counts if the draw gets no gradient from any cost.
+  void check_doubted() {
+    if (!doubted_) return;
+    SourceSet reached;
+    SourceSet attached;
+    std::set<uint64_t> ancestries;
+    std::vector<at::Tensor> roots = cost_roots();
+    for (const CostRecord& cost : graph_->costs) {
+      reached = unite(reached, cost.dependence.sources());
+      attached = unite(attached, cost.dependence.paths().attached);
+      for (const Plate& plate : plates_of(cost.value)) {
+        if (ancestries.insert(state_of(plate).ancestry).second && is_weighted(plate) &&
+            !is_merged(plate))
+          roots.push_back(physical_of(plate.weights()));
+      }
+    }
+    for_each_draw(subtract(doubted_, reached), nullptr,
+                  [&](const DrawRecord& draw, const Source& /*source*/) {
+                    const auto is_kept = [&](const Plate& plate) {
+                      return ancestries.contains(state_of(plate).ancestry);
+                    };
+                    if (draw.route == Route::kScore || (draw.route == Route::kWeights &&
+                                                        !std::ranges::all_of(draw.plates, is_kept)))
+                      report(kExported, {draw.name});
+                  });
+    std::optional<absl::flat_hash_set<torch::autograd::Node*>> nodes;
+    for_each_draw(subtract(doubted_, attached), nullptr,
+                  [&](const DrawRecord& draw, const Source& /*source*/) {
+                    if (draw.route != Route::kValue) return;
+                    if (!nodes) {
+                      for_each_draw(reached, nullptr,
+                                    [&](const DrawRecord& other, const Source& /*source*/) {
+                                      if (other.log_prob().defined())
+                                        roots.push_back(physical_of(other.log_prob()));
+                                    });
+                      nodes = nodes_behind(roots);
+                    }
+                    if (!nodes->contains(draw.node.get()))
+                      report(draw.found.by_scope ? kCutNoise : kNoPath, {draw.name});
+                  });
+  }
+
+  void check_any_gradient() const {
+    const auto has_route = [](const DrawRecord& draw) { return draw.route != Route::kNone; };
+    if (std::ranges::any_of(graph_->draws, has_route) ||
+        std::ranges::any_of(graph_->costs, &has_gradient))
+      return;
+    const auto draw = std::ranges::find_if(graph_->draws, &DrawRecord::made_without_grad);
+    if (draw != graph_->draws.end() && draw->found.fault == nullptr)
+      report(kNoGradient, {draw->name});
+  }
+
+  void check_given() const {
+    std::optional<absl::flat_hash_set<torch::autograd::Node*>> nodes;
+    for (const DrawRecord& draw : graph_->draws) {
+      if (!draw.given || !draw.given->node) continue;
+      if (!nodes) nodes = nodes_behind(cost_roots());
+      if (nodes->contains(draw.given->node.get())) report(kGivenWithPath, {draw.name});
+    }
+  }
+
+  // A single step has no later one to look ahead to, so one of its plates was meant to be time.
+  void check_single_steps() const {
+    for (const DrawRecord& draw : graph_->draws) {
+      if (draw.given && draw.rule() != nullptr && draw.rule()->expects_steps &&
+          graph_->occurrences[draw.name] == 1 && draw.plates.count() > 1 &&
+          std::ranges::none_of(draw.plates, &Plate::ordered))
+        report(kSingleStep, {draw.name, draw.rule()->name, c10::str(draw.plates)});
+    }
+  }
+
+  // A given draw meets a cost in no operator, which would have noticed two plates of one name.
+  void check_unshared_plates() const {
+    absl::flat_hash_set<uint64_t> given;
+    absl::flat_hash_map<std::pair<std::string, int64_t>, const DrawRecord*> by_name_and_size;
+    for (const DrawRecord& draw : graph_->draws) {
+      if (!draw.given) continue;
+      for (const Plate& plate : draw.plates) {
+        if (given.insert(plate.id()).second && plate.size() > 1)
+          by_name_and_size.try_emplace({plate.name(), plate.size()}, &draw);
+      }
+    }
+    if (given.empty()) return;
+    for (const CostRecord& cost : graph_->costs) {
+      for (const Plate& plate : cost.own_plates) {
+        if (given.contains(plate.id()) || is_of_samples(plate)) continue;
+        const auto found = by_name_and_size.find({plate.name(), plate.size()});
+        if (found != by_name_and_size.end())
+          report(kUnsharedPlate, {cost.name, found->second->name, plate.name()});
+      }
+    }
+  }
+
+  // Whether a NaN that was cleared reaches a gradient shows only in the backward pass.
+  void watch_cleared() {
+    if (graph_->cleared.empty()) return;
+    std::vector<at::Tensor> tensors;
+    at::Tensor total;
+    for (const auto& [name, t] : graph_->cleared) {
+      tensors.push_back(t);
+      total = total.defined() ? total.add(t.detach().sum().to(total.device())) : t.detach().sum();
+    }
+    const std::string name = std::exchange(graph_->cleared, {}).front().first;
+    // On a device, this is the one read for them all.
+    if (always_in(total, kFinite)) return;
+    watch_gradients(tensors, [owner = graph_->owner, name] {
+      owner->report({&kMaskedNan, "backward", {name}});
+    });
+  }
+
+  GraphState* graph_ = nullptr;
+  const char* operation_ = "";
+  // What follows from the draws that it has read. `inexact_` has, by ancestry, the draw behind each
+  // plate whose samples mean something only in their weighted sum, and whether those are lanes.
+  size_t draws_read_ = 0;
+  bool any_fault_ = false;
+  bool differentiates_credits_ = false;
+  bool scores_a_sampler_ = false;
+  absl::flat_hash_map<uint64_t, std::pair<size_t, bool>> inexact_;
+  // The draws that some cost may have used in a way that the graph cannot follow.
+  SourceSet doubted_;
+  std::map<const Message*, std::unordered_set<SourceSet>> seen_;
+};
+
+}  // namespace
+
+void audit_cost(GraphState& graph, const CostRecord& cost, const Dependence& own) {
+  Audit& audit = Audit::of(graph);
+  audit.check_estimators(cost);
+  audit.check_cost(cost, own);
+}
+
+void audit_record(GraphState& graph, Purpose purpose) {
+  graph.check_sound();
+  Audit& audit = Audit::of(graph);
+  if (!graph.given.empty()) {
+    settle_costs(graph);
+    for (const CostRecord& cost : graph.costs) audit.check_estimators(cost);
+  }
+  if (purpose != Purpose::kValue) audit.check_gradient(purpose == Purpose::kBackward);
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,167 @@
+#include "aleator/stochastic/internal/inference/evidence.h"
+
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <ranges>
+
+#include "aleator/stochastic/distributions/internal/numerics.h"
+
+namespace aleator::internal {
+namespace {
+
+// By the id of each masked draw's plate: where it, or something below it, counts.
+using Counted = absl::flat_hash_map<uint64_t, at::Tensor>;
+
+Counted where_draws_count(const std::vector<Plate>& variables,
+                          const std::vector<Observation>& observations) {
+  Counted counted;
+  for (const Plate& plate : variables) {
+    const at::Tensor& mask = conditional_of(plate)->mask;
+    if (is_merged(plate)) counted[plate.id()] = at::zeros({}, at::kBool);
+    if (mask.defined()) counted[plate.id()] = mask;
+  }
+  // An undefined `below` is everywhere.
+  const auto pass_up = [&](const at::Tensor& below, const PlateSet& parents) {
+    for (const Plate& parent : parents) {
+      const auto own = counted.find(parent.id());
+      if (own == counted.end()) continue;
+      if (!below.defined()) {
+        counted.erase(own);
+        continue;
+      }
+      const PlateSet& context = link_of(parent)->table->context;
+      at::Tensor anywhere = below;
+      for (const Plate& plate : std::views::reverse(plates_of(below))) {
+        if (context.contains(plate) || plates_of(own->second).contains(plate)) continue;
+        anywhere = make_tracked(physical_of(anywhere).any(plates_of(anywhere).position(plate)),
+                                plates_of(anywhere).without(plate), {});
+      }
+      own->second = anywhere.logical_or(own->second.to(anywhere.device()));
+    }
+  };
+  for (const Observation& seen : observations) pass_up(seen.mask, plates_of(seen.log_weight));
+  for (const Plate& plate : std::views::reverse(variables)) {
+    const auto own = counted.find(plate.id());
+    pass_up(own == counted.end() ? at::Tensor() : at::Tensor(own->second), parents_of(plate));
+  }
+  return counted;
+}
+
+// Padding must not sway the likeliest outcome of the other draws, so its best choice costs nothing.
+Factor table_of(const Plate& plate, Semiring semiring, const Counted& counted) {
+  Factor table = Factor::of_plate(plate, semiring);
+  const auto mask = counted.find(plate.id());
+  if (mask == counted.end() || table.target) return table;
+  const at::Tensor best = Factor{table.table.amax(-1), table.plates.without(plate)}.tensor();
+  return Factor::of(table.tensor() - best.masked_fill(mask->second.to(best.device()), 0));
+}
+
+// The plates that are summed out among these and above them, oldest first.
+std::vector<Plate> with_ancestors(const std::vector<Observation>& observations,
+                                  c10::ArrayRef<Plate> wanted, std::string_view operation) {
+  std::vector<Plate> found;
+  absl::flat_hash_set<uint64_t> seen;
+  const auto reach = [&](const auto& plates) {
+    for (const Plate& plate : plates) {
+      if (!is_summed_out(plate) || !seen.insert(plate.id()).second) continue;
+      TORCH_CHECK(is_conditional(plate), operation, ": the weights of the plate ", plate,
+                  " depend on a marginalized draw, so it cannot stay while that is summed out; ",
+                  "draw '", plate.name(), "' with Marginalize too, or with ScoreFunction");
+      found.push_back(plate);
+    }
+  };
+  reach(wanted);
+  for (const Observation& observation : observations) reach(plates_of(observation.log_weight));
+  // NOLINTNEXTLINE(modernize-loop-convert): it grows.
+  for (size_t i = 0; i < found.size(); ++i) reach(parents_of(found[i]));
+  std::ranges::sort(found, {}, &Plate::id);
+  return found;
+}
+
+// A term that lacks a plate of data counts once, so its indices share it.
+Factor shared_along(const Factor& term, const PlateSet& data) {
+  at::Tensor t = term.tensor();
+  for (const Plate& plate : data.without(term.plates)) {
+    t = has_equal_weights(plate) ? t.div(std::max<int64_t>(1, plate.total().value_or(plate.size())))
+                                 : t.div(plate.weights().sum().to(t.device()));
+  }
+  return Factor::of(t);
+}
+
+// A long chain leaves many terms, so they add up in double.
+Factor total_of_terms(const Elimination& elimination, const Query& query) {
+  const std::string_view operation = query.operation;
+  if (elimination.rest.empty()) return {at::zeros({})};
+  std::vector<std::pair<PlateSet, std::vector<at::Tensor>>> groups;
+  at::ScalarType dtype = at::kFloat;
+  for (const Factor& term : elimination.rest) {
+    auto group = std::ranges::find(groups, term.plates, [](const auto& g) { return g.first; });
+    if (group == groups.end()) group = groups.insert(group, {term.plates, {}});
+    group->second.push_back(term.table);
+    dtype = c10::promoteTypes(dtype, term.table.scalar_type());
+  }
+  std::vector<Factor> sums;
+  PlateSet data;
+  for (const auto& [plates, tables] : groups) {
+    const at::Tensor sum = tables.size() == 1   ? tables[0]
+                           : tables.size() == 2 ? tables[0].add(tables[1])
+                                                : wide(at::stack(tables)).sum(0);
+    sums.push_back(product_along({sum, plates}, elimination.joined, operation));
+    data.add(sums.back().plates.where(query.is_data), operation);
+  }
+  Factor total = shared_along(sums[0], data);
+  for (const Factor& sum : c10::ArrayRef(sums).slice(1))
+    total = multiply(total, shared_along(sum, data), Semiring::kLogSum);
+  total.table = total.table.to(dtype);
+  return total;
+}
+
+// Marks the scored draws as mixed along the summed-out plates that they have.
+void mix_inner_draws(Dependence& dependence, const std::vector<DrawRecord>& draws) {
+  if (std::ranges::none_of(draws, &DrawRecord::is_inner)) return;
+  const SourceSet sources = without_tags(dependence.sources());
+  for_each_source(sources, [&](const Source& source) {
+    const DrawRecord& draw = draws[source.index];
+    if (!draw.is_inner()) return;
+    Dependence own(subtract(draw.sources, draw.parents));
+    for (const Plate& plate : draw.plates.where(&is_summed_out)) own.mix(plate);
+    dependence.add(own);
+  });
+}
+
+}  // namespace
+
+Evidence::Evidence(const std::vector<DrawRecord>& draws,
+                   const std::vector<Observation>& observations, c10::ArrayRef<Plate> wanted,
+                   Query asked)
+    : query(std::move(asked)) {
+  std::vector<Factor> factors;
+  const std::vector<Plate> variables = with_ancestors(observations, wanted, query.operation);
+  // A sum over padding is 1 by itself.
+  const Counted counted =
+      query.semiring == Semiring::kMax ? where_draws_count(variables, observations) : Counted();
+  for (const Plate& plate : variables) {
+    factors.push_back(table_of(plate, query.semiring, counted));
+    dependence.add(conditional_of(plate)->dependence);
+  }
+  for (const Observation& observation : observations) {
+    factors.push_back(Factor::of(observation.log_weight));
+    dependence.add(observation.dependence);
+  }
+  elimination = eliminate(std::move(factors), query, /*keeps_steps=*/!wanted.empty());
+  log_weight = total_of_terms(elimination, query);
+  for (const Plate& plate : elimination.joined) dependence.mix(plate);
+  mix_inner_draws(dependence, draws);
+}
+
+void Evidence::check_possible(std::string_view operation) const {
+  validate(operation, "the evidence", log_weight.table,
+           {-kInf, kInf, false, false, false,
+            "have a positive probability for every datum and sample (log_marginal() is -inf for "
+            "the others; observe them under a mask)"});
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,207 @@
+// Note [Gradient law]
+// A graph's gradient is unbiased, or comes from an option that says it is biased. Where it
+// certainly would not be, the graph throws. Where it only may not be, because the program could
+// also mean what it did, the graph warns: once for each draw and cause, and never of a draw that
+// needs no gradient. This is the table of both. A code never changes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace aleator::internal {
+
+struct Message {
+  const char* code;
+  // `$0`, `$1` and so on are a diagnostic's arguments. `$lost` is the opening of most warnings.
+  const char* text;
+};
+
+struct Diagnostic {
+  const Message* message;
+  // As in "add_cost 'loss'". If it is empty, the audit puts in the call that ran it.
+  std::string where;
+  std::vector<std::string> arguments;
+  // A `plate_table`, if there is one.
+  std::string table;
+
+  std::string text() const;
+  [[noreturn]] void raise() const;
+};
+
+// "sample 'z'".
+inline std::string call_named(std::string_view operation, const std::string& name) {
+  return std::string(operation) + " '" + name + "'";
+}
+
+// Warnings of a gradient that may be lost.
+inline constexpr Message kDrawnWithoutGrad{
+    "drawn-without-grad",
+    "$lost it was drawn under no_grad, from parameters that need a gradient; draw it with "
+    "gradients on, or detach() the parameters to treat it as data"};
+inline constexpr Message kDrawnInFunction{
+    "drawn-in-function",
+    "$lost it was drawn inside a reentrant checkpoint or a custom autograd Function, where "
+    "gradients are off; checkpoint with use_reentrant=False, or draw outside"};
+inline constexpr Message kMovingSupport{
+    "moving-support",
+    "$lost the support of its distribution moves with the parameters, which the score function "
+    "cannot follow; use rsample()"};
+inline constexpr Message kNoGradient{
+    "no-gradient",
+    "$lost it was drawn under no_grad, and nothing else in the graph has a gradient either; "
+    "compute its parameters and draw it with gradients on"};
+inline constexpr Message kExported{
+    "exported",
+    "$lost its value was unwrapped or printed, and a later cost that may have been computed from "
+    "that does not depend on it; run outside code under deterministic() or stateful(), or bring "
+    "its result back with depends_on(result, value); log with average()"};
+inline constexpr Message kNoPath{
+    "no-path",
+    "$lost it needs a differentiable path to the cost, but its value left torch or was used under "
+    "no_grad; draw with ScoreFunction, and use deterministic() or stateful() for outside code"};
+inline constexpr Message kCutNoise{
+    "cut-noise",
+    "$lost this noise reaches the cost only through a comparison, an integer or rounding, as in a "
+    "Gumbel argmax; draw the outcome itself, with bernoulli, multinomial or a distribution's "
+    "sample()"};
+inline constexpr Message kCaughtError{
+    "caught-error",
+    "$lost an error that depends on its value was caught, which is a branch that the graph cannot "
+    "see; test the value first, with where() or an if"};
+inline constexpr Message kCentredCost{
+    "centred-cost",
+    "$lost the cost averages to 0 across that draw's own samples or data, whatever the parameters; "
+    "add the cost as it was before it was centred, and leave the baseline to the estimator"};
+inline constexpr Message kDroppedScore{
+    "dropped-score",
+    "$lost log_prob with detach_parameters drops a term that has mean 0 in an ELBO, but not in an "
+    "importance-weighted bound; draw with DoublyReparameterized, or leave detach_parameters out"};
+inline constexpr Message kOutsideSampler{
+    "outside-sampler",
+    "the gradient may be biased: the cost depends on a value from one of torch's samplers or a "
+    "distribution's sample(), whose parameters need a gradient; draw it with graph.sample or "
+    "inside the graph's scope, give it to graph.score first, or detach() the parameters to treat "
+    "it as data"};
+inline constexpr Message kSamplerInFunction{
+    "sampler-in-function",
+    "the gradient may be biased: it was called inside a reentrant checkpoint or a custom autograd "
+    "Function, where it cannot be scored; checkpoint with use_reentrant=False, or draw outside, "
+    "with StraightThrough if you mean that"};
+inline constexpr Message kCostWithoutGrad{
+    "cost-without-grad",
+    "it was called under no_grad or inside a reentrant checkpoint, so the cost's own gradient is "
+    "lost; call it with gradients on, and checkpoint with use_reentrant=False"};
+inline constexpr Message kEvidenceInFunction{
+    "evidence-in-function",
+    "it was called inside a reentrant checkpoint, so its gradient is lost; checkpoint with "
+    "use_reentrant=False"};
+inline constexpr Message kMergedAway{
+    "merged-away",
+    "merge left out a state of probability 0, though that probability has a derivative, which is "
+    "lost; call merge outside the checkpoint"};
+inline constexpr Message kMaskedNan{
+    "masked-nan",
+    "a gradient is NaN or infinite, as $0 is at an index that is masked or has weight 0: that "
+    "clears the value, but not autograd's 0 * NaN; replace the bad inputs with where() before "
+    "computing with them"};
+
+// Warnings of a gradient of something else.
+inline constexpr Message kGivenWithPath{
+    "given-with-path",
+    "the gradient through '$0' may be counted twice: it is scored, and a cost also has a gradient "
+    "through its value; compute costs from what score() returns"};
+inline constexpr Message kScoredStraightThrough{
+    "scored-straight-through",
+    "the gradient through '$0' may be counted twice: the scope scores this draw, and the code also "
+    "passes a gradient straight through it; remove that, or draw with graph.sample and "
+    "StraightThrough"};
+inline constexpr Message kCriticWithPath{
+    "critic-with-path",
+    "the gradient may be biased: the $1 for '$0' has a differentiable path to an earlier draw, "
+    "along which its loss would train the model; compute it from state.detach()"};
+inline constexpr Message kSingleStep{
+    "single-step",
+    "the $1 of '$0' looks ahead, as with a discount or a gae_lambda, but only one step, since none "
+    "of the plates [$2] is ordered; make the plate of time with ordered set"};
+inline constexpr Message kUnsharedPlate{
+    "unshared-plate",
+    "the cost '$0' and the draw '$1' each have a plate of their own named '$2', so every index of "
+    "the cost is credited to every index of the draw; make one Plate, and use it for both"};
+inline constexpr Message kObservesAll{
+    "observes-all",
+    "each index of the plate $0 observes all $1 values; hide their first dimension as that plate, "
+    "with independent(), or expand() them along it"};
+inline constexpr Message kUnusedEvidence{
+    "unused-evidence",
+    "the evidence '$0' counts for nothing, since costs are not conditioned on it; add "
+    "-log_marginal() as a cost, after the last observation"};
+inline constexpr Message kNeverEntered{
+    "never-entered", "a $0 was made but never entered, so it does nothing; write `with graph.$1:`"};
+
+// Errors of an estimator that would be biased.
+inline constexpr Message kMixedLanes{
+    "mixed-lanes",
+    "Coupled would be biased, because the cost depends on a reduction over the lanes of '$0', "
+    "which are alternatives to one path and no samples; leave their plate on the cost, and log "
+    "with average()"};
+inline constexpr Message kMixedSamples{
+    "mixed-samples",
+    "$1 would be biased, because the cost depends on a reduction over the samples of '$0', which "
+    "are not independent draws of equal weight; leave their plate on the cost, and log with "
+    "average(), or draw with ScoreFunction; for -log of a probability, draw with Marginalize, and "
+    "use factor() and log_marginal()"};
+inline constexpr Message kCutPath{
+    "cut-path",
+    "$1 would be biased, because the cost has no differentiable path to '$0', which reaches it "
+    "only through a comparison, an integer, rounding, a black box or item(); draw with "
+    "ScoreFunction; to stop the gradient on purpose, detach() the value, and log it with "
+    "average()"};
+inline constexpr Message kDetachedCost{
+    "detached-cost",
+    "$1 would be biased, because it needs the cost's true gradient, and a value that depends on "
+    "'$0' was detached; draw with Relax or ScoreFunction"};
+
+// Errors of features that do not combine.
+inline constexpr Message kTwoTimes{"two-times",
+                                   "the draw has two ordered plates, $0 and $1, so no one order of "
+                                   "steps; flatten the two dimensions into one plate"};
+inline constexpr Message kWeightsOverTime{
+    "weights-over-time",
+    "costs cannot add up along $0 while the weights of the plate $1 vary over it; make that draw "
+    "with ScoreFunction"};
+inline constexpr Message kBelowMarginalized{
+    "below-marginalized",
+    "$0 cannot depend on the marginalized draw '$1'; make that draw with ScoreFunction, or this "
+    "one with graph.sample, ScoreFunction and the default baseline"};
+inline constexpr Message kGivenInLanes{
+    "given-in-lanes",
+    "a given value cannot differ between the lanes of Coupled; draw it with graph.sample, or the "
+    "earlier ones with ScoreFunction"};
+inline constexpr Message kBelowLanes{"below-lanes",
+                                     "$0 cannot depend on a draw made with Coupled; make this one "
+                                     "with Coupled, ScoreFunction or Pathwise"};
+inline constexpr Message kLanesBelowMarginalized{
+    "lanes-below-marginalized",
+    "Coupled cannot depend on the marginalized draw '$0'; make both draws with Coupled, or both "
+    "with Marginalize"};
+inline constexpr Message kMergeOfBoth{"merge-of-both",
+                                      "state depends on the marginalized draw '$0' and on one made "
+                                      "with Coupled; merge the two parts apart"};
+inline constexpr Message kEvidenceOfBoth{
+    "evidence-of-both",
+    "the evidence depends on a draw made with Coupled, beside the marginalized draw '$0'; make "
+    "that first draw with ScoreFunction or Marginalize"};
+inline constexpr Message kWeightsOverLanes{
+    "weights-over-lanes",
+    "the weights of the plate $0 differ between the lanes of Coupled; multiply the cost by them, "
+    "on a plate without weights"};
+inline constexpr Message kMaskedBeams{
+    "masked-beams", "a mask cannot follow the beams of a search; end its sequences with end_token"};
+inline constexpr Message kMaskedWeights{"masked-weights",
+                                        "a mask cannot reach the weights of $0, which the "
+                                        "estimator made as a Plate; make it with site.weighted"};
+inline constexpr Message kRuleWithCorrection{
+    "rule-with-correction",
+    "$0 replaces the costs that the correction of $1 is for; give a Draw only one of the two"};
+
+}  // namespace aleator::internal

@@ -1,0 +1,153 @@
+#include "aleator/stochastic/internal/objective/gradient.h"
+
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/stochastic/internal/objective/assignment.h"
+
+namespace aleator::internal {
+namespace {
+
+at::Tensor plain_mean(const at::Tensor& t) { return physical_of(mean_except(t, {})); }
+
+at::Tensor add_up(std::vector<at::Tensor> terms) {
+  if (terms.empty()) return at::zeros({});
+  if (terms.size() == 1) return terms[0];
+  const auto on_device = std::ranges::find_if_not(terms, &at::Tensor::is_cpu);
+  if (on_device != terms.end()) {
+    const at::Device device = on_device->device();
+    for (at::Tensor& term : terms) term = term.to(device);
+  }
+  return at::stack(terms).sum();
+}
+
+// The mean of a draw's scores times a factor. Its steps add up, whatever their weights.
+at::Tensor mean_of_term(const at::Tensor& scores, const at::Tensor& factor, const DrawRecord& draw,
+                        const Objective& objective) {
+  const at::Tensor term = objective.summed_out(scores.mul(factor));
+  return plain_mean(draw.time ? summed_over(term, *draw.time) : term);
+}
+
+// 1 - p(z; new) / p(z; old) has mean 0 for all parameters, so every derivative of it has too.
+at::Tensor baseline_term(const Terms& terms, const Objective& objective) {
+  const at::Tensor& log_prob = terms.draw.log_prob();
+  return mean_of_term(score_of(log_prob).expm1(),
+                      terms.baseline.tensor().to(log_prob.options()).neg(), terms.draw, objective);
+}
+
+// The tensors that a backward pass starts from. Each term is a mean over plates; where the plates
+// have equal weights, its gradient is known without computing it.
+class Roots {
+ public:
+  // Returns the mean's value.
+  PlatedScalar add_mean(const at::Tensor& t) {
+    if (!plates_of(t).has_equal_weights() || !FastPathScope::take(FastPath::kGradientOfMean)) {
+      return PlatedScalar::constant(add(plain_mean(t)));
+    }
+    if (const at::Tensor& physical = physical_of(t); physical.requires_grad()) {
+      const double share = plates_of(t).equal_weight();
+      add(physical, cpu::can_read(physical) && FastPathScope::take(FastPath::kArithmetic)
+                        ? cpu::Field(plates_of(t), t.scalar_type(), share).physical()
+                        : physical.new_full(physical.sizes(), share));
+    }
+    return PlatedScalar::constant(t);
+  }
+
+  void add_score(const Terms& terms, const Objective& objective) {
+    const at::Tensor& log_prob = terms.draw.log_prob();
+    const bool has_baseline = terms.baseline.defined();
+    const PlateSet& plates = plates_of(log_prob);
+    if (!plates.has_equal_weights() || plates != terms.draw.plates ||
+        !FastPathScope::take(FastPath::kGradientOfMean)) {
+      for (size_t i = 0; i < terms.leaves.size(); ++i) {
+        add(mean_of_term(summed_over(score_of(log_prob), terms.leaves[i].mixed),
+                         terms.downstream[i].tensor(), terms.draw, objective));
+      }
+      if (has_baseline) add(baseline_term(terms, objective));
+      return;
+    }
+    PlatedScalar gradient;
+    for (size_t i = 0; i < terms.leaves.size(); ++i) {
+      const double scale = product_of_sizes(terms.leaves[i].mixed);
+      gradient.add_mean(terms.downstream[i], plates, scale * plates.equal_weight());
+    }
+    if (has_baseline) gradient.add_mean(terms.baseline, plates, -plates.equal_weight());
+    if (!gradient.defined()) return;
+    const cpu::Field* field = gradient.field();
+    const at::Tensor& root = physical_of(log_prob);
+    add(root, field != nullptr && field->plates() == plates && cpu::can_read(root)
+                  ? field->physical(root.scalar_type())
+                  : spread(gradient.tensor(), plates).to(root.options()));
+  }
+
+  void backward(const BackwardPass& instead) const {
+    if (instead) return instead(tensors_, gradients_);
+    if (!tensors_.empty()) torch::autograd::backward(tensors_, gradients_);
+  }
+
+ private:
+  const at::Tensor& add(const at::Tensor& tensor, at::Tensor gradient = {}) {
+    if (tensor.requires_grad()) {
+      tensors_.push_back(tensor);
+      gradients_.push_back(std::move(gradient));
+    }
+    return tensor;
+  }
+
+  std::vector<at::Tensor> tensors_;
+  std::vector<at::Tensor> gradients_;
+};
+
+}  // namespace
+
+at::Tensor build_surrogate(const Objective& objective) {
+  std::vector<PlatedScalar> costs(objective.sums().sums().size());
+  for (const auto& [value, id] : objective.costs()) {
+    costs[id].add_mean(PlatedScalar(value), objective.sums().plates(id));
+  }
+  std::vector<at::Tensor> parts;
+  for (size_t id = 0; id < costs.size(); ++id) {
+    if (!costs[id].defined()) continue;
+    const at::Tensor& score = objective.scores()[id];
+    const at::Tensor cost = costs[id].tensor();
+    parts.push_back(plain_mean(score.defined() ? score.exp().mul(cost) : cost));
+  }
+  at::Tensor total = objective.checked(add_up(parts));
+  if (std::ranges::none_of(objective.draws(), &DrawRecord::wants_credits)) return total;
+
+  parts.clear();
+  assign_credit(objective, [&](const Terms& terms) {
+    if (terms.baseline.defined()) parts.push_back(baseline_term(terms, objective));
+    for (const at::Tensor& correction : terms.corrections) {
+      const at::Tensor mean = plain_mean(objective.summed_out(correction));
+      parts.push_back(mean.sub(mean.detach()));
+    }
+  });
+  return parts.empty() ? total : total.add(add_up(parts).to(total.options()));
+}
+
+at::Tensor back_propagate(const Objective& objective, const BackwardPass& instead) {
+  Roots roots;
+  PlatedScalar sum;
+  for (const Objective::Cost& cost : objective.costs())
+    sum.add_mean(roots.add_mean(cost.value), {});
+  for (size_t i = 0; i < objective.draws().size(); ++i) {
+    // As in the surrogate, a score adds 0 in its own dtype, or NaN if it is not finite.
+    const at::Tensor& log_prob = objective.draws()[i].log_prob();
+    if (!log_prob.defined() || objective.sums().leaves(i).empty()) continue;
+    const bool is_inner = objective.draws()[i].is_inner();
+    sum.add_mean(PlatedScalar::constant(is_inner ? physical_of(log_prob).mean() : log_prob), {}, 0);
+  }
+  at::Tensor total = objective.checked(sum.defined() ? sum.physical() : at::zeros({}));
+  assign_credit(objective, [&](const Terms& terms) {
+    if (terms.draw.log_prob().defined()) roots.add_score(terms, objective);
+    for (const at::Tensor& correction : terms.corrections)
+      roots.add_mean(objective.summed_out(correction));
+  });
+  roots.backward(instead);
+  return total;
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,203 @@
+// The rules by which a graph records its costs.
+#include <ATen/core/grad_mode.h>
+
+#include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
+#include "aleator/stochastic/estimator_tools.h"
+#include "aleator/stochastic/internal/cpu/buffers.h"
+#include "aleator/stochastic/internal/links/lanes.h"
+#include "aleator/stochastic/internal/messages/combinations.h"
+#include "aleator/stochastic/internal/record/recorder.h"
+#include "aleator/wrapper/tracked/interface/linear_form.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
+
+namespace aleator::internal {
+namespace {
+
+constexpr CallStyle kCostStyle{CallKind::kCost, "cost", R"(, style=filled, fillcolor="#fde3c8")"};
+
+Dependence on_given_draws(const Record& record, const PlateSet& cost_plates) {
+  Dependence all;
+  for (auto [plates, dependence] : record.given) {
+    for (const Plate& plate : plates) {
+      if (!cost_plates.contains(plate)) dependence.mix(plate);
+    }
+    all.add(dependence);
+  }
+  return all;
+}
+
+// Brings in what the weights of the cost's plates depend on, and clears non-finite values of weight
+// 0, whose product with a score would otherwise put NaN in the gradient. On a plate that is
+// summed out, that waits for the elimination.
+at::Tensor account_for_weights(GraphState& graph, const std::string& name, at::Tensor cost,
+                               Dependence& dependence) {
+  bool is_first = true;
+  for (int64_t i = plates_of(cost).size() - 1; i >= 0; --i) {
+    const Plate plate = plates_of(cost)[i];
+    if (has_equal_weights(plate)) continue;
+    const Conditional* conditional = conditional_of(plate);
+    const at::Tensor weights = conditional != nullptr ? at::Tensor() : weights_of(plate);
+    dependence.add((conditional != nullptr ? conditional->dependence : dependence_of(weights))
+                       .without_paths());
+    if (graph.probed.contains(state_of(plate).ancestry)) continue;
+    if (std::exchange(is_first, false)) graph.note_cleared("the cost", name, cost);
+    if (!is_summed_out(plate)) cost = zero_where_weightless(cost, without_dependence(weights));
+    i = plates_of(cost).position(plate);
+  }
+  return cost;
+}
+
+CostRecord cost_record(GraphState& graph, const Site& site, at::Tensor value, const Dependence& own,
+                       PlateSet own_plates) {
+  Dependence dependence = graph.owner->events().read;
+  dependence.add(own);
+  value = graph.apply_mask(site, value, dependence);
+  check_combination("add_cost", site.name(), {Combination::Action::kAddCost, plates_of(value)});
+  value = account_for_weights(graph, site.name(), over_lanes(std::move(value)), dependence);
+  if (!graph.given.empty()) dependence.add(on_given_draws(graph, own_plates));
+  return {site.name(), std::move(value), std::move(own_plates), std::move(dependence),
+          !at::GradMode::is_enabled()};
+}
+
+// Whether `t` depends on a scored draw that has one of these plates.
+bool has_scored_draw(const Record& record, const at::Tensor& t, const PlateSet& plates) {
+  return record.any_scored &&
+         any_source(without_tags(dependence_of(t).sources()), [&](const Source& source) {
+           const DrawRecord& draw = record.draws[source.index];
+           return draw.is_scored() && !draw.made.replaces_score &&
+                  draw.plates.without(plates) != draw.plates;
+         });
+}
+
+// A mask on a plate that was summed applies to the sum, not to its terms. And to a rule of
+// advantages, a cost at the end is not the same as a cost at each step.
+bool should_take_terms(const Record& record, const Site& site, const LinearForm& form) {
+  if (record.times_costs) return false;
+  const PlateSet masked = with_contexts(plates_of(site.mask()));
+  const auto is_masked = [&](const LinearForm::Term& term) {
+    return term.summed.without(masked) != term.summed || (term.over && masked.contains(*term.over));
+  };
+  const auto gains = [&](const LinearForm::Term& term) {
+    return term.over || (!term.summed.empty() && has_scored_draw(record, term.value, term.summed));
+  };
+  return std::ranges::none_of(form.terms, is_masked) && std::ranges::any_of(form.terms, gains);
+}
+
+void note_bound(GraphState& graph, const Site& site, const LinearForm::Term& term,
+                const CostRecord& cost, double scale, double intercept) {
+  const Plate& plate = *term.over;
+  const SourceSet& sources = dependence_of(term.exponents).sources();
+  for (const SourceSet& set :
+       {sources, dependence_of(term.factor).sources(), dependence_of(site.mask()).sources()}) {
+    if (any_mixed_along(set, plate)) return;
+  }
+  const at::Tensor& like = physical_of(cost.value);
+  at::Tensor factor = for_the_record(like.new_full(like.sizes(), scale), plates_of(cost.value));
+  if (term.factor.defined())
+    factor = factor.mul(without_dependence(main_path(term.factor)).detach());
+  PlateSet over;
+  over.add(plate, "add_cost");
+  const bool has_scores = has_scored_draw(graph, term.exponents, over);
+  graph.owner->add_bound(
+      plate, {without_dependence(main_path(term.exponents)),
+              masked(factor, site.mask().defined() ? without_dependence(main_path(site.mask()))
+                                                   : at::Tensor()),
+              intercept, has_scores});
+}
+
+// A given draw stays mixed along the plates that were summed, since the graph did not see what the
+// terms were computed from.
+void add_terms(GraphState& graph, const Site& site, const CostRecord& whole, const PlateSet& plates,
+               const LinearForm& form) {
+  for (bool is_first = true; const LinearForm::Term& term : form.terms) {
+    PlateSet all = plates;
+    all.add_newest(plates_of(term.value), "add_cost");
+    const double scale = term.scale / term.summed.equal_weight();
+    const double constant =
+        is_first ? form.constant / (term.summed.equal_weight() * term.summed.count()) : 0;
+    at::Tensor value = spread(follow(term.value, all), all).mul(scale);
+    if (constant != 0) value = value.add(constant);
+    value = for_the_record(value.to(whole.value.options()), all);
+    Dependence own = dependence_of(term.value);
+    own.paths() = whole.dependence.paths();
+    CostRecord record = cost_record(graph, site, std::move(value), own, whole.own_plates);
+    record.continues = !std::exchange(is_first, false);
+    if (term.over) note_bound(graph, site, term, record, scale, constant);
+    graph.costs.push_back(std::move(record));
+  }
+}
+
+}  // namespace
+
+void check_finite(std::string_view operation, const std::string& name, const at::Tensor& cost) {
+  if (always_in(physical_of(cost), kFinite)) return;
+  // A check that was deferred on a device may name the cause.
+  read_deferred_checks();
+  TORCH_CHECK(false, operation, ": the cost '", name,
+              "' is NaN or infinite for some sample; look at it with unwrap(); add padding under a "
+              "mask; if it is -log of a ",
+              "probability that a sample can make 0, draw with Marginalize, and use factor() and ",
+              "log_marginal()");
+}
+
+void settle_costs(Record& record) {
+  for (CostRecord& cost : record.costs)
+    cost.dependence.add(on_given_draws(record, cost.own_plates));
+}
+
+at::Tensor record_cost(GraphState& graph, const Site& site, CheckCost check) {
+  const std::string& name = site.name();
+  TORCH_CHECK(!graph.owner->is_closed(), "add_cost '", name,
+              "': this graph has been back-propagated before, and its earlier costs would count "
+              "again; make a new Graph for each step");
+  const at::Tensor& cost = site.value();
+  const auto arguments = [&] { return FunctionScope::Arguments{{"name", name}, {"cost", cost}}; };
+  FunctionScope scope("aleator::add_cost", arguments, &kCostStyle);
+
+  Dependence own;
+  at::Tensor value;
+  std::optional<LinearForm> form;
+  {
+    const TensorLock lock(cost);
+    check_readable(cost, "add_cost");
+    TORCH_CHECK(cost.numel() == 1 && !cost.is_complex(), "add_cost '", name,
+                "': the cost must be one real scalar for each sample, but is ", cost.scalar_type(),
+                " of shape ", cost.sizes(), "; reduce it with sum() or mean(), or hide a batch ",
+                "dimension with independent()", plate_table({{"cost", cost}}));
+    own = dependence_of(cost);
+    // A copy, because the caller may go on writing to a running total.
+    const at::Tensor& physical = physical_of(cost);
+    value = !cost.is_floating_point()
+                ? at_least_float(physical.to(c10::get_default_dtype_as_scalartype()))
+            : cost.element_size() < 4 ? physical.to(at::kFloat)
+                                      : cpu::clone(physical);
+    if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
+    value = for_the_record(std::move(value), plates_of(cost));
+    if (const LinearForm* known = linear_form_of(cost); known && at::GradMode::is_enabled())
+      form = *known;
+  }
+  const PlateSet plates = plates_of(value);
+  CostRecord whole = cost_record(graph, site, std::move(value), own, with_contexts(plates));
+  whole.lost_gradient =
+      whole.made_without_grad && (cost.requires_grad() || graph.owner->checkpoints().in_function());
+  // A mean would drop a bad value of weight 0, where the surrogate could no longer find it.
+  const auto probes = [&](const Plate& plate) {
+    return graph.probed.contains(state_of(plate).ancestry);
+  };
+  if (std::ranges::any_of(plates_of(whole.value), probes))
+    check_finite("add_cost", name, whole.value);
+  graph.check_own(whole.dependence, "add_cost", name);
+  check(whole, own);
+
+  const at::Tensor recorded = whole.value;
+  if (form && should_take_terms(graph, site, *form)) {
+    add_terms(graph, site, whole, plates, *form);
+  } else {
+    graph.costs.push_back(std::move(whole));
+  }
+  scope.returns(recorded);
+  return cost;
+}
+
+}  // namespace aleator::internal

@@ -1,0 +1,116 @@
+// What a graph shares with the tensors that depend on its draws, which may outlive it and be used
+// on any thread. It hears what happens to them, and is the one sink of the graph's warnings.
+#pragma once
+
+#include <map>
+#include <set>
+#include <thread>
+
+#include "aleator/stochastic/bound.h"
+#include "aleator/stochastic/internal/messages/messages.h"
+#include "aleator/stochastic/internal/record/checkpoints.h"
+#include "aleator/wrapper/tracked/interface/tensors.h"
+
+namespace aleator::internal {
+
+class DrawOwner final : public SourceOwner {
+ public:
+  // Marks a call of the graph. Throws if another thread is in one. If the library is `at_work`, the
+  // owner ignores the values that are unwrapped meanwhile; a user's handler is not the library.
+  class [[nodiscard]] Use {
+   public:
+    Use(DrawOwner& owner, std::string_view operation, bool at_work = true);
+    ~Use() {
+      owner_->at_work_ = was_at_work_;
+      if (is_outermost_) owner_->user_.store({}, std::memory_order_release);
+    }
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+    bool is_outermost() const { return is_outermost_; }
+
+   private:
+    DrawOwner* owner_;
+    bool is_outermost_;
+    bool was_at_work_;
+  };
+
+  // What the program has done out of the graph's sight.
+  struct Events {
+    // Everything that it has read, and so may have branched on.
+    Dependence read;
+    // The draws whose values left as plain tensors, numbers or text, with no path for a gradient.
+    SourceSet exported;
+    // The draws behind the arguments of operators that threw.
+    SourceSet failed;
+  };
+
+  DrawOwner(int64_t max_elements, bool strict) : max_elements_(max_elements), strict_(strict) {}
+
+  int64_t max_elements() const { return max_elements_; }
+  Events events();
+  Checkpoints& checkpoints() { return checkpoints_; }
+
+  // Whether it is a plate of this graph's particles or samples. An estimator may have made one as a
+  // plain Plate, which the graph then adopts.
+  bool owns(const Plate& plate);
+  void adopt(const Plate& plate);
+
+  Bounds bounds_over(const Plate& plate);
+  void add_bound(const Plate& plate, Bounds::InCost cost);
+
+  // Warns, once for each message and arguments; or throws, if the graph is strict.
+  void report(const Diagnostic& diagnostic);
+  void warn(const std::string& message) override { warn_once(message, message); }
+  // Empty if there was none.
+  std::string first_warning();
+
+  // Probabilities of 0 whose outcomes `merge` left out before it could tell that they have no
+  // derivative. Taking them empties the list.
+  void assume_constant(const at::Tensor& zeros);
+  std::vector<at::Tensor> take_assumed_constant();
+
+  // A graph is open until its gradient is taken, and closed from then on.
+  bool is_closed() const override { return closed_; }
+  std::atomic<bool>& closed() { return closed_; }
+  // Breaks the cycles from here through the draws, when the graph is destroyed.
+  void end();
+
+ private:
+  void on_read(const Dependence& dependence) override;
+  void on_logsumexp(const at::Tensor& t, const Plate& plate) override;
+  void on_export(const SourceSet& sources) override;
+  void on_failure(const Dependence& dependence) override;
+  SourceSet exported() override { return is_at_work_here() ? SourceSet() : events().exported; }
+  void check_size(const PlateSet& plates, std::string_view operation) const override;
+  void warn_once(const std::string& cause, const std::string& message);
+  bool is_used_here() const {
+    return user_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  }
+  bool is_at_work_here() const { return is_used_here() && at_work_; }
+
+  int64_t max_elements_;
+  bool strict_;
+  std::atomic<bool> closed_ = false;
+  std::atomic<std::thread::id> user_;
+  // Only `user_` touches it.
+  bool at_work_ = false;
+  Checkpoints checkpoints_;
+  // Whether `events_`, `adopted_` or `assumed_constant_` has anything, which spares most graphs the
+  // lock.
+  std::atomic<bool> eventful_ = false;
+
+  // No tensor is freed under it, since that may wait for Python's lock.
+  std::mutex mutex_;
+  bool ended_ = false;
+  Events events_;
+  std::set<uint64_t> adopted_;
+  std::set<std::string> causes_;
+  std::string first_warning_;
+  std::map<uint64_t, Bounds> bounds_;
+  std::vector<at::Tensor> assumed_constant_;
+};
+
+// The way out for a result over these plates that is too large.
+std::string_view way_to_shrink(const PlateSet& plates);
+
+}  // namespace aleator::internal
