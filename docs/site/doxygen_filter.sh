@@ -9,6 +9,9 @@ sed -E '
   # Every name is in `aleator`, which the pages say once.
   s/^(namespace aleator \{|\}  \/\/ namespace aleator)$//
 
+  # What is said to the linter is no documentation.
+  /^\/\/ NOLINT/d
+
   # A class that derives from an internal one shows the public base of that.
   s/public internal::SeeThrough/public c10::TensorImpl/
   s/public internal::Relaxation/public Estimator/

@@ -10,7 +10,13 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = ("CONTRIBUTING.md", "examples/*/README.md", "docs/*.md", "docs/reference/**/*.*")
+PAGES = (
+    "CHANGELOG.md",
+    "CONTRIBUTING.md",
+    "examples/*/README.md",
+    "docs/*.md",
+    "docs/reference/**/*.*",
+)
 LANGUAGES = {".py": "python", ".pyi": "python", ".cc": "cpp", ".h": "cpp", ".sh": "bash"}
 LINK = re.compile(r"\]\(([^):#]+)[)#]")
 
