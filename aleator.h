@@ -2,6 +2,7 @@
 // aleator/dispatch/fast_kernel.h. Nothing in `aleator::internal` is public.
 #pragma once
 
+#include "aleator/dispatch/ignore_jumps.h"
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/program/float64_backend.h"
 #include "aleator/dispatch/program/program.h"
@@ -20,6 +21,7 @@
 #include "aleator/stochastic/learner.h"
 #include "aleator/stochastic/links.h"
 #include "aleator/stochastic/merge.h"
+#include "aleator/stochastic/soften.h"
 #include "aleator/wrapper/foreign/foreign_module.h"
 #include "aleator/wrapper/packed/packed.h"
 #include "aleator/wrapper/tracked/deterministic.h"

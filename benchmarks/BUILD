@@ -26,6 +26,7 @@ cc_binary(
             "tracing.cc",
             "training.cc",
             "layers.cc",
+            "jumps.cc",
         ],
     ) + ["compare.h"],
     deps = [

@@ -3,7 +3,9 @@ load("//tools:library.bzl", "aleator_headers", "aleator_library")
 aleator_library(
     name = "dispatch",
     elsewhere = [
+        "ignore_jumps.h",
         "internal/fast_paths.h",
+        "internal/hidden_samples.h",
         "internal/scoped_value.h",
         "internal/see_through.h",
     ],
@@ -26,10 +28,12 @@ aleator_library(
     ],
 )
 
-# These two need no hook, so the distributions can use them.
+# These need no hook, so the distributions can use them.
 aleator_headers(
     name = "see_through",
     hdrs = [
+        "ignore_jumps.h",
+        "internal/hidden_samples.h",
         "internal/scoped_value.h",
         "internal/see_through.h",
     ],

@@ -36,9 +36,9 @@ al::Advantages v_trace(const al::Rollout& rollout) {
 
 al::Baseline v_trace_of(const at::Tensor& value) {
   al::Estimate rule = al::AdvantageRule{.name = "V-trace",
-                                              .advantages = &v_trace,
-                                              .inputs = {{"value", value}},
-                                              .weighs_ratios = true};
+                                        .advantages = &v_trace,
+                                        .inputs = {{"value", value}},
+                                        .weighs_ratios = true};
   return al::Baseline([rule](const al::Site&, const auto&) { return rule; }, {}, /*biased=*/true);
 }
 

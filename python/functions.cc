@@ -1,7 +1,9 @@
 #include "python/functions.h"
 
 #include <absl/strings/str_join.h>
+#include <c10/util/FunctionRef.h>
 
+#include <bit>
 #include <cstring>
 
 namespace aleator::python {
@@ -24,6 +26,65 @@ std::string signature_of(const py::detail::function_record& record) {
   if (unnamed) parts.emplace_back("/");
   if (record.has_args) parts.emplace_back("*args");
   return "(" + absl::StrJoin(parts, ", ") + ")";
+}
+
+// pybind11 answers arguments that fit no overload with a list of C++ signatures. These let Python
+// say what is wrong instead. Python's lock guards them.
+PyCFunction dispatcher = nullptr;
+std::unordered_map<PyObject*, py::object>& explainers() {
+  static auto* const all = new std::unordered_map<PyObject*, py::object>();
+  return *all;
+}
+
+void explain(PyObject* self, c10::function_ref<py::tuple(py::dict& keywords)> arguments) noexcept {
+  if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) return;
+  py::error_already_set error;
+  try {
+    py::dict keywords;
+    const py::tuple positional = arguments(keywords);
+    if (!error.trace()) explainers().at(self)(error.value(), positional, keywords);
+    error.restore();
+  } catch (py::error_already_set& clearer) {
+    clearer.restore();
+  }
+}
+
+PyObject* call_with_tuple(PyObject* self, PyObject* positional, PyObject* named) {
+  PyObject* result = std::bit_cast<PyCFunctionWithKeywords>(dispatcher)(self, positional, named);
+  if (result != nullptr) return result;
+  explain(self, [&](py::dict& keywords) {
+    if (named != nullptr) keywords = py::reinterpret_borrow<py::dict>(named);
+    return py::reinterpret_borrow<py::tuple>(positional);
+  });
+  return nullptr;
+}
+
+PyObject* call_with_vector(PyObject* self, PyObject* const* values, Py_ssize_t count,
+                           PyObject* names) {
+  PyObject* result =
+      std::bit_cast<decltype(&call_with_vector)>(dispatcher)(self, values, count, names);
+  if (result != nullptr) return result;
+  explain(self, [&](py::dict& keywords) {
+    py::tuple positional(count);
+    for (Py_ssize_t i = 0; i < count; ++i) positional[i] = py::handle(values[i]);
+    for (Py_ssize_t i = 0; names != nullptr && i < PyTuple_GET_SIZE(names); ++i)
+      keywords[py::handle(PyTuple_GET_ITEM(names, i))] = py::handle(values[count + i]);
+    return positional;
+  });
+  return nullptr;
+}
+
+// `explainer(error, args, kwargs)` may raise a clearer error in place of a TypeError.
+void explain_with(const py::object& function, const py::object& explainer) {
+  const py::detail::function_record* record = record_of(function);
+  if (record == nullptr) return;
+  PyObject* self = PyCFunction_GET_SELF(py::detail::get_function(function).ptr());
+  if (!explainers().insert_or_assign(self, explainer).second) return;
+  // Which of the two it uses depends on pybind11's version.
+  dispatcher =
+      std::exchange(record->def->ml_meth, (record->def->ml_flags & METH_FASTCALL) != 0
+                                              ? std::bit_cast<PyCFunction>(&call_with_vector)
+                                              : std::bit_cast<PyCFunction>(&call_with_tuple));
 }
 
 // CPython takes a built-in function's signature from the start of its docstring, where `inspect`
@@ -55,6 +116,16 @@ py::detail::function_record* record_of(py::handle method) {
 
 void bind_functions(py::module_& module) {
   module.def("document", &document);
+  module.def("explain_with", &explain_with);
+  // The named parameters of all a method's overloads, with their defaults or None.
+  module.def("parameter_defaults", [](const py::object& method) {
+    py::dict defaults;
+    for (auto* record = record_of(method); record != nullptr; record = record->next) {
+      for (size_t i = 1; i < record->args.size(); ++i)
+        defaults[record->args[i].name] = record->args[i].value ? record->args[i].value : py::none();
+    }
+    return defaults;
+  });
   // The positional parameters of a method's last overload.
   module.def("parameter_names", [](const py::object& method) {
     std::vector<std::string> names;

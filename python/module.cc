@@ -13,6 +13,11 @@ PYBIND11_MODULE(_C, module) {
     } catch (const aleator::internal::InvalidArgument& invalid) {
       const py::object kind = py::module_::import("aleator._host").attr("InvalidArgument");
       PyErr_SetString(kind.ptr(), invalid.what_without_backtrace());
+    } catch (const py::cast_error&) {
+      // Its own words name a C++ type.
+      PyErr_SetString(PyExc_RuntimeError,
+                      "aleator: a function that you gave returned a value of the wrong type, or a "
+                      "container that you gave holds one; where numbers are meant, give tensors");
     } catch (const c10::Error&) {
       torch::translate_exception_to_python(std::current_exception());
     } catch (const python_error&) {

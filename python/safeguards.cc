@@ -7,6 +7,7 @@
 #include "aleator/dispatch/internal/host.h"
 #include "python/bindings.h"
 #include "python/functions.h"
+#include "python/user_line.h"
 
 namespace aleator::python {
 namespace {
@@ -100,6 +101,14 @@ void connect_host() {
                               .attr("warn")(py::bytes(message).attr("decode")("utf-8", "replace"));
                         },
                     .check_interrupt = &check_signals,
+                    .take_exception =
+                        [] {
+                          // torch leaves the error of a backward pass set.
+                          const py::gil_scoped_acquire lock;
+                          return PyErr_Occurred() != nullptr
+                                     ? std::make_exception_ptr(py::error_already_set())
+                                     : std::current_exception();
+                        },
                     .is_interrupt =
                         [](const std::exception& error) {
                           const auto* raised = dynamic_cast<const py::error_already_set*>(&error);
@@ -113,6 +122,7 @@ void connect_host() {
                           block();
                         },
                     .in_checkpoint = &in_checkpoint,
+                    .user_line = &user_line,
                     .collect_garbage =
                         [] {
                           const py::gil_scoped_acquire lock;

@@ -1,8 +1,10 @@
 #include "aleator/wrapper/tracked/tracked.h"
 
+#include "aleator/dispatch/ignore_jumps.h"
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/stochastic/internal/links/lanes.h"
 #include "aleator/wrapper/tracked/deterministic.h"
+#include "aleator/wrapper/tracked/interface/jumps.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
 #include "aleator/wrapper/tracked/internal/tensor/layout.h"
 #include "aleator/wrapper/tracked/loop_log.h"
@@ -56,6 +58,9 @@ at::Tensor wrap_depending(const at::Tensor& t, const std::vector<Plate>& plates,
   for (const at::Tensor& source : sources) dependence.add(internal::dependence_of(source));
   if (mixed) {
     for (const Plate& plate : plates) dependence.mix(plate);
+    // The derivative of a kink jumps.
+    if (dependence.continuity().is_kinked && t.requires_grad())
+      internal::note_jump("grad", sources, dependence);
   }
   return scope.returns(internal::alias_result(
       internal::physical_of(hidden), internal::plates_of(hidden), std::move(dependence), hidden));
@@ -155,6 +160,11 @@ void bind_tracked(py::module_& module) {
   over_plate("mean", &mean);
   over_plate("variance", &variance);
 
+  py::class_<Entered<IgnoreJumps>>(module, "IgnoreJumps")
+      .def(py::init<>())
+      .def("enter", &Entered<IgnoreJumps>::enter<>)
+      .def("exit", &Entered<IgnoreJumps>::exit);
+
   // For the package's own Python code.
   py::class_<internal::BlackBox>(module, "BlackBox")
       .def(py::init<>())
@@ -176,7 +186,11 @@ void bind_tracked(py::module_& module) {
     });
   };
   on_dependence("depends_on_draw", &internal::Dependence::has_owner);
-  on_dependence("report_read", &internal::Dependence::report_read);
+  on_dependence("is_random", &internal::Dependence::is_random);
+  module.def("report_read", [](const at::Tensor& t, const std::string& operation) {
+    const internal::TensorLock lock(t);
+    internal::report_read(operation, t);
+  });
   module.def("has_lanes", [](const at::Tensor& t) {
     const internal::TensorLock lock(t);
     return internal::has_lanes(internal::plates_of(t));

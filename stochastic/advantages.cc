@@ -14,12 +14,11 @@ using namespace internal;
 
 namespace {
 
-// Where a step that counts ends its episode; undefined for nowhere.
+// Where an episode ends, be the step masked or not; undefined for nowhere.
 at::Tensor ends_of(const cpu::Steps& steps) {
-  at::Tensor ends = steps.terminated.defined() ? steps.terminated : steps.truncated;
-  if (steps.terminated.defined() && steps.truncated.defined())
-    ends = ends.logical_or(steps.truncated);
-  return ends.defined() && steps.alive.defined() ? ends.logical_and(steps.alive) : ends;
+  if (!steps.terminated.defined()) return steps.truncated;
+  return steps.truncated.defined() ? steps.terminated.logical_or(steps.truncated)
+                                   : steps.terminated;
 }
 
 std::pair<at::Tensor, at::Tensor> advantages_by_operators(const cpu::Steps& steps) {
@@ -31,11 +30,11 @@ std::pair<at::Tensor, at::Tensor> advantages_by_operators(const cpu::Steps& step
   if (steps.bootstrap.defined()) {
     at::Tensor last = steps.bootstrap.select(-1, -1);
     if (steps.alive.defined()) last = last.where(steps.alive.select(-1, -1), 0);
-    if (ends.defined()) last = at::where(ends.select(-1, -1), 0, last);
     next.select(-1, -1).copy_(last);
   }
   at::Tensor carry = costs.new_full(costs.sizes(), steps.discount * steps.gae_lambda);
-  if (ends.defined()) carry = at::where(ends, 0, carry);
+  if (steps.truncated.defined()) next = at::where(steps.truncated, steps.bootstrap, next);
+  if (steps.terminated.defined()) next = at::where(steps.terminated, 0, next);
   if (steps.alive.defined()) {
     at::Tensor skips = next_step(steps.alive.logical_not());
     if (ends.defined()) skips = skips.logical_and(ends.logical_not());
@@ -43,8 +42,7 @@ std::pair<at::Tensor, at::Tensor> advantages_by_operators(const cpu::Steps& step
     next = sums_to_go(next, skips);
     carry = carry.where(steps.alive, 1);
   }
-  if (steps.truncated.defined()) next = at::where(steps.truncated, steps.bootstrap, next);
-  if (steps.terminated.defined()) next = at::where(steps.terminated, 0, next);
+  if (ends.defined()) carry = at::where(ends, 0, carry);
   const at::Tensor errors = costs.add(next, steps.discount).sub(steps.values);
   return {sums_to_go(steps.alive.defined() ? errors.where(steps.alive, 0) : errors, carry), carry};
 }
@@ -80,6 +78,10 @@ Advantages generalized_advantages(const Rollout& rollout, double discount, doubl
                    plain(input("truncated")),
                    discount,
                    gae_lambda};
+  if (steps.alive.defined() && steps.truncated.defined()) {
+    // Padding may be anything.
+    steps.bootstrap = steps.bootstrap.where(steps.alive.logical_or(steps.bootstrap.isfinite()), 0);
+  }
   if (rollout.final_cost.defined() && steps.costs.size(-1) > 0) {
     // The final cost may depend on every episode of the row, so it comes at the end of each.
     at::Tensor last = at::zeros(steps.costs.sizes(), steps.costs.options().dtype(at::kBool));

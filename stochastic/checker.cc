@@ -12,6 +12,7 @@
 #include "aleator/stochastic/estimators/marginalize.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/internal/checker/candidates.h"
+#include "aleator/stochastic/internal/checker/given_words.h"
 #include "aleator/stochastic/internal/checker/judge.h"
 #include "aleator/stochastic/internal/checker/reference.h"
 
@@ -23,9 +24,10 @@ namespace {
 
 using Model = std::function<void(Graph&, const Estimator&)>;
 
-constexpr const char* kDifferencesMayMislead =
-    "it disagrees with central differences, which see through detach(), know nothing of a "
-    "baseline's own loss, and miss what is narrower than their step; leave such parameters out, "
+constexpr const char* kDisagreement =
+    "it disagrees with central differences; either the model has a jump or a path that the graph "
+    "cannot see, or the two differ on purpose, as they do through detach(), for a baseline's own "
+    "loss, and for what is narrower than their step; to tell which, leave such parameters out, "
     "give a smaller step, or give ScoreFunction as the reference";
 
 // Why there is no reference.
@@ -59,7 +61,10 @@ class Checker {
       start_turn(absl::StrFormat("%d/%d %s", outcomes.size() + 1, candidates.size(),
                                  printable(candidate.name)),
                  static_cast<double>(left_));
-      outcomes.push_back(check(candidate));
+      const bool is_over = is_overdue() && seconds_now() > end_ + options_.seconds * kGrace &&
+                           std::ranges::any_of(outcomes, &Outcome::reference);
+      outcomes.push_back(is_over ? refused(candidate, "no time was left for it; raise seconds")
+                                 : check(candidate));
     }
     const auto judged = std::ranges::find_if(outcomes, &Outcome::reference);
     const Reference& reference =
@@ -79,10 +84,19 @@ class Checker {
   static constexpr int64_t kFirstLook = 500;
   // Sampled draws may agree a few times by chance.
   static constexpr int64_t kTrialRuns = 100;
+  // With fewer, nothing is concluded.
   static constexpr int64_t kFewestRuns = 20;
+  // The share by which a turn may run over, to reach that many.
+  static constexpr double kGrace = 0.25;
 
   bool is_fixed() const { return options_.runs != CheckOptions::kUntilDecided; }
   bool is_late() const { return !is_fixed() && seconds_now() > deadline_; }
+  bool is_overdue() const {
+    return !is_fixed() && seconds_now() > deadline_ + (deadline_ - start_) * kGrace;
+  }
+  bool must_stop(double runs) const {
+    return runs >= kFewestRuns ? is_late() : runs >= 2 && is_overdue();
+  }
   bool chooses_particles() const { return options_.particles == CheckOptions::kChooseParticles; }
   Experiment with_particles(int64_t particles) const {
     return {experiment_.model, experiment_.parameters, particles};
@@ -109,8 +123,7 @@ class Checker {
 
   void run_to(int64_t runs, Measurement& measured, int64_t particles) {
     const Experiment experiment = with_particles(particles);
-    while (measured.gradient.count() < runs &&
-           !(is_late() && measured.gradient.count() >= kFewestRuns)) {
+    while (measured.gradient.count() < runs && !must_stop(measured.gradient.count())) {
       measured.run(experiment);
       show_progress(measured.gradient.count());
     }
@@ -120,7 +133,13 @@ class Checker {
   int64_t particles_for(const Measurement& blank) const {
     if (!chooses_particles()) return options_.particles;
     Measurement trial = blank;
-    for (int run = 0; run < 4; ++run) trial.run(with_particles(1));
+    for (int run = 0; run < 4; ++run) {
+      trial.run(with_particles(1));
+      // The search takes about as many runs as a finding does.
+      if (!is_fixed() &&
+          (run + 1) * (deadline_ - start_) < 2 * kFewestRuns * (seconds_now() - start_) && run > 0)
+        return 1;
+    }
     const std::string name = blank.estimator->name();
     if ((name == "Enumerate" || name == "Marginalize") &&
         !trial.gradient.variance().any().item<bool>())
@@ -139,7 +158,7 @@ class Checker {
     const auto is_done = [&] {
       const Moments& derivatives = differences.derivatives();
       if (is_fixed()) return derivatives.count() >= static_cast<double>(options_.runs);
-      if (derivatives.count() < kFewestRuns || is_late()) return derivatives.count() >= kFewestRuns;
+      if (must_stop(derivatives.count())) return true;
       return derivatives.count() >= kTrialRuns && differences.is_informative().all().item<bool>() &&
              (differences.error().norm() < options_.tolerance / 16 * derivatives.mean().norm())
                  .item<bool>();
@@ -163,7 +182,10 @@ class Checker {
             run_to(std::min(kTrialRuns, options_.runs), way, particles);
           },
           &failure.foreign);
-      if (!failure.message) return Reference{.measured = std::move(way), .particles = particles};
+      if (!failure.message)
+        return Reference{.measured = std::move(way),
+                         .particles = particles,
+                         .takes_plain_samples = given == nullptr && !usage.reduced.empty()};
     }
     return std::nullopt;
   }
@@ -211,30 +233,46 @@ class Checker {
     failure.raise(given != nullptr ? given->name() : "the score function");
   }
 
+  static Outcome refused(const Candidate& candidate, const std::string& error) {
+    return {{.name = candidate.name,
+             .error = error,
+             .biased_by_design = candidate.estimator->biased()}};
+  }
+
+  // Once for all the estimators, in up to a quarter of the first one's turn.
+  const std::string& false_word_in(const Experiment& experiment, const Estimator& estimator) {
+    constexpr int64_t kMostRuns = 1000;
+    const double until = seconds_now() + (deadline_ - start_) / 4;
+    if (false_word_) return *false_word_;
+    return false_word_.emplace(
+        false_word(experiment, estimator, options_.false_alarms, [&](int64_t runs) {
+          return runs < std::min(kMostRuns, options_.runs) && (is_fixed() || seconds_now() < until);
+        }));
+  }
+
   Outcome check(const Candidate& candidate) {
     const Estimator& estimator = *candidate.estimator;
     EstimatorCheck result{.name = candidate.name, .biased_by_design = estimator.biased()};
-    const auto refused = [&](const std::string& error) {
-      return Outcome{
-          {.name = result.name, .error = error, .biased_by_design = result.biased_by_design}};
-    };
     Usage usage;
+    std::string untrue;
     Measurement measured{&estimator};
     if (const auto error = error_of([&] {
           result.particles = particles_for(measured);
           const Experiment experiment = with_particles(result.particles);
           usage.find(experiment, estimator);
-          for (Measurement warmup{&estimator}; warmup.gradient.count() + 1 < options_.warmup;)
+          if (usage.has_given) untrue = false_word_in(experiment, estimator);
+          for (Measurement warmup{&estimator};
+               warmup.gradient.count() + 1 < options_.warmup && !is_late();)
             warmup.run(experiment);
         })) {
-      return refused(*error);
+      return refused(candidate, *error);
     }
     Reference& reference = reference_for(usage, estimator);
     measured.directions = reference.directions();
     // The looks share the false alarms: 1/2, 1/6, 1/12 and so on.
     for (int64_t look = 1, runs = is_fixed() ? options_.runs : kFirstLook;; ++look, runs *= 2) {
       if (const auto error = error_of([&] { run_to(runs, measured, result.particles); }))
-        return refused(*error);
+        return refused(candidate, *error);
       if (reference.is_sampled()) run_to(runs, *reference.measured, reference.particles);
       const double share = is_fixed() ? 1 : 1 / static_cast<double>(look * (look + 1));
       judge(measured, reference, options_, epsilon_, share * options_.false_alarms, result);
@@ -248,10 +286,18 @@ class Checker {
     result.variance_times_seconds = result.variance * result.seconds;
     // The reference may have lost the same gradient.
     result.note = measured.warning.empty() ? usage.other_bias : measured.warning;
+    result.reference_method = reference.description();
+    if (!is_fixed() && std::min(measured.gradient.count(), reference.runs()) < kFewestRuns)
+      result.finding = Finding::kInconclusive;
+    if (result.finding == Finding::kBiased && result.note.empty()) result.note = usage.other_doubt;
     if (reference.differences && result.finding == Finding::kBiased && result.note.empty() &&
         estimator.guarantee() != Guarantee::kNone) {
-      result.note = kDifferencesMayMislead;
+      result.note = kDisagreement;
       if (estimator.guarantee() == Guarantee::kAnyCost) result.finding = Finding::kInconclusive;
+    }
+    if (!untrue.empty()) {
+      result.finding = Finding::kBiased;
+      result.note = untrue;
     }
     if (!measured.warning.empty() && result.finding == Finding::kUnbiased)
       result.finding = Finding::kInconclusive;
@@ -264,6 +310,7 @@ class Checker {
   double epsilon_ = 0;
   // By the estimator whose number of samples makes the objective its own; null for all others.
   std::map<const Estimator*, Reference> references_;
+  std::optional<std::string> false_word_;
   // How many estimators have yet to finish their turn.
   size_t left_ = 1;
   std::string label_;

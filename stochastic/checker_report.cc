@@ -16,7 +16,18 @@ std::string conclusion(const CheckReport& report) {
     const auto name = [](std::string* out, const auto& entry) { out->append(entry.first); };
     text += "left out: " + absl::StrJoin(report.left_out, ", ", name) + "\n";
   }
-  text += "reference: " + internal::printable(report.reference_method) + "\n";
+  // An estimator whose samples a cost reduces has an objective, and so a reference, of its own.
+  std::map<std::string, std::vector<std::string>> judged_by;
+  for (const EstimatorCheck& check : report.checks) {
+    if (check.finding != Finding::kRefused)
+      judged_by[check.reference_method].push_back(internal::printable(check.name));
+  }
+  if (judged_by.empty()) judged_by[report.reference_method];
+  for (const auto& [method, names] : judged_by) {
+    text += (judged_by.size() == 1 ? "reference: "
+                                   : "reference of " + absl::StrJoin(names, ", ") + ": ") +
+            internal::printable(method) + "\n";
+  }
   if (!report.best) return text;
   const EstimatorCheck& best = *report.best;
   text += "best: " + internal::printable(best.name);

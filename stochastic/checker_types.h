@@ -51,7 +51,8 @@ struct CheckOptions {
   // The chance of calling an unbiased estimator biased, and at most that of the opposite mistake.
   // It must lie in (0, 1).
   double false_alarms = 1e-4;
-  // The time that the estimators share, if no number of `runs` is given.
+  // The time that the estimators share, if no number of `runs` is given. An estimator for which
+  // none is left is refused.
   double seconds = 60;
   // An estimator whose mean is the reference, for a model with too many outcomes to enumerate. It
   // must not be biased by design.
@@ -114,8 +115,11 @@ struct EstimatorCheck {
   at::Tensor reference;
   // The standard error of `reference`.
   at::Tensor reference_error;
-  // A warning that the model gave, another of its draws that is biased, or a reason to doubt
-  // central differences. It is empty if there is nothing to say.
+  // How `reference` was found, in words.
+  std::string reference_method;
+  // A warning that the model gave, another of its draws that may be biased, a given draw that is
+  // not as the model says, or what a disagreement with central differences may mean. It is empty if
+  // there is nothing to say.
   std::string note;
   // The particles of each run.
   int64_t particles = 1;
@@ -142,7 +146,7 @@ struct CheckReport {
   std::optional<EstimatorCheck> best;
   // The `CheckOptions::budget` that `best` was chosen for.
   double budget = 0;
-  // How the reference was found, in words.
+  // How that first reference was found, in words.
   std::string reference_method;
   // The rows of 1 and -1 along which central differences were taken; otherwise undefined.
   at::Tensor directions;

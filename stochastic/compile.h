@@ -21,7 +21,7 @@ struct CompileOptions {
   // they wait for each other's random numbers.
   OptionalGenerator generator;
   // Each step's `Graph::Options::strict`.
-  bool strict = false;
+  std::optional<bool> strict;
   // How many recordings the step keeps, for inputs of other shapes and the like.
   int64_t max_recordings = 8;
   // The modules to watch. The step records again when `train` or `eval` switches one of them, or a

@@ -90,7 +90,7 @@ struct AdvantageRule {
   bool only_subtracts = false;
   // Whether asking for a second derivative throws.
   bool first_order_only = false;
-  // Whether a single step is most likely a slip, as it is with a discount. The graph then warns.
+  // Whether a single step is most likely a slip, as it is with a discount. The graph then throws.
   bool expects_steps = false;
 };
 

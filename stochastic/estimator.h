@@ -108,6 +108,9 @@ class Estimator {
   EstimatorState state_;
 };
 
+// Holds an estimator of any class. It converts implicitly from an estimator, which it copies.
+using AnyEstimator = internal::Shared<Estimator>;
+
 // Returns `t - t.detach()`: 0 in value, even where `t` is infinite, with the derivatives of `t`.
 at::Tensor gradient_only(const at::Tensor& t);
 

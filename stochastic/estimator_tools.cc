@@ -46,7 +46,11 @@ bool known_finite(const at::Tensor& t) { return on_host_in(t, kFinite); }
 void check_fixed_support(const Site& site, std::string_view estimator) {
   TORCH_CHECK(!site.distribution().has_moving_support(), "sample '", site.name(), "': ", estimator,
               " would be biased, because the support of this ", site.distribution().name(),
-              " moves with its parameters; use Pathwise");
+              " moves with its parameters; ",
+              site.distribution().has_rsample()
+                  ? "use Pathwise"
+                  : "draw its parts one by one, as a mixture's component and then a value from "
+                    "that, the continuous ones with Pathwise");
 }
 
 void check_extra_backward(const at::Tensor& root, const at::Tensor& leaf, const std::string& draw,
@@ -61,17 +65,6 @@ at::Tensor masked(const at::Tensor& t, const at::Tensor& mask) {
   // A plain number takes the mask's device.
   const bool follows = t.is_cpu() && plates_of(t).empty();
   return follows ? at::where(mask, t.to(mask.device()), 0) : at::where(mask.to(t.device()), t, 0);
-}
-
-at::Tensor detached_outside(const at::Tensor& t, const at::Tensor& mask) {
-  const at::Tensor& physical = physical_of(t);
-  if (!mask.defined() || (!physical.requires_grad() && !physical._fw_grad(0).defined())) return t;
-  PlateSet plates = plates_of(t);
-  plates.add_newest(plates_of(mask), "mask");
-  const at::Tensor all = spread(follow(t, plates), plates);
-  return fresh_result(
-      all.where(aligned(follow(mask, plates), plates, t.dim()).to(t.device()), all.detach()),
-      plates, dependence_of(t));
 }
 
 at::Tensor main_path(const at::Tensor& t) { return on_main_path(t); }

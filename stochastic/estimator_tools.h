@@ -48,8 +48,6 @@ void check_extra_backward(const at::Tensor& root, const at::Tensor& leaf, const 
 
 // Returns `t` where `mask` holds, and 0 elsewhere. If `mask` is undefined, it returns `t`.
 at::Tensor masked(const at::Tensor& t, const at::Tensor& mask);
-// Returns `t`, with no gradient where `mask` does not hold. `mask` may be undefined.
-at::Tensor detached_outside(const at::Tensor& t, const at::Tensor& mask);
 // Returns `t` in the run itself, without the lanes of `Coupled`. `t` may be undefined.
 at::Tensor main_path(const at::Tensor& t);
 

@@ -8,13 +8,13 @@
 #include "aleator/dispatch/internal/transforms.h"
 #include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/distributions/validation.h"
-#include "aleator/stochastic/estimators/pathwise.h"
-#include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/handlers/collect.h"
 #include "aleator/stochastic/internal/diagnostics/audit.h"
 #include "aleator/stochastic/internal/diagnostics/diagram.h"
 #include "aleator/stochastic/internal/graph_passes.h"
+#include "aleator/stochastic/internal/links/lanes.h"
 #include "aleator/stochastic/internal/objective/derivative_limit.h"
+#include "aleator/stochastic/internal/record/defaults.h"
 #include "aleator/stochastic/internal/record/draw_handle.h"
 #include "aleator/stochastic/internal/record/given_draws.h"
 #include "aleator/stochastic/internal/record/masks.h"
@@ -36,10 +36,9 @@ class Recorder final : public Handler {
 
   at::Tensor handle(const Site& site) override {
     const DrawOwner::Use use(*graph_->owner, operation_of(site.state()));
+    const IgnoreJumps trusted;
     if (site.kind() == SiteKind::kCost) {
-      return record_cost(*graph_, site, [&](const CostRecord& cost, const Dependence& own) {
-        audit_cost(*graph_, cost, own);
-      });
+      return record_cost(*graph_, site, std::bind_front(&audit_cost, std::ref(*graph_)));
     }
     if (site.kind() == SiteKind::kEvidence)
       return record_observation(*graph_,
@@ -60,6 +59,7 @@ class Recorder final : public Handler {
 };
 
 at::Tensor submit_draw(GraphState& graph, SiteState site, const Graph::SampleOptions& options) {
+  site.states_plates = options.shared || !options.plates.empty();
   if (!options.plates.empty()) site.plates = site.plates.with_new(options.plates, "sample");
   const std::string name = site.name;
   at::Tensor value = graph.submit(std::move(site));
@@ -80,6 +80,7 @@ template <class Use>
 at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
   const char* name = backward ? "backward" : "surrogate";
   const DrawOwner::Use in_use(*graph.owner, name);
+  const IgnoreJumps trusted;
   FunctionScope scope =
       announce_costs(graph, backward ? "aleator::backward" : "aleator::surrogate");
   // A branch may rightly have no cost.
@@ -107,12 +108,6 @@ at::Tensor surrogate_of(const GraphState& graph, const Objective& objective) {
 
 }  // namespace
 
-const Estimator& internal::default_estimator(const Distribution& distribution) {
-  static const auto* const pathwise = new Pathwise();
-  static const auto* const score_function = new ScoreFunction();
-  return Pathwise::fits(distribution) ? static_cast<const Estimator&>(*pathwise) : *score_function;
-}
-
 Graph::Graph() : Graph(Options()) {}
 
 Graph::Graph(int64_t particles) : Graph(Options{.particles = particles}) {}
@@ -131,7 +126,7 @@ Graph::Graph(Options options) {
   graph.handlers = std::make_shared<HandlerNode>(HandlerNode{std::make_shared<Recorder>(graph)});
   const std::shared_ptr<const std::atomic<bool>> is_over(graph.owner, &graph.owner->closed());
   // A recorded step has its checks as guards.
-  const bool defers = !options.strict && BeneathAutograd::handler() == nullptr;
+  const bool defers = options.strict != true && BeneathAutograd::handler() == nullptr;
   const uint64_t start = begin_step(defers ? is_over : nullptr);
   if (defers) graph.defers_since = start;
 }
@@ -145,6 +140,8 @@ const std::shared_ptr<GraphState>& internal::state_of(const Graph& graph) {
               "Graph: this graph was moved from; use the one it was moved to");
   return graph.state_;
 }
+
+Graph internal::sharing(const Graph& graph) { return Graph(state_of(graph)); }
 
 GraphState& Graph::state() const { return *state_of(*this); }
 
@@ -203,7 +200,13 @@ Graph::Guard Graph::handle(std::shared_ptr<Handler> handler) {
 }
 
 Graph::Mask Graph::mask(const at::Tensor& alive) {
-  return handle(std::make_shared<Masking>(alive));
+  return handle(std::make_shared<Masking>(alive, state_of(*this)));
+}
+
+Softening Graph::soften(double width) { return {state_of(*this), width, nullptr}; }
+
+Softening Graph::soften(double width, const AnyEstimator& estimator) {
+  return {state_of(*this), width, estimator.pointer()};
 }
 
 Graph::Guard Graph::condition(Substitutes values) {
@@ -252,6 +255,19 @@ Plate Graph::plate_of(const at::Tensor& z) {
   const DrawHandle& draw = handle_of(z, *graph.owner, "plate_of");
   if (draw.own_plate) return *draw.own_plate;
   const auto use = use_unless_repeating(graph, "plate_of");
+  // A bound over a plate of size 1 would silently be no bound.
+  const DrawRecord& record = graph.draws[*draw.index];
+  for (const Plate& plate : record.plates) {
+    const Role role = state_of(plate).role;
+    const bool is_particles = plate == graph.particles;
+    TORCH_CHECK((role != Role::kSamples && role != Role::kBound) || plate.size() == 1 ||
+                    is_lanes(plate) || (is_particles && !draw.is_default),
+                "plate_of: the draw '", record.name,
+                "' added no samples of its own, and is made once for each index of the plate ",
+                plate,
+                is_particles ? "; use graph.particles"
+                             : "; ask for the plate of the earlier draw that added that");
+  }
   const auto known = graph.single_plates.find(*draw.index);
   if (known != graph.single_plates.end()) return known->second;
   return graph.single_plates
@@ -265,7 +281,8 @@ at::Tensor Graph::log_prob(const at::Tensor& z, const LogProbOptions& options) {
   const DrawHandle& handle = handle_of(z, *graph.owner, "log_prob");
   TORCH_CHECK(handle.index, "log_prob: z is a merged state, not a draw; use posterior(z)");
   FunctionScope scope("aleator::log_prob", z);
-  const DrawRecord& draw = graph.draws[*handle.index];
+  DrawRecord& draw = graph.draws[*handle.index];
+  if (use) draw.gave_log_prob = true;
   // Such a draw's correction takes the score out, and makes up for it.
   const bool without_score = options.detach_parameters && !draw.made.replaces_score;
   if (use && without_score && draw.route != Route::kNone) {
@@ -293,8 +310,13 @@ at::Tensor Graph::surrogate() {
     at::Tensor total = surrogate_of(state(), objective);
     // The graph stays open for as long as the surrogate is only looked at.
     if (total.requires_grad() && !in_transform()) {
-      total.register_hook([weak = std::weak_ptr(state().owner)](const at::Tensor& /*gradient*/) {
-        if (const auto owner = weak.lock()) owner->closed() = true;
+      total.register_hook([owner = state().owner,
+                           rescored = state().owner->rescored()](const at::Tensor& /*gradient*/) {
+        TORCH_CHECK(
+            owner->rescored() == rescored,
+            "surrogate: a later cost jumps with a draw, which is scored now, so this surrogate has "
+            "lost that draw's gradient; take the surrogate after the last cost");
+        owner->closed() = true;
       });
     }
     return total;

@@ -5,6 +5,7 @@
 
 #include "aleator/stochastic/estimators/baselines.h"
 #include "aleator/stochastic/handlers/substitutes.h"
+#include "aleator/stochastic/soften.h"
 
 namespace aleator {
 
@@ -12,6 +13,7 @@ class Graph;
 namespace internal {
 struct GraphState;
 struct HandlerNode;
+Graph sharing(const Graph& graph);
 const std::shared_ptr<GraphState>& state_of(const Graph& graph);
 }  // namespace internal
 
@@ -27,8 +29,8 @@ const std::shared_ptr<GraphState>& state_of(const Graph& graph);
 // computation: autograd keeps that. Costs, scores, baselines and weights are computed in at least
 // float32, under autocast too.
 //
-// A method throws if another thread is using the graph, or if the graph was moved from. Where a
-// gradient may be wrong, the graph tells torch's warning handler; docs/warnings.md has each case.
+// A method throws if another thread is using the graph, or if the graph was moved from. It also
+// throws where the gradient would not be that of the expected cost; docs/warnings.md has each case.
 class Graph {
  public:
   // The settings of a graph.
@@ -45,8 +47,10 @@ class Graph {
 
     // The source of the draws' random numbers; by default, torch's default generator.
     OptionalGenerator generator;
-    // Whether to throw where a gradient may be wrong, instead of warning.
-    bool strict = false;
+    // By default the graph throws where its gradient may be wrong. With `false` it tells torch's
+    // warning handler instead, wherever it can go on. With `true` it also throws at what is only
+    // advice, and reads each check of a device's values at once.
+    std::optional<bool> strict;
   };
 
   // The settings of `Graph::score`.
@@ -69,6 +73,9 @@ class Graph {
   struct SampleOptions {
     // The draw is made for each index of these plates too, though its parameters lack them.
     std::vector<Plate> plates;
+    // Says that all other plates of data share the draw on purpose, as giving any `plates` does. A
+    // marginalized draw must say so if it lacks a plate of its evidence.
+    bool shared = false;
   };
 
   // Keeps a handler switched on for as long as it lives. See `Graph::handle`.
@@ -113,12 +120,12 @@ class Graph {
   // Throws if the estimator does not fit the distribution, if the draw would pass `max_elements`,
   // if it has two ordered plates, or if it depends on a draw of another graph.
   at::Tensor sample(const std::string& name, const Distribution& distribution,
-                    const Estimator& estimator, const SampleOptions& options = {});
+                    const Estimator& estimator, const SampleOptions& options = {{}, false});
 
-  // Draws one sample, with `Pathwise` if that fits the distribution, and otherwise with
-  // `ScoreFunction`.
+  // Draws one sample, with `Pathwise` if that fits the distribution and no cost jumps with the
+  // draw, and otherwise with `ScoreFunction`. `credit_table` says which it was.
   at::Tensor sample(const std::string& name, const Distribution& distribution,
-                    const SampleOptions& options = {});
+                    const SampleOptions& options = {{}, false});
 
   // Adds a draw that was made elsewhere, such as by a rollout worker, with the gradient of the
   // score function. `value` must have been drawn from `distribution`, unless `options` names
@@ -149,10 +156,24 @@ class Graph {
   //   const Graph::Mask mask = graph.mask(step < length);
   //   graph.add_cost("reward", -reward);
   //
-  // A masked value may be NaN or outside the support, but a distribution's parameters must be valid
-  // everywhere. A masked index still counts in its plate's size. Throws unless `alive` is one
-  // boolean for each sample.
+  // A masked value may be NaN or outside the support, and so may the parameters of a distribution
+  // that is made meanwhile. A masked `sample` is still drawn, so a cost that uses it gets its
+  // gradient. A masked index still counts in its plate's size. Throws unless `alive` is one boolean
+  // for each sample.
   Mask mask(const at::Tensor& alive);
+
+  // Returns a guard. While it lives, a comparison `a > b` of a value that needs a gradient is a
+  // Bernoulli draw named "soften", with the logit `(a - b) / width`; and likewise `<`, `>=` and
+  // `<=`. That gives a threshold a gradient, with a bias of the order of the width squared.
+  //
+  //   const Softening soft = graph.soften(0.2, Coupled());
+  //   at::Tensor order = stock < level;
+  //
+  // Throws unless `width` is positive and finite. A comparison throws if a checkpoint began after
+  // this call.
+  Softening soften(double width, const AnyEstimator& estimator);
+  // Does the same, with the default estimator.
+  Softening soften(double width);
 
   // Returns a guard. While it lives, `handler` sees each site before those that were switched on
   // earlier. Throws if it is null, or inside a checkpoint unless it `only_changes_sites`.
@@ -186,7 +207,7 @@ class Graph {
   // Throws if the cost is not one real scalar for each sample, lacks the mask's ordered plate, or
   // depends on a draw of another graph. The graph also throws, here or when it takes the
   // gradient, if the cost is NaN or infinite where it counts, reduces a plate of weighted samples
-  // that is not exact, or has no differentiable path to a draw that needs one.
+  // that is not exact, or depends on a jump that no draw's score can follow.
   void add_cost(const std::string& name, const at::Tensor& cost);
 
   // Adds a number as a cost. It adds to the gradient only under a mask, or in a branch on a draw.
@@ -200,12 +221,13 @@ class Graph {
   std::map<std::string, at::Tensor> costs() const;
 
   // Returns the plate of the samples of `z`, which has the size 1 if there is one sample. Throws
-  // unless `z` is the very tensor that this graph's `sample` or `score` returned.
+  // unless `z` is the very tensor that this graph's `sample` or `score` returned. Also throws if it
+  // has only the samples of an earlier draw, or was given no estimator and has only the particles.
   Plate plate_of(const at::Tensor& z);
   // The settings of `Graph::log_prob`.
   struct LogProbOptions {
     // Whether the gradient passes only through `z` itself, which is called sticking the landing. It
-    // gives first derivatives only, and warns inside an importance-weighted bound.
+    // gives first derivatives only, and throws inside an importance-weighted bound.
     bool detach_parameters = false;
   };
 
@@ -219,13 +241,13 @@ class Graph {
   at::Tensor log_prob(const at::Tensor& z, const LogProbOptions& options = {false});
 
   // Adds the evidence that `value` came from `distribution`. Evidence is for `log_marginal`,
-  // `posterior`, `decode` and `sample_posterior`, and the graph warns if none of them uses it.
-  // Costs are not conditioned on it. docs/structured.md is the guide.
+  // `posterior`, `decode` and `sample_posterior`, and the graph throws if its gradient takes in
+  // none of them. Costs are not conditioned on it. docs/structured.md is the guide.
   //
   // With Aleator's distributions, a value that only some marginalized outcomes rule out has the
   // probability 0 for those. Under a mask, the padding may be anything. Throws if `value` does not
-  // fit the shape of a draw or lies outside the support, or if the evidence depends on a draw of
-  // another graph.
+  // fit the shape of a draw or lies outside the support, if the evidence depends on a draw of
+  // another graph, or if a marginalized draw lacks one of its plates of data and is not `shared`.
   void observe(const std::string& name, const Distribution& distribution, const at::Tensor& value);
 
   // Adds evidence as a log-weight. The logarithm of a condition requires that condition. Throws
@@ -235,18 +257,21 @@ class Graph {
 
   // Returns the log-probability of the evidence so far, with the `Marginalize` draws summed out.
   // The result keeps its other plates, except for plates of data that share such a draw: over
-  // those, it is the total.
+  // those, it is the total. With no plate and no sampled draw left, it is a plain tensor.
   //
   //   at::Tensor z = graph.sample("z", Categorical::from_logits(logits), Marginalize());
   //   graph.observe("x", Normal(means.index({z}), 1), x);
   //   graph.add_cost("nll", -graph.log_marginal());
   //
   // Throws if the evidence is NaN or positive infinity, if the data of a minibatch share a
-  // marginalized draw, or if the draws cannot be eliminated exactly within `max_elements`.
+  // marginalized draw, or if the draws cannot be eliminated exactly within `max_elements`. Also
+  // throws if the evidence depends on a finite draw that was given no estimator, or on a
+  // probability of exactly 0 that has a derivative.
   at::Tensor log_marginal();
 
   // Returns a differentiable vector with the probability of each outcome of `z` given the evidence,
-  // in the order of its plate. Asking for every step of a chain takes linear time in all.
+  // in the order of its plate. Asking for every step of a chain, at its end or as it grows, takes
+  // linear time in all.
   //
   // Throws unless `z` is the very tensor that a `Marginalize` draw or `merge` returned. Also throws
   // if the evidence is impossible, and where `log_marginal` would.
@@ -283,7 +308,7 @@ class Graph {
   at::Tensor backward();
 
   // Reads the pending checks of this thread's steps, and throws if one failed. On a device, checks
-  // of values are otherwise read back together every 100 steps, unless the graph is strict.
+  // of values are otherwise read back together every 100 steps, unless `strict` is set to true.
   static void check();
 
   // Returns a Graphviz diagram, in plate notation, of the draws with their estimators, the evidence
@@ -293,7 +318,7 @@ class Graph {
 
   // Returns a table of which cost credits which draw. Along a mixed plate, which is one that was
   // reduced on the way, the cost credits every index of the draw and not just its own. That adds
-  // variance.
+  // variance. Beneath it is each draw that is scored because of a jump, with the operator.
   std::string credit_table() const;
 
   // Returns the plate of particles, or nothing if there is only one.
@@ -301,6 +326,8 @@ class Graph {
 
  private:
   friend const std::shared_ptr<internal::GraphState>& internal::state_of(const Graph& graph);
+  friend Graph internal::sharing(const Graph& graph);
+  explicit Graph(std::shared_ptr<internal::GraphState> state) : state_(std::move(state)) {}
   internal::GraphState& state() const;
   void add_number(const std::string& name, double cost);
   std::shared_ptr<internal::GraphState> state_;

@@ -35,11 +35,9 @@ Distribution::Neighbours neighbours_of(const Distribution& family, const at::Ten
 
 Plate resampled(const Site& site, const std::string& name, const at::Tensor& weights) {
   const int64_t size = count_of_weights("resampled", weights);
-  return Resampled::plate(std::make_shared<Resampled>(std::nullopt, Descent()),
-                          {.name = name,
-                           .size = size,
-                           .weights = detached_outside(weights, site.mask()),
-                           .owner = site.state().graph->owner});
+  return Resampled::plate(
+      std::make_shared<Resampled>(std::nullopt, Descent()),
+      {.name = name, .size = size, .weights = weights, .owner = site.state().graph->owner});
 }
 
 Plate resampled(const Plate& previous, const at::Tensor& parents, const at::Tensor& weights) {
@@ -62,15 +60,15 @@ at::Tensor marginalized(const Site& site, const at::Tensor& values, const at::Te
   TORCH_CHECK(count_of_weights("marginalized", log_p) == size && values.defined() &&
                   values.dim() > 0 && values.size(0) == size,
               "marginalized: p and log_p must have one element for each of the values");
-  at::Tensor weights = detached_outside(p, site.mask());
-  const auto link = std::make_shared<Conditional>(plates_of(weights), site.plate_set());
-  link->probabilities = p;
+  const auto link = std::make_shared<Conditional>(plates_of(p), site.plate_set());
+  link->may_be_zero = is_variable(p) && has_plain_probs(site.family());
+  link->is_shared_on_purpose = site.state().states_plates;
   link->log_probabilities = log_p;
   link->mask = site.mask();
   const Plate plate(PlateSpec{.name = site.name(),
                               .size = size,
                               .role = Role::kOutcomes,
-                              .weights = std::move(weights),
+                              .weights = p,
                               .link = link,
                               .owner = site.state().graph->owner,
                               .occurrence = site.occurrence()});
@@ -95,12 +93,7 @@ at::Tensor with_lanes(const Site& site, int64_t lanes, const Distribution& famil
   if (!found)
     found = std::make_shared<Reservoir>(context, lanes, drawn.device(), site.state().graph->owner);
 
-  Distribution::Neighbours neighbours = neighbours_of(family, drawn, context);
-  if (site.mask().defined()) {
-    const at::Tensor counts = aligned(main_path(site.mask()), context, 1);
-    neighbours.importance = neighbours.importance.where(counts.to(drawn.device()), 0);
-  }
-  return found->offer(drawn, neighbours, site.generator());
+  return found->offer(drawn, neighbours_of(family, drawn, context), site.generator());
 }
 
 }  // namespace aleator::ext

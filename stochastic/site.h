@@ -52,6 +52,9 @@ struct SiteState {
   at::Tensor mask;
   bool is_drawn = kind == SiteKind::kDraw || kind == SiteKind::kGiven;
   Found found;
+  // Whether the model said for which plates the draw is made, and so that it is shared along
+  // others.
+  bool states_plates = false;
 
   GraphContext* graph = nullptr;
 
@@ -108,8 +111,9 @@ class Site {
   std::vector<Plate> plates() const { return {state_.plates.begin(), state_.plates.end()}; }
   // Returns the same plates, as a set.
   const ext::PlateSet& plate_set() const { return state_.plates; }
-  // Returns where the site counts, or an undefined tensor for everywhere. The graph applies the
-  // mask to all that a `Draw` has, so it matters only to what an estimator learns by itself.
+  // Returns where the site counts, or an undefined tensor for everywhere. A draw is made, and keeps
+  // its gradient, where it is masked too, so the mask matters only to what an estimator learns by
+  // itself.
   const at::Tensor& mask() const { return state_.mask; }
 
   // Returns a table of the plates of the parameters, the mask and `others`, to end an error with.

@@ -143,8 +143,17 @@ at::Tensor Site::sample(const std::optional<Plate>& samples) const {
 }
 
 at::Tensor Site::rsample(const std::optional<Plate>& samples) const {
-  return draw(samples,
-              [&](at::IntArrayRef shape) { return distribution().rsample(shape, generator()); });
+  if (state_.drawing == nullptr || !state_.drawing->is_default) {
+    return draw(samples,
+                [&](at::IntArrayRef shape) { return distribution().rsample(shape, generator()); });
+  }
+  return draw(samples, [&](at::IntArrayRef shape) {
+    Distribution::ScoredDraw drawn =
+        distribution().scored_draw(shape, generator(), /*differentiable=*/true);
+    if (!drawn.latent.is_same(drawn.value) && drawn.value.requires_grad())
+      state_.drawing->latent = wrap(drawn.latent.detach(), added_plates(samples));
+    return std::move(drawn.value);
+  });
 }
 
 std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(const std::optional<Plate>& samples,
@@ -206,7 +215,7 @@ at::Tensor Site::weighted(const at::Tensor& values, const at::Tensor& weights) c
   at::Tensor spread = in_dtype(weights);
   for (const Plate& plate : all) spread = expand(spread, plate);
   return wrap(values, state_.graph->plate_of_samples(name(), values.size(0), Role::kOutcomes,
-                                                     detached_outside(spread, main_path(mask()))));
+                                                     std::move(spread)));
 }
 
 }  // namespace aleator

@@ -52,10 +52,45 @@ constexpr TraitRow kTraitTable[] = {
      " bernoulli binomial ceil eq fix floor floor_divide ge greater greater_equal gt heaviside"
      " histc histogram le less less_equal logical_and logical_not logical_or logical_xor lt ne"
      " normal not_equal poisson round sgn sign special_round trunc "},
+    {&OperatorTraits::jumps,
+     " allclose angle arctan2 atan2 ceil copysign fix floor floor_divide fmod frac frexp ge "
+     "greater "
+     "greater_equal gt hardshrink heaviside histc histogram histogramdd isclose le less less_equal "
+     "lt "
+     "remainder round sgn sign signbit special_round threshold trunc _unique _unique2 unique_dim "},
+    {&OperatorTraits::tests_equality,
+     " all any argwhere count_nonzero eq equal isin logical_and logical_not "
+     "logical_or logical_xor ne nonzero nonzero_numpy nonzero_static not_equal "},
+    {&OperatorTraits::classifies, " isfinite isinf isnan isneginf isposinf isreal "},
+    {&OperatorTraits::has_kink,
+     " abs absolute adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d amax amin aminmax "
+     "clamp clamp_max clamp_min clip copysign cosine_embedding_loss cummax cummin fmax fmin "
+     "fractional_max_pool2d fractional_max_pool3d grid_sampler grid_sampler_2d grid_sampler_3d "
+     "hardsigmoid hardswish hardtanh "
+     "hinge_embedding_loss kthvalue l1_loss leaky_relu margin_ranking_loss max max_pool1d "
+     "max_pool1d_with_indices max_pool2d max_pool2d_with_indices max_pool3d "
+     "max_pool3d_with_indices maximum median min minimum mode msort multi_margin_loss "
+     "multilabel_margin_loss nanmedian nanquantile nuclear_norm prelu quantile relu relu6 renorm "
+     "rnn_relu "
+     "rnn_relu_cell rrelu selu softshrink sort special_i0e threshold topk triplet_margin_loss "},
+    {&OperatorTraits::may_have_kink,
+     " cdist dist embedding_bag index_reduce linalg_matrix_norm linalg_norm linalg_vector_norm "
+     "norm pairwise_distance pdist scatter_reduce segment_reduce "},
+    {&OperatorTraits::looks_up, " embedding gather index index_select take take_along_dim "},
     {&OperatorTraits::stops_gradient, " detach "},
     {&OperatorTraits::takes_sign, " copysign "},
     {&OperatorTraits::takes_form, " expand_as reshape_as resize_as to type_as view_as "},
 };
+
+// Modes of `embedding_bag` and of `grid_sampler`.
+constexpr int64_t kBagOfMaxima = 2;
+constexpr int64_t kNearest = 1;
+
+// The order of a norm, or null.
+const c10::IValue* order_of(const Call& call) {
+  const c10::IValue* order = argument_named(call, "ord");
+  return order != nullptr ? order : argument_named(call, "p");
+}
 
 std::string_view without_aten(std::string_view name) {
   constexpr std::string_view kPrefix = "aten::";
@@ -101,6 +136,44 @@ bool is_piecewise_constant(const Call& call) {
   if (aten_name(call) == "angle") return !call.arguments()[0].toTensor().is_complex();
   const c10::IValue* rounding = argument_named(call, "rounding_mode");
   return traits_of(call.op()).piecewise_constant || (rounding != nullptr && !rounding->isNone());
+}
+
+bool jumps(const Call& call) {
+  if (aten_name(call).starts_with("threshold")) {
+    const c10::IValue* value = argument_named(call, "value");
+    return value != nullptr &&
+           value->toScalar().toDouble() != argument_named(call, "threshold")->toScalar().toDouble();
+  }
+  if (aten_name(call).starts_with("grid_sampler")) {
+    return argument_named(call, "interpolation_mode")->toInt() == kNearest &&
+           argument_named(call, "grid")->toTensor().requires_grad();
+  }
+  const OperatorTraits traits = traits_of(call.op());
+  const c10::IValue* order = traits.may_have_kink ? order_of(call) : nullptr;
+  const bool counts = order != nullptr && order->isScalar() && order->toScalar().toDouble() == 0;
+  const c10::IValue* rounding = argument_named(call, "rounding_mode");
+  return traits.jumps || counts || (rounding != nullptr && !rounding->isNone());
+}
+
+bool has_kink(const Call& call) {
+  if (traits_of(call.op()).has_kink) return true;
+  if (!traits_of(call.op()).may_have_kink) return false;
+  if (const c10::IValue* reduce = argument_named(call, "reduce"); reduce && reduce->isString())
+    return reduce->toStringView().ends_with("max") || reduce->toStringView().ends_with("min");
+  if (const c10::IValue* mode = argument_named(call, "mode")) return mode->toInt() == kBagOfMaxima;
+  const c10::IValue* order = order_of(call);
+  if (order != nullptr && order->isString()) return order->toStringView() == "nuc";
+  if (order == nullptr || !order->isScalar()) return false;
+  const double p = std::abs(order->toScalar().toDouble());
+  return p <= 1 || std::isinf(p) || aten_name(call) == "linalg_matrix_norm";
+}
+
+int direction_of_comparison(const Call& call) {
+  const std::string_view name = aten_name(call);
+  const bool is_greater =
+      name == "gt" || name == "ge" || name == "greater" || name == "greater_equal";
+  const bool is_less = name == "lt" || name == "le" || name == "less" || name == "less_equal";
+  return (!is_greater && !is_less) || call.schema().is_mutable() ? 0 : is_greater ? 1 : -1;
 }
 
 std::string_view aten_name(const Call& call) { return without_aten(call.name()); }

@@ -39,6 +39,17 @@ struct OperatorTraits {
   // Autograd gives it a derivative of 0 everywhere; or is told to stop there, as by `detach`.
   bool piecewise_constant;
   bool stops_gradient;
+  // Its result is discontinuous in a floating-point argument, for some call of it. So is any result
+  // of whole numbers, but for the two kinds that follow.
+  bool jumps;
+  // It asks only whether values are equal, or 0; or only whether they are finite, and the like.
+  bool tests_equality;
+  bool classifies;
+  // Its result is continuous, and its derivative is not: always, or for some norm or reduction.
+  bool has_kink;
+  bool may_have_kink;
+  // It picks elements of its first argument by indices, so its derivative adds up by scattering.
+  bool looks_up;
   // No derivative flows from the second argument, which gives its sign, or its shape or dtype.
   bool takes_sign;
   bool takes_form;
@@ -49,6 +60,10 @@ OperatorTraits traits_of(const c10::OperatorHandle& op);
 // The rest depend on a call's arguments too.
 
 bool is_piecewise_constant(const Call& call);
+bool jumps(const Call& call);
+bool has_kink(const Call& call);
+// 1 for `a > b` and `a >= b`, -1 for `a < b` and `a <= b`, and 0 for any other call, or a write.
+int direction_of_comparison(const Call& call);
 bool is_running_statistic(const c10::Argument& argument);
 // As `Call::writes`, but knows that normalisations update running statistics without declaring it.
 bool changes(const Call& call, size_t argument);

@@ -15,6 +15,8 @@ class SeeThrough : public c10::TensorImpl {
   virtual const at::Tensor* all_values() const { return nullptr; }
   // A check of its values failed, and is about to throw.
   virtual void note_failure() const {}
+  // For an error: which sample this index of `all_values` is in, and what the tensor depends on.
+  virtual std::string describe_sample(at::IntArrayRef /*index*/) const { return ""; }
   // This tensor was drawn by `sample`, which cut the gradient of a parameter that requires one.
   virtual void note_lost_derivative() {}
 

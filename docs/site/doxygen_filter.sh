@@ -12,6 +12,9 @@ sed -E '
   # What is said to the linter is no documentation.
   /^\/\/ NOLINT/d
 
+  # The base class documents the overloads that a family only brings into view.
+  s/^  using Distribution::log_prob;$//
+
   # A class that derives from an internal one shows the public base of that.
   s/public internal::SeeThrough/public c10::TensorImpl/
   s/public internal::Relaxation/public Estimator/

@@ -111,6 +111,7 @@ from aleator._distribution_objects import restore_distribution
 from aleator._estimator_objects import restore_estimator
 from aleator._handler import Handler
 from aleator._host import GradientWarning
+from aleator._jumps import ignore_jumps
 from aleator._mode import Mode
 from aleator._packed import PackedTensor, restore_packed
 from aleator._program import (
@@ -209,6 +210,7 @@ __all__ = [
     "from_dlpack",
     "from_packed_bytes",
     "gradient_only",
+    "ignore_jumps",
     "independent",
     "load_packed",
     "log_mean_exp",

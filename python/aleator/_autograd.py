@@ -72,7 +72,7 @@ def _backward(tensors: Any, grad_tensors: Any = None, inputs: Any = None, **opti
     # A reentrant checkpoint continues a backward pass that was started properly.
     resumed = _torch_internals.in_reentrant_checkpoint()
     if not resumed and any(
-        torch.is_tensor(t) and (_C.plates(t) or _C.depends_on_draw(t)) for t in tensors
+        torch.is_tensor(t) and (_C.plates(t) or _C.is_random(t)) for t in tensors
     ):
         raise RuntimeError(
             "backward: this value has plates or depends on a draw, so its own gradient is not that "

@@ -136,7 +136,7 @@ def compile(
     *,
     max_elements: int = 2**26,
     generator: torch.Generator | None = None,
-    strict: bool = False,
+    strict: bool | None = None,
     max_recordings: int = 8,
 ) -> CompiledStep:
     """Records a model's step with its backward pass, and replays it on later calls.

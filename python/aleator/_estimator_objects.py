@@ -125,6 +125,36 @@ def _reduce(self: Any) -> Any:
     return restore_estimator, (_PICKLE_VERSION, type(self), *self._arguments), self.__getstate__()
 
 
+def _option(kind: Any, name: str, default: Any) -> property:
+    """An argument of the constructor, as an attribute. A subclass may have its own of that name."""
+
+    def read(self: Any) -> Any:
+        if type(self) is not kind and name in vars(self):
+            return vars(self)[name]
+        if "_arguments" not in vars(self):
+            raise AttributeError(name)
+        return self._named_arguments().get(name, default)
+
+    def write(self: Any, value: Any) -> None:
+        if type(self) is not kind:
+            vars(self)[name] = value
+            return
+        if isinstance(self, _C.Baseline) or "_arguments" not in vars(self):
+            raise AttributeError(
+                f"{kind.__name__}: {name} cannot change, since estimators hold copies of this; "
+                "make a new one, and carry over what it has learned with load_state_dict"
+            )
+        other = kind(**self._named_arguments() | {name: value})
+        # What a baseline learns stays with that baseline.
+        if self._estimator_state.kind and "baseline" not in self._named_arguments():
+            other.load_state_dict(self.state_dict())
+        self._become(other)
+        vars(self).setdefault("_kept", []).extend(vars(other).get("_kept", ()))
+        self._arguments = other._arguments
+
+    return property(read, write)
+
+
 def _remember_arguments(kind: Any) -> None:
     original = kind.__init__
 
@@ -134,6 +164,9 @@ def _remember_arguments(kind: Any) -> None:
 
     init.__wrapped__ = original  # type: ignore[attr-defined]
     kind.__init__, kind.__reduce__ = init, _reduce
+    if kind not in (_C.Estimator, _C.Baseline):
+        for name, default in _C.parameter_defaults(original).items():
+            setattr(kind, name, _option(kind, name, default))
 
 
 def given(self: Any, input: torch.Tensor) -> Any:
@@ -159,5 +192,5 @@ def _complete_classes() -> None:
     classes.EstimatorState.__setstate__ = classes.EstimatorState.load_state_dict
 
 
-_given = _C.Learned.given
+_given = given.__wrapped__ = _C.Learned.given  # type: ignore[attr-defined]
 _complete_classes()

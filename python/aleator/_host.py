@@ -13,11 +13,11 @@ from aleator import _C
 
 
 class GradientWarning(UserWarning):
-    """Warns that a gradient may be biased or lost.
+    """Warns that a gradient may be biased or lost, or may not be the one that was meant.
 
-    The message names the draw and the fix. A graph gives it once for each draw and cause, and not
-    at all if the graph is only evaluated, under `no_grad`. `Graph(strict=True)` raises a
-    `RuntimeError` instead.
+    By default a graph raises a `RuntimeError` instead, unless the gradient is right for the program
+    as written. With `Graph(strict=False)` it warns wherever it can go on, once for each draw and
+    cause. The message names the draw and the fix.
     """
 
     __module__ = "aleator"
@@ -27,13 +27,33 @@ class InvalidArgument(RuntimeError, ValueError):
     """From a distribution's checks: a ValueError as torch's are, and a RuntimeError as ours are."""
 
 
+def _is_a_librarys(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] in ("aleator", "torch")
+
+
 def warn(message: str, category: type[Warning] = GradientWarning) -> None:
     """Warns at the innermost line that is neither Aleator's nor torch's."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("aleator", "torch"):
+    while frame and _is_a_librarys(frame):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def author_of(frame: FrameType) -> int:
+    """0 for the user's code, 1 for Aleator's or torch's, 2 for a distribution's or a transform's."""
+    code = frame.f_code
+    first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+    if code.co_name == "mode":
+        # Unlike a density's branches, a mode's do not meet.
+        return int(_is_a_librarys(frame))
+    trusted = (torch.distributions.Distribution, torch.distributions.Transform)
+    owner = code.co_qualname.rpartition(".")[0]
+    if frame.f_globals.get("__name__", "").startswith("torch.distributions.") or any(
+        kind.__qualname__ == owner and issubclass(kind, trusted) for kind in type(first).__mro__
+    ):
+        return 2
+    return int(_is_a_librarys(frame))
 
 
 @functools.cache

@@ -36,22 +36,45 @@ _CLAMPED = {
     )
 }
 
+_FAMILIES = _CLAMPED | {
+    getattr(torch.distributions, name)
+    for name in (
+        "Cauchy",
+        "Exponential",
+        "Gumbel",
+        "HalfCauchy",
+        "HalfNormal",
+        "Laplace",
+        "LogNormal",
+        "MultivariateNormal",
+        "Normal",
+        "Pareto",
+        "StudentT",
+        "Uniform",
+    )
+}
 
-def _build(name: str, original: Any) -> distributions.Distribution:
-    arguments = _twins.arguments_of(original, name)
-    made: distributions.Distribution = getattr(distributions, name)(**arguments)
+
+def _build(name: str, original: Any, masked: bool = False) -> distributions.Distribution:
+    arguments, family = _twins.arguments_of(original, name), getattr(distributions, name)
+    if masked and arguments.get("validate_args") is False:
+        # The check of the parameters is what replaces the invalid ones that a mask hides.
+        arguments |= _twins.arguments_of(family(**arguments | {"validate_args": True}), name)
+    made: distributions.Distribution = family(**arguments)
     return made
 
 
-def replacement(original: Any) -> distributions.Distribution | None:
+def replacement(original: Any, masked: bool) -> distributions.Distribution | None:
     """What to draw from in its place. A subclass has none, as it may draw in its own way."""
     if type(original) is torch.distributions.Independent:
-        base = replacement(original.base_dist)
+        base = replacement(original.base_dist, masked)
         dims = original.reinterpreted_batch_ndims
         return None if base is None else distributions.Independent(base, dims)
     if isinstance(original, distributions.Distribution):
         return original
-    return _build(type(original).__name__, original) if type(original) in _CLAMPED else None
+    # Only Aleator's own can draw from parameters that are invalid where a mask hides them.
+    replaced = _FAMILIES if masked else _CLAMPED
+    return _build(type(original).__name__, original, masked) if type(original) in replaced else None
 
 
 def equivalent(original: Any) -> Any:

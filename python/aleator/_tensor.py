@@ -24,7 +24,7 @@ class TrackedTensor(torch.Tensor):
 
     Writing a tracked value into a plain tensor raises, so write `total = total + cost`. Pickling,
     `data_ptr` and setting `.data` raise too: use `unwrap`. `backward` raises if the value has
-    plates or depends on a draw: use the graph's.
+    plates or depends on a sampled draw: use the graph's.
     """
 
     __module__ = "aleator"
@@ -202,7 +202,7 @@ def _refuse_plates(tensor: torch.Tensor, operation: str) -> None:
 def _read(tensor: torch.Tensor, operation: str) -> torch.Tensor:
     """The plain value. Like `item()`, it is control flow."""
     _refuse_plates(tensor, operation)
-    _C.report_read(tensor)
+    _C.report_read(tensor, operation)
     return _C.peek(tensor)
 
 

@@ -56,10 +56,18 @@ def _support(distribution: Distribution) -> Any:
         return None
 
 
+def _is_discrete(distribution: Distribution) -> bool:
+    """torch takes the support of a transformed distribution from its last transform."""
+    if isinstance(distribution, TransformedDistribution | Independent) and _is_discrete(
+        distribution.base_dist
+    ):
+        return True
+    return bool(getattr(_support(distribution), "is_discrete", False))
+
+
 def has_rsample(distribution: Distribution) -> bool:
     # A discrete `rsample` is a straight-through one, whose gradient is biased.
-    is_discrete = getattr(_support(distribution), "is_discrete", False)
-    return bool(distribution.has_rsample and not is_discrete)
+    return bool(distribution.has_rsample and not _is_discrete(distribution))
 
 
 def has_enumerate_support(distribution: Distribution) -> bool:
@@ -131,8 +139,7 @@ def has_kink(distribution: Distribution) -> bool:
 
 
 def support_kind(distribution: Distribution) -> str:
-    support = _support(distribution)
-    if distribution.has_enumerate_support or getattr(support, "is_discrete", False):
+    if distribution.has_enumerate_support or _is_discrete(distribution):
         return "discrete"
     return "real" if _keeps_the_line(distribution) else "bounded"
 
@@ -198,7 +205,22 @@ def _widened(distribution: Distribution, value: torch.Tensor) -> tuple[Distribut
     return copy.deepcopy(distribution, wide), value.float() if value.dtype in halves else value
 
 
+def _log_mass(
+    distribution: TransformedDistribution | Independent, value: torch.Tensor
+) -> torch.Tensor:
+    """torch would take a discrete base for a density, at a value that rounding has moved."""
+    dims = value.dim() - len(distribution.event_shape)
+    if isinstance(distribution, TransformedDistribution):
+        value = ComposeTransform(distribution.transforms).inv(value.view_as(value)).detach()
+        if not isinstance(distribution.base_dist, TransformedDistribution | Independent):
+            value = value.round().where((value - value.round()).abs() < 1e-2, value)
+    terms = log_prob(distribution.base_dist, value)
+    return terms.flatten(dims).sum(-1) if terms.dim() > dims else terms
+
+
 def log_prob(distribution: Distribution, value: torch.Tensor) -> torch.Tensor:
+    if type(distribution) in (TransformedDistribution, Independent) and _is_discrete(distribution):
+        return _log_mass(cast(Independent, distribution), value)
     distribution, value = _widened(distribution, value)
     # A caching transform would know its own output, and skip the inverse that has the gradient.
     value = value.view_as(value)

@@ -6,6 +6,7 @@ tests/python/test_torch_internals.py checks each assumption against torch itself
 import contextlib
 import functools
 import importlib
+import math
 import multiprocessing.context
 import sys
 import threading
@@ -152,13 +153,29 @@ def keep_for_new_process(tensor: torch.Tensor) -> None:
         vars(launcher).setdefault("aleator_tensors", []).append(tensor)
 
 
-def given_chances(distribution: Any) -> dict[str, torch.Tensor]:
+def given_chances(distribution: Any, plain: TensorMap) -> dict[str, torch.Tensor]:
     """Whichever of `probs` and `logits` it was made from, by name."""
     holder = getattr(distribution, "base_dist", distribution)
     held = vars(getattr(holder, "_categorical", holder))
-    # The other form, if it is there, was computed from this one and so stands later.
-    given = next(key for key in held if key in ("probs", "logits"))
-    return {given: held[given]}
+    forms = [key for key in held if key in ("probs", "logits")]
+    # One was computed from the other, and so stands later, unless `expand` has copied them both.
+    bases = {form: plain(held[form])._base for form in forms} if len(forms) == 2 else {}
+    probs, logits = bases.get("probs"), bases.get("logits")
+    if probs is not None and logits is not None:
+        if probs.requires_grad or logits.requires_grad:
+            forms.sort(key=lambda form: _age(bases[form]))
+        elif (logits.abs() > 1e-3 - math.log(torch.finfo(probs.dtype).eps)).any():
+            # torch clamps probabilities before it takes their logits, so these were given.
+            forms = ["logits"]
+    return {forms[0]: held[forms[0]]}
+
+
+def _age(tensor: Any) -> float:
+    """Less for what was computed earlier with a gradient."""
+    if not tensor.requires_grad:
+        return math.inf
+    node: Any = tensor.grad_fn
+    return -1 if node is None else float(node._sequence_nr())
 
 
 def is_inverse(transform: object) -> bool:
@@ -171,8 +188,11 @@ def validates_arguments(distribution: torch.distributions.Distribution) -> bool:
 
 def held_by(holder: object) -> list[object]:
     """The direct contents of a distribution, transform, constraint or module."""
-    # A transform's last input and output belong to an earlier draw.
-    return [part for name, part in vars(holder).items() if name != "_cached_x_y"]
+    # What a transform has cached, as torch's and Pyro's do, belongs to an earlier draw.
+    is_transform = isinstance(holder, torch.distributions.Transform)
+    return [
+        v for name, v in vars(holder).items() if not (is_transform and name.startswith("_cache"))
+    ]
 
 
 def place_parameter(

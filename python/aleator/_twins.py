@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from aleator import _torch_internals
+from aleator import _C, _torch_internals
 from aleator._C import distributions as ours
 
 theirs = torch.distributions
@@ -49,7 +49,7 @@ def arguments_of(original: Any, name: str) -> dict[str, Any]:
             form = "logits" if original._is_from_logits else "probs"  # type: ignore[union-attr]
             arguments[form] = getattr(original, form)
         else:
-            arguments |= _torch_internals.given_chances(original)
+            arguments |= _torch_internals.given_chances(original, _C.peek)
     if isinstance(original, theirs.Distribution):
         arguments["validate_args"] = _torch_internals.validates_arguments(original)
     return arguments

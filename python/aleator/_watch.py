@@ -157,6 +157,9 @@ class Watch:
         elif isinstance(holder, dict):
             if len(holder) <= _MOST_ITEMS:
                 self._add_entries(holder, lambda _: True)
+        elif isinstance(holder, _C.Estimator) and _is_a_librarys(type(holder)):
+            read = functools.partial(vars(holder).get, "_arguments")
+            self._variables.append(("an estimator's option", read, read()))
         elif isinstance(holder, torch.nn.Module) and not isinstance(
             holder, _C.Estimator | _C.Baseline
         ):

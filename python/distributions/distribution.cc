@@ -40,6 +40,19 @@ void bind_distributions(py::module_& module) {
   sampler("rsample", &Distribution::rsample);
   sampler("sample_with_log_prob", &Distribution::sample_with_log_prob);
   sampler("rsample_with_log_prob", &Distribution::rsample_with_log_prob);
+  const auto of_value = [&](const char* name,
+                            at::Tensor (Distribution::*method)(const at::Tensor&) const) {
+    base.def(
+        name,
+        [method](const Distribution& d, const Parameter& value) {
+          return (d.*method)(d.as_value(value));
+        },
+        "value"_a);
+  };
+  of_value("log_prob", &Distribution::log_prob);
+  of_value("prob", &Distribution::prob);
+  of_value("cdf", &Distribution::cdf);
+  of_value("icdf", &Distribution::icdf);
   base.def_property_readonly("batch_shape",
                              [](const Distribution& d) { return as_size(d.batch_shape()); })
       .def_property_readonly("event_shape",
@@ -55,12 +68,10 @@ void bind_distributions(py::module_& module) {
       .def_static(
           "set_default_validate_args", [](bool value) { validates_by_default = value; },
           py::arg("value").noconvert())
-      .def("log_prob", &Distribution::log_prob, "value"_a)
-      .def("prob", &Distribution::prob, "value"_a)
+      .def("log_cdf", &Distribution::log_cdf, "value"_a)
+      .def("log_survival", &Distribution::log_survival, "value"_a)
       .def("entropy", &Distribution::entropy)
       .def("perplexity", [](const Distribution& d) { return d.entropy().exp(); })
-      .def("cdf", &Distribution::cdf, "value"_a)
-      .def("icdf", &Distribution::icdf, "value"_a)
       .def(
           "enumerate_support",
           [](const Distribution& d, bool expand) {

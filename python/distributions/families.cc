@@ -184,8 +184,11 @@ void bind_chance_families(py::module_& module) {
                                                                "OneHotCategoricalStraightThrough")
       .chances<Vector>();
   Binding<Multinomial>(module, "Multinomial")
-      .chances<Vector, int64_t>("total_count"_a = 1)
-      .property("total_count", &Multinomial::total_count);
+      .chances<Vector, Given>("total_count"_a = 1)
+      .property("total_count", [](const Multinomial& d) -> std::variant<int64_t, at::Tensor> {
+        if (d.has_one_count()) return d.total_count();
+        return d.total_counts();
+      });
   Binding<RelaxedOneHotCategorical>(module, "RelaxedOneHotCategorical")
       .chances<Vector, Given>("temperature"_a)
       .property("temperature", &RelaxedOneHotCategorical::temperature);

@@ -11,18 +11,16 @@ namespace {
 
 using namespace pybind11::literals;
 
-// Python may keep the graph, so it gets an object of its own. Returns the graph's, which keeps
-// the graph's callbacks alive.
+// Python may keep the graph, as a checkpoint does, so it gets an object of its own. Returns the
+// graph's, which keeps the graph's callbacks alive.
 py::object run_model(const py::function& model, Graph& graph, const Estimator& estimator) {
-  py::object lent = py::cast(std::move(graph));
-
+  py::object lent = py::cast(internal::sharing(graph));
   try {
     model(lent, py::cast(&estimator));
   } catch (const py::error_already_set& error) {
     if (!error.matches(PyExc_RuntimeError)) throw;
     TORCH_CHECK(false, std::string(py::str(error.value())));
   }
-  graph = std::move(lent.cast<Graph&>());
   return lent;
 }
 
@@ -134,6 +132,7 @@ void bind_checker(py::module_& module) {
       .def_readonly("runs", &EstimatorCheck::runs)
       .def_readonly("reference", &EstimatorCheck::reference)
       .def_readonly("reference_error", &EstimatorCheck::reference_error)
+      .def_readonly("reference_method", &EstimatorCheck::reference_method)
       .def_readonly("note", &EstimatorCheck::note)
       .def_readonly("particles", &EstimatorCheck::particles)
       .def_readonly("samples", &EstimatorCheck::samples)

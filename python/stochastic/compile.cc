@@ -114,7 +114,7 @@ void bind_compile(py::module_& module) {
   using internal::StepCache;
   py::class_<StepCache>(module, "StepCache")
       .def(py::init([](int64_t particles, int64_t max_elements, OptionalGenerator generator,
-                       bool strict, int64_t max_recordings) {
+                       std::optional<bool> strict, int64_t max_recordings) {
         return std::make_unique<StepCache>(
             CompileOptions{particles, max_elements, std::move(generator), strict, max_recordings});
       }))

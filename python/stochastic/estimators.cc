@@ -13,7 +13,9 @@ using namespace pybind11::literals;
 
 template <class Kind>
 py::class_<Kind, Estimator> estimator_class(py::module_& module, const char* name) {
-  return {module, name, py::is_final()};
+  py::class_<Kind, Estimator> kind(module, name, py::is_final());
+  kind.def("_become", [](Kind& self, const Kind& other) { self = other; });
+  return kind;
 }
 
 // Those that have no option, or only `samples`. The others are bound by hand, for their keywords.

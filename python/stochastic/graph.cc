@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "aleator/dispatch/internal/torch_internals.h"
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/graph_scope.h"
 #include "aleator/stochastic/internal/record/autograd_graph.h"
 #include "aleator/stochastic/internal/record/graph_state.h"
@@ -38,6 +39,7 @@ at::Tensor sample(const py::object& self, const std::string& name, const py::obj
                      "': plates must be a list of Plate objects, but is ",
                      std::string(py::repr(plates)));
     options.plates = std::move(static_cast<std::vector<Plate>&>(list));
+    options.shared = true;
   }
   const Keeping keeping(self);
   return estimator.is_none() ? graph.sample(name, *any, options)
@@ -85,6 +87,33 @@ void add_cost(Graph& graph, const std::string& name, const py::object& cost) {
   if (is_number) return graph.add_cost(name, cost.cast<double>());
   graph.add_cost(name, py::module_::import("torch").attr("as_tensor")(cost).cast<at::Tensor>());
 }
+
+class PythonSoftening {
+ public:
+  PythonSoftening(const Graph& graph, double width, const py::object& estimator)
+      : graph_(internal::state_of(graph)),
+        width_(ext::positive("soften", "width", width)),
+        estimator_(estimator) {
+    TORCH_CHECK_TYPE(estimator.is_none() || py::isinstance<Estimator>(estimator),
+                     "soften: estimator must be an Estimator, but is ",
+                     std::string(py::repr(estimator)),
+                     "; make one by calling its class, as in Coupled()");
+  }
+
+  void enter() {
+    // The `with` block keeps this object, and so the estimator, alive.
+    const auto* estimator = estimator_.cast<const Estimator*>();
+    scope_.enter(graph_, width_,
+                 std::shared_ptr<const Estimator>(std::shared_ptr<void>(), estimator));
+  }
+  void exit(const py::args& /*error*/) { scope_.exit(); }
+
+ private:
+  std::shared_ptr<internal::GraphState> graph_;
+  double width_;
+  py::object estimator_;
+  Entered<Softening> scope_;
+};
 
 // This thread's. One that is never left is leaked, because the garbage collector may run on
 // another.
@@ -138,16 +167,20 @@ void bind_graph(py::module_& module) {
   module.def("mark_as_state", &internal::SamplerMode::mark_as_state, "tensor"_a);
   // It may run a backward pass.
   module.def("merge", &merge, "state"_a, py::call_guard<py::gil_scoped_release>());
+  py::class_<PythonSoftening>(module, "Softening")
+      .def("__enter__", &PythonSoftening::enter)
+      .def("__exit__", &PythonSoftening::exit);
   const Graph::Options defaults;
   py::class_<Graph> graph_class(module, "Graph", py::dynamic_attr());
   bind_handlers(module, graph_class);
   graph_class
       .def(py::init([](int64_t particles, int64_t max_elements, OptionalGenerator generator,
-                       bool strict) {
+                       std::optional<bool> strict) {
              return Graph({particles, max_elements, std::move(generator), strict});
            }),
            "particles"_a = defaults.particles, py::kw_only(),
-           "max_elements"_a = defaults.max_elements, "generator"_a = py::none(), "strict"_a = false)
+           "max_elements"_a = defaults.max_elements, "generator"_a = py::none(),
+           "strict"_a = py::none())
       .def(
           "__enter__",
           [](Graph& graph) -> Graph& {
@@ -165,6 +198,12 @@ void bind_graph(py::module_& module) {
       .def("score", &score, "name"_a, "distribution"_a, "value"_a, "baseline"_a = py::none(),
            "behavior_log_prob"_a = py::none(), "clip"_a = py::none())
 
+      .def(
+          "soften",
+          [](const Graph& graph, double width, const py::object& estimator) {
+            return PythonSoftening(graph, width, estimator);
+          },
+          "width"_a, "estimator"_a = py::none(), py::keep_alive<0, 1>())
       .def("add_cost", &add_cost, "name"_a, "cost"_a)
       .def("plate_of", &Graph::plate_of, "z"_a)
       .def(

@@ -42,7 +42,7 @@ class PythonHandler final : public Handler {
   HeldObject handler_;
 };
 
-// A context manager. Until it is first entered, its graph has a warning noted for it.
+// A context manager. Until it is first entered, its graph has a report noted for it.
 class PythonGuard {
  public:
   // `make` is given what `with` yields. `call` is how the method that returns this is written.
@@ -123,10 +123,10 @@ PythonGuard handle(const Graph& graph, const py::object& handler) {
 }
 
 PythonGuard mask(const Graph& graph, const py::object& alive) {
-  return {graph, "mask", "mask(alive)",
-          [alive = tensor_from(alive, "mask: alive")](py::object& /*yielded*/) {
-            return std::make_shared<internal::Masking>(alive);
-          }};
+  return {
+      graph, "mask", "mask(alive)",
+      [alive = tensor_from(alive, "mask: alive"), state = internal::state_of(graph)](
+          py::object& /*yielded*/) { return std::make_shared<internal::Masking>(alive, state); }};
 }
 
 PythonGuard collect(const Graph& graph) {

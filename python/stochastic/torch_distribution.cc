@@ -2,6 +2,7 @@
 
 #include <c10/core/GradMode.h>
 
+#include "aleator/dispatch/internal/hidden_samples.h"
 #include "aleator/dispatch/mode.h"
 #include "aleator/stochastic/internal/scope/own_generator.h"
 #include "python/held.h"
@@ -88,7 +89,8 @@ AnyDistribution distribution_from(const py::object& object, const std::string& r
       py::isinstance(object, py::module_::import("torch.distributions").attr("Distribution")), role,
       " must come from aleator.distributions or torch.distributions, but is a ",
       Py_TYPE(object.ptr())->tp_name);
-  const py::object ours = replacements().attr("replacement")(object);
+  const py::object ours =
+      replacements().attr("replacement")(object, internal::HiddenSamples::any());
   if (ours.is_none()) return std::make_shared<TorchDistribution>(object);
   // The Python object lives as long, so that `object_of` finds an owner that may be kept.
   const Keeping no_owner(nullptr);

@@ -6,6 +6,7 @@ aleator_library(
     # Base classes, and what else public headers need.
     exposed = [
         "internal/context.h",
+        "internal/derived.h",
         "internal/family.h",
         "internal/top_k.h",
         "internal/gaussian.h",

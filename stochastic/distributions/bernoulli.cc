@@ -14,7 +14,7 @@ using namespace internal;
 Bernoulli::Bernoulli(const Parameter& chance, ChanceForm form)
     : Family({this, "Bernoulli"}, {chance_argument(chance, form)},
              {0, 1, true, true, true, "be 0 or 1"}),
-      chance_(given(0), form) {}
+      chance_(derived(0), form) {}
 
 at::Tensor Bernoulli::log_prob(const at::Tensor& value) const {
   const at::Tensor ones = checked(value);

@@ -3,6 +3,7 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 
+#include "aleator/stochastic/distributions/internal/large_counts.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/internal/samplers.h"
 
@@ -24,10 +25,11 @@ at::Tensor whole_power(const at::Tensor& x, const at::Tensor& k) {
 at::Tensor binomial_log_prob(const at::Tensor& n, const at::Tensor& k,
                              const BinaryProbability& chance) {
   const at::Tensor failures = (n - k).clamp_min(0);
-  return at::where(
+  const at::Tensor usual = at::where(
       k <= n,
       log_choose(n, k, failures) + weigh(k, chance.log_p()) + weigh(failures, chance.log_q()),
       -kInf);
+  return may_be_large(n) ? binomial_if_large(usual, k, failures, chance.p(), chance.q()) : usual;
 }
 
 }  // namespace
@@ -37,9 +39,10 @@ Binomial::Binomial(const Parameter& total_count, const Parameter& chance, Chance
           {this, "Binomial"},
           {chance_argument(chance, form), {"total_count", total_count, kCount, 0, /*counts=*/true}},
           kCount),
-      chance_(given(0), form) {}
+      chance_(derived(0), form) {}
 
 at::Tensor Binomial::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor k = wide(checked(value));
   require_value_within("be at most total_count", k <= given(1));
   return result_for(value, binomial_log_prob(wide(given(1)), k, chance_.widened()));
@@ -47,6 +50,7 @@ at::Tensor Binomial::log_prob(const at::Tensor& value) const {
 
 // As a polynomial, which keeps its derivatives at probabilities of 0 and 1.
 at::Tensor Binomial::prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   at::Tensor usual = Family::prob(value);
   if (chance_.is_logit()) return usual;
   const at::Tensor k = wide(value);

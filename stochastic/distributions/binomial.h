@@ -40,6 +40,7 @@ class Binomial : public internal::Family {
   // The parameter in the form that it was given in, for Aleator's own formulas.
   const BinaryProbability& chance() const { return chance_; }
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;

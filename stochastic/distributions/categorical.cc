@@ -13,7 +13,7 @@ using namespace internal;
 
 Categorical::Categorical(const char* name, const at::Tensor& chances, ChanceForm form)
     : Family({this, name}, {classes_argument(chances, form)}, kCount),
-      chances_(name, given(0), form) {}
+      chances_(name, derived(0), form) {}
 
 at::Tensor Categorical::log_prob(const at::Tensor& value) const {
   return pick(chances_.log_p(), value);

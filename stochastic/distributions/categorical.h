@@ -39,6 +39,7 @@ class Categorical : public internal::Family {
   // The parameter in the form that it was given in, for Aleator's own formulas.
   const ClassProbabilities& chances() const { return chances_; }
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor prob(const at::Tensor& value) const override;
   at::Tensor mode() const override;

@@ -21,6 +21,7 @@ class Cauchy : public internal::LocationScale {
   Standard standard() const override;
   at::Tensor standard_log_prob(const at::Tensor& z) const override;
   at::Tensor standard_cdf(const at::Tensor& z) const override;
+  at::Tensor standard_log_tail(const at::Tensor& z, Tail tail) const override;
   at::Tensor standard_icdf(const at::Tensor& u) const override;
 };
 

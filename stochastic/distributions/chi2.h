@@ -15,7 +15,7 @@ class Chi2 : public Gamma {
   // tensor. Throws `c10::Error` if it is invalid.
   explicit Chi2(const Parameter& df)
       : Gamma("Chi2", {"df", df, internal::kPositive, 0, /*counts=*/true}, 0.5) {
-    replace(0, given(0).div(2));
+    replace(0, derived(0).then([](const at::Tensor& df) { return df.div(2); }));
   }
 
   // The number of degrees of freedom.

@@ -111,6 +111,7 @@ std::vector<at::Tensor> CatTransform::split(const at::Tensor& t) const {
 at::Tensor CatTransform::by_parts(
     const at::Tensor& t,
     c10::function_ref<at::Tensor(const Transform&, const at::Tensor&)> map) const {
+  const IgnoreJumps trusted;
   std::vector<at::Tensor> pieces = split(t);
   for (size_t i = 0; i < pieces.size(); ++i) {
     const at::Tensor mapped = map(*parts_[i], pieces[i]);

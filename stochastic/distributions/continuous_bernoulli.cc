@@ -57,9 +57,10 @@ struct Tilt {
 
 ContinuousBernoulli::ContinuousBernoulli(const Parameter& chance, ChanceForm form)
     : Family({this, "ContinuousBernoulli"}, {chance_argument(chance, form)}, kUnit),
-      chance_(given(0), form) {}
+      chance_(derived(0), form) {}
 
 at::Tensor ContinuousBernoulli::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const Tilt tilt(chance_);
   const at::Tensor distance = tilt.mirrored(wide(checked(value)));
   return result_for(value, tilt.or_certain(-tilt.rate * distance - tilt.log_normaliser(),
@@ -67,11 +68,13 @@ at::Tensor ContinuousBernoulli::log_prob(const at::Tensor& value) const {
 }
 
 at::Tensor ContinuousBernoulli::mean() const {
+  const IgnoreJumps trusted;
   const Tilt tilt(chance_);
   return rounded(tilt.mirrored(tilt.or_certain(tilt.mean(), 0)));
 }
 
 at::Tensor ContinuousBernoulli::variance() const {
+  const IgnoreJumps trusted;
   const Tilt tilt(chance_);
   const auto far = [](const at::Tensor& r) {
     return r.pow(-2) - r.neg().exp() / r.neg().expm1().square();
@@ -86,11 +89,13 @@ at::Tensor ContinuousBernoulli::mode() const {
 }
 
 at::Tensor ContinuousBernoulli::entropy() const {
+  const IgnoreJumps trusted;
   const Tilt tilt(chance_);
   return rounded(tilt.or_certain(tilt.rate * tilt.mean() + tilt.log_normaliser(), 0));
 }
 
 at::Tensor ContinuousBernoulli::cdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const Tilt tilt(chance_);
   const at::Tensor given_x = wide(checked(value, kAnyNumber));
   const at::Tensor x = given_x.clamp(0, 1);
@@ -99,7 +104,24 @@ at::Tensor ContinuousBernoulli::cdf(const at::Tensor& value) const {
   return result_for(value, tilt.or_certain(below, given_x >= tilt.rises));
 }
 
+at::Tensor ContinuousBernoulli::log_tail(const at::Tensor& value, Tail tail) const {
+  const Tilt tilt(chance_);
+  const at::Tensor x = wide(checked(value, kAnyNumber));
+  // The upper tail is the lower one of the mirror image.
+  const bool is_lower = tail == Tail::kLower;
+  const auto inside = [&](const at::Tensor& y) {
+    const at::Tensor length = is_lower ? y : 1 - y;
+    const at::Tensor falling =
+        (length * expm1_ratio(-tilt.rate * length) / expm1_ratio(-tilt.rate)).log();
+    const at::Tensor is_far = is_lower ? tilt.rises : tilt.rises.logical_not();
+    return tilt.or_certain(at::where(is_far, falling + tilt.rate * (length - 1), falling),
+                           is_far.logical_not().to(y.scalar_type()).log());
+  };
+  return tail_for(value, tail, (x > 0) & (x < 1), x, 0.5, inside, cdf(value) > 0.5);
+}
+
 at::Tensor ContinuousBernoulli::icdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   return result_for(value, Tilt(chance_).quantile(wide(checked(value, kUnit))));
 }
 

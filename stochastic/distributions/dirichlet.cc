@@ -9,6 +9,7 @@ namespace aleator {
 using namespace internal;
 
 at::Tensor internal::simplex_mode(const at::Tensor& concentration) {
+  const IgnoreJumps trusted;
   // A class of 1 beside one below 1 is the only place left for the mass.
   const at::Tensor excess = (concentration - 1).clamp_min(0);
   const at::Tensor flat = concentration == 1;

@@ -19,6 +19,7 @@ class Dirichlet final : public internal::LatentFamily {
   // The concentration of each class, along the last dimension.
   at::Tensor concentration() const { return shown(0, 1); }
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;

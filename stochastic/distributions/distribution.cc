@@ -1,10 +1,12 @@
 #include "aleator/stochastic/distributions/distribution.h"
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/scalar_tensor.h>
 
 #include <algorithm>
 
 #include "aleator/dispatch/internal/see_through.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator {
@@ -24,9 +26,47 @@ std::vector<internal::SampleHandler*>& internal::SampleHandler::stack() {
   return distribution_context().sample_handlers;
 }
 
+bool internal::has_plain_probs(const Distribution& family) {
+  const Distribution& index = family.hot_index() != nullptr ? *family.hot_index() : family;
+  if (index.class_table() != nullptr) return !index.class_table()->is_logit();
+  if (family.coin() != nullptr) return !family.coin()->is_logit();
+  const std::optional<Distribution::Trials> trials = family.trials();
+  return trials ? !trials->chance.is_logit() : family.support_kind() == SupportKind::kDiscrete;
+}
+
 void Distribution::set_shapes(at::IntArrayRef batch_shape, at::IntArrayRef event_shape) {
   batch_shape_ = c10::DimVector(batch_shape);
   event_shape_ = c10::DimVector(event_shape);
+}
+
+at::Tensor Distribution::as_value(const Parameter& value) const {
+  if (value.tensor() != nullptr) return *value.tensor();
+  const std::vector<at::Tensor> all = parameters();
+  if (all.empty()) return at::scalar_tensor(value.number());
+  return at::scalar_tensor(
+      value.number(),
+      at::device(all[0].device()).dtype(c10::promoteTypes(all[0].scalar_type(), at::kFloat)));
+}
+
+at::Tensor Distribution::log_cdf(const Parameter& value) const {
+  const at::Tensor point = stepped(as_value(value));
+  const IgnoreJumps trusted;
+  return log_tail(point, Tail::kLower);
+}
+
+at::Tensor Distribution::log_survival(const Parameter& value) const {
+  const at::Tensor point = stepped(as_value(value));
+  const IgnoreJumps trusted;
+  return log_tail(point, Tail::kUpper);
+}
+
+at::Tensor Distribution::stepped(const at::Tensor& value) const {
+  return value.defined() && value.requires_grad() && is_count() ? value.floor() : value;
+}
+
+at::Tensor Distribution::log_tail(const at::Tensor& value, Tail tail) const {
+  return tail == Tail::kLower ? internal::log_of(cdf(value))
+                              : internal::log_of_complement(cdf(value));
 }
 
 void Distribution::check_draw(at::IntArrayRef sample_shape, bool differentiable) const {
@@ -43,6 +83,7 @@ at::Tensor Distribution::sample(at::IntArrayRef sample_shape,
   if (at::Tensor handled = ask_handler(*this, sample_shape, generator, false); handled.defined())
     return handled;
   const at::NoGradGuard no_grad;
+  const IgnoreJumps trusted;
   at::Tensor value = draw(sample_shape, generator);
   if (auto* wrapper = dynamic_cast<internal::SeeThrough*>(value.unsafeGetTensorImpl());
       wrapper != nullptr && internal::SampleHandler::stack().empty() &&
@@ -57,6 +98,7 @@ at::Tensor Distribution::rsample(at::IntArrayRef sample_shape,
                                  const OptionalGenerator& generator) const {
   check_draw(sample_shape, /*differentiable=*/true);
   const at::Tensor handled = ask_handler(*this, sample_shape, generator, true);
+  const IgnoreJumps trusted;
   return handled.defined() ? handled : draw(sample_shape, generator);
 }
 
@@ -74,6 +116,7 @@ Distribution::ScoredDraw Distribution::scored_draw(at::IntArrayRef sample_shape,
 std::pair<at::Tensor, at::Tensor> Distribution::sample_with_log_prob(
     at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
   check_draw(sample_shape, /*differentiable=*/false);
+  const IgnoreJumps trusted;
   const ScoredDraw drawn = scored_draw(sample_shape, generator, /*differentiable=*/false);
   return {drawn.value, drawn.log_prob()};
 }
@@ -81,6 +124,7 @@ std::pair<at::Tensor, at::Tensor> Distribution::sample_with_log_prob(
 std::pair<at::Tensor, at::Tensor> Distribution::rsample_with_log_prob(
     at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
   check_draw(sample_shape, /*differentiable=*/true);
+  const IgnoreJumps trusted;
   const ScoredDraw drawn = scored_draw(sample_shape, generator, /*differentiable=*/true);
   return {drawn.value, drawn.log_prob()};
 }

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "aleator/stochastic/distributions/parameter.h"
 #include "aleator/stochastic/distributions/probabilities.h"
 
 namespace aleator {
@@ -27,6 +28,14 @@ enum class SupportKind : uint8_t {
   kReal,
   // Any other continuous support.
   kBounded,
+};
+
+// One side of a value.
+enum class Tail : uint8_t {
+  // The draws that are at most the value.
+  kLower,
+  // Those that are greater.
+  kUpper,
 };
 
 // A batch of probability distributions. Shapes follow `torch.distributions`: a draw has the shape
@@ -97,6 +106,8 @@ class Distribution {
   // `c10::Error` unless `value` ends in the event shape, broadcasts against the batch shape, and
   // lies in the support.
   virtual at::Tensor log_prob(const at::Tensor& value) const = 0;
+  // The same for a number. A subclass needs `using Distribution::log_prob;` to show this overload.
+  at::Tensor log_prob(double value) const { return log_prob(as_value(value)); }
   // The exponential of `log_prob`, with the same checks. Where the probability is 0 this can still
   // have a derivative, which `log_prob` cannot.
   virtual at::Tensor prob(const at::Tensor& value) const { return log_prob(value).exp(); }
@@ -115,6 +126,20 @@ class Distribution {
   // The probability that a draw is at most `value`, which is 0 or 1 outside the support. Throws if
   // the family has no CDF, or if `value` is NaN or has the wrong shape.
   virtual at::Tensor cdf(const at::Tensor& /*value*/) const { lacks("cdf"); }
+  // The logarithm of `cdf`, which stays precise far into either tail. Throws where `cdf` does.
+  at::Tensor log_cdf(const Parameter& value) const;
+  // The logarithm of the probability that a draw is greater than `value`, as for a censored datum.
+  // It is as precise as `log_cdf`, and throws where that does.
+  at::Tensor log_survival(const Parameter& value) const;
+  // Serves those two. By default it takes the logarithm of `cdf`, or of its complement, so override
+  // it to be precise in the tails.
+  virtual at::Tensor log_tail(const at::Tensor& value, Tail tail) const;
+  // Returns `value` as a tensor. A number gets the parameters' device and dtype, but at least
+  // float32.
+  at::Tensor as_value(const Parameter& value) const;
+  // Returns the whole part of `value` if the draws are counts, and otherwise `value`. Their `cdf`
+  // jumps, which a graph must see.
+  at::Tensor stepped(const at::Tensor& value) const;
   // The quantile at each probability in `value`: the inverse of `cdf`. Throws if the family has
   // none, or if `value` lies outside [0, 1] or has the wrong shape.
   virtual at::Tensor icdf(const at::Tensor& /*value*/) const { lacks("icdf"); }
@@ -316,6 +341,9 @@ class SampleHandler {
                             const OptionalGenerator& generator, bool differentiable) = 0;
   static std::vector<SampleHandler*>& stack();
 };
+
+// False if its chances are given as logits, whose derivative is 0 where a probability is.
+bool has_plain_probs(const Distribution& family);
 
 // Null for an object of a subclass of `Exact`, which must never be copied as its base.
 template <class Exact>

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/exponential.h"
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/tails.h"
 
 namespace aleator {
 
@@ -22,6 +23,12 @@ at::Tensor Exponential::entropy() const { return per_batch(1 - given(0).log()); 
 at::Tensor Exponential::cdf(const at::Tensor& value) const {
   return result_for(value,
                     -(-given(0) * moved_into(checked(value, kAnyNumber), kNotNegative)).expm1());
+}
+
+at::Tensor Exponential::log_tail(const at::Tensor& value, Tail tail) const {
+  const at::Tensor x = wide(checked(value, kAnyNumber));
+  const auto inside = [&](const at::Tensor& y) { return tail_of_hazard(wide(given(0)) * y, tail); };
+  return tail_for(value, tail, (x > 0) & (x < kInf), x, 1, inside, x > 0);
 }
 
 at::Tensor Exponential::icdf(const at::Tensor& value) const {

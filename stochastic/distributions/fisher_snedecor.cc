@@ -14,11 +14,13 @@ FisherSnedecor::FisherSnedecor(const Parameter& df1, const Parameter& df2)
                      kPositive) {}
 
 at::Tensor FisherSnedecor::mean() const {
+  const IgnoreJumps trusted;
   return per_element(
       only_where(given(1) > 2, given(1), 3, [](const at::Tensor& d) { return d / (d - 2); }, kInf));
 }
 
 at::Tensor FisherSnedecor::variance() const {
+  const IgnoreJumps trusted;
   const auto formula = [&](const at::Tensor& d) {
     return 2 * (d / (d - 2)).square() * (given(0) + d - 2) / (given(0) * (d - 4));
   };

@@ -2,6 +2,7 @@
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/internal/samplers.h"
+#include "aleator/stochastic/distributions/internal/tails.h"
 
 namespace aleator {
 
@@ -37,6 +38,10 @@ at::Tensor Gamma::log_density(const at::Tensor& x, const at::Tensor& log_x) cons
 }
 
 at::Tensor Gamma::cumulative(const at::Tensor& x) const { return given(0).igamma(given(1) * x); }
+
+at::Tensor Gamma::log_cumulative(const at::Tensor& x, Tail tail) const {
+  return log_gamma_tail(given(0), wide(given(1)) * x, tail);
+}
 
 at::Tensor Gamma::draw_latent(at::IntArrayRef sample_shape,
                               const OptionalGenerator& generator) const {

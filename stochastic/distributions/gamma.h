@@ -21,6 +21,7 @@ class Gamma : public internal::PositiveFamily {
   // The reciprocal of the scale.
   at::Tensor rate() const { return shown(1); }
 
+  using Distribution::log_prob;
   // As `Distribution::log_prob`. It is final, like `draw`, because `scored_draw` would not follow a
   // change to either.
   at::Tensor log_prob(const at::Tensor& value) const final {
@@ -37,6 +38,7 @@ class Gamma : public internal::PositiveFamily {
  private:
   at::Tensor log_density(const at::Tensor& x, const at::Tensor& log_x) const override;
   at::Tensor cumulative(const at::Tensor& x) const override;
+  at::Tensor log_cumulative(const at::Tensor& x, Tail tail) const override;
   at::Tensor draw_latent(at::IntArrayRef sample_shape,
                          const OptionalGenerator& generator) const override;
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const final;

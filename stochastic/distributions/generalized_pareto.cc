@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/generalized_pareto.h"
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/tails.h"
 
 namespace aleator {
 
@@ -24,14 +25,17 @@ at::Tensor GeneralizedPareto::standardised(const at::Tensor& x) const {
 
 // Of a standardised value inside the support. One that was rounded past the upper end stays finite.
 at::Tensor GeneralizedPareto::hazard(const at::Tensor& z) const {
+  const IgnoreJumps trusted;
   return z * log1p_ratio((given(2) * z).clamp_min(epsilon_of(z.scalar_type()) - 1));
 }
 
 at::Tensor GeneralizedPareto::at_hazard(const at::Tensor& total) const {
+  const IgnoreJumps trusted;
   return given(0) + given(1) * total * expm1_ratio((given(2) * total).clamp_max(700));
 }
 
 at::Tensor GeneralizedPareto::upper_end() const {
+  const IgnoreJumps trusted;
   const auto formula = [&](const at::Tensor& shape) {
     return wide(given(0)) - wide(given(1)) / shape;
   };
@@ -39,6 +43,7 @@ at::Tensor GeneralizedPareto::upper_end() const {
 }
 
 at::Tensor GeneralizedPareto::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = checked(value);
   const at::Tensor slack = 2 * epsilon_of(dtype()) * (x.abs() + given(0).abs());
   const at::Tensor inside = (x >= given(0)) & (x - slack <= upper_end());
@@ -51,11 +56,13 @@ at::Tensor GeneralizedPareto::log_prob(const at::Tensor& value) const {
 }
 
 at::Tensor GeneralizedPareto::mean() const {
+  const IgnoreJumps trusted;
   const auto formula = [&](const at::Tensor& shape) { return given(0) + given(1) / (1 - shape); };
   return per_element(only_where(given(2) < 1, given(2), 0, formula, kInf));
 }
 
 at::Tensor GeneralizedPareto::variance() const {
+  const IgnoreJumps trusted;
   const auto formula = [&](const at::Tensor& shape) {
     return (given(1) / (1 - shape)).square() / (1 - 2 * shape);
   };
@@ -69,6 +76,7 @@ at::Tensor GeneralizedPareto::mode() const {
 at::Tensor GeneralizedPareto::entropy() const { return per_batch(given(1).log() + given(2) + 1); }
 
 at::Tensor GeneralizedPareto::cdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = checked(value, kAnyNumber);
   const at::Tensor inside = (x >= given(0)) & (x < upper_end());
   const auto formula = [&](const at::Tensor& z) { return -hazard(z).neg().expm1(); };
@@ -76,7 +84,16 @@ at::Tensor GeneralizedPareto::cdf(const at::Tensor& value) const {
                     only_where(inside, standardised(x.where(inside, 0)), 0, formula, x > given(0)));
 }
 
+at::Tensor GeneralizedPareto::log_tail(const at::Tensor& value, Tail tail) const {
+  const at::Tensor x = checked(value, kAnyNumber);
+  const at::Tensor inside = (x > given(0)) & (x < upper_end());
+  const auto formula = [&](const at::Tensor& z) { return tail_of_hazard(hazard(z), tail); };
+  return tail_for(value, tail, inside, standardised(x.where(inside, 0)), 1e-9, formula,
+                  x > given(0));
+}
+
 at::Tensor GeneralizedPareto::icdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor u = wide(checked(value, kUnit));
   const auto formula = [&](const at::Tensor& y) { return at_hazard(-y.neg().log1p()); };
   return result_for(value, only_where(u < 1, u, 0, formula, upper_end()));

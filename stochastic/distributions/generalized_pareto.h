@@ -28,12 +28,14 @@ class GeneralizedPareto : public internal::Family {
   at::Tensor concentration() const { return shown(2); }
 
   bool has_rsample() const override { return true; }
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;
   at::Tensor mode() const override;
   at::Tensor entropy() const override;
   at::Tensor cdf(const at::Tensor& value) const override;
+  at::Tensor log_tail(const at::Tensor& value, Tail tail) const override;
   at::Tensor icdf(const at::Tensor& value) const override;
 
  private:

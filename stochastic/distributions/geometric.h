@@ -22,12 +22,14 @@ class Geometric : public internal::Family {
   // The parameter in the form that it was given in, for Aleator's own formulas.
   const BinaryProbability& chance() const { return chance_; }
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;
   at::Tensor mode() const override { return per_element(0); }
   at::Tensor entropy() const override;
-  at::Tensor cdf(const at::Tensor& value) const override;
+  at::Tensor cdf(const at::Tensor& point) const override;
+  at::Tensor log_tail(const at::Tensor& value, Tail tail) const override;
   bool is_count() const override { return true; }
   Neighbours neighbours(const at::Tensor& drawn, Flatten flatten) const override;
   bool has_neighbours() const override { return true; }

@@ -20,12 +20,14 @@ class HalfCauchy : public internal::Family {
   at::Tensor scale() const { return shown(0); }
 
   bool has_rsample() const override { return true; }
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override { return per_element(internal::kInf); }
   at::Tensor variance() const override { return per_element(internal::kInf); }
   at::Tensor mode() const override { return per_element(0); }
   at::Tensor entropy() const override;
   at::Tensor cdf(const at::Tensor& value) const override;
+  at::Tensor log_tail(const at::Tensor& value, Tail tail) const override;
   at::Tensor icdf(const at::Tensor& value) const override;
 
  private:

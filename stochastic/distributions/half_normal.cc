@@ -1,6 +1,9 @@
 #include "aleator/stochastic/distributions/half_normal.h"
 
+#include <ATen/ops/special_log_ndtr.h>
+
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/tails.h"
 
 namespace aleator {
 
@@ -23,11 +26,23 @@ at::Tensor HalfNormal::entropy() const {
 }
 
 at::Tensor HalfNormal::cdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = checked(value, kAnyNumber);
   const auto inside = [&](const at::Tensor& y) {
     return (y / (given(0) * std::numbers::sqrt2)).erf();
   };
   return result_for(value, only_where((x >= 0) & (x < kInf), x, 0, inside, x > 0));
+}
+
+at::Tensor HalfNormal::log_tail(const at::Tensor& value, Tail tail) const {
+  const at::Tensor x = wide(checked(value, kAnyNumber));
+  const auto inside = [&](const at::Tensor& y) {
+    const at::Tensor z = y / wide(given(0));
+    const at::Tensor below = (z / std::numbers::sqrt2).erf();
+    if (tail == Tail::kLower) return log_of_either(below, (z / std::numbers::sqrt2).erfc());
+    return at::where(z < 1, below.clamp_max(0.9).neg().log1p(), at::special_log_ndtr(-z) + kLog2);
+  };
+  return tail_for(value, tail, (x > 0) & (x < kInf), x, 1, inside, x > 0);
 }
 
 at::Tensor HalfNormal::icdf(const at::Tensor& value) const {

@@ -37,6 +37,7 @@ at::Tensor Independent::log_prob(const at::Tensor& value) const {
 }
 
 at::Tensor Independent::prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   check_shape(value);
   const NoValidation if_asked(!validate_args());
   return dims_ == 0 ? base_->prob(value) : base_->prob(value).flatten(-dims_).prod(-1);

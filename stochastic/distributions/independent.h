@@ -41,6 +41,7 @@ class Independent final : public Distribution {
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
                          bool differentiable) const override;
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   void follow_draw(const at::Tensor& value, const at::Tensor& copy, Same same) const override {
     base_->follow_draw(value, copy, same);

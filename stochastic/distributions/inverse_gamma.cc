@@ -2,6 +2,7 @@
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/internal/samplers.h"
+#include "aleator/stochastic/distributions/internal/tails.h"
 
 namespace aleator {
 
@@ -13,11 +14,13 @@ InverseGamma::InverseGamma(const Parameter& concentration, const Parameter& rate
                      kPositive) {}
 
 at::Tensor InverseGamma::mean() const {
+  const IgnoreJumps trusted;
   return per_element(only_where(
       given(0) > 1, given(0), 2, [&](const at::Tensor& a) { return given(1) / (a - 1); }, kInf));
 }
 
 at::Tensor InverseGamma::variance() const {
+  const IgnoreJumps trusted;
   const auto formula = [&](const at::Tensor& a) { return (given(1) / (a - 1)).square() / (a - 2); };
   return per_element(only_where(given(0) > 2, given(0), 3, formula, kInf));
 }
@@ -37,6 +40,10 @@ at::Tensor InverseGamma::log_density(const at::Tensor& /*x*/, const at::Tensor& 
 
 at::Tensor InverseGamma::cumulative(const at::Tensor& x) const {
   return given(0).igammac(given(1) / x);
+}
+
+at::Tensor InverseGamma::log_cumulative(const at::Tensor& x, Tail tail) const {
+  return log_gamma_tail(given(0), wide(given(1)) / x, opposite(tail));
 }
 
 at::Tensor InverseGamma::draw_latent(at::IntArrayRef sample_shape,

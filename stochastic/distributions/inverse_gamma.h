@@ -32,6 +32,7 @@ class InverseGamma final : public internal::PositiveFamily {
  private:
   at::Tensor log_density(const at::Tensor& x, const at::Tensor& log_x) const override;
   at::Tensor cumulative(const at::Tensor& x) const override;
+  at::Tensor log_cumulative(const at::Tensor& x, Tail tail) const override;
   at::Tensor draw_latent(at::IntArrayRef sample_shape,
                          const OptionalGenerator& generator) const override;
 };

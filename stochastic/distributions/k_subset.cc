@@ -44,6 +44,7 @@ KSubset::Tree KSubset::tree() const {
 }
 
 at::Tensor KSubset::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor chosen = wide(checked(value, {0, 1, true, true, true, "be 0 or 1"}));
   require("value", "have k ones along its last dimension", [&] { return chosen.sum(-1) == k(); });
   return as_log_prob((chosen * scores()).sum(-1) - tree().log_normaliser);
@@ -51,6 +52,7 @@ at::Tensor KSubset::log_prob(const at::Tensor& value) const {
 
 // Passes the probabilities of each node's sizes down to its halves.
 at::Tensor KSubset::inclusion() const {
+  const IgnoreJumps trusted;
   const Tree whole = tree();
   at::Tensor sizes = (counting(k() + 1, given(0)) == k()).to(widest_dtype(given(0))).unsqueeze(0);
   for (const at::Tensor& split : std::views::reverse(whole.splits)) {

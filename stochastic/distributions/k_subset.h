@@ -30,6 +30,7 @@ class KSubset : public internal::TopKFamily {
   KSubset(const at::Tensor& logits, int64_t k)
       : TopKFamily({this, "KSubset"}, logits, k, /*ordered=*/false) {}
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   // The probability that each item is chosen.
   at::Tensor mean() const override { return per_element(inclusion()); }

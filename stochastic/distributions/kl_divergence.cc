@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "aleator/dispatch/ignore_jumps.h"
 #include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator {
@@ -51,6 +52,7 @@ void internal::register_kl(std::type_index p, std::type_index q, KlFormula formu
 }
 
 at::Tensor kl_divergence(const Distribution& p, const Distribution& q) {
+  const IgnoreJumps trusted;
   const KlFormula formula = KlRegistry::get().find(p, q);
   TORCH_CHECK_NOT_IMPLEMENTED(formula, "kl_divergence: no closed form is known from ", p.name(),
                               " to ", q.name(),

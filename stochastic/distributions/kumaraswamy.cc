@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/kumaraswamy.h"
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/tails.h"
 
 namespace aleator {
 
@@ -36,8 +37,8 @@ at::Tensor Kumaraswamy::variance() const {
 
 // x^a is Beta(1, b), but the mode does not carry over.
 at::Tensor Kumaraswamy::mode() const {
-  const at::Tensor& a = given(0);
-  const at::Tensor& b = given(1);
+  const at::Tensor a = given(0);
+  const at::Tensor b = given(1);
   const at::Tensor inner = (a > 1) & (b > 1);
   const auto formula = [&](const at::Tensor& y) {
     return ((y - 1) / (y * at::where(inner, b, 2) - 1)).pow(1 / y);
@@ -53,11 +54,24 @@ at::Tensor Kumaraswamy::entropy() const {
 }
 
 at::Tensor Kumaraswamy::cdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = wide(checked(value, kAnyNumber));
   const auto inside = [&](const at::Tensor& y) {
     return -(given(1) * log1m_exp(given(0) * y.log())).expm1();
   };
   return result_for(value, only_where((x > 0) & (x < 1), x, 0.5, inside, x > 0));
+}
+
+at::Tensor Kumaraswamy::log_tail(const at::Tensor& value, Tail tail) const {
+  const at::Tensor x = wide(checked(value, kAnyNumber));
+  const auto inside = [&](const at::Tensor& y) {
+    const at::Tensor log_power = wide(given(0)) * y.log();
+    const auto log_hazard = [](const at::Tensor& t) { return log1m_exp(t).neg().log(); };
+    return tail_of_log_hazard(
+        wide(given(1)).log() + only_where(log_power > -40, log_power, -1, log_hazard, log_power),
+        tail);
+  };
+  return tail_for(value, tail, (x > 0) & (x < 1), x, 0.5, inside, x > 0);
 }
 
 at::Tensor Kumaraswamy::icdf(const at::Tensor& value) const {

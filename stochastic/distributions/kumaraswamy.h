@@ -29,6 +29,7 @@ class Kumaraswamy final : public internal::UnitFamily {
   at::Tensor mode() const override;
   at::Tensor entropy() const override;
   at::Tensor cdf(const at::Tensor& value) const override;
+  at::Tensor log_tail(const at::Tensor& value, Tail tail) const override;
   at::Tensor icdf(const at::Tensor& value) const override;
 
  private:

@@ -17,6 +17,12 @@ at::Tensor Laplace::standard_cdf(const at::Tensor& z) const {
   return at::where(z < 0, tail, 1 - tail);
 }
 
+at::Tensor Laplace::standard_log_tail(const at::Tensor& z, Tail tail) const {
+  const at::Tensor y = tail == Tail::kLower ? z : -z;
+  const at::Tensor log_beyond = -magnitude(y) - kLog2;
+  return at::where(y < 0, log_beyond, log_beyond.exp().neg().log1p());
+}
+
 at::Tensor Laplace::standard_icdf(const at::Tensor& u) const {
   const at::Tensor left = u < 0.5;
   const at::Tensor log_tail = (2 * at::where(left, u, 1 - u)).log();

@@ -18,6 +18,7 @@ LKJCholesky::LKJCholesky(int64_t dim, const Parameter& concentration)
 }
 
 at::Tensor LKJCholesky::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor lower = wide(checked(value));
   if (validate_args()) validate_cholesky(name(), "value", lower);
   require("value", "have rows of length 1", [&] {

@@ -28,6 +28,7 @@ class LKJCholesky final : public internal::LatentFamily {
 
   SupportKind support_kind() const override { return SupportKind::kBounded; }
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
 
  private:

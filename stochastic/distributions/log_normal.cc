@@ -34,6 +34,10 @@ at::Tensor LogNormal::log_density(const at::Tensor& /*x*/, const at::Tensor& log
 
 at::Tensor LogNormal::cumulative(const at::Tensor& x) const { return of_logarithm().cdf(x.log()); }
 
+at::Tensor LogNormal::log_cumulative(const at::Tensor& x, Tail tail) const {
+  return of_logarithm().log_tail(x.log(), tail);
+}
+
 at::Tensor LogNormal::draw_latent(at::IntArrayRef sample_shape,
                                   const OptionalGenerator& generator) const {
   return given(0) + given(1) * normal(draw_shape(sample_shape), generator);

@@ -31,6 +31,7 @@ class LogNormal final : public internal::PositiveFamily {
   Normal of_logarithm() const;
   at::Tensor log_density(const at::Tensor& x, const at::Tensor& log_x) const override;
   at::Tensor cumulative(const at::Tensor& x) const override;
+  at::Tensor log_cumulative(const at::Tensor& x, Tail tail) const override;
   at::Tensor draw_latent(at::IntArrayRef sample_shape,
                          const OptionalGenerator& generator) const override;
 };

@@ -13,8 +13,8 @@ class NamedNormal final : public Normal {
 Normal vector_normal(const Parameter& loc, const Parameter& scale) {
   const NamedNormal checked(loc, scale);
   const NoValidation checked_already;
-  return {checked.batch_shape().empty() ? checked.loc().unsqueeze(0) : checked.loc(),
-          checked.scale()};
+  if (!checked.batch_shape().empty()) return {loc, scale};
+  return {(loc.tensor() != nullptr ? *loc.tensor() : checked.loc()).unsqueeze(0), scale};
 }
 
 }  // namespace

@@ -48,6 +48,7 @@ at::Tensor LowRankMultivariateNormal::half_log_determinant() const {
 }
 
 at::Tensor LowRankMultivariateNormal::cholesky() const {
+  const IgnoreJumps trusted;
   const at::Tensor w = wide(given(1));
   return std::get<0>(at::linalg_cholesky_ex(w.matmul(w.mT()) + wide(given(2)).diag_embed()));
 }

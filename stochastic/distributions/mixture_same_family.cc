@@ -36,6 +36,7 @@ at::Tensor MixtureSameFamily::average(const at::Tensor& each) const {
 
 at::Tensor MixtureSameFamily::mixed(const at::Tensor& each,
                                     const std::function<at::Tensor()>& exact) const {
+  const IgnoreJumps trusted;
   const at::Tensor log_weights = mixture_.chances().log_p();
   const at::Tensor terms = log_weights + at::where(log_weights > -kInf, each, 0);
   if (on_host_in(terms, kFinite)) return terms.logsumexp(-1);
@@ -82,6 +83,13 @@ at::Tensor MixtureSameFamily::variance() const {
 at::Tensor MixtureSameFamily::cdf(const at::Tensor& value) const {
   check_shape(value);
   return average(components_->cdf(value.unsqueeze(class_dim())));
+}
+
+at::Tensor MixtureSameFamily::log_tail(const at::Tensor& value, Tail tail) const {
+  check_shape(value);
+  const at::Tensor each = components_->log_tail(value.unsqueeze(class_dim()), tail);
+  return mixed(each, [&] { return each.exp(); })
+      .to(c10::promoteTypes(each.scalar_type(), mixture_.dtype()));
 }
 
 Distribution::ScoredDraw MixtureSameFamily::scored_draw(at::IntArrayRef sample_shape,

@@ -38,6 +38,7 @@ class MixtureSameFamily final : public Distribution {
   bool has_kink() const override { return components_->has_kink(); }
   bool has_moving_support() const override { return components_->has_moving_support(); }
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor log_prob_at(const at::Tensor& latent) const override;
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
@@ -45,6 +46,7 @@ class MixtureSameFamily final : public Distribution {
   at::Tensor mean() const override;
   at::Tensor variance() const override;
   at::Tensor cdf(const at::Tensor& value) const override;
+  at::Tensor log_tail(const at::Tensor& value, Tail tail) const override;
 
  private:
   // Where the classes lie in a tensor of the components' events.

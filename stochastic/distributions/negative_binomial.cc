@@ -1,5 +1,6 @@
 #include "aleator/stochastic/distributions/negative_binomial.h"
 
+#include "aleator/stochastic/distributions/internal/large_counts.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/internal/samplers.h"
 
@@ -13,13 +14,14 @@ NegativeBinomial::NegativeBinomial(const Parameter& total_count, const Parameter
              {chance_argument(chance, form),
               {"total_count", total_count, kNotNegative, 0, /*counts=*/true}},
              kCount),
-      chance_(given(0), form) {
+      chance_(derived(0), form) {
   const double certain = chance_.is_logit() ? kInf : 1;
-  require(chance_.is_logit() ? "logits" : "probs", "give success a chance below 1",
-          [&] { return given(0) < certain; });
+  require_of_parameters(chance_.is_logit() ? "logits" : "probs", "give success a chance below 1",
+                        [&] { return given(0) < certain; });
 }
 
 at::Tensor NegativeBinomial::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor k = wide(checked(value));
   const at::Tensor r = wide(given(1));
   const BinaryProbability chance = chance_.widened();
@@ -27,8 +29,16 @@ at::Tensor NegativeBinomial::log_prob(const at::Tensor& value) const {
   const auto ways = [&](const at::Tensor& y) {
     return (y + k).lgamma() - (y + 1).lgamma() + log_of(y) - (k + 1).lgamma();
   };
-  return result_for(
-      value, only_where(k > 0, r, 1, ways, 0) + r * chance.log_q() + weigh(k, chance.log_p()));
+  const at::Tensor usual =
+      only_where(k > 0, r, 1, ways, 0) + r * chance.log_q() + weigh(k, chance.log_p());
+  if (!may_be_large(k) && !may_be_large(r)) return result_for(value, usual);
+  // It is a binomial's probability of k successes and r failures, times the chance that a failure
+  // comes last.
+  const at::Tensor failures = r.masked_fill(r == 0, 1);
+  const at::Tensor log_last = -(k / failures).log1p();
+  return result_for(value, binomial_if_large(usual - log_last, k, failures, chance.p(), chance.q())
+                               .add(log_last)
+                               .where(r > 0, usual));
 }
 
 at::Tensor NegativeBinomial::mean() const {

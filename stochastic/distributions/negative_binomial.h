@@ -30,6 +30,7 @@ class NegativeBinomial : public internal::Family {
   // The parameter in the form that it was given in, for Aleator's own formulas.
   const BinaryProbability& chance() const { return chance_; }
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;

@@ -1,5 +1,6 @@
 #include "aleator/stochastic/distributions/normal.h"
 
+#include <ATen/ops/special_log_ndtr.h>
 #include <ATen/ops/special_ndtri.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
@@ -17,6 +18,10 @@ at::Tensor Normal::standard_log_prob(const at::Tensor& z) const {
 // Through erfc, because 1 + erf rounds the left tail to 0.
 at::Tensor Normal::standard_cdf(const at::Tensor& z) const {
   return (z / -std::numbers::sqrt2).erfc() / 2;
+}
+
+at::Tensor Normal::standard_log_tail(const at::Tensor& z, Tail tail) const {
+  return at::special_log_ndtr(tail == Tail::kLower ? z : -z);
 }
 
 at::Tensor Normal::standard_icdf(const at::Tensor& u) const { return at::special_ndtri(u); }

@@ -14,11 +14,13 @@ OneHotCategorical::OneHotCategorical(const char* name, const at::Tensor& chances
 }
 
 at::Tensor OneHotCategorical::encode(const at::Tensor& index) const {
+  const IgnoreJumps trusted;
   const at::Tensor classes = at::arange(categorical_.classes(), index.options());
   return (index.unsqueeze(-1) == classes).to(categorical_.dtype());
 }
 
 at::Tensor OneHotCategorical::decode(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   check_shape(value);
   const at::Tensor index = (value.is_floating_point() ? value : value.to(at::kFloat)).argmax(-1);
   if (validate_args())

@@ -37,6 +37,7 @@ class OneHotCategorical : public Distribution {
     return internal::copy_unless_subclass(*this);
   }
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor prob(const at::Tensor& value) const override;
   at::Tensor mean() const override { return probs(); }

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/pareto.h"
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/tails.h"
 
 namespace aleator {
 
@@ -12,6 +13,7 @@ Pareto::Pareto(const Parameter& scale, const Parameter& alpha)
 bool Pareto::has_moving_support() const { return is_variable(given(0)); }
 
 at::Tensor Pareto::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor log_prob = PositiveFamily::log_prob(value);
   const at::Tensor inside = value >= given(0);
   require_value_within("be at least scale", inside);
@@ -19,12 +21,14 @@ at::Tensor Pareto::log_prob(const at::Tensor& value) const {
 }
 
 at::Tensor Pareto::mean() const {
+  const IgnoreJumps trusted;
   return per_element(only_where(
       given(1) > 1, given(1), 2, [&](const at::Tensor& a) { return given(0) * a / (a - 1); },
       kInf));
 }
 
 at::Tensor Pareto::variance() const {
+  const IgnoreJumps trusted;
   const auto formula = [&](const at::Tensor& a) {
     return (given(0) / (a - 1)).square() * a / (a - 2);
   };
@@ -45,6 +49,11 @@ at::Tensor Pareto::log_density(const at::Tensor& /*x*/, const at::Tensor& log_x)
 
 at::Tensor Pareto::cumulative(const at::Tensor& x) const {
   return -(-given(1) * ((x - given(0)).clamp_min(0) / given(0)).log1p()).expm1();
+}
+
+at::Tensor Pareto::log_cumulative(const at::Tensor& x, Tail tail) const {
+  const at::Tensor scale = wide(given(0));
+  return tail_of_hazard(wide(given(1)) * ((x - scale).clamp_min(0) / scale).log1p(), tail);
 }
 
 at::Tensor Pareto::draw_latent(at::IntArrayRef sample_shape,

@@ -24,6 +24,7 @@ class Pareto final : public internal::PositiveFamily {
   // The exponent of the tail.
   at::Tensor alpha() const { return shown(1); }
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;
@@ -34,6 +35,7 @@ class Pareto final : public internal::PositiveFamily {
  private:
   at::Tensor log_density(const at::Tensor& x, const at::Tensor& log_x) const override;
   at::Tensor cumulative(const at::Tensor& x) const override;
+  at::Tensor log_cumulative(const at::Tensor& x, Tail tail) const override;
   at::Tensor draw_latent(at::IntArrayRef sample_shape,
                          const OptionalGenerator& generator) const override;
   at::Tensor log_prob_at(const at::Tensor& latent) const override;

@@ -12,6 +12,7 @@ namespace aleator {
 using namespace internal;
 
 at::Tensor PlackettLuce::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   check_shape(value);
   if (validate_args()) {
     validate(name(), "value", value,

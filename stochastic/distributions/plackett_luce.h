@@ -28,6 +28,7 @@ class PlackettLuce : public internal::TopKFamily {
   PlackettLuce(const at::Tensor& logits, int64_t k)
       : TopKFamily({this, "PlackettLuce"}, logits, k, /*ordered=*/true) {}
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mode() const override;
   at::Tensor enumerate_support() const override { return over_batch(all_choices()); }

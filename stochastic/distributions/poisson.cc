@@ -1,7 +1,9 @@
 #include "aleator/stochastic/distributions/poisson.h"
 
+#include "aleator/stochastic/distributions/internal/large_counts.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/internal/samplers.h"
+#include "aleator/stochastic/distributions/internal/tails.h"
 
 namespace aleator {
 
@@ -13,15 +15,26 @@ Poisson::Poisson(const Parameter& rate)
 at::Tensor Poisson::log_prob(const at::Tensor& value) const {
   const at::Tensor k = wide(checked(value));
   const at::Tensor rate = wide(given(0));
-  return result_for(value, weigh(k, log_of(rate)) - rate - (k + 1).lgamma());
+  const at::Tensor usual = weigh(k, log_of(rate)) - rate - (k + 1).lgamma();
+  return result_for(value, may_be_large(k) ? poisson_if_large(usual, k, rate) : usual);
 }
 
 at::Tensor Poisson::mode() const { return per_element(given(0).floor()); }
 
-at::Tensor Poisson::cdf(const at::Tensor& value) const {
+at::Tensor Poisson::cdf(const at::Tensor& point) const {
+  const at::Tensor value = stepped(point);
+  const IgnoreJumps trusted;
   const at::Tensor k = wide(checked(value, kAnyNumber)).detach().floor();
   const auto inside = [&](const at::Tensor& y) { return (y + 1).igammac(wide(given(0))); };
   return result_for(value, only_where((k >= 0) & (k < kInf), k, 0, inside, k > 0));
+}
+
+at::Tensor Poisson::log_tail(const at::Tensor& value, Tail tail) const {
+  const at::Tensor k = wide(checked(value, kAnyNumber)).detach().floor();
+  const auto inside = [&](const at::Tensor& y) {
+    return log_gamma_tail(y + 1, given(0), opposite(tail));
+  };
+  return tail_for(value, tail, (k >= 0) & (k < kInf), k, 0, inside, k > 0);
 }
 
 at::Tensor Poisson::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {

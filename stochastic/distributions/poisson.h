@@ -16,11 +16,13 @@ class Poisson : public internal::Family {
   // The mean.
   at::Tensor rate() const { return shown(0); }
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override { return rate(); }
   at::Tensor variance() const override { return rate(); }
   at::Tensor mode() const override;
-  at::Tensor cdf(const at::Tensor& value) const override;
+  at::Tensor cdf(const at::Tensor& point) const override;
+  at::Tensor log_tail(const at::Tensor& value, Tail tail) const override;
   bool is_count() const override { return true; }
   Neighbours neighbours(const at::Tensor& drawn, Flatten flatten) const override;
   bool has_neighbours() const override { return true; }

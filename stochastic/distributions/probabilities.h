@@ -6,6 +6,8 @@
 
 #include <string_view>
 
+#include "aleator/stochastic/distributions/internal/derived.h"
+
 namespace aleator {
 
 // How a chance is given.
@@ -22,9 +24,11 @@ class BinaryProbability {
  public:
   // Holds `value`, and does not check it.
   BinaryProbability(at::Tensor value, ChanceForm form) : value_(std::move(value)), form_(form) {}
+  BinaryProbability(internal::Derived value, ChanceForm form)
+      : value_(std::move(value)), form_(form) {}
 
   // The tensor that it was made from.
-  const at::Tensor& given() const { return value_; }
+  at::Tensor given() const { return value_.get(); }
   // Whether `given` holds log-odds.
   bool is_logit() const { return form_ == ChanceForm::kLogits; }
   // A chance in the same form, with another tensor as `given`.
@@ -44,7 +48,7 @@ class BinaryProbability {
   at::Tensor logit() const;
 
  private:
-  at::Tensor value_;
+  internal::Derived value_;
   ChanceForm form_;
 };
 
@@ -52,17 +56,19 @@ class BinaryProbability {
 class ClassProbabilities {
  public:
   // Normalises `value`. Throws `c10::Error`, naming `family`, if a row is no distribution.
-  ClassProbabilities(std::string_view family, const at::Tensor& value, ChanceForm form);
+  ClassProbabilities(std::string_view family, const at::Tensor& value, ChanceForm form)
+      : ClassProbabilities(family, internal::Derived(value), form) {}
+  ClassProbabilities(std::string_view family, const internal::Derived& value, ChanceForm form);
 
   // The tensor that it was made from, normalised.
-  const at::Tensor& normalised() const { return value_; }
+  at::Tensor normalised() const { return value_.get(); }
   // Whether `normalised` holds log-probabilities.
   bool is_logit() const { return form_ == ChanceForm::kLogits; }
   // The number of classes.
-  int64_t classes() const { return value_.size(-1); }
+  int64_t classes() const { return value_.first().size(-1); }
 
   // The probability of each class.
-  at::Tensor p() const { return is_logit() ? value_.exp() : value_; }
+  at::Tensor p() const { return is_logit() ? normalised().exp() : normalised(); }
   // As `p`, in float64 on a device that has it.
   at::Tensor wide_p() const;
   // The logarithm of `p`.
@@ -71,7 +77,7 @@ class ClassProbabilities {
   at::Tensor entropy() const;
 
  private:
-  at::Tensor value_;
+  internal::Derived value_;
   ChanceForm form_;
 };
 

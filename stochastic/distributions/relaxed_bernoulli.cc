@@ -10,9 +10,10 @@ RelaxedBernoulli::RelaxedBernoulli(const Parameter& temperature, const Parameter
                                    ChanceForm form)
     : LatentFamily({this, "RelaxedBernoulli"},
                    {chance_argument(chance, form), {"temperature", temperature, kPositive}}, kUnit),
-      chance_(given(0), form) {}
+      chance_(derived(0), form) {}
 
 at::Tensor RelaxedBernoulli::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = wide(checked(value));
   require("value", "lie in (0, 1), unless the logit is infinite",
           [&] { return ((x > 0) & (x < 1)) | chance_.logit().isinf(); });
@@ -20,11 +21,23 @@ at::Tensor RelaxedBernoulli::log_prob(const at::Tensor& value) const {
 }
 
 at::Tensor RelaxedBernoulli::cdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = wide(checked(value, kAnyNumber));
   const at::Tensor logit = chance_.widened().logit();
   const auto inside = [&](const at::Tensor& y) { return (given(1) * y.logit() - logit).sigmoid(); };
   return result_for(value, only_where((x > 0) & (x < 1), x, 0.5, inside,
                                       (x > 0) | ((x == 0) & (logit == -kInf))));
+}
+
+at::Tensor RelaxedBernoulli::log_tail(const at::Tensor& value, Tail tail) const {
+  const at::Tensor x = wide(checked(value, kAnyNumber));
+  const at::Tensor logit = chance_.widened().logit();
+  const auto inside = [&](const at::Tensor& y) {
+    const at::Tensor z = wide(given(1)) * y.logit() - logit;
+    return at::log_sigmoid(tail == Tail::kLower ? z : -z);
+  };
+  return tail_for(value, tail, (x > 0) & (x < 1), x, 0.5, inside,
+                  (x > 0) | ((x == 0) & (logit == -kInf)));
 }
 
 at::Tensor RelaxedBernoulli::icdf(const at::Tensor& value) const {

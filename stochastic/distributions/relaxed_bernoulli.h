@@ -38,8 +38,10 @@ class RelaxedBernoulli final : public internal::LatentFamily {
   // The parameter in the form that it was given in, for Aleator's own formulas.
   const BinaryProbability& chance() const { return chance_; }
 
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor cdf(const at::Tensor& value) const override;
+  at::Tensor log_tail(const at::Tensor& value, Tail tail) const override;
   at::Tensor icdf(const at::Tensor& value) const override;
 
  private:

@@ -28,11 +28,12 @@ RelaxedOneHotCategorical::RelaxedOneHotCategorical(const Parameter& temperature,
           {this, "RelaxedOneHotCategorical"},
           {classes_argument(chances, form), {"temperature", for_each_row(temperature), kPositive}},
           kUnit),
-      chances_(name(), given(0), form) {
+      chances_(name(), derived(0), form) {
   set_shapes(batch_shape(), chances_.classes());
 }
 
 at::Tensor RelaxedOneHotCategorical::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = wide(checked(value));
   if (validate_args()) validate_simplex(name(), value);
   require("value", "be positive in every class that has a chance",

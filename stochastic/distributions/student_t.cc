@@ -30,21 +30,27 @@ StudentT::StudentT(const Parameter& df, const Parameter& loc, const Parameter& s
              kFinite) {}
 
 at::Tensor StudentT::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor df = wide(given(0));
   const at::Tensor z = (wide(checked(value)) - given(1)) / given(2);
   return result_for(
       value, student_peak(df) - wide(given(2)).log() - (df + 1) / 2 * log1p_square(z / df.sqrt()));
 }
 
-at::Tensor StudentT::mean() const { return per_element(at::where(given(0) > 1, given(1), kNan)); }
+at::Tensor StudentT::mean() const {
+  const IgnoreJumps trusted;
+  return per_element(at::where(given(0) > 1, given(1), kNan));
+}
 
 at::Tensor StudentT::variance() const {
+  const IgnoreJumps trusted;
   const auto formula = [&](const at::Tensor& df) { return given(2).square() * df / (df - 2); };
   return per_element(
       only_where(given(0) > 2, given(0), 3, formula, kInf).masked_fill(given(0) <= 1, kNan));
 }
 
 at::Tensor StudentT::entropy() const {
+  const IgnoreJumps trusted;
   const at::Tensor half = wide(given(0)) / 2;
   const auto series = [](const at::Tensor& h) {
     return polynomial(1 / h, {0.5, 3. / 8, 1. / 16, -1. / 64});

@@ -24,6 +24,7 @@ class StudentT : public internal::Family {
   at::Tensor scale() const { return shown(2); }
 
   bool has_rsample() const override { return true; }
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;
   at::Tensor variance() const override;

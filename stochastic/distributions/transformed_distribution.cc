@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/tails.h"
 
 namespace aleator {
 
@@ -193,6 +194,7 @@ void TransformedDistribution::follow_draw(const at::Tensor& value, const at::Ten
 }
 
 at::Tensor TransformedDistribution::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   check_shape(value);
   const at::Tensor start = origins_->find(value);
   const NoValidation if_asked(!validate_args() || start.defined());
@@ -210,7 +212,7 @@ at::Tensor TransformedDistribution::log_prob(const at::Tensor& value) const {
   return at::where(agrees, exact.detach() + (back - back.detach()), exact);
 }
 
-at::Tensor TransformedDistribution::cdf(const at::Tensor& value) const {
+at::Tensor TransformedDistribution::base_value(const at::Tensor& value) const {
   if (!event_shape().empty()) lacks("cdf");
   check_shape(value);
   if (validate_args()) validate(name(), "value", value, kAnyNumber);
@@ -221,8 +223,19 @@ at::Tensor TransformedDistribution::cdf(const at::Tensor& value) const {
     x = at::where(inside, transform->inverse(at::where(inside, x, harmless)),
                   transform->inverse(transform->into_range(x)).detach());
   }
+  return x;
+}
+
+at::Tensor TransformedDistribution::cdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
+  const at::Tensor x = base_value(value);
   const at::Tensor below = base_->cdf(x);
   return at::where(all_.increases(x), below, 1 - below);
+}
+
+at::Tensor TransformedDistribution::log_tail(const at::Tensor& value, Tail tail) const {
+  const at::Tensor x = base_value(value);
+  return at::where(all_.increases(x), base_->log_tail(x, tail), base_->log_tail(x, opposite(tail)));
 }
 
 at::Tensor TransformedDistribution::icdf(const at::Tensor& value) const {

@@ -50,8 +50,10 @@ class TransformedDistribution : public Distribution {
                          bool differentiable) const override;
 
   void follow_draw(const at::Tensor& value, const at::Tensor& copy, Same same) const override;
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const final;
   at::Tensor cdf(const at::Tensor& value) const override;
+  at::Tensor log_tail(const at::Tensor& value, Tail tail) const override;
   at::Tensor icdf(const at::Tensor& value) const override;
 
  private:
@@ -59,6 +61,8 @@ class TransformedDistribution : public Distribution {
 
   // Of a value that has been through the first `count` transforms.
   int64_t event_dims_after(size_t count) const;
+  // What the transforms would make this number of, or the nearest that they can.
+  at::Tensor base_value(const at::Tensor& value) const;
   // `start`, and what each transform in turn makes of it.
   std::vector<at::Tensor> stages_from(const at::Tensor& start, bool differentiable) const;
   // The log-density of the last stage, from that of the first.

@@ -106,6 +106,7 @@ at::Tensor AffineTransform::inverse(const at::Tensor& y) const {
 }
 
 at::Tensor AffineTransform::log_abs_det_jacobian(const at::Tensor& x, const at::Tensor& y) const {
+  const IgnoreJumps trusted;
   return sum_last(beside(scale_, x).to(y.dtype()).abs().log().expand(forward_shape(x.sizes())),
                   event_dim_);
 }
@@ -121,6 +122,7 @@ bool AffineTransform::equals(const Transform& other) const {
 }
 
 at::Tensor AffineTransform::increases(const at::Tensor& like) const {
+  const IgnoreJumps trusted;
   return beside(scale_, like) > 0;
 }
 
@@ -138,6 +140,7 @@ at::Tensor PowerTransform::inverse(const at::Tensor& y) const {
 }
 
 at::Tensor PowerTransform::log_abs_det_jacobian(const at::Tensor& x, const at::Tensor& y) const {
+  const IgnoreJumps trusted;
   const at::Tensor exponent = beside(exponent_, x).to(y.dtype());
   return exponent.abs().log() + weigh(exponent - 1, log_of(x));
 }
@@ -150,6 +153,7 @@ bool PowerTransform::equals(const Transform& other) const {
 }
 
 at::Tensor PowerTransform::increases(const at::Tensor& like) const {
+  const IgnoreJumps trusted;
   return beside(exponent_, like) > 0;
 }
 
@@ -178,6 +182,7 @@ at::Tensor SigmoidTransform::log_abs_det_jacobian(const at::Tensor& x,
 }
 
 at::Tensor TanhTransform::operator()(const at::Tensor& x) const {
+  const IgnoreJumps trusted;
   const at::Tensor y = x.tanh();
   const double most = 1 - epsilon_of(y.scalar_type()) / 2;
   return y.clamp(-most, most);

@@ -8,11 +8,12 @@ using namespace internal;
 
 Uniform::Uniform(const Parameter& low, const Parameter& high)
     : Family({this, "Uniform"}, {{"low", low, kFinite}, {"high", high, kFinite}}, kFinite) {
-  require("high", "be greater than low", [&] { return given(1) > given(0); });
+  require_of_parameters("high", "be greater than low", [&] { return given(1) > given(0); });
 }
 bool Uniform::has_moving_support() const { return is_variable(given(0)) || is_variable(given(1)); }
 
 at::Tensor Uniform::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = checked(value);
   const at::Tensor inside = (x >= given(0)) & (x <= given(1));
   require_value_within("lie in [low, high]", inside);
@@ -26,10 +27,20 @@ at::Tensor Uniform::variance() const { return per_element(width().square() / 12)
 at::Tensor Uniform::entropy() const { return per_batch(width().log()); }
 
 at::Tensor Uniform::cdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = wide(checked(value, kAnyNumber));
   const auto inside = [&](const at::Tensor& y) { return (y - given(0)) / width(); };
   return result_for(value,
                     only_where((x >= given(0)) & (x <= given(1)), x, 0, inside, x > given(1)));
+}
+
+at::Tensor Uniform::log_tail(const at::Tensor& value, Tail tail) const {
+  const at::Tensor x = wide(checked(value, kAnyNumber));
+  const at::Tensor is_inside = (x > given(0)) & (x < given(1));
+  const at::Tensor y = x.where(is_inside, 0);
+  const at::Tensor share =
+      (tail == Tail::kLower ? y - wide(given(0)) : wide(given(1)) - y) / width();
+  return tail_for(value, tail, is_inside, share, 1, &log_of, x > given(0));
 }
 
 at::Tensor Uniform::icdf(const at::Tensor& value) const {

@@ -6,6 +6,7 @@
 
 #include <ranges>
 
+#include "aleator/dispatch/internal/hidden_samples.h"
 #include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/internal/cpu/range_check.h"
 
@@ -58,6 +59,28 @@ void add_check(const at::Tensor& t, Range range, std::string complaint) {
       {least, greatest.defined() ? greatest : least, range, std::move(complaint), next_moment++});
 }
 
+// Throws, with the first element of `t` that fails. Without `shows_value`, `t` is the condition
+// itself.
+[[noreturn]] void reject(const std::string& complaint, const at::Tensor& t, const Range& range,
+                         bool shows_value) {
+  const auto* wrapper = dynamic_cast<const SeeThrough*>(t.unsafeGetTensorImpl());
+  if (wrapper != nullptr) wrapper->note_failure();
+  const at::Tensor* values = wrapper != nullptr ? wrapper->all_values() : &t;
+  if (values == nullptr || !is_plain(*values)) throw InvalidArgument(complaint);
+  const at::Tensor all = values->detach().cpu();
+  const at::Tensor found = lies_in(all, range).logical_not().nonzero()[0].contiguous();
+  const at::IntArrayRef index(found.const_data_ptr<int64_t>(), found.numel());
+  at::Tensor value = all;
+  for (const int64_t i : index) value = value[i];
+  const std::string sample = wrapper != nullptr ? wrapper->describe_sample(index) : "";
+  if (!shows_value && sample.empty()) throw InvalidArgument(complaint);
+  throw InvalidArgument(
+      c10::str(complaint, shows_value ? c10::str(" (got ", value.item<double>()) : " (it fails",
+               sample, ")"));
+}
+
+constexpr Range kTrue{1, kInf, true, true};
+
 bool in_step() {
   const auto is_over = deferred().step_is_over.lock();
   return is_over != nullptr && !*is_over;
@@ -80,12 +103,17 @@ bool always(const at::Tensor& condition) {
 
 bool always_in(const at::Tensor& t, const Range& range) {
   if (const std::optional<bool> scanned = cpu::always_in(t, range)) return *scanned;
+  return always(lies_in(t, range));
+}
+
+at::Tensor lies_in(const at::Tensor& t, const Range& range) {
+  const IgnoreJumps only_checks;
   at::Tensor inside = range.has_low ? t.ge(range.low) : t.gt(range.low);
   if (!range.has_high || range.high < kInf) {
     inside = inside.logical_and(range.has_high ? t.le(range.high) : t.lt(range.high));
   }
-  return always(range.whole && t.is_floating_point() ? inside.logical_and(t.detach().floor().eq(t))
-                                                     : inside);
+  return range.whole && t.is_floating_point() ? inside.logical_and(t.detach().floor().eq(t))
+                                              : inside;
 }
 
 bool known_in(const at::Tensor& t, const Range& range) {
@@ -97,23 +125,31 @@ void validate(std::string_view distribution, std::string_view argument, const at
   if (!validating()) return;
   const auto complaint = [&] { return complaint_of(distribution, argument, range.constraint); };
   if (!t.is_cpu() && in_step() && defer_check(t, range, complaint)) return;
-  if (!always_in(t, range)) reject(distribution, argument, range.constraint, t);
+  if (!always_in(t, range)) reject(complaint(), t, range, /*shows_value=*/true);
 }
 
 void validate_condition(std::string_view distribution, std::string_view argument,
                         std::string_view constraint, const at::Tensor& condition) {
   const auto complaint = [&] { return complaint_of(distribution, argument, constraint); };
-  if (!condition.is_cpu() && in_step() && defer_check(condition, {1, kInf, true, true}, complaint))
-    return;
-  if (!always(condition)) reject(distribution, argument, constraint, condition);
+  if (!condition.is_cpu() && in_step() && defer_check(condition, kTrue, complaint)) return;
+  if (!always(condition)) reject(complaint(), condition, kTrue, /*shows_value=*/false);
 }
 
-void reject(std::string_view distribution, std::string_view argument, std::string_view constraint,
-            const at::Tensor& evidence) {
-  if (const auto* wrapper = dynamic_cast<const SeeThrough*>(evidence.unsafeGetTensorImpl())) {
-    wrapper->note_failure();
-  }
-  throw InvalidArgument(complaint_of(distribution, argument, constraint));
+void validate_unless_hidden(std::string_view distribution, std::string_view argument,
+                            std::string_view constraint, c10::function_ref<at::Tensor()> holds) {
+  validate(distribution, argument, constraint, [&] { return HiddenSamples::excusing(holds()); });
+}
+
+// A plain tensor is the same for all samples, so it is seldom worth the operators.
+bool may_be_excused(const at::Tensor& t, const Range& range) {
+  if (!validating() || !HiddenSamples::any()) return false;
+  return is_plain(t) ? t.is_cpu() && !always_in(t, range) : !known_in(t, range);
+}
+
+at::Tensor replaced_unless(const at::Tensor& valid, const at::Tensor& t,
+                           const at::Tensor& harmless) {
+  HiddenSamples::replace(t);
+  return t.where(valid, harmless);
 }
 
 uint64_t begin_step(std::weak_ptr<const std::atomic<bool>> is_over) {
@@ -169,7 +205,7 @@ void read_deferred_checks() {
     if (always_in(both, checks[i].range)) continue;
     throw InvalidArgument(checks[i].complaint +
                           " (perhaps in an earlier step: on a device, checks are read every 100 "
-                          "steps, or at once if the graph is strict)");
+                          "steps, or at once if strict is set to true)");
   }
 }
 

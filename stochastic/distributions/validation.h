@@ -3,10 +3,12 @@
 
 #include <ATen/core/Tensor.h>
 #include <c10/util/DimVector.h>
+#include <c10/util/FunctionRef.h>
 
 #include <optional>
 #include <string_view>
 
+#include "aleator/dispatch/ignore_jumps.h"
 #include "aleator/stochastic/distributions/internal/context.h"
 #include "aleator/stochastic/distributions/internal/range.h"
 
@@ -48,6 +50,8 @@ bool has_tangents();
 // Whether the condition holds for every element of every sample. On a meta tensor it does.
 bool always(const at::Tensor& condition);
 bool always_in(const at::Tensor& t, const Range& range);
+// For each element.
+at::Tensor lies_in(const at::Tensor& t, const Range& range);
 // As `always_in`, but false unless it can be told at once, from plain memory on the CPU. So the two
 // branches after it must give the same bits.
 bool known_in(const at::Tensor& t, const Range& range);
@@ -55,10 +59,6 @@ bool known_in(const at::Tensor& t, const Range& range);
 inline bool on_host_in(const at::Tensor& t, const Range& range) {
   return t.is_cpu() && always_in(t, range);
 }
-
-// Throws, once `evidence` has failed a check.
-[[noreturn]] void reject(std::string_view distribution, std::string_view argument,
-                         std::string_view constraint, const at::Tensor& evidence);
 
 void validate_condition(std::string_view distribution, std::string_view argument,
                         std::string_view constraint, const at::Tensor& condition);
@@ -68,10 +68,21 @@ void validate_condition(std::string_view distribution, std::string_view argument
 template <class Condition>
 void validate(std::string_view distribution, std::string_view argument, std::string_view constraint,
               Condition holds) {
+  const IgnoreJumps only_checks;
   if (validating()) validate_condition(distribution, argument, constraint, holds());
 }
 void validate(std::string_view distribution, std::string_view argument, const at::Tensor& t,
               const Range& range);
+
+// The rest are for parameters, which need not be valid for the samples that a mask hides.
+
+void validate_unless_hidden(std::string_view distribution, std::string_view argument,
+                            std::string_view constraint, c10::function_ref<at::Tensor()> holds);
+// False if no sample is hidden, or if `t` is known to need no excuse.
+bool may_be_excused(const at::Tensor& t, const Range& range);
+// It adds no plate, so that a draw takes the same random numbers whether or not it was needed.
+at::Tensor replaced_unless(const at::Tensor& valid, const at::Tensor& t,
+                           const at::Tensor& harmless);
 
 // Nullopt if the shapes do not broadcast.
 std::optional<c10::DimVector> broadcast(at::IntArrayRef a, at::IntArrayRef b);

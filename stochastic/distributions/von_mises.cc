@@ -28,13 +28,18 @@ VonMises::VonMises(const Parameter& loc, const Parameter& concentration)
 
 // As 1 - cos would round a small angle away.
 at::Tensor VonMises::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor versine = 2 * ((checked(value) - given(0)) / 2).sin().square();
   return result_for(value, -given(1) * versine - at::special_i0e(given(1)).log() - kLog2Pi);
 }
 
-at::Tensor VonMises::variance() const { return per_element(circular_variance(wide(given(1)))); }
+at::Tensor VonMises::variance() const {
+  const IgnoreJumps trusted;
+  return per_element(circular_variance(wide(given(1))));
+}
 
 at::Tensor VonMises::entropy() const {
+  const IgnoreJumps trusted;
   const at::Tensor kappa = wide(given(1));
   return per_batch(kLog2Pi + at::special_i0e(kappa).log() + kappa * circular_variance(kappa));
 }

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/weibull.h"
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/tails.h"
 
 namespace aleator {
 
@@ -43,6 +44,10 @@ at::Tensor Weibull::log_density(const at::Tensor& /*x*/, const at::Tensor& log_x
 // The CDF is 1 in any dtype long before the clamp, which keeps the gradient from being 0 * inf.
 at::Tensor Weibull::cumulative(const at::Tensor& x) const {
   return -(given(1) * (x.log() - given(0).log())).clamp_max(10).exp().neg().expm1();
+}
+
+at::Tensor Weibull::log_cumulative(const at::Tensor& x, Tail tail) const {
+  return tail_of_log_hazard(wide(given(1)) * (x.log() - wide(given(0)).log()), tail);
 }
 
 at::Tensor Weibull::draw_latent(at::IntArrayRef sample_shape,

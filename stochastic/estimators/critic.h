@@ -38,8 +38,8 @@ class Critic final : public Baseline {
     // The prediction gets the gradient of this times its squared error, summed over the steps. Its
     // target is the prediction plus the advantage. Logged costs leave that loss out.
     double loss_weight = 0.5;
-    // True at a step that ends its episode with nothing to come. The next step starts another
-    // episode, so a row may hold several.
+    // True at a step that ends its episode with nothing to come, masked or not. The next step
+    // starts another episode, so a row may hold several.
     at::Tensor terminated;
     // True at a step where the episode was cut short, with `bootstrap` to come. The next step
     // starts another episode.

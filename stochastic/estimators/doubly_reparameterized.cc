@@ -60,7 +60,6 @@ Draw DoublyReparameterized::draw(const Site& site) const {
   const auto [value, log_prob] = site.sample_with_log_prob(added, /*pathwise=*/true);
 
   const auto correction = [bounds = site.bounds(plate), plate, name = site.name(),
-                           mask = site.mask(),
                            value = ext::from_physical(physical_of(value), plates_of(value)),
                            log_prob =
                                ext::from_physical(physical_of(log_prob), plates_of(log_prob))](
@@ -69,11 +68,10 @@ Draw DoublyReparameterized::draw(const Site& site) const {
     const ext::Bounds known = bounds();
     if (credits.empty() || !at::GradMode::is_enabled() || !value.requires_grad() || known.branched)
       return total;
-    const at::Tensor counted = ext::detached_outside(log_prob, mask);
     for (const ext::Bounds::InCost& cost : known.in_costs) {
       // A scored draw below this one would add a term to the identity.
       if (cost.has_scores || !physical_of(cost.exponents).requires_grad()) continue;
-      const at::Tensor term = score_less_its_twin(cost, plate, value, counted, name);
+      const at::Tensor term = score_less_its_twin(cost, plate, value, log_prob, name);
       total = total.defined() ? total + term : term;
     }
     return total;

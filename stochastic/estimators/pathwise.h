@@ -7,8 +7,8 @@ namespace aleator {
 
 // Lets the gradient flow through the draw itself.
 //
-// It is unbiased only if the costs are continuous in the draw. A cost that the draw reaches only
-// through steps, such as `z > 0`, throws; a step beside a smooth path goes unnoticed.
+// It is unbiased only if the costs are continuous in the draw. A cost that jumps with it, as
+// `z > 0` does, throws.
 //
 // `Graph::sample` throws unless the distribution `fits`.
 //

@@ -9,8 +9,8 @@ class Graph;
 
 namespace aleator::internal {
 
-// The estimator of a draw that was given none.
-const Estimator& default_estimator(const Distribution& distribution);
+// Another handle to the same record, for a model that may keep its graph.
+Graph sharing(const Graph& graph);
 
 // `Graph::backward`, with `instead` to run the backward pass, unless it is null.
 at::Tensor backward(const Graph& graph, const BackwardPass& instead);

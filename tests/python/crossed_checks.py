@@ -5,7 +5,7 @@ import warnings
 import pytest
 import torch
 from crossed_oracle import brute_force
-from crossed_programs import EXACT, SIZES, refusals, why_uncompiled
+from crossed_programs import EXACT, SIZES, Evidence, refusals, why_uncompiled
 from crossed_subject import Subject, is_named
 from monte_carlo import derivatives, flat, gradient
 from torch.testing import assert_close
@@ -37,10 +37,10 @@ def take_estimates(subject):
     return rows.double() * runs
 
 
-def estimate(subject):
+def estimate(subject, strict=None):
     """Returns the rows of `take_estimates`, and the values of the steps."""
     program, noise = subject.program, torch.get_rng_state()
-    graph = al.Graph(particles=program.particles)
+    graph = al.Graph(particles=program.particles, strict=strict)
     run = subject.model(graph)
     if program.surrogate:
         cost = graph.surrogate()
@@ -90,7 +90,10 @@ def stratified(subject, rows, values, truth):
     program = subject.program
     draws = {i: program.steps[i] for i in program.sampled()}
     if program.particles > 1 or any(
-        draw.method == "Coupled" or draw.samples > 1 or program.above(draw, *EXACT)
+        draw.method == "Coupled"
+        or draw.samples > 1
+        or program.above(draw, *EXACT)
+        or draw.compared == "threshold"
         for draw in draws.values()
     ):
         return None
@@ -118,9 +121,9 @@ def check_refused(program, words):
     subject = Subject(program, runs=2 if program.sampled() else None)
     subject.model(al.Graph(particles=program.particles), steps=-1)
     with warnings.catch_warnings(), pytest.raises(RuntimeError, match="|".join(words)):
-        # The program ends at the refused step, before its evidence becomes a cost.
+        # The program may end at the refused step, before its evidence becomes a cost.
         warnings.filterwarnings("ignore", r".*\[unused-evidence]")
-        estimate(subject)
+        estimate(subject, strict=None if isinstance(program.steps[-1], Evidence) else False)
 
 
 def check(program):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from crossed_programs import (
     FAMILIES,
+    GIVEN,
     METHODS,
     Cost,
     Data,
@@ -79,12 +80,13 @@ def brute_force(program, weights):
             case Draw():
                 values[i], logits = numbers[i].double(), layer(weights[i], inputs)
                 own = log_prob(step, logits, numbers[i])
-                # Inside log_marginal, a masked draw keeps its gradient if some evidence reads it.
                 log_priors[i] = own.sum((1, 2))
                 is_off_policy = step.method == "behavior_log_prob"
                 drawn = log_prob(step, behavior(logits), numbers[i]) if is_off_policy else own
-                # A masked draw is data: it has no gradient, and no likelihood ratio.
-                log_chance = log_chance + own.where(alive, drawn.detach()).sum((1, 2))
+                if step.method in GIVEN or step.critic:
+                    # Such a masked step is padding: it has no gradient, and no likelihood ratio.
+                    own = own.where(alive, drawn.detach())
+                log_chance = log_chance + own.sum((1, 2))
                 log_chance_drawn = log_chance_drawn + drawn.detach().sum((1, 2))
             case Fixed():
                 number = torch.ones(1, *program.shape(step), dtype=torch.long)

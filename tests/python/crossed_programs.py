@@ -32,7 +32,7 @@ FEATURES = (
     *SIZES,
     *("merge", "lag", "reduction", "mask", "nested mask", "critic", "samples", "checkpoint"),
     *("particles", "scope", "compile", "surrogate", "float32", "float64", "bfloat16"),
-    *("condition", "intervene", "collect", "plates=", "reveal"),
+    *("condition", "intervene", "collect", "plates=", "reveal", "threshold", "soften"),
 )
 
 
@@ -109,6 +109,9 @@ class Draw(Step):
     # Of ScoreFunction; or the number of Coupled's lanes.
     samples: int = 1
     critic: bool = False
+    # A scored coin may also be made by a comparison: of a continuous draw with no estimator, which is
+    # "threshold"; or of its logit, under "soften".
+    compared: str | None = None
 
 
 @dataclass(frozen=True)
@@ -275,7 +278,7 @@ def features(program):
     found |= {name for name, is_on in flags.items() if is_on}
     for step in (program.steps[i] for i in program.paid()):
         if isinstance(step, Draw):
-            found |= {step.method, *program.plates(step)}
+            found |= {step.method, *program.plates(step), step.compared} - {None}
         if isinstance(step, Fixed):
             found.add(step.block)
         flags = {
@@ -347,6 +350,7 @@ def _refusals(program):
         "beside the marginalized draw": (
             isinstance(step, Evidence) and coupled and program.draws("Marginalize")
         ),
+        "was given no estimator": isinstance(step, Evidence) and program.above(step, "sampler"),
         "needs a cost for each index of the plate": _starves_a_critic(program),
     }
 
@@ -367,8 +371,14 @@ def _starves_a_critic(program):
         is_mixed = "data" in program.plates(draw) and any(
             isinstance(step, Reveal)
             and step.plate == "data"
-            and i in program.ancestors(Step(step.inputs[:1]))
-            and (j in program.ancestors(cost) or _reaches_every_cost(program, j))
+            and (
+                (
+                    i in program.ancestors(Step(step.inputs[:1]))
+                    and (j in program.ancestors(cost) or _reaches_every_cost(program, j))
+                )
+                # Any data may have been computed from a given draw.
+                or (j in program.ancestors(cost) and _reaches_every_cost(program, i))
+            )
             for j, step in enumerate(program.steps)
         )
         if draw.critic and (lacking or is_mixed):
@@ -478,6 +488,11 @@ class Generator:
 
     def draw(self):
         method = self.rng.choice(self.methods)
+        if method == "ScoreFunction" and self.chance(0.45):
+            compared = self.rng.choice(["threshold", "soften"])
+            over = self.over() if compared == "threshold" else ()
+            inputs = self.some(self.chance(0.7), MOST_INPUTS)
+            return Draw(inputs, compared=compared, over=over, **self.surroundings())
         return Draw(
             self.some(self.chance(0.7), MOST_INPUTS),
             method=method,

@@ -34,8 +34,9 @@ MOST_STATES = 16
 
 
 def is_named(step):
-    """Whether the step calls graph.sample or graph.score."""
-    return isinstance(step, Fixed) or (isinstance(step, Draw) and step.method != "sampler")
+    """Whether the step's value is what graph.sample or graph.score returns."""
+    is_plain_draw = isinstance(step, Draw) and step.method != "sampler" and not step.compared
+    return isinstance(step, Fixed) or is_plain_draw
 
 
 class Subject:
@@ -176,12 +177,17 @@ class Run:
 
     def draw(self, i, step, logits):
         name, family = f"draw {i}", FAMILIES[step.family]
-        over = [self.subject.plates[plate] for plate in step.over] or None
+        over = [self.subject.plates[plate] for plate in step.over]
         if isinstance(step, Fixed):
             # The estimator must have no effect.
             return self.graph.sample(name, family.make(A, logits), al.Marginalize(), plates=over)
         if step.method == "sampler":
             return family.make(torch.distributions, logits).sample()
+        if step.compared == "threshold":
+            return self.graph.sample(f"noise {i}", A.Logistic(logits[0], 1.0), plates=over) > 0
+        if step.compared == "soften":
+            with self.graph.soften(0.5, al.ScoreFunction()):
+                return logits[0] / 2 > 0
         distribution = family.make(A, logits)
         # Any guess that has not seen the draw leaves the gradient unbiased.
         baseline = al.Critic(logits.detach().sum().cos(), loss_weight=0) if step.critic else None

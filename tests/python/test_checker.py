@@ -4,6 +4,7 @@ import itertools
 import math
 import subprocess
 import sys
+import time
 
 import pytest
 import torch
@@ -69,15 +70,14 @@ def test_another_draws_bias_is_found_and_named(logits):
     assert "'other' is made with StraightThrough" in str(report)
 
 
-def test_a_model_that_is_warned_of_is_not_called_unbiased(logits):
+def test_a_model_that_breaks_the_gradient_law_is_not_checked(logits):
     def model(graph, estimator):
         with torch.no_grad():
             z = graph.sample("z", D.Bernoulli(logits=logits), estimator)
         graph.add_cost("c", z.sum() + logits.sum())
 
-    with pytest.warns(al.GradientWarning):
-        [check] = al.check_estimators(model, [logits], [al.ScoreFunction()]).checks
-    assert check.finding == "inconclusive" and "no_grad" in check.note
+    with pytest.raises(RuntimeError, match="check_estimators.*drawn-without-grad"):
+        al.check_estimators(model, [logits], [al.ScoreFunction()])
 
 
 def simple(logits):
@@ -156,3 +156,63 @@ assert memory.item() == 0.5 and logits.stride() == (0,) and logits.data_ptr() ==
 def test_central_differences_of_an_expanded_parameter():
     """Its elements share their memory, so none can move alone. The process must not abort."""
     subprocess.run([sys.executable, "-c", CHECKS_AN_EXPANDED_PARAMETER], check=True, timeout=120)
+
+
+def acting(logits, drawn_from=None, peeks=False):
+    def model(graph, estimator):
+        data = al.Plate("data", 200)
+        action = al.wrap(D.Bernoulli(logits=logits[0] + (drawn_from or 0)).sample((200,)), data)
+        guess = action if peeks else al.wrap(torch.randn(200), data)
+        graph.score("a", D.Bernoulli(logits=logits[0]), action, al.Critic(guess, loss_weight=0))
+        graph.add_cost(
+            "c", action + graph.sample("z", D.Bernoulli(logits=logits[1]), estimator, plates=[data])
+        )
+
+    return al.check_estimators(
+        model, [logits], [al.ScoreFunction()], runs=200, tolerance=0.2
+    ).checks[0]
+
+
+def test_the_users_word_about_given_draws_is_tested(logits):
+    assert acting(logits).finding == "unbiased"
+    stale, peeking = acting(logits, drawn_from=-0.5), acting(logits, peeks=True)
+    assert stale.finding != "unbiased" and "'a' do not fit its distribution" in stale.note
+    assert peeking.finding != "unbiased" and "critic of 'a' has seen" in peeking.note
+
+
+def test_the_reference_does_not_share_another_draws_bias():
+    w = torch.zeros((), requires_grad=True)
+
+    def model(graph, estimator):
+        z = graph.sample("z", D.Bernoulli(logits=w), estimator)
+        y = graph.sample("y", D.Normal(w, 1.0))
+        with al.ignore_jumps():
+            graph.add_cost("c", z + y + 5 * (y > 0))
+
+    report = al.check_estimators(model, [w], [al.ScoreFunction()], particles=2000, runs=60)
+    assert report.reference.item() == pytest.approx(1.25 + 5 / math.sqrt(2 * math.pi), abs=0.1)
+    assert findings(report) != ["unbiased"]
+
+
+def test_each_row_names_its_own_reference(logits):
+    def model(graph, estimator):
+        z = graph.sample("z", D.Bernoulli(logits=logits), estimator)
+        graph.add_cost("c", -al.log_mean_exp(log_weight(logits, z), graph.plate_of(z)))
+
+    report = al.check_estimators(model, [logits], [al.Vimco(2), al.Vimco(5)], runs=20)
+    assert all(check.reference_method in str(report) for check in report.checks)
+    assert not torch.allclose(*(check.reference for check in report.checks), atol=0.01)
+
+
+def test_an_estimator_for_which_no_time_is_left_is_not_run(logits):
+    runs = []
+
+    def model(graph, estimator):
+        runs.append(estimator)
+        time.sleep(0.05)
+        graph.add_cost("c", graph.sample("z", D.Bernoulli(logits=logits), estimator).sum())
+
+    report = al.check_estimators(
+        model, [logits], [al.ScoreFunction(n) for n in range(1, 41)], seconds=0.2
+    )
+    assert len(runs) < 40 and "refused" in findings(report)

@@ -262,12 +262,13 @@ def test_refusals():
 
 
 @pytest.mark.parametrize("runs", [20, 25])
-def test_pathwise_is_not_chosen_for_a_cost_that_jumps(runs):
+def test_pathwise_is_not_chosen_for_a_jump_that_is_ignored(runs):
     loc = parameter(2.0)
 
     def model(graph, estimator):
         x = graph.sample("x", D.Normal(loc, 1), estimator)
-        graph.add_cost("c", 0.1 * x + (x > 2))
+        with al.ignore_jumps():
+            graph.add_cost("c", 0.1 * x + (x > 2))
 
     report = al.check_estimators(model, [loc], runs=runs, particles=1000)
     assert report.best.name != "Pathwise"
@@ -283,7 +284,11 @@ def test_differences_do_not_convict_the_score_function_of_a_detach():
     [check] = al.check_estimators(
         model, [rate], [al.ScoreFunction()], runs=60, particles=500
     ).checks
-    assert check.finding == "inconclusive" and "see through detach" in check.note
+    assert (
+        check.finding == "inconclusive"
+        and "central differences" in check.note
+        and "detach" in check.note
+    )
 
 
 def test_a_bias_that_all_share_does_not_decide_between_them():

@@ -304,12 +304,15 @@ def test_a_mask_that_differs_between_lanes(scored):
     check(model, [theta], under=al.Enumerate(), particles=4000)
 
 
-def test_a_masked_draw_takes_no_lane():
-    graph, theta = al.Graph(particles=50), variable(0.0)
+def test_a_masked_draw_that_a_cost_uses_has_its_gradient():
+    graph, theta = al.Graph(particles=20_000), variable(0.0)
     first = graph.sample("first", D.Bernoulli(logits=theta), COUPLED)
     with graph.mask(torch.tensor(False)):
-        z = graph.sample("padding", D.Bernoulli(logits=theta), COUPLED)
-    assert (lanes_of(first, z, graph).sum(1) == 1).all()
+        z = graph.sample("masked", D.Bernoulli(logits=theta), COUPLED)
+    graph.add_cost("c", first + 3 * z)
+    graph.backward()
+    # No path's estimate is beyond 4, which bounds the standard error.
+    assert abs(theta.grad - 1) < 5 * 4 / 20_000**0.5
 
 
 STYLES = ["in place", "black box", "history", "checkpoint", "early value", "evidence", "sum"]

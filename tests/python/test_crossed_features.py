@@ -26,7 +26,7 @@ from crossed_subject import Run
 
 SLICE = 400
 # The first seeds with a refusal, or a pair of methods, that the earlier ones lack.
-RARE = (647, 784, 1019, 2006)
+RARE = (472, 569, 647, 784, 2806)
 COUNT = int(os.environ.get("ALEATOR_PROGRAMS", SLICE))
 
 

@@ -92,7 +92,9 @@ def run(nodes, estimator, add_term, plate):
             elif node.kind == "merge":
                 numbers.append(al.merge(numbers[node.parents[0]] - numbers[node.parents[1]]))
             else:
-                draws[i] = graph.sample(str(i), node.distribution(A, numbers, datum), estimator)
+                draws[i] = graph.sample(
+                    str(i), node.distribution(A, numbers, datum), estimator, plates=[]
+                )
                 numbers.append(node.number(draws[i]))
     return graph, draws
 

@@ -189,8 +189,9 @@ def test_the_checker_reports_refusals_and_passes_other_errors_on():
     assert "Pathwise needs" in refused.error
     assert own.biased_by_design
     assert any(isinstance(estimator, al.Enumerate) for _, estimator in kept)
-    with pytest.raises(RuntimeError, match="moved"):
-        next(graph for graph, one in kept if isinstance(one, al.Enumerate)).surrogate()
+    assert (
+        next(graph for graph, one in kept if isinstance(one, al.Enumerate)).costs()["cost"] == 0.5
+    )
     with pytest.raises(ZeroDivisionError):
         al.check_estimators(lambda graph, estimator: 1 / 0, [logit], [al.Arm()])
 

@@ -281,8 +281,8 @@ def test_nested_plates_multiply_below_the_draw_that_they_share():
     mix, moves, means = theta = parameters()
     documents, words, x = al.Plate("documents", 2), al.Plate("words", 4), torch.randn(2, 4)
     graph = al.Graph()
-    topic = graph.sample("topic", A.Categorical(logits=al.expand(mix, documents)), M)
-    sense = graph.sample("sense", A.Categorical(logits=al.expand(moves[topic], words)), M)
+    topic = graph.sample("topic", A.Categorical(logits=mix), M, plates=[documents])
+    sense = graph.sample("sense", A.Categorical(logits=moves[topic]), M, plates=[words])
     graph.observe("x", A.Normal(means[sense], 1.0), al.wrap(x, [documents, words]))
     each = (moves.log_softmax(1) + emissions(means, x)[:, :, None]).logsumexp(3)
     joint = mix.log_softmax(0) + each.sum(1)
@@ -384,14 +384,14 @@ def test_an_empty_plate_of_data():
 
 def test_structures_that_cannot_be_eliminated_are_refused_by_name():
     rows, columns, graph = al.Plate("rows", 2), al.Plate("columns", 3), al.Graph()
-    a = graph.sample("a", A.Bernoulli(al.expand(torch.tensor(0.5), rows)), M)
-    b = graph.sample("b", A.Bernoulli(al.expand(torch.tensor(0.5), columns)), M)
+    a = graph.sample("a", A.Bernoulli(0.5), M, plates=[rows])
+    b = graph.sample("b", A.Bernoulli(0.5), M, plates=[columns])
     graph.factor("f", a * b)
     with pytest.raises(RuntimeError, match=r"'a' .* \[rows \(2\)\], and 'b' .* \[columns \(3\)\]"):
         graph.log_marginal()
 
     graph = al.Graph()
-    shared = graph.sample("shared", A.Bernoulli(0.5), M)
+    shared = graph.sample("shared", A.Bernoulli(0.5), M, plates=[])
     graph.factor("f", shared * al.wrap(torch.ones(2), al.Plate("batch", 2, total=10)))
     with pytest.raises(RuntimeError, match=r"minibatch batch .* would be biased"):
         graph.log_marginal()

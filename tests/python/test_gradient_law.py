@@ -1,4 +1,4 @@
-"""Small models, each accepted, warned of or refused.
+"""Small models, each accepted or refused. Some that are refused only warn under `strict=False`.
 
 A model takes a graph and a parameter, which is 0.3. An accepted one must be silent, and have the
 gradient that is stated with it, where one is.
@@ -19,7 +19,7 @@ import aleator.distributions as A
 
 P = 1 / (1 + math.exp(-0.3))
 SLOPE = P * (1 - P)
-ACCEPTED, WARNED, REFUSED = [], [], []
+ACCEPTED, REPORTED, REFUSED = [], [], []
 
 
 def marked(models, expected):
@@ -30,8 +30,8 @@ def accepted(gradient=None):
     return marked(ACCEPTED, gradient)
 
 
-def warned(words):
-    return marked(WARNED, words)
+def reported(words):
+    return marked(REPORTED, words)
 
 
 def refused(words):
@@ -91,14 +91,14 @@ def unwrapping_an_enumerated_draw(graph, theta):
     graph.add_cost("c", al.wrap(outside(al.unwrap(z)), al.plates(z)))
 
 
-@warned("'z'.*depends_on")
+@reported("'z'.*depends_on")
 def unwrap_and_wrap(graph, theta):
     z = coin(graph, theta)
     graph.add_cost("other", z)
     graph.add_cost("c", theta + al.wrap(outside(al.unwrap(z)), al.plates(z)))
 
 
-@warned("'first'.*depends_on")
+@reported("'first'.*depends_on")
 def an_observation_that_lost_its_action(graph, theta):
     first = coin(graph, theta, name="first")
     graph.add_cost("effort", first)
@@ -106,20 +106,20 @@ def an_observation_that_lost_its_action(graph, theta):
     graph.add_cost("c", coin(graph, theta + seen, al.ScoreFunction(), "second"))
 
 
-@warned("'z'.*depends_on")
+@reported("'z'.*depends_on")
 def a_reward_from_an_unwrapped_action(graph, theta):
     z = coin(graph, theta, al.ScoreFunction())
     graph.add_cost("effort", z)
     graph.add_cost("reward", float(al.unwrap(z)))
 
 
-@warned("'z'.*printed")
+@reported("'z'.*printed")
 def a_formatted_string(graph, theta):
     z = coin(graph, theta, al.ScoreFunction())
     graph.add_cost("c", (f"{z:.0f}" == "1") + 0 * theta)
 
 
-@warned("'z'.*depends_on")
+@reported("'z'.*depends_on")
 def summing_unwrapped_outcomes(graph, theta):
     graph.add_cost("c", al.unwrap(coin(graph, theta, al.Enumerate())).mean() + theta)
 
@@ -156,22 +156,28 @@ def a_number_as_a_cost(graph, theta):
     graph.add_cost("c", int(coin(graph, theta, al.ScoreFunction())))
 
 
-@warned("'a'.*ScoreFunction")
+@reported("'a'.*ScoreFunction")
 def a_pathwise_action_sent_outside(graph, theta):
     action = graph.sample("a", A.Normal(theta, 1.0))
     graph.add_cost("c", float(action.detach()) + 0 * theta)
 
 
-@warned("'a'.*ScoreFunction")
+@reported("'a'.*ScoreFunction")
 def the_same_beside_a_penalty(graph, theta):
     action = graph.sample("a", A.Normal(theta, 1.0))
     graph.add_cost("penalty", action.square())
     graph.add_cost("c", float(action.detach()))
 
 
+@accepted(1)
+def depends_on_scores_a_draw_with_no_estimator(graph, theta):
+    action = graph.sample("a", A.Normal(theta, 1.0))
+    graph.add_cost("c", al.depends_on(outside(al.unwrap(action)), action))
+
+
 @refused("no differentiable path")
 def depends_on_cannot_restore_a_path(graph, theta):
-    action = graph.sample("a", A.Normal(theta, 1.0))
+    action = graph.sample("a", A.Normal(theta, 1.0), al.Pathwise())
     graph.add_cost("c", al.depends_on(outside(al.unwrap(action)), action))
 
 
@@ -181,7 +187,7 @@ def a_scored_action_sent_outside(graph, theta):
     graph.add_cost("c", float(action))
 
 
-@warned("'z'.*caught")
+@reported("'z'.*caught")
 def a_caught_error(graph, theta):
     z = graph.sample("z", A.Categorical(logits=torch.stack([theta - 50, theta])))
     try:
@@ -192,14 +198,14 @@ def a_caught_error(graph, theta):
 
 
 @pytest.mark.parametrize("library", [A, D])
-def test_a_caught_failure_of_validation_is_warned_of(library):
+def test_a_caught_failure_of_validation_is_refused(library):
     def model(graph, theta):
         z = coin(graph, theta)
         with contextlib.suppress(ValueError, RuntimeError):
             library.Normal(0.0, z - 2)
         graph.add_cost("c", z)
 
-    with pytest.warns(al.GradientWarning, match="caught"):
+    with pytest.raises(RuntimeError, match="caught"):
         gradient(model)
 
 
@@ -215,14 +221,14 @@ def caught_errors_of_shape_and_of_plates(graph, theta):
 # no_grad and detach.
 
 
-@warned("'z'.*no_grad")
+@reported("'z'.*no_grad")
 def a_draw_under_no_grad(graph, theta):
     with torch.no_grad():
         z = coin(graph, theta)
     graph.add_cost("c", z + 0 * theta)
 
 
-@warned("'z'.*no_grad")
+@reported("'z'.*no_grad")
 def a_whole_policy_under_no_grad(graph, theta):
     with torch.no_grad():
         z = graph.sample("z", D.Categorical(logits=theta * torch.arange(3)))
@@ -244,7 +250,7 @@ def a_reward_under_no_grad(graph, theta):
     graph.add_cost("c", reward)
 
 
-@warned("'z'.*no_grad")
+@reported("'z'.*no_grad")
 def a_pathwise_reward_under_no_grad(graph, theta):
     z = graph.sample("z", A.Normal(theta, 1.0))
     with torch.no_grad():
@@ -269,7 +275,7 @@ def stopping_the_gradient_on_purpose(graph, theta):
     graph.add_cost("c", z.detach() + feature.detach() + (z * 1).detach_())
 
 
-@warned("'c'.*no_grad")
+@reported("'c'.*no_grad")
 def a_cost_added_under_no_grad(graph, theta):
     cost = theta * 2
     with torch.no_grad():
@@ -296,12 +302,12 @@ def on_data(theta):
     return theta + al.independent(torch.zeros(8), 0, "data")
 
 
-@warned("samplers.*graph.sample")
+@reported("samplers.*graph.sample")
 def torchs_sampler_on_tracked_parameters(graph, theta):
     graph.add_cost("c", D.Normal(on_data(theta), 1.0).sample())
 
 
-@warned("samplers.*graph.sample")
+@reported("samplers.*graph.sample")
 def our_sampler_on_tracked_parameters(graph, theta):
     graph.add_cost("c", A.Bernoulli(logits=on_data(theta)).sample())
 
@@ -317,35 +323,41 @@ def dropout_and_reparameterised_noise(graph, theta):
     graph.add_cost("c", F.dropout(x, 0.2) + torch.randn_like(x))
 
 
-@warned("'noise'.*Gumbel argmax")
+@reported("jump, aten::argmax")
 def a_gumbel_argmax(graph, theta):
     with graph:
         noisy = torch.stack([0 * theta, theta]) - torch.empty(2).exponential_().log()
         graph.add_cost("c", noisy.argmax() + 0 * theta)
 
 
-@warned("'noise'.*Gumbel argmax")
+@accepted(1)
 def a_coin_from_uniform_noise(graph, theta):
     with graph:
         graph.add_cost("c", (torch.rand(()) < theta).float())
 
 
-@warned("'noise'")
+@reported("jump, aten::argmax")
 def a_noisy_action_read_as_a_number(graph, theta):
     with graph:
         graph.add_cost("c", 0 * theta + int((theta + torch.randn(2)).argmax()))
 
 
 @accepted(1)
-def noise_beside_a_mask_and_a_log(graph, theta):
+def noise_beside_a_kink_and_a_log(graph, theta):
     with graph:
         z = theta + 10 + torch.randn(()) * (torch.rand(()) > 0.5)
-        graph.add_cost("c", z * (z > 0))
-        assert z.item() > 0
+        graph.add_cost("c", z.relu())
+        assert z.detach().item() > 0
         graph.add_cost("prior", 0 * theta)
 
 
-@warned("no_grad")
+@refused("jump, aten::item")
+def a_branch_on_noise_and_a_parameter(graph, theta):
+    with graph:
+        graph.add_cost("c", theta + (4 if (theta + torch.randn(())).item() > 0 else 0))
+
+
+@reported("no_grad")
 def a_policy_under_no_grad_in_a_scope(graph, theta):
     with graph:
         with torch.no_grad():
@@ -353,7 +365,7 @@ def a_policy_under_no_grad_in_a_scope(graph, theta):
         graph.add_cost("c", z + 0 * theta)
 
 
-@warned("no_grad")
+@reported("no_grad")
 def a_sampler_by_hand_under_no_grad(graph, theta):
     with graph:
         with torch.no_grad():
@@ -362,7 +374,7 @@ def a_sampler_by_hand_under_no_grad(graph, theta):
         graph.add_cost("prior", 0 * theta)
 
 
-@warned("argmax")
+@reported("argmax")
 def an_argmax_after_no_grad(graph, theta):
     with graph:
         with torch.no_grad():
@@ -370,7 +382,7 @@ def an_argmax_after_no_grad(graph, theta):
         graph.add_cost("c", scores.argmax() * theta)
 
 
-@warned("no_grad")
+@reported("no_grad")
 def an_argmax_by_hand_under_no_grad(graph, theta):
     with graph:
         with torch.no_grad():
@@ -402,26 +414,39 @@ def a_spectral_norm_made_in_a_scope(graph, theta):
         graph.add_cost("c", layer(on_data(theta)[None]).sum())
 
 
-@accepted()
+@reported("jump, aten::max")
 def a_hard_gumbel_softmax(graph, theta):
     with graph:
         graph.add_cost("c", F.gumbel_softmax(theta * torch.arange(3), hard=True)[0])
 
 
-@warned("rsample")
+@accepted()
+def a_hard_gumbel_softmax_whose_bias_is_meant(graph, theta):
+    with graph, al.ignore_jumps():
+        graph.add_cost("c", F.gumbel_softmax(theta * torch.arange(3), hard=True)[0])
+
+
+@reported("rsample")
 def a_moving_support(graph, theta):
     with graph:
         graph.add_cost("c", D.Uniform(0.0, theta).sample())
 
 
-@warned("counted twice")
+@reported("counted twice")
 def straight_through_in_a_scope(graph, theta):
     with graph:
         q = D.OneHotCategoricalStraightThrough(logits=theta * torch.arange(3))
         graph.add_cost("c", q.rsample()[0])
 
 
-@warned("share the same noise")
+@accepted(2 * P + SLOPE * 0.3)
+def a_scaled_gradient_after_a_draw_in_a_scope(graph, theta):
+    with graph:
+        h = theta * theta.sigmoid().bernoulli()
+        graph.add_cost("c", h + (h - h.detach()))
+
+
+@reported("share the same noise")
 def noise_in_a_buffer(graph, theta):
     with graph:
         buffer = torch.zeros(2)
@@ -432,12 +457,12 @@ def noise_in_a_buffer(graph, theta):
 # Checkpoints.
 
 
-@warned("'z'.*use_reentrant=False")
+@reported("'z'.*use_reentrant=False")
 def a_draw_in_a_reentrant_checkpoint(graph, theta):
     graph.add_cost("c", checkpoint(lambda t: coin(graph, t) + 0 * t, theta, use_reentrant=True))
 
 
-@warned("'c'.*use_reentrant=False")
+@reported("'c'.*use_reentrant=False")
 def a_cost_in_a_reentrant_checkpoint(graph, theta):
     def layer(t):
         graph.add_cost("c", t * 2)
@@ -446,7 +471,7 @@ def a_cost_in_a_reentrant_checkpoint(graph, theta):
     graph.add_cost("other", checkpoint(layer, theta, use_reentrant=True))
 
 
-@warned("use_reentrant=False")
+@reported("use_reentrant=False")
 def a_sampler_in_a_reentrant_checkpoint(graph, theta):
     with graph:
         layer = lambda t: torch.bernoulli(t.sigmoid()) + 0 * t  # noqa: E731
@@ -464,7 +489,7 @@ def a_checkpoint_that_keeps_no_random_state(graph, theta):
 # Traps.
 
 
-@warned("'z'.*averages to 0")
+@reported("'z'.*averages to 0")
 def a_standardised_cost(graph, theta):
     z = coin(graph, theta)
     [plate] = al.plates(z)
@@ -477,10 +502,15 @@ def a_variance_as_a_cost(graph, theta):
     graph.add_cost("c", (z - al.mean(z, al.plates(z)[0])).square())
 
 
-@warned("log_mean_exp")
-def logsumexp_over_weights(graph, theta):
-    z = coin(graph, theta, al.Enumerate())
-    graph.add_cost("c", al.logsumexp(z, al.plates(z)[0]))
+def test_logsumexp_over_weights_has_its_own_gradient_and_gets_advice():
+    def model(graph, theta):
+        z = coin(graph, theta, al.Enumerate())
+        graph.add_cost("c", al.logsumexp(z * theta, al.plates(z)[0]))
+
+    with pytest.warns(al.GradientWarning, match="log_mean_exp"):
+        assert gradient(model) == pytest.approx(P)
+    with pytest.raises(RuntimeError, match="log_mean_exp"):
+        gradient(model, strict=True)
 
 
 @accepted(SLOPE * (math.e - 1) / (1 - P + P * math.e))
@@ -499,7 +529,7 @@ def images():
     return torch.randn(4, 2, 3, 3)
 
 
-@warned("one datum")
+@refused("one datum")
 def batch_norm_of_one_datum(graph, theta):
     x = al.independent(images(), 0, "data")[None]
     graph.add_cost("c", torch.nn.BatchNorm2d(2)(x * theta).sum())
@@ -520,7 +550,7 @@ def padded_data():
     )
 
 
-@warned("'c'.*weight 0")
+@reported("'c'.*weight 0")
 def a_masked_nan(graph, theta):
     graph.add_cost("c", (theta - padded_data()).square())
 
@@ -552,13 +582,13 @@ def test_accepted(model, expected):
         assert expected == 0 or abs(expected) > tolerance
 
 
-@pytest.mark.parametrize(("model", "words"), WARNED)
-def test_warned_once_at_the_users_line(model, words):
+@pytest.mark.parametrize(("model", "words"), REPORTED)
+def test_refused_or_on_request_warned_once_at_the_users_line(model, words):
     with pytest.warns(al.GradientWarning, match=words) as caught:
-        gradient(model)
+        gradient(model, strict=False)
     assert [w.filename for w in caught if w.category is al.GradientWarning] == [__file__]
     with pytest.raises(RuntimeError, match=words):
-        gradient(model, strict=True)
+        gradient(model)
 
 
 @pytest.mark.parametrize(("model", "words"), REFUSED)
@@ -577,7 +607,7 @@ def test_a_training_loop_hears_of_a_fault_once():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
         for _ in range(5):
-            gradient(model)
+            gradient(model, strict=False)
     assert len(caught) == 1
 
 

@@ -132,11 +132,11 @@ def test_an_error_in_the_block_is_not_hidden_by_a_name_left_undrawn():
         raise ZeroDivisionError
 
 
-def test_a_block_that_is_never_entered_is_warned_of():
+def test_a_block_that_is_never_entered_is_refused():
     graph = al.Graph()
     graph.condition({"z": 1.0})
     graph.add_cost("c", parameter(1.0))
-    with pytest.warns(al.GradientWarning, match=r"with graph.condition\(values\)"):
+    with pytest.raises(RuntimeError, match=r"with graph.condition\(values\)"):
         graph.backward()
 
 
@@ -329,7 +329,7 @@ def test_a_handler_that_unwraps_a_draw_is_held_to_the_gradient_law():
 
     with graph.handle(Doing(leak)):
         z = graph.sample("z", D.Bernoulli(logits=parameter(0.3)))
-    with pytest.warns(al.GradientWarning, match="exported"):
+    with pytest.raises(RuntimeError, match="exported"):
         graph.add_cost("c", z)
 
 
@@ -402,12 +402,12 @@ def test_a_graph_is_open_until_its_gradient_is_taken():
     graph.add_cost("first", z * theta)
     graph.surrogate().item()
     al.Graph()
-    with pytest.warns(al.GradientWarning, match="exported"):
+    with pytest.raises(RuntimeError, match="exported"):
         graph.add_cost("second", al.wrap(al.unwrap(z), al.plates(z)))
     graph.surrogate().backward()
     with pytest.raises(RuntimeError, match="make a new Graph"):
         graph.add_cost("third", theta)
-    assert list(graph.costs()) == ["first", "second"]
+    assert list(graph.costs()) == ["first"]
 
 
 def test_a_mixture_has_a_component_for_each_index_of_the_plates_asked_for():

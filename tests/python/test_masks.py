@@ -1,7 +1,10 @@
 """A masked index counts for nothing: each model is compared with one that lacks those indices."""
 
+import contextlib
+
 import pytest
 import torch
+from monte_carlo import assert_unbiased
 from torch.testing import assert_close
 
 import aleator as al
@@ -67,25 +70,82 @@ def test_each_estimator_under_a_mask_and_along_time(estimator, ordered):
     graph = al.Graph(strict=True)
     with graph.mask(al.wrap(ALIVE, plates[1:])):
         z = graph.sample("z", A.Bernoulli(logits=al.wrap(leaf, plates)), estimator)
-    # Outside the mask, so that only the draw's own masking keeps the gradient at 0.
-    graph.add_cost("cost", 3 * z[0] * z[1] + z[0])
+        graph.add_cost("masked", 3 * z[0] * z[1])
+    # A masked draw is still a draw, to a cost that uses it.
+    graph.add_cost("not masked", z[0])
     graph.backward()
     p = logits.requires_grad_().sigmoid()
-    exact = torch.autograd.grad((3 * p[:, 0] * p[:, 1] + p[:, 0]).sum(), logits)[0]
+    exact = torch.autograd.grad((3 * p[:, 0] * p[:, 1] * ALIVE + p[:, 0]).sum(), logits)[0]
     got = leaf.grad * runs * (1 if ordered else 4)
-    assert not got[:, ~ALIVE].any()
-    tolerance = (5 * got.std(0) / runs**0.5 + 1e-9)[ALIVE]
-    assert ((got.mean(0) - exact)[ALIVE].abs() <= tolerance).all()
-    assert ((got.mean(0) - 2 * exact)[ALIVE].abs() > tolerance).any()
+    tolerance = 5 * got.std(0) / runs**0.5 + 1e-9
+    assert ((got.mean(0) - exact).abs() <= tolerance).all()
+    assert ((got.mean(0) - exact * ALIVE[:, None]).abs() > tolerance).any()
+    assert ((got.mean(0) - 2 * exact)[ALIVE].abs() > tolerance[ALIVE]).any()
 
 
-def test_a_masked_pathwise_draw_has_no_gradient():
+def test_a_masked_pathwise_draw_has_a_gradient_from_the_costs_that_count():
     loc, graph = torch.zeros(4, requires_grad=True), al.Graph()
     with graph.mask(each(ALIVE)):
         z = graph.sample("z", A.Normal(each(loc), 1.0))
-    graph.add_cost("cost", z)
+        graph.add_cost("masked", z)
+    graph.add_cost("not masked", 2 * z)
     graph.backward()
-    assert_close(loc.grad, ALIVE / 4)
+    assert_close(loc.grad, (ALIVE + 2) / 4)
+
+
+@pytest.mark.parametrize("library", [A, torch.distributions])
+@pytest.mark.parametrize("family", ["Exponential", "Poisson", "Bernoulli", "Geometric"])
+@pytest.mark.parametrize("bad", [-1.0, torch.nan])
+def test_parameters_may_be_anything_where_they_are_masked(library, family, bad):
+    def gradient(padding, library):
+        torch.manual_seed(0)
+        theta, graph = torch.full((4,), 0.4).where(ALIVE, padding).requires_grad_(), al.Graph(3)
+        options = {} if library is A else {"validate_args": False}
+        with graph.mask(each(ALIVE)):
+            z = graph.sample("z", getattr(library, family)(each(theta), **options))
+            graph.add_cost("c", z)
+            graph.add_cost(
+                "pathless",
+                graph.score(
+                    "a", getattr(library, family)(each(theta), **options), each(torch.ones(4))
+                ),
+            )
+        graph.backward()
+        return theta.grad
+
+    found = gradient(bad, library)
+    assert found[ALIVE].isfinite().all() and found[ALIVE].all() and not found[~ALIVE].any()
+
+
+def test_parameters_must_be_valid_where_they_are_not_masked():
+    graph = al.Graph()
+    with graph.mask(each(ALIVE)), pytest.raises(ValueError, match="rate must be positive.*-2"):
+        graph.sample("z", A.Exponential(each(torch.tensor([1.0, -1, -2, -1]))))
+
+
+@pytest.mark.parametrize("ending", ["terminated", "truncated"])
+def test_an_episode_may_end_on_a_masked_step(ending):
+    time = al.Plate("time", 4, ordered=True)
+
+    def gradient(ends):
+        logits, graph = torch.zeros(4, requires_grad=True), al.Graph()
+        steps = lambda *values: al.wrap(torch.tensor(values), time)  # noqa: E731
+        options = {ending: steps(*ends)} | (
+            {"bootstrap": steps(0.0, 0, 0, 0)} if ending == "truncated" else {}
+        )
+        with graph.mask(steps(True, False, False, True)):
+            graph.score(
+                "a",
+                A.Bernoulli(logits=al.wrap(logits, time)),
+                steps(1.0, 1, 1, 1),
+                al.Critic(steps(0.0, 0, 0, 0), **options),
+            )
+            graph.add_cost("c", steps(1.0, 2, 4, 8))
+        graph.backward()
+        return 2 * logits.grad
+
+    assert gradient([False, False, False, False]).tolist() == [9, 0, 0, 8]
+    assert gradient([False, True, False, False]).tolist() == [1, 0, 0, 8]
 
 
 def test_masks_nest_and_end_with_their_block():
@@ -120,7 +180,7 @@ def test_a_sampler_in_a_scope_follows_the_mask():
     with al.Graph(strict=True) as graph:
         with graph.mask(each(ALIVE)):
             coin = torch.bernoulli(logit.sigmoid())
-        graph.add_cost("cost", coin + 2)
+            graph.add_cost("cost", coin + 2)
     graph.backward()
     coins = al.unwrap(coin, [ROW])
     assert_close(logit.grad, ((coins + 2) * (coins - 0.5) * ALIVE).mean())
@@ -139,7 +199,7 @@ def test_a_moving_average_leaves_out_what_is_masked():
     assert seen == [7 * 0.5 * 2 / 4, 0]
 
 
-def test_arithmetic_on_a_masked_nan_is_warned_of_and_the_way_out_is_silent():
+def test_arithmetic_on_a_masked_nan_is_refused_and_the_way_out_is_silent():
     x = each(torch.tensor([1, torch.nan, 3, torch.nan]))
 
     def gradient(inputs):
@@ -149,7 +209,7 @@ def test_arithmetic_on_a_masked_nan_is_warned_of_and_the_way_out_is_silent():
         graph.backward()
         return w.grad
 
-    with pytest.warns(al.GradientWarning, match="the cost 'cost'.*masked.*where"):
+    with pytest.raises(RuntimeError, match="the cost 'cost'.*masked.*where"):
         gradient(x)
     assert gradient(x.where(each(ALIVE), 0)) == 1
 
@@ -161,6 +221,33 @@ def test_any_sample_adds_no_dependence():
     graph.add_cost("later", 5 + logit)
     graph.backward()
     assert logit.grad == 1
+
+
+def heads_before_a_tail(graph, logit, is_masked):
+    going = torch.tensor(True)
+    while al.any_sample(going):
+        with graph.mask(going) if is_masked else contextlib.nullcontext():
+            coin = graph.sample("coin", A.Bernoulli(logits=logit))
+            graph.add_cost("toss", 1)
+        going = going & (coin == 1)
+
+
+@pytest.mark.parametrize(("particles", "is_masked"), [(200, True), (1, True), (1, False)])
+def test_a_loop_that_any_sample_ends(particles, is_masked):
+    def gradient():
+        logit, graph = torch.tensor(-1.0, requires_grad=True), al.Graph(particles)
+        heads_before_a_tail(graph, logit, is_masked)
+        graph.add_cost("something to differentiate", 0 * logit)
+        graph.backward()
+        return logit.grad
+
+    # The mean number of tosses is 1 + exp(logit).
+    assert_unbiased(gradient, torch.tensor(-1.0).exp(), 20 if particles > 1 else 20_000)
+
+
+def test_a_loop_whose_costs_count_for_samples_that_are_done_is_refused():
+    with pytest.raises(RuntimeError, match="'toss'.*graph.mask.*unmasked-loop"):
+        heads_before_a_tail(al.Graph(200), torch.zeros((), requires_grad=True), False)
 
 
 def test_bad_input():

@@ -106,7 +106,7 @@ def evidence(graph, log_weight):
 
 
 def each_of(plate, graph, theta):
-    return coin(graph, al.expand(theta, plate), EXACT, plate.name + "'s")
+    return graph.sample(plate.name + "'s", D.Bernoulli(logits=theta), EXACT, plates=[plate])
 
 
 def used_after_a_merge(graph, theta):
@@ -137,6 +137,17 @@ def crossed(graph, theta):
     raise RuntimeError(caught[0].message)
 
 
+def logsumexp_of_outcomes(graph, theta):
+    graph = al.Graph(strict=True)
+    z = coin(graph, theta, al.Enumerate())
+    step(graph, al.logsumexp(z, graph.plate_of(z)))
+
+
+def through_a_kink(graph, theta):
+    graph.add_cost("c", graph.sample("z", D.Normal(theta, 1.0)).relu() * theta)
+    torch.autograd.grad(graph.surrogate(), theta, create_graph=True)[0].backward()
+
+
 def mean_of_particles(graph, estimator, theta):
     graph.add_cost("c", al.mean(coin(graph, theta, estimator), graph.particles).square())
 
@@ -165,6 +176,8 @@ PLATES = {
     "Expected more than 1 value per channel": lambda g, t: nn.BatchNorm1d(3)(data(3)[None]),
     "the result's shape differs between samples": lambda g, t: (data(30) > 0).nonzero(),
     "while the weights of the plate": enumerated_data,
+    "it sees a batch of one datum": lambda g, t: nn.BatchNorm1d(2)(data(1, 2, 3)),
+    "it ignores the weights of the plate": logsumexp_of_outcomes,
     "which does not start with the plates": lambda g, t: al.deterministic(torch.sum)(data(3)),
 }
 
@@ -187,7 +200,7 @@ DRAWS = {
         lambda graph, estimator: mean_of_particles(graph, estimator, t), [t]
     ),
     "estimator must be an Estimator": lambda g, t: coin(g, t, al.ScoreFunction),
-    "incompatible function arguments": lambda g, t: al.mean(data(), "data"),
+    "call it as": lambda g, t: al.mean(data(), "data"),
     "the cost must be one real scalar for each sample": lambda g, t: step(g, data(3)),
     "its own gradient is not that of the expected cost": lambda g, t: (coin(g, t) * t).backward(),
     "does not require grad and does not have a grad_fn": lambda g, t: step(g, t).backward(),
@@ -210,8 +223,10 @@ DRAWS = {
     "needs values that can be relaxed": lambda g, t: three_classes(g, al.GumbelSoftmax()),
     "moves with its parameters": lambda g, t: g.sample("z", D.Uniform(0, t), al.ScoreFunction()),
     "the cost has no differentiable path to": lambda g, t: step(
-        g, g.sample("z", D.Normal(t, 1)) > 0
+        g, g.sample("z", D.Normal(t, 1), al.Pathwise()) > 0
     ),
+    "a continuous draw passes a kink": through_a_kink,
+    "added no samples of its own": lambda g, t: g.plate_of(coin(g, coin(g, t), al.ScoreFunction())),
     "needs the cost's true gradient": lambda g, t: step(g, coin(g, t, al.Rebar()).detach()),
     "a reduction over the samples of": lambda g, t: reduced(g, coin(g, t, al.DisArm())),
     "gives only first derivatives": second_derivative,
@@ -266,7 +281,9 @@ ELIMINATION = {
         g, coin(g, coin(g, t, EXACT), al.Enumerate(), "below")
     ),
     "share a marginalized draw": lambda g, t: evidence(
-        g, coin(g, t, EXACT) * al.wrap(torch.ones(2), al.Plate("batch", 2, total=10))
+        g,
+        g.sample("z", D.Bernoulli(t), EXACT, plates=[])
+        * al.wrap(torch.ones(2), al.Plate("batch", 2, total=10)),
     ),
     "cannot depend on the marginalized draw": lambda g, t: coin(
         g, t + coin(g, t, EXACT), al.Rebar()

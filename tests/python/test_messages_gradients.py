@@ -1,4 +1,4 @@
-"""A model for each GradientWarning that docs/warnings.md quotes. Each returns its cost."""
+"""A model for each breach of the gradient law that docs/warnings.md quotes. Each returns its cost."""
 
 import contextlib
 import re
@@ -64,11 +64,6 @@ def centred(graph, theta):
     return z - al.mean(z, graph.plate_of(z))
 
 
-def logsumexp_of_outcomes(graph, theta):
-    z = coin(graph, theta, al.Enumerate())
-    return al.logsumexp(z, graph.plate_of(z))
-
-
 def bound_with_a_dropped_score(graph, theta):
     z = normal(graph, theta, 4)
     return -al.log_mean_exp(z - graph.log_prob(z, detach_parameters=True), graph.plate_of(z))
@@ -98,6 +93,46 @@ def straight_through(theta):
     return (theta.expand(50).bernoulli() + theta - theta.detach()).sum()
 
 
+def jump_after_the_draw(graph, theta):
+    return theta + graph.sample("z", D.Normal(0.0, 1.0)) > 0
+
+
+def spent_noise(theta):
+    noise = torch.rand(())
+    return (noise < theta) + noise
+
+
+def gumbel_argmax_under_no_grad(theta):
+    with torch.no_grad():
+        scores = theta * torch.arange(2) + torch.randn(2)
+    return scores.argmax() * theta
+
+
+def noise_after_its_scope(graph, theta):
+    with graph:
+        noise = torch.randn(())
+        y = theta * data() * noise
+    return y * noise
+
+
+def unmasked_loop(graph, theta):
+    going = 1 + coin(graph, theta)
+    while al.any_sample(going > 0):
+        graph.add_cost("round", theta)
+        going = going - 1
+    return theta
+
+
+def observed(graph, z):
+    graph.observe("x", D.Normal(z, 1.0), torch.ones(()))
+    return -graph.log_marginal()
+
+
+def guide(graph, theta):
+    z = coin(graph, theta, al.Marginalize())
+    return graph.log_prob(z) + observed(graph, z)
+
+
 def scoped(model):
     def program(graph, theta):
         with graph:
@@ -123,13 +158,23 @@ PROGRAMS = {
     "has a differentiable path to an earlier draw": critic_of_a_pathwise_state,
     "an error that depends on its value was caught": caught,
     "the cost averages to 0": centred,
-    "it ignores the weights of the plate": logsumexp_of_outcomes,
     "log_prob with detach_parameters drops a term": bound_with_a_dropped_score,
     "counts for nothing, since costs are not conditioned on it": lambda g, t: g.factor("f", t) or t,
     "merge left out a state of probability 0": merge_in_a_checkpoint,
-    "it sees a batch of one datum": lambda g, t: torch.nn.BatchNorm1d(2)(t * data(1, 2, 3)).sum(),
     "a gradient is NaN or infinite": masked_nan,
-    "as in a Gumbel argmax": scoped(lambda t: (t + torch.randn(2)).argmax()),
+    "as in a Gumbel argmax": scoped(gumbel_argmax_under_no_grad),
+    "the cost depends on a jump": jump_after_the_draw,
+    "was compared with a probability": scoped(spent_noise),
+    "has only its first value now that the scope has ended": noise_after_its_scope,
+    "also counts for the samples that are done": unmasked_loop,
+    "so all its indices would share one outcome": lambda g, t: observed(
+        g, coin(g, t, al.Marginalize()) + data()
+    ),
+    "so it is sampled and not summed out": lambda g, t: observed(g, g.sample("z", D.Bernoulli(t))),
+    "as for a guide's draw": guide,
+    "a probability of exactly 0 has a derivative here": lambda g, t: observed(
+        g, g.sample("z", D.Bernoulli(t - t.detach()), al.Marginalize())
+    ),
     "also passes a gradient straight through it": scoped(straight_through),
     "which the score function cannot follow": scoped(lambda t: D.Uniform(0.0, t).sample()),
     "all indices of a plate share the same noise": scoped(noise_in_a_buffer),
@@ -137,13 +182,13 @@ PROGRAMS = {
 
 
 @each(PROGRAMS)
-def test_it_warns_and_a_strict_graph_throws(phrase, program):
+def test_it_throws_or_on_request_warns(phrase, program):
     def step(graph):
         graph.add_cost("c", program(graph, parameter()))
         graph.backward()
 
     code = re.search(rf"`{re.escape(phrase)}`.*`([a-z-]+)` \|\n", PAGE.read_text())[1]
     with pytest.warns(al.GradientWarning, match=rf"{re.escape(phrase)}.* \[{code}\]"):
-        step(al.Graph())
+        step(al.Graph(strict=False))
     with pytest.raises(RuntimeError, match=re.escape(phrase)):
-        step(al.Graph(strict=True))
+        step(al.Graph())

@@ -535,10 +535,10 @@ def test_a_critic_that_would_train_the_model_is_warned_of():
         model(torch.clone)
 
 
-def test_a_given_value_with_a_gradient_of_its_own_is_warned_of():
+def test_a_given_value_with_a_gradient_of_its_own_is_refused():
     policy = A.Normal(torch.zeros((), requires_grad=True), 1.0)
     action, graph = policy.rsample(), al.Graph()
     graph.score("a", policy, action)
     graph.add_cost("cost", action.square())
-    with pytest.warns(al.GradientWarning, match="'a' may be counted twice"):
+    with pytest.raises(RuntimeError, match="'a' may be counted twice"):
         graph.backward()

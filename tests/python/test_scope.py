@@ -335,7 +335,7 @@ def test_a_scope_ends_with_its_block():
 
 def test_noise_like_a_tracked_tensor_is_followed_too():
     rows, columns = al.Plate("rows", 3), al.Plate("columns", 4)
-    with pytest.warns(al.GradientWarning, match="argmax"), al.Graph() as graph:
+    with pytest.raises(RuntimeError, match="argmax"), al.Graph() as graph:
         noise = torch.randn_like(zeros_on(rows).expand(3))
         z = noise + parameter() + zeros_on(columns)
         graph.add_cost("c", z.argmax())
@@ -376,24 +376,24 @@ def test_a_modules_random_weights_are_no_noise(make):
         lambda noise: (noise.data.clamp_(-0.1, 0.1), noise)[1],
     ],
 )
-def test_an_alias_that_no_operator_made_is_warned_of(alias):
-    with al.Graph():
+def test_an_alias_that_no_operator_made_is_reported(alias):
+    with al.Graph(strict=False):
         seen = alias(torch.randn(3))
         with pytest.warns(al.GradientWarning, match="share the same noise"):
             later = seen + zeros_on(al.Plate("data", 2))
     assert_close(al.unwrap(later), seen.expand(2, 3))
 
 
-def test_an_alias_of_noise_that_was_drawn_again_is_warned_of():
+def test_an_alias_of_noise_that_was_drawn_again_is_refused():
     with al.Graph():
         noise = torch.randn(3)
         noise + zeros_on(al.Plate("data", 2))
-        with pytest.warns(al.GradientWarning, match="different noise"):
+        with pytest.raises(RuntimeError, match="different noise"):
             noise.data + 1
 
 
 def test_a_write_through_data_is_not_replayed():
-    with al.Graph():
+    with al.Graph(strict=False):
         scale = torch.ones(3)
         scaled = torch.randn(3) * scale
         scale.data.mul_(100)

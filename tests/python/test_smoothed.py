@@ -89,7 +89,7 @@ def test_masks_and_data_plates():
     graph, data = al.Graph(particles=7), al.Plate("data", 3)
     with graph.mask(al.wrap(torch.tensor([True, False, True]), [data])):
         x = graph.sample("x", al.distributions.Poisson(al.wrap(rates, [data])), al.Smoothed())
-    graph.add_cost("x", x)
+        graph.add_cost("x", x)
     graph.backward()
     expected = al.unwrap(x, [graph.particles, data]).mean(0) / rates / 3 * torch.tensor([1, 0, 1])
     torch.testing.assert_close(rates.grad, expected)

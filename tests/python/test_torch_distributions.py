@@ -41,7 +41,10 @@ def test_a_twin_is_the_same_distribution(name, form):
     value = original.sample()
     expected = original.log_prob(value)
     torch.testing.assert_close(
-        _replacements.replacement(original).log_prob(value), expected, rtol=1e-3, atol=1e-3
+        _replacements.replacement(original, masked=False).log_prob(value),
+        expected,
+        rtol=1e-3,
+        atol=1e-3,
     )
 
 

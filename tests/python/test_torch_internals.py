@@ -177,7 +177,7 @@ def test_given_chances_stand_first_in_the_dict(name, form):
     others = {key: others[key] for key in others if key in inspect.signature(family).parameters}
     distribution = family(**others, **{form: torch.tensor([0.25, 0.75])})
     both = {"probs": distribution.probs, "logits": distribution.logits}
-    given = internals.given_chances(distribution)
+    given = internals.given_chances(distribution, lambda t: t)
     assert list(given) == [form]
     assert given[form] is both[form]
 

@@ -89,7 +89,7 @@ def test_generate_gets_the_gradient_of_its_own_samples():
     assert (exact.abs() > tolerance).any()
 
 
-def test_generate_under_its_own_no_grad_is_warned_of():
+def test_generate_under_its_own_no_grad_is_refused():
     model = tiny(transformers.AutoModelForCausalLM, "gpt2")
-    with pytest.warns(al.GradientWarning, match="no_grad"), al.Graph() as graph:
+    with pytest.raises(RuntimeError, match="no_grad"), al.Graph() as graph:
         graph.add_cost("reward", reward(generate(type(model).generate, model)))

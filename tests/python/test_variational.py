@@ -210,7 +210,9 @@ def test_log_prob_of_a_draw_that_a_scope_found():
 
 def test_a_single_sample_has_a_plate_of_size_one():
     graph = al.Graph(particles=3)
-    z = graph.sample("z", A.Normal(0.0, 1.0))
+    with pytest.raises(RuntimeError, match="use graph.particles"):
+        graph.plate_of(graph.sample("only the particles", A.Normal(0.0, 1.0)))
+    z = graph.sample("z", A.Normal(0.0, 1.0), al.Pathwise())
     assert graph.plate_of(z).size == 1
     assert graph.plate_of(z) == graph.plate_of(z)
     assert_close(al.unwrap(al.log_mean_exp(z, graph.plate_of(z))), al.unwrap(z))

@@ -17,7 +17,7 @@ std::string message_of(const Action& action) {
 }
 
 TEST(Handlers, ConditionGivesTheLikelihoodOfAMixtureOfEachDatum) {
-  const at::Tensor xs = at::tensor({0.5, -1.0, 2.0});
+  const at::Tensor xs = at::tensor({0.5F, -1.0F, 2.0F});
   const Plate data("data", 3);
   Graph graph;
   Graph::Outcomes values;

@@ -15,7 +15,7 @@ struct Heard : c10::WarningHandler {
   c10::WarningUtils::WarningHandlerGuard guard{this};
 };
 
-TEST(GradientLaw, WarnsOnceThroughTorchsHandlerOrThrows) {
+TEST(GradientLaw, ThrowsOrOnRequestWarnsOnceThroughTorchsHandler) {
   const auto model = [](Graph graph) {
     const Tensor theta = leaf(0.3);
     const Tensor z = graph.sample("z", Bernoulli::from_logits(theta), ScoreFunction(4));
@@ -23,9 +23,9 @@ TEST(GradientLaw, WarnsOnceThroughTorchsHandlerOrThrows) {
     graph.backward();
   };
   const Heard heard;
-  model(Graph());
+  model(Graph({.strict = false}));
   EXPECT_THAT(heard.messages, ElementsAre(HasSubstr("depends_on")));
-  EXPECT_TRUE(fails([&] { model(Graph({.strict = true})); }, {"'z'", "depends_on"}));
+  EXPECT_TRUE(fails([&] { model(Graph()); }, {"'z'", "depends_on"}));
 }
 
 TEST(GradientLaw, TheWaysBackInGiveTheGradientOfTrackedCode) {

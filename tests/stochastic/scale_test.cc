@@ -28,12 +28,12 @@ TEST(Scale, EachDrawIsCreditedOnceWithEachCostThatDependsOnIt) {
     for (int64_t i = 0; i < kDraws; ++i) {
       auto [parent, draws] = combined();
       const Tensor z = graph.sample("z", Bernoulli::from_logits(logits[i] + parent));
-      slopes[i] = unwrap(z) - unwrap(logits[i] + parent).detach().sigmoid();
+      slopes[i] = average(z - (logits[i] + parent).sigmoid());
       draws.insert(i);
       known.emplace_back(z, draws);
       const auto [cost, credited] = known.emplace_back(combined());
       graph.add_cost("cost", cost);
-      for (const int64_t draw : credited) credits[draw] += unwrap(cost);
+      for (const int64_t draw : credited) credits[draw] += average(cost);
     }
     if (seed % 2 == 0) graph.backward();
     if (seed % 2 == 1) graph.surrogate().backward();

@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/wrapper/tracked/interface/jumps.h"
 #include "aleator/wrapper/tracked/interface/link.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
 #include "aleator/wrapper/tracked/internal/tensor/layout.h"
@@ -22,6 +23,8 @@ struct BlackBox::State {
   struct Seen {
     PlateSet plates;
     Dependence dependence;
+    // Those of a result that has no gradient.
+    SourceSet jumps;
     bool tracked = false;
   } seen;
   // Of this call, for errors.
@@ -58,6 +61,9 @@ void BlackBox::see(const at::Tensor& argument) {
       },
       [&] { return numbered_arguments(state_->arguments); });
   state_->seen.dependence.add(dependence_of(argument));
+  Dependence with_jump = state_->seen.dependence;
+  note_jump("a black box", state_->arguments, with_jump);
+  state_->seen.jumps = unite(state_->seen.jumps, with_jump.jumps());
   check_plates(state_->seen.dependence, state_->seen.plates, "deterministic");
   if (!state_->memory) return;
   // The older copy is freed after the lock, since that may wait for Python's.
@@ -99,7 +105,10 @@ at::Tensor BlackBox::hide(const at::Tensor& result) const {
   const at::Tensor hidden = hide_dims(
       result.clone(), {state_->seen.plates.begin(), state_->seen.plates.end()}, "deterministic");
   Dependence dependence = state_->seen.dependence;
-  if (!hidden.requires_grad() && at::GradMode::is_enabled()) dependence.paths().cut_all();
+  if (!hidden.requires_grad() && at::GradMode::is_enabled()) {
+    dependence.add_jumps(state_->seen.jumps);
+    pass_black_box("deterministic", {}, hidden, dependence);
+  }
   dependence.add(dependence_of(hidden));
   return scope.returns(fresh_result(physical_of(hidden), plates_of(hidden), std::move(dependence)));
 }

@@ -4,9 +4,9 @@
 #include <c10/util/DimVector.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "aleator/wrapper/tracked/plate.h"
-#include <functional>
 
 namespace aleator::ext {
 

@@ -2,11 +2,15 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/real.h>
 #include <ATen/ops/result_type.h>
 
+#include "aleator/dispatch/ignore_jumps.h"
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/wrapper/tracked/interface/jumps.h"
 #include "aleator/wrapper/tracked/interface/link.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
+#include "aleator/wrapper/tracked/internal/tensor/centring.h"
 #include "aleator/wrapper/tracked/internal/tensor/layout.h"
 #include "aleator/wrapper/tracked/internal/tensor/linear_form.h"
 
@@ -64,6 +68,7 @@ at::Tensor sum(const at::Tensor& t, const Plate& plate) {
   const TensorLock lock(t);
   FunctionScope scope = announce("aleator::sum", t, plate);
   const at::Tensor total = reduce(t, plate, "sum", &sum_along);
+  set_mean(total, t, plate, static_cast<double>(plate.size()));
   return scope.returns(with_form(total, form_of_sum(t, plate, 1)));
 }
 
@@ -72,8 +77,12 @@ at::Tensor max(const at::Tensor& t, const Plate& plate) {
   FunctionScope scope = announce("aleator::max", t, plate);
   TORCH_CHECK(plate.size() > 0, "max: the plate ", plate,
               " is empty, so there is no largest value");
-  return scope.returns(reduce(
-      t, plate, "max", [](const at::Tensor& physical, int64_t dim) { return physical.amax(dim); }));
+  const at::Tensor largest = reduce(
+      t, plate, "max", [](const at::Tensor& physical, int64_t dim) { return physical.amax(dim); });
+  Dependence dependence = dependence_of(largest);
+  if (largest.requires_grad()) note_kink(dependence);
+  return scope.returns(
+      make_tracked(physical_of(largest), plates_of(largest), std::move(dependence)));
 }
 
 at::Tensor logsumexp(const at::Tensor& t, const Plate& plate) {
@@ -81,10 +90,11 @@ at::Tensor logsumexp(const at::Tensor& t, const Plate& plate) {
   FunctionScope scope = announce("aleator::logsumexp", t, plate);
   at::Tensor result = unweighted_logsumexp(t, plate);
   if (has_telling_weights(plate)) {
-    Tracked::of(result)->warn(
+    Tracked::of(result)->complain(
         c10::str("logsumexp: it ignores the weights of the plate '", plate.name(),
                  "', and so their gradient; use log_mean_exp, which for a draw from q takes ",
-                 "log p(x, z) - log q(z) to log p(x) [ignored-weights]"));
+                 "log p(x, z) - log q(z) to log p(x) [ignored-weights]"),
+        /*is_advice=*/true);
   }
   return scope.returns(std::move(result));
 }
@@ -93,6 +103,7 @@ at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate) {
   const TensorLock lock(t);
   FunctionScope scope = announce("aleator::log_mean_exp", t, plate);
   check_readable(t, "log_mean_exp");
+  const IgnoreJumps smooth_as_a_whole;
   const at::Tensor weights = weights_of(plate);
   if (!weights.defined() || plate.size() == 0) {
     return scope.returns(unweighted_logsumexp(t, plate) -
@@ -118,7 +129,10 @@ bool any_sample(const at::Tensor& condition) {
   TORCH_CHECK(condition.scalar_type() == at::kBool, "any_sample: the condition must be boolean, ",
               "but is ", condition.scalar_type(), "; compare it, as in x != 0");
   const FunctionScope scope("aleator::any_sample", condition);
-  return physical_of(condition).any().item<bool>();
+  const bool answer = physical_of(condition).any().item<bool>();
+  const Dependence& dependence = dependence_of(condition);
+  plates_of(condition).empty() ? dependence.report_read() : dependence.report_any_sample(answer);
+  return answer;
 }
 
 at::Tensor average(const at::Tensor& t) {
@@ -138,6 +152,7 @@ at::Tensor mean(const at::Tensor& t, const Plate& plate) {
   const TensorLock lock(t);
   FunctionScope scope = announce("aleator::mean", t, plate);
   const at::Tensor result = weighted_mean(t, plate, "mean");
+  set_mean(result, t, plate, 1);
   const double weight = 1 / inverse_weight(plate);
   return scope.returns(with_form(result, form_of_sum(t, plate, weight)));
 }
@@ -148,10 +163,16 @@ at::Tensor variance(const at::Tensor& t, const Plate& plate) {
   TORCH_CHECK(!plate.total(), "variance: the weights of the minibatch ", plate,
               " add up to its total, not to 1, so they give no variance; compute it from ",
               "sum(t, plate) / size");
-  const at::Tensor centre = weighted_mean(t, plate, "variance");
+  // Weights that the user gave, and those of time steps, need not add up to 1.
+  const auto mean_of = [&](const at::Tensor& values) {
+    const at::Tensor total = weighted_mean(values, plate, "variance");
+    if (!is_weighted(plate) || is_of_samples(plate) || plate.size() == 0) return total;
+    return total / plate.weights().sum().to(total.device());
+  };
+  const at::Tensor centre = mean_of(t);
   const at::Tensor distance = t.to(centre.scalar_type()) - centre;
-  return scope.returns(weighted_mean((distance.is_complex() ? distance.abs() : distance).square(),
-                                     plate, "variance"));
+  return scope.returns(
+      mean_of(distance.is_complex() ? at::real(distance * distance.conj()) : distance.square()));
 }
 
 }  // namespace aleator

@@ -25,15 +25,17 @@ at::Tensor logsumexp(const at::Tensor& t, const Plate& plate);
 // Returns the sum over `plate` of each weight times the value of `t`. An index of weight 0 counts
 // for nothing, even if its value is infinite.
 at::Tensor mean(const at::Tensor& t, const Plate& plate);
-// Returns the `mean` of the squared distance of `t` from its `mean`, so without Bessel's
-// correction. Throws if `plate` is a minibatch, whose weights do not add up to 1.
+// Returns the `mean` of the squared distance of `t` from its `mean`, with the weights scaled to add
+// up to 1, and without Bessel's correction. Throws if `plate` is a minibatch.
 at::Tensor variance(const at::Tensor& t, const Plate& plate);
 
 // Returns the logarithm of the `mean` of the exponential of `t` over `plate`, without overflow.
 at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate);
 
-// Returns whether `condition` holds anywhere, in any sample. The answer adds no dependence, so use
-// it only to end a loop whose body is masked by `condition`. Throws unless `condition` is boolean.
+// Returns whether `condition` holds anywhere, in any sample. With plates, the answer adds no
+// dependence, so use it only to end a loop whose further rounds change nothing for the samples that
+// are done. Throws unless `condition` is boolean, or if the last round added a cost that
+// `condition` does not mask.
 bool any_sample(const at::Tensor& condition);
 
 // Returns the `mean` of `t` over all its plates, for logging. The result is a plain tensor of at

@@ -4,6 +4,7 @@
 #include <c10/core/WrapDimMinimal.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/wrapper/tracked/interface/jumps.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
 #include "aleator/wrapper/tracked/internal/tensor/layout.h"
 
@@ -126,7 +127,8 @@ at::Tensor depends_on(const at::Tensor& t, c10::ArrayRef<at::Tensor> values) {
       const bool has_followed = relative != nullptr && relative->id() > plate.id();
       if (!own.contains(plate) && !has_followed) more.mix(plate);
     }
-    if (!t.requires_grad() && at::GradMode::is_enabled()) more.paths().cut_all();
+    if (!t.requires_grad() && at::GradMode::is_enabled())
+      pass_black_box("depends_on", value, t, more);
     dependence.add(more);
   }
   return scope.returns(alias_result(physical_of(t), own, std::move(dependence), t));

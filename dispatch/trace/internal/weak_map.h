@@ -35,6 +35,16 @@ class WeakMap {
     return entry.value;
   }
 
+  // Visits a strong reference to each object that lives.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    const auto visit_living = [&](const Entry& entry) {
+      if (auto object = entry.object.lock()) visit(std::move(object));
+    };
+    for (const Entry& entry : newest_) visit_living(entry);
+    for (const auto& [object, entry] : older_) visit_living(entry);
+  }
+
  private:
   static constexpr size_t kSlack = 32;
 

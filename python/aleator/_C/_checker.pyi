@@ -67,9 +67,12 @@ class EstimatorCheck(_NoConstructor):
     def note(self) -> str:
         """A remark on the finding, or empty.
 
-        It gives a warning from the model, names another draw whose estimator is biased, or says why
-        central differences may disagree.
+        It gives a warning from the model, names another draw that may be biased, says that a given
+        draw is not as the model says, or tells what a disagreement with central differences may mean.
         """
+    @property
+    def reference_method(self) -> str:
+        """How `reference` was found, in words."""
     @property
     def particles(self) -> int:
         """The number of particles in each run."""
@@ -182,7 +185,7 @@ def check_estimators(
         absolute_tolerance: The second term of that limit. Set it for a gradient near 0.
         false_alarms: The chance of finding an unbiased estimator biased, over all elements.
         seconds: Without `runs`, the time that the estimators share. Central differences get up to
-            half of it.
+            half of it. An estimator for which none is left is refused.
         progress: Whether to show a progress bar. By default, only in a terminal or a notebook.
         step: The step of central differences. By default it starts at 4% of a parameter's size, and
             is halved while the model raises or twice the step gives another slope. What error

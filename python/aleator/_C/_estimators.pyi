@@ -686,13 +686,12 @@ class DoublyReparameterized(Estimator):
 class Pathwise(Estimator):
     """The reparameterisation estimator, whose gradient flows through the draw itself.
 
-    Use it when the draw is continuous and the costs are continuous in it. A cost that the draw
-    reaches only through a comparison, an integer, rounding or a black box raises. A jump beside a
-    differentiable path goes unnoticed.
+    Use it when the draw is continuous and the costs are continuous in it. A cost that jumps with
+    the draw, through a comparison, an integer, rounding or a black box, raises.
 
     - Distributions: any continuous one with `rsample`.
     - Biased: no, if the costs are continuous in the draw.
-    - Derivatives: every order.
+    - Derivatives: every order, but only the first through a kink such as `relu`.
     - Evaluations: `samples`.
 
     Kingma and Welling, "Auto-Encoding Variational Bayes", 2014.

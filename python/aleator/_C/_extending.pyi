@@ -109,7 +109,7 @@ class AdvantageRule(Estimate):
             derivative is unbiased.
         first_order_only: Whether asking for a second derivative raises.
         expects_steps: Whether a single step is most likely a slip, as it is with a discount. The
-            graph then warns.
+            graph then raises.
 
     Raises:
         RuntimeError: Unless each input is one scalar for each sample.
@@ -260,8 +260,8 @@ class Site(_NoConstructor):
     def mask(self) -> Tensor | None:
         """Where the draw counts, or None if it counts everywhere.
 
-        The graph applies the mask to all of a `Draw`, so it matters only to what an estimator
-        learns by itself.
+        A draw is made, and keeps its gradient, where it is masked too, so the mask matters only to
+        what an estimator learns by itself.
         """
     @property
     def name(self) -> str:

@@ -33,11 +33,8 @@ def merge(state: Tensor) -> Tensor:
 
     Raises:
         RuntimeError: If `state` is not whole; under `Marginalize` or `Coupled`, if it has a
-            gradient; or if it depends on draws of both kinds.
-
-    Warns:
-        GradientWarning: Inside a checkpoint, if it leaves out a state whose probability is 0 but
-            has a derivative.
+            gradient; or if it depends on draws of both kinds. The graph's gradient raises if, inside
+            a checkpoint, this left out a state whose probability is 0 but has a derivative.
 
     Example:
         >>> graph, heads = al.Graph(), torch.tensor(0.0)
@@ -56,15 +53,20 @@ class Guard(_NoConstructor):
     def __enter__(self) -> Any: ...
     def __exit__(self, *error: object) -> None: ...
 
+class Softening(_NoConstructor):
+    """What `Graph.soften` returns. Comparisons are draws under `with`."""
+    def __enter__(self) -> None: ...
+    def __exit__(self, *error: object) -> None: ...
+
 class Graph(metaclass=_Compiled):
     """One step's draws and costs, and the gradient of their expected sum.
 
     Make a new graph for each step: once its gradient has been taken it is closed, and a further
-    cost raises.
+    cost raises. Where its gradient would not be that of the expected cost, it raises too.
 
-    Graphs share no state, so each thread can run its own; a graph
-    that two threads use at once raises. Costs, scores, baselines and weights are computed in at
-    least float32, under autocast too; a draw keeps the dtype of its parameters.
+    Graphs share no state, so each thread can run its own; a graph that two threads use at once
+    raises. Costs, scores, baselines and weights are computed in at least float32, under autocast
+    too; a draw keeps the dtype of its parameters.
 
     Under `with graph:`, torch's own samplers on this thread become draws of the graph, so that code
     which samples for itself needs no change.
@@ -86,7 +88,9 @@ class Graph(metaclass=_Compiled):
             summing out marginalized draws needs.
         generator: The source of the draws' random numbers, which must be on their device. By
             default, torch's own.
-        strict: Raises a `RuntimeError` wherever there would be a `GradientWarning`.
+        strict: By default the graph raises where its gradient may be wrong. With `False` it gives a
+            `GradientWarning` instead, wherever it can go on. With `True` it also raises at what is
+            only advice, and reads each check of a device's values at once.
 
     Raises:
         RuntimeError: If `particles` or `max_elements` is less than 1.
@@ -105,7 +109,7 @@ class Graph(metaclass=_Compiled):
         *,
         max_elements: int = 2**26,
         generator: torch.Generator | None = None,
-        strict: bool = False,
+        strict: bool | None = None,
     ) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *error: object) -> None: ...
@@ -114,8 +118,7 @@ class Graph(metaclass=_Compiled):
         """Reads now the checks of values that this thread has left on a device.
 
         So that the host need not wait for a device, checks of parameters and costs are read back
-        together every 100 steps, unless the graph is `strict`. Call this before you save a
-        checkpoint.
+        together every 100 steps, unless `strict` is `True`. Call this before you save a checkpoint.
 
         Raises:
             RuntimeError: If one of the checks failed.
@@ -146,9 +149,11 @@ class Graph(metaclass=_Compiled):
             name: The draw's tag, and its name in messages. Names may repeat, as in a loop.
             distribution: One of `aleator.distributions`, or any `torch.distributions` object.
             estimator: How the draw gets its gradient. By default `Pathwise()` where the
-                distribution allows it, and otherwise `ScoreFunction()`.
+                distribution allows it and no cost jumps with the draw, and otherwise
+                `ScoreFunction()`. `credit_table` says which it was.
             plates: The draw is made for each index of these too, though its parameters lack them.
-                An empty list says that the draw is shared on purpose.
+                Any other plate of data shares the draw on purpose, so `[]` shares it with all.
+                A marginalized draw needs this argument if it lacks a plate of its evidence.
 
         Returns:
             A tracked tensor with the shape of one draw.
@@ -218,8 +223,10 @@ class Graph(metaclass=_Compiled):
     def mask(self, alive: Tensor | bool) -> Guard:
         """Under `with`, makes draws, evidence and costs count only where `alive` holds.
 
-        Masks nest. A masked value may be NaN, but a distribution's parameters must be valid
-        everywhere. A masked index still counts in its plate's size, so a mean is over all the rows.
+        Masks nest. A masked value may be NaN, and the parameters of a distribution that is made in
+        the block may be invalid there. A masked `sample` is still drawn, so a cost that uses it gets
+        its gradient. A masked index still counts in its plate's size, so a mean is over all the rows.
+
         A cost under the mask must have the mask's ordered plate, if there is one: add it outside
         the mask to count it once, or `expand` it to count it at each step.
 
@@ -237,6 +244,29 @@ class Graph(metaclass=_Compiled):
             ...     graph.add_cost("x", x)
             >>> graph.costs()
             {'x': tensor(3.)}
+        """
+    def soften(self, width: float, estimator: Estimator | None = None) -> Softening:
+        """Under `with`, makes a draw of each comparison of a value that needs a gradient.
+
+        `a > b` becomes a Bernoulli draw named `soften`, with the logit `(a - b) / width`; and
+        likewise `<`, `>=` and `<=`. That gives a threshold a gradient, with a bias of the order of
+        the width squared. Under `no_grad`, comparisons stay as they are.
+
+        Args:
+            width: In the units of the compared values. A smaller one has less bias and more
+                variance.
+            estimator: That of the draws; by default `ScoreFunction()`.
+
+        Raises:
+            RuntimeError: Unless `width` is positive and finite. At a comparison, if a checkpoint
+                began inside the block.
+
+        Example:
+            >>> level, graph = torch.tensor(0.0, requires_grad=True), al.Graph()
+            >>> with graph.soften(0.5, al.Enumerate()):
+            ...     graph.add_cost("above", level > 0)
+            >>> graph.backward(), level.grad
+            (tensor(0.5000), tensor(0.5000))
         """
     def condition(self, values: _Substitutes) -> Guard:
         """Under `with`, turns each `sample` of these names into evidence, and returns its value.
@@ -318,12 +348,8 @@ class Graph(metaclass=_Compiled):
             TypeError: If `cost` is not a tensor, an array or a number.
             RuntimeError: If `cost` has several elements, or depends on a draw of another graph
                 (`unwrap` such a value to use it as data); or if an estimator would be biased,
-                because the cost reduces its weighted samples or has no differentiable path to a
-                draw that needs one.
-
-        Warns:
-            GradientWarning: If the cost may have lost its dependence on a draw, as after `unwrap`,
-                or its gradient.
+                because the cost reduces its weighted samples or depends on a jump that no score can
+                follow; or if the cost may have lost its dependence on a draw, as after `unwrap`.
 
         Example:
             >>> graph = al.Graph()
@@ -340,7 +366,8 @@ class Graph(metaclass=_Compiled):
             z: The very tensor that `sample` or `score` returned.
 
         Raises:
-            RuntimeError: If `z` is any other tensor.
+            RuntimeError: If `z` is any other tensor; or if it has only the samples of an earlier
+                draw, or was given no estimator and has only the particles.
         """
     def log_prob(self, z: Tensor, detach_parameters: bool = False) -> Tensor:
         """Returns the log-probability of a whole draw, as one scalar for each sample.
@@ -349,8 +376,8 @@ class Graph(metaclass=_Compiled):
             z: The very tensor that `sample` or `score` returned.
             detach_parameters: Leaves a gradient only through `z` itself, which is called sticking
                 the landing. In an ELBO, it drops a term whose mean is 0. It gives first derivatives
-                only. In an importance-weighted bound it is biased, and leads to a
-                `GradientWarning`, so use `DoublyReparameterized` there.
+                only. In an importance-weighted bound it would be biased, and raises, so use
+                `DoublyReparameterized` there.
 
         Raises:
             RuntimeError: If `z` is any other tensor, or it or a parameter has been changed in
@@ -380,13 +407,14 @@ class Graph(metaclass=_Compiled):
             value: What was observed. Where it is masked, it may be anything.
 
         Raises:
-            RuntimeError: If `value` has the wrong shape, or lies outside the support.
+            RuntimeError: If `value` has the wrong shape, or lies outside the support; or if a
+                marginalized draw lacks one of its plates of data, and was given no `plates`.
 
         Example:
             >>> graph = al.Graph()
             >>> ill = graph.sample("ill", D.Bernoulli(probs=0.2), al.Marginalize())
             >>> graph.observe("test", D.Bernoulli(probs=0.1 + 0.8 * ill), 1.0)
-            >>> al.unwrap(graph.log_marginal().exp())
+            >>> graph.log_marginal().exp()
             tensor(0.2600)
             >>> al.unwrap(graph.posterior(ill))
             tensor([0.3077, 0.6923])
@@ -415,12 +443,14 @@ class Graph(metaclass=_Compiled):
         exponents. Evidence that lacks a plate of data, such as a prior, counts once: each datum
         gets an equal share.
 
-        The sums are taken in log space, where a probability of exactly 0 has the derivative 0.
+        With no plate and no sampled draw left, the result is a plain tensor, and a loss like any other.
 
         Raises:
             RuntimeError: If some evidence is NaN or `+inf`, a table would pass `max_elements`, the
                 data of a minibatch share a marginalized draw, the model's structure allows no exact
-                elimination, or the call is inside a checkpoint.
+                elimination, or the call is inside a checkpoint. Also if the evidence depends on a
+                finite draw that was given no estimator, or on a probability of exactly 0 that has a
+                derivative.
 
         Example:
             >>> p = torch.tensor(0.5, requires_grad=True)
@@ -434,7 +464,7 @@ class Graph(metaclass=_Compiled):
     def posterior(self, z: Tensor) -> Tensor:
         """Returns the probability of each outcome of a marginalized draw, given the evidence.
 
-        Asking for the posterior of every step of a chain takes linear time in all.
+        Asking for every step of a chain, at its end or as it grows, takes linear time in all.
 
         Args:
             z: The very tensor that `sample` returned under `Marginalize`, or that `merge` returned.
@@ -484,15 +514,12 @@ class Graph(metaclass=_Compiled):
         Use it in place of `backward` to add other terms to the loss, under `torch.func`, or for
         higher derivatives. It has those of every order that the estimators give, and asking for
         another raises. Only `Pathwise` gives second derivatives through a `Laplace`, whose density
-        has a kink.
+        has a kink, and nothing does through a kink such as `relu` of a pathwise draw.
 
         Raises:
             RuntimeError: If the graph has no cost, a cost is NaN or infinite, or a baseline does
-                not fit the costs.
-
-        Warns:
-            GradientWarning: If the gradient may be biased or lost, or there is evidence that no
-                call has used.
+                not fit the costs; if the gradient may be biased or lost; or if there is evidence
+                that no call has used.
 
         Example:
             >>> p = torch.tensor(0.5, requires_grad=True)
@@ -513,10 +540,7 @@ class Graph(metaclass=_Compiled):
 
         Raises:
             RuntimeError: Where `surrogate` does, with gradients off, and under a `torch.func`
-                transform.
-
-        Warns:
-            GradientWarning: Where `surrogate` does.
+                transform; and if `log_marginal` was called, but no cost comes from it.
 
         Example:
             >>> mean = torch.tensor(0.0, requires_grad=True)
@@ -539,6 +563,7 @@ class Graph(metaclass=_Compiled):
 
         A plate is shown as mixed if it was reduced on the way from the draw to the cost. Along such
         a plate the cost credits every index of the draw, not only its own, which adds variance.
+        Beneath the table is each draw that is scored because of a jump, with the line that jumps.
         """
     @property
     def particles(self) -> Plate | None:

@@ -280,14 +280,15 @@ def log_mean_exp(t: Tensor, plate: Plate) -> Tensor:
 def any_sample(condition: Tensor) -> bool:
     """Returns whether a condition holds for any element of any sample.
 
-    The answer adds no dependence. So use it only to end a loop whose body is under `Graph.mask`
-    with the same condition, or the gradient is biased.
+    With plates, the answer adds no dependence. So use it only to end a loop whose further rounds
+    change nothing for the samples that are done, with its costs under `Graph.mask` of the condition.
 
     Args:
         condition: A boolean tensor.
 
     Raises:
-        RuntimeError: If `condition` is not boolean.
+        RuntimeError: If `condition` is not boolean, or the last round added a cost or evidence with no
+            such mask.
     """
 
 def average(t: Tensor) -> Tensor:
@@ -328,7 +329,7 @@ def mean(t: Tensor, plate: Plate) -> Tensor:
 def variance(t: Tensor, plate: Plate) -> Tensor:
     """Returns the weighted `mean` of the squared distance from the `mean` over a plate.
 
-    There is no Bessel's correction.
+    The weights are scaled to add up to 1. There is no Bessel's correction.
 
     Args:
         t: The tensor to reduce. If it lacks the plate, it counts as the same at every index.

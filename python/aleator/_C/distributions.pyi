@@ -166,7 +166,7 @@ class Distribution(torch.distributions.Distribution, metaclass=_Compiled):
             NotImplementedError: Unless `has_rsample` is true.
         """
 
-    def log_prob(self, value: Tensor) -> Tensor:
+    def log_prob(self, value: Tensor | float) -> Tensor:
         """Returns the logarithm of the probability, or of the density, of each event.
 
         Args:
@@ -177,7 +177,7 @@ class Distribution(torch.distributions.Distribution, metaclass=_Compiled):
             ValueError: If `value` has the wrong shape, or lies outside the support.
         """
 
-    def prob(self, value: Tensor) -> Tensor:
+    def prob(self, value: Tensor | float) -> Tensor:
         """Returns the probability, or the density, of each event.
 
         Where the probability is 0 this can still have a derivative, which `log_prob` cannot.
@@ -204,7 +204,7 @@ class Distribution(torch.distributions.Distribution, metaclass=_Compiled):
             NotImplementedError: If the family has no entropy.
         """
 
-    def cdf(self, value: Tensor) -> Tensor:
+    def cdf(self, value: Tensor | float) -> Tensor:
         """Returns the probability that a draw is at most `value`.
 
         Outside the support it is 0 or 1, where torch refuses the value.
@@ -217,7 +217,40 @@ class Distribution(torch.distributions.Distribution, metaclass=_Compiled):
             ValueError: If `value` has the wrong shape, or is NaN.
         """
 
-    def icdf(self, value: Tensor) -> Tensor:
+    def log_cdf(self, value: Tensor | float) -> Tensor:
+        """Returns the logarithm of `cdf`, which stays precise far into either tail.
+
+        Args:
+            value: Points that broadcast against `batch_shape`.
+
+        Raises:
+            NotImplementedError: If the family has no `cdf`.
+            ValueError: If `value` has the wrong shape, or is NaN.
+
+        Example:
+            >>> D.Normal(0.0, 1.0).log_cdf(-40.0)
+            tensor(-804.6085)
+        """
+
+    def log_survival(self, value: Tensor | float) -> Tensor:
+        """Returns the logarithm of the probability that a draw is greater than `value`.
+
+        That is the log-likelihood of a datum which is censored at `value`. It stays precise far into
+        either tail.
+
+        Args:
+            value: Points that broadcast against `batch_shape`.
+
+        Raises:
+            NotImplementedError: If the family has no `cdf`.
+            ValueError: If `value` has the wrong shape, or is NaN.
+
+        Example:
+            >>> D.Exponential(2.0).log_survival(1000.0)
+            tensor(-2000.)
+        """
+
+    def icdf(self, value: Tensor | float) -> Tensor:
         """Returns the quantile at each probability, which is the inverse of `cdf`.
 
         Args:
@@ -1178,7 +1211,7 @@ class Multinomial(Distribution):
     raises `RuntimeError` if the dtype cannot hold every count, where torch rounds.
 
     Args:
-        total_count: The number of trials. Must be at least 0.
+        total_count: The number of trials, which may be a tensor. Must be whole and at least 0.
         probs: The weight of each class, which need not be normalised. Must be finite and not
             negative, with a positive one in each row.
         logits: The log-weight of each class, which need not be normalised. Must be finite or -inf,
@@ -1186,21 +1219,20 @@ class Multinomial(Distribution):
         validate_args: Whether to check parameters and values. None takes the default.
 
     Raises:
-        ValueError: If `probs` or `logits` is out of range, or unless exactly one of `probs` and
-            `logits` is given.
-        RuntimeError: If `total_count` is negative, or the tensor has no class or is not
-            floating-point.
+        ValueError: If a parameter is out of range, or unless exactly one of `probs` and `logits` is
+            given.
+        RuntimeError: If the tensor has no class or is not floating-point.
     """
 
     def __init__(
         self,
-        total_count: int = 1,
+        total_count: Tensor | int = 1,
         probs: Tensor | None = None,
         logits: Tensor | None = None,
         validate_args: bool | None = None,
     ) -> None: ...
     @staticmethod
-    def from_probs(total_count: int, probs: Tensor) -> Multinomial:
+    def from_probs(total_count: Tensor | int, probs: Tensor) -> Multinomial:
         """Makes the distribution from `probs`.
 
         Args:
@@ -1209,7 +1241,7 @@ class Multinomial(Distribution):
         """
 
     @staticmethod
-    def from_logits(total_count: int, logits: Tensor) -> Multinomial:
+    def from_logits(total_count: Tensor | int, logits: Tensor) -> Multinomial:
         """Makes the distribution from `logits`.
 
         Args:
@@ -1218,8 +1250,8 @@ class Multinomial(Distribution):
         """
 
     @property
-    def total_count(self) -> int:
-        """The number of trials."""
+    def total_count(self) -> Tensor | int:
+        """The number of trials: a number if it was given as one, and otherwise a tensor."""
 
     @property
     def probs(self) -> Tensor:

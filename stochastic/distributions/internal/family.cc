@@ -4,6 +4,7 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/scalar_tensor.h>
 
+#include "aleator/dispatch/internal/hidden_samples.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/noise.h"
 
@@ -88,18 +89,40 @@ Family::Family(const FamilyName& name, std::initializer_list<Argument> arguments
                 " is on ", t.device(), ", but another parameter is on ", working.device(),
                 "; move them to one device");
     // Rounds the parameter to half precision first, or a rounded draw could lie beyond its bound.
-    if (!argument.counts && common.dtype() != working.dtype()) t = in_dtype(t, dtype_);
-    if (t.dtype() != working.dtype() || t.device() != working.device()) t = t.to(working);
+    const bool rounds = !argument.counts && common.dtype() != working.dtype();
+    Derived given(t);
+    if (rounds || t.dtype() != working.dtype() || t.device() != working.device()) {
+      given = given.then([=, dtype = dtype_](const at::Tensor& x) {
+        return (rounds ? in_dtype(x, dtype) : x).to(working);
+      });
+      t = given.first();
+    }
     const std::optional<c10::DimVector> both =
         broadcast(batch, t.sizes().slice(0, t.dim() - argument.event_dims));
     TORCH_CHECK(both, name.text, ": ", argument.name, " has the shape ", t.sizes(),
                 ", which does not broadcast ", "against the batch shape ", at::IntArrayRef(batch),
                 " of the parameters before it");
     batch = *both;
-    if (argument.range.constraint != nullptr) validate(name.text, argument.name, t, argument.range);
-    given_.push_back(std::move(t));
+    if (const Range& range = argument.range;
+        range.constraint != nullptr && may_be_excused(t, range)) {
+      const at::Tensor valid = lies_in(t, range);
+      const at::Tensor harmless = t.new_full({}, range.high <= 1 ? 0.5 : 1);
+      validate(name.text, argument.name,
+               t.where(HiddenSamples::excusing(valid).eq(valid), harmless), range);
+      given = replaced_unless(valid, t, harmless);
+    } else if (range.constraint != nullptr) {
+      validate(name.text, argument.name, t, range);
+    }
+    given_.push_back(std::move(given));
   }
   set_shapes(batch, {});
+}
+
+std::vector<at::Tensor> Family::parameters() const {
+  std::vector<at::Tensor> all;
+  all.reserve(given_.size());
+  for (const Derived& parameter : given_) all.push_back(parameter.get());
+  return all;
 }
 
 SupportKind Family::support_kind() const {
@@ -109,7 +132,7 @@ SupportKind Family::support_kind() const {
 }
 
 at::Tensor Family::shown(size_t argument, int64_t event_dims) const {
-  const at::Tensor& t = given_[argument];
+  const at::Tensor t = given(argument);
   c10::DimVector shape(batch_shape());
   shape.append(t.sizes().end() - event_dims, t.sizes().end());
   return in_shape(rounded(t), shape);
@@ -165,11 +188,21 @@ at::Tensor Family::per_element(const at::Tensor& t) const {
 }
 
 at::Tensor Family::per_element(double number) const {
-  return per_element(given_[0].new_full({}, number));
+  return per_element(given_[0].first().new_full({}, number));
+}
+
+at::Tensor Family::tail_for(const at::Tensor& value, Tail tail, const at::Tensor& inside,
+                            const at::Tensor& x, double harmless,
+                            c10::function_ref<at::Tensor(const at::Tensor&)> formula,
+                            const at::Tensor& is_above) const {
+  const at::Tensor is_certain = tail == Tail::kLower ? is_above : is_above.logical_not();
+  return result_for(value,
+                    only_where(inside, x, harmless, formula, is_certain.to(x.scalar_type()).log()));
 }
 
 at::Tensor Family::uniform(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
-  return open_uniform(empty_noise(draw_shape(sample_shape), widest_dtype(given_[0])), generator);
+  return open_uniform(empty_noise(draw_shape(sample_shape), widest_dtype(given_[0].first())),
+                      generator);
 }
 
 at::Tensor Family::normal(at::IntArrayRef shape, const OptionalGenerator& generator) const {
@@ -193,14 +226,22 @@ Distribution::ScoredDraw LatentFamily::scored_draw(at::IntArrayRef sample_shape,
 }
 
 at::Tensor PositiveFamily::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = checked(value);
   return result_for(value, log_density(x, log_of(x)));
 }
 
 at::Tensor PositiveFamily::cdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = checked(value, kAnyNumber);
   const auto inside = [&](const at::Tensor& y) { return cumulative(y); };
   return result_for(value, only_where((x > 0) & (x < kInf), x, 1, inside, x > 0));
+}
+
+at::Tensor PositiveFamily::log_tail(const at::Tensor& value, Tail tail) const {
+  const at::Tensor x = wide(checked(value, kAnyNumber));
+  const auto inside = [&](const at::Tensor& y) { return log_cumulative(y, tail); };
+  return tail_for(value, tail, (x > 0) & (x < kInf), x, 1, inside, x > 0);
 }
 
 at::Tensor PositiveFamily::value_at(const at::Tensor& latent) const {
@@ -208,6 +249,7 @@ at::Tensor PositiveFamily::value_at(const at::Tensor& latent) const {
 }
 
 at::Tensor UnitFamily::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = wide(checked(value));
   return result_for(value, log_density(log_of(x), log_of_complement(x)));
 }

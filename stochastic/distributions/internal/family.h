@@ -45,10 +45,10 @@ struct FamilyName {
 class Family : public Distribution {
  public:
   std::string name() const override { return name_.text; }
-  std::vector<at::Tensor> parameters() const override { return {given_.begin(), given_.end()}; }
+  std::vector<at::Tensor> parameters() const override;
   std::shared_ptr<Distribution> shared_copy() const override { return name_.copy(*this); }
   void replace_parameters(Same same) override {
-    for (at::Tensor& parameter : given_) parameter = same(parameter);
+    for (Derived& parameter : given_) parameter = same(parameter.get());
   }
   SupportKind support_kind() const override;
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
@@ -63,10 +63,11 @@ class Family : public Distribution {
   bool is_subclass() const { return typeid(*this) != *name_.type; }
 
   // An argument in the working dtype, as it was given; and as users see it, over the whole batch.
-  const at::Tensor& given(size_t argument) const { return given_[argument]; }
+  at::Tensor given(size_t argument) const { return given_[argument].get(); }
   at::Tensor shown(size_t argument, int64_t event_dims = 0) const;
-  void replace(size_t argument, at::Tensor derived) { given_[argument] = std::move(derived); }
-  at::ScalarType working_dtype() const { return given_[0].scalar_type(); }
+  const Derived& derived(size_t argument) const { return given_[argument]; }
+  void replace(size_t argument, Derived derived) { given_[argument] = std::move(derived); }
+  at::ScalarType working_dtype() const { return given_[0].first().scalar_type(); }
 
   // `value` after its checks, in at least the working dtype.
   at::Tensor checked(const at::Tensor& value) const { return checked(value, support_); }
@@ -74,6 +75,12 @@ class Family : public Distribution {
   template <class Condition>
   void require(const char* argument, const char* constraint, Condition holds) const {
     if (validate_args()) validate(name_.text, argument, constraint, holds);
+  }
+
+  // The same for parameters, which need not be valid where a mask hides them.
+  template <class Condition>
+  void require_of_parameters(const char* argument, const char* constraint, Condition holds) const {
+    validate_unless_hidden(name_.text, argument, constraint, holds);
   }
 
   // For a bound that differs within the batch, outside which `log_prob` is -inf.
@@ -89,6 +96,13 @@ class Family : public Distribution {
   at::Tensor per_element(const at::Tensor& t) const;
   at::Tensor per_element(double number) const;
 
+  // A result of `log_tail`: `formula(x)` where `inside`, and elsewhere that of a value which
+  // `is_above` the support or not.
+  at::Tensor tail_for(const at::Tensor& value, Tail tail, const at::Tensor& inside,
+                      const at::Tensor& x, double harmless,
+                      c10::function_ref<at::Tensor(const at::Tensor&)> formula,
+                      const at::Tensor& is_above) const;
+
   // Noise for a whole draw: uniform on (0, 1) in the widest dtype, and normal in the working one.
   at::Tensor uniform(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const;
   at::Tensor normal(at::IntArrayRef shape, const OptionalGenerator& generator) const;
@@ -99,7 +113,7 @@ class Family : public Distribution {
   at::ScalarType result_dtype() const;
 
   FamilyName name_;
-  c10::SmallVector<at::Tensor, 3> given_;
+  c10::SmallVector<Derived, 3> given_;
   at::ScalarType dtype_;
   Range support_;
 };
@@ -129,8 +143,10 @@ class LatentFamily : public Family {
 // On the positive numbers. The latent is the logarithm.
 class PositiveFamily : public LatentFamily {
  public:
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor cdf(const at::Tensor& value) const override;
+  at::Tensor log_tail(const at::Tensor& value, Tail tail) const override;
 
  protected:
   using LatentFamily::LatentFamily;
@@ -138,6 +154,7 @@ class PositiveFamily : public LatentFamily {
   virtual at::Tensor log_density(const at::Tensor& x, const at::Tensor& log_x) const = 0;
   // For positive, finite x.
   virtual at::Tensor cumulative(const at::Tensor& /*x*/) const { lacks("cdf"); }
+  virtual at::Tensor log_cumulative(const at::Tensor& /*x*/, Tail /*tail*/) const { lacks("cdf"); }
 
   at::Tensor value_at(const at::Tensor& latent) const override;
   at::Tensor log_prob_at(const at::Tensor& latent) const override {
@@ -148,6 +165,7 @@ class PositiveFamily : public LatentFamily {
 // On the unit interval. The latent is the logit.
 class UnitFamily : public LatentFamily {
  public:
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
 
  protected:

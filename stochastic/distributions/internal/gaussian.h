@@ -13,6 +13,7 @@ class Gaussian : public Family {
   at::Tensor precision_matrix() const { return per_matrix(precision()); }
 
   bool has_rsample() const override { return true; }
+  using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override { return loc(); }
   at::Tensor variance() const override;

@@ -5,6 +5,7 @@
 namespace aleator::internal {
 
 at::Tensor LocationScale::log_prob(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   return result_for(value,
                     standard_log_prob((checked(value) - given(0)) / given(1)) - given(1).log());
 }
@@ -20,12 +21,22 @@ at::Tensor LocationScale::variance() const {
 at::Tensor LocationScale::entropy() const { return per_batch(given(1).log() + standard().entropy); }
 
 at::Tensor LocationScale::cdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   const at::Tensor x = checked(value, kAnyNumber);
   const auto inside = [&](const at::Tensor& y) { return standard_cdf((y - given(0)) / given(1)); };
   return result_for(value, only_where(x.isfinite(), x, 0, inside, x > 0));
 }
 
+at::Tensor LocationScale::log_tail(const at::Tensor& value, Tail tail) const {
+  const at::Tensor x = wide(checked(value, kAnyNumber));
+  const auto inside = [&](const at::Tensor& y) {
+    return standard_log_tail((y - wide(given(0))) / wide(given(1)), tail);
+  };
+  return tail_for(value, tail, x.isfinite(), x, 0, inside, x > 0);
+}
+
 at::Tensor LocationScale::icdf(const at::Tensor& value) const {
+  const IgnoreJumps trusted;
   return result_for(value, given(0) + given(1) * standard_icdf(checked(value, kUnit)));
 }
 

@@ -5,6 +5,7 @@
 #include <ATen/ops/linalg_solve_triangular.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
+#include "aleator/dispatch/internal/hidden_samples.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator::internal {
@@ -55,10 +56,23 @@ void validate_cholesky(std::string_view family, const char* argument, const at::
            [&] { return lower.diagonal(0, -2, -1) > 0; });
 }
 
-at::Tensor cholesky_from(std::string_view family, const at::Tensor& matrix, MatrixForm form) {
+namespace {
+
+// The identity, for each hidden sample whose matrix would not do.
+at::Tensor usable_where_hidden(const at::Tensor& matrix, MatrixForm form) {
+  const at::Tensor fixed = matrix.detach();
+  const at::Tensor usable = form == MatrixForm::kScaleTril
+                                ? fixed.diagonal(0, -2, -1).gt(0).all(-1)
+                                : std::get<1>(at::linalg_cholesky_ex(fixed)).eq(0);
+  // Any other sample keeps its matrix, and fails the usual checks.
+  if (!always(HiddenSamples::excusing(usable))) return matrix;
+  return replaced_unless(usable.unsqueeze(-1).unsqueeze(-1), matrix,
+                         at::eye(matrix.size(-1), matrix.options()));
+}
+
+at::Tensor factor_of(std::string_view family, const at::Tensor& matrix, MatrixForm form) {
+  const IgnoreJumps trusted;
   const char* argument = matrix_argument(matrix, form).name;
-  TORCH_CHECK(matrix.size(-1) == matrix.size(-2) && matrix.size(-1) > 0, family, ": ", argument,
-              " must be square and not empty, but has the shape ", matrix.sizes());
   if (form == MatrixForm::kCovariance) return checked_cholesky(family, argument, matrix);
   if (form == MatrixForm::kScaleTril) {
     validate_cholesky(family, argument, matrix);
@@ -67,6 +81,20 @@ at::Tensor cholesky_from(std::string_view family, const at::Tensor& matrix, Matr
   // Reversing both axes gives the precision as U U^T with U upper, and then the factor is U^(-T).
   return inverse_of_lower(
       checked_cholesky(family, argument, matrix.flip({-2, -1})).flip({-2, -1}).mT());
+}
+
+}  // namespace
+
+Derived cholesky_from(std::string_view family, const Derived& matrix, MatrixForm form) {
+  const at::Tensor& given = matrix.first();
+  TORCH_CHECK(given.size(-1) == given.size(-2) && given.size(-1) > 0, family, ": ",
+              matrix_argument(given, form).name,
+              " must be square and not empty, but has the shape ", given.sizes());
+  const bool may_hide = validating() && !is_plain(given) && HiddenSamples::any();
+  return matrix.then(factor_of(family, may_hide ? usable_where_hidden(given, form) : given, form),
+                     [family = std::string(family), form](const at::Tensor& t) {
+                       return factor_of(family, t, form);
+                     });
 }
 
 at::Tensor inverse_from_cholesky(const at::Tensor& lower) {

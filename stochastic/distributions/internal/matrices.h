@@ -9,7 +9,7 @@ enum class MatrixForm : uint8_t { kCovariance, kPrecision, kScaleTril };
 
 Argument matrix_argument(const at::Tensor& matrix, MatrixForm form);
 // The lower Cholesky factor of the covariance, after the checks. `family` is for errors.
-at::Tensor cholesky_from(std::string_view family, const at::Tensor& matrix, MatrixForm form);
+Derived cholesky_from(std::string_view family, const Derived& matrix, MatrixForm form);
 at::Tensor checked_cholesky(std::string_view family, const char* argument,
                             const at::Tensor& matrix);
 void validate_cholesky(std::string_view family, const char* argument, const at::Tensor& lower);

@@ -24,6 +24,7 @@ Limits limits_of(at::ScalarType dtype) {
 // Near 0, by its series, whose derivatives are right there too.
 template <class Formula>
 at::Tensor ratio_of(const at::Tensor& x, at::ArrayRef<double> series, Formula numerator) {
+  const IgnoreJumps trusted;
   const at::Tensor far = x.abs() > 1e-2;
   return only_where(
       far, x, 1, [&](const at::Tensor& y) { return numerator(y) / y; },
@@ -43,6 +44,7 @@ at::Tensor wide(const at::Tensor& t) {
 double epsilon_of(at::ScalarType dtype) { return limits_of(dtype).epsilon; }
 
 at::Tensor moved_into(const at::Tensor& t, const Range& range) {
+  const IgnoreJumps trusted;
   const Limits limits = limits_of(t.scalar_type());
   const double low = range.has_low ? range.low : range.low == 0 ? limits.least : -limits.most;
   const double high = range.has_high    ? range.high
@@ -52,18 +54,21 @@ at::Tensor moved_into(const at::Tensor& t, const Range& range) {
 }
 
 at::Tensor log_of(const at::Tensor& p) {
+  const IgnoreJumps trusted;
   if (!is_variable(p) || known_in(p, kPositive)) return p.log();
   const at::Tensor zero = p.eq(0);
   return p.masked_fill(zero, 1).log().masked_fill(zero, -kInf);
 }
 
 at::Tensor log_of_complement(const at::Tensor& p) {
+  const IgnoreJumps trusted;
   if (!is_variable(p) || known_in(p, kOpenUnit)) return p.neg().log1p();
   const at::Tensor one = p.eq(1);
   return p.masked_fill(one, 0).neg().log1p().masked_fill(one, -kInf);
 }
 
 at::Tensor weigh(const at::Tensor& weight, const at::Tensor& x) {
+  const IgnoreJumps trusted;
   if (known_in(x, kFinite)) return weight.mul(x);
   // An infinite product passes on no gradient, so that a term which is dropped later passes no NaN.
   const at::Tensor finite = x.isfinite();
@@ -72,6 +77,7 @@ at::Tensor weigh(const at::Tensor& weight, const at::Tensor& x) {
 }
 
 at::Tensor exp_or_infinity(const at::Tensor& x) {
+  const IgnoreJumps trusted;
   const double most = std::log(limits_of(x.scalar_type()).most) - 1e-3;
   if (known_in(x, {-kInf, most, true, true})) return x.exp();
   const at::Tensor beyond = x > most;
@@ -81,6 +87,7 @@ at::Tensor exp_or_infinity(const at::Tensor& x) {
 at::Tensor log1p_exp(const at::Tensor& x) { return at::log_sigmoid(x.neg()).neg(); }
 
 at::Tensor log1m_exp(const at::Tensor& x) {
+  const IgnoreJumps trusted;
   const at::Tensor near = x > -kLog2;
   return only_where(
       near, x, -1, [](const at::Tensor& y) { return log_of(y.expm1().neg()); },
@@ -88,6 +95,7 @@ at::Tensor log1m_exp(const at::Tensor& x) {
 }
 
 at::Tensor log1p_square(const at::Tensor& x) {
+  const IgnoreJumps trusted;
   // Past this the 1 is lost anyway, and the square may overflow.
   const at::Tensor far = x.abs() > 1e9;
   return only_where(
@@ -116,9 +124,13 @@ at::Tensor log_beta(const at::Tensor& a, const at::Tensor& b) {
   return a.lgamma() + b.lgamma() - (a + b).lgamma();
 }
 
-at::Tensor magnitude(const at::Tensor& x) { return at::where(x < 0, x.neg(), x); }
+at::Tensor magnitude(const at::Tensor& x) {
+  const IgnoreJumps trusted;
+  return at::where(x < 0, x.neg(), x);
+}
 
 at::Tensor above_zero(const at::Tensor& t) {
+  const IgnoreJumps trusted;
   return t.clamp_min(std::numeric_limits<float>::min());
 }
 

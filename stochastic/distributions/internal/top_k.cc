@@ -24,15 +24,18 @@ TopKFamily::TopKFamily(const FamilyName& name, const at::Tensor& logits, int64_t
 }
 
 at::Tensor TopKFamily::scores() const {
+  const IgnoreJumps trusted;
   const at::Tensor logits = wide(given(0));
   return (logits - logits.detach().amax(-1, /*keepdim=*/true)).clamp_min(kNever);
 }
 
 at::Tensor TopKFamily::as_log_prob(const at::Tensor& log_p) const {
+  const IgnoreJumps trusted;
   return rounded(at::where(log_p <= kNever / 2, -kInf, log_p));
 }
 
 at::Tensor TopKFamily::all_choices() const {
+  const IgnoreJumps trusted;
   constexpr double kMostElements = 1 << 26;
   const int64_t n = items();
   const double log_count =

@@ -150,9 +150,17 @@ at::Tensor Reference::is_informative() const {
   return differences ? differences->is_informative() : at::scalar_tensor(true, at::kBool);
 }
 
+double Reference::runs() const {
+  return measured      ? measured->gradient.count()
+         : differences ? differences->derivatives().count()
+                       : kInf;
+}
+
 double Reference::cost() const { return measured ? measured->cost.mean().item<double>() : kNan; }
 
 std::string Reference::description() const {
+  if (measured && takes_plain_samples)
+    return "the gradient for as many independent samples as it takes";
   return measured      ? "the gradient under " + measured->estimator->name()
          : differences ? differences->description()
                        : "the given gradient";

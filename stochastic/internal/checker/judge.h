@@ -12,6 +12,8 @@ struct Reference {
   std::optional<Differences> differences;
   // For `measured`.
   int64_t particles = 1;
+  // Whether `measured` only takes as many samples as its estimator does.
+  bool takes_plain_samples = false;
 
   at::Tensor mean() const;
   at::Tensor error() const;
@@ -20,6 +22,8 @@ struct Reference {
   bool is_sampled() const {
     return measured && measured->gradient.variance().max().item<double>() > 0;
   }
+  // Infinite for a given gradient.
+  double runs() const;
   double cost() const;
   std::string description() const;
 };

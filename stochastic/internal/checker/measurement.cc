@@ -7,7 +7,7 @@
 
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/stochastic/distributions/validation.h"
-#include "aleator/stochastic/internal/graph_passes.h"
+#include "aleator/stochastic/internal/record/defaults.h"
 
 namespace aleator::internal {
 
@@ -30,6 +30,7 @@ class Swap final : public Handler {
   struct Swapped final : Estimator {
     Swapped(const Estimator* used, const DrawInstead* instead) : used(used), instead(instead) {}
     std::string name() const override { return used->name(); }
+    bool biased() const override { return used->biased(); }
     Draw draw(const Site& site) const override { return (*instead)(site, *used); }
     const Estimator* used;
     const DrawInstead* instead;
@@ -56,21 +57,29 @@ std::optional<std::string> error_of(c10::function_ref<void()> action, std::excep
     action();
   } catch (const c10::Error& error) {
     return without_plate_table(error.msg());
-  } catch (const std::exception& error) {
-    if (host.is_interrupt(error)) throw;
-    if (foreign != nullptr) *foreign = std::current_exception();
-    const std::string_view message = error.what();
-    // Python's traceback follows a blank line.
-    return without_plate_table(std::string(message.substr(0, message.find("\n\nAt:"))));
+  } catch (const std::exception&) {
+    try {
+      std::rethrow_exception(host.take_exception());
+    } catch (const std::exception& error) {
+      if (host.is_interrupt(error)) throw;
+      if (foreign != nullptr) *foreign = std::current_exception();
+      const std::string_view message = error.what();
+      // Python's traceback follows a blank line.
+      return without_plate_table(std::string(message.substr(0, message.find("\n\nAt:"))));
+    }
   }
   return std::nullopt;
 }
 
 Graph Experiment::graph_for(const Estimator& estimator, const DrawInstead& draw_instead) const {
+  return graph_with(estimator, draw_instead ? std::make_shared<Swap>(draw_instead) : nullptr);
+}
+
+Graph Experiment::graph_with(const Estimator& estimator, std::shared_ptr<Handler> handler) const {
   host.check_interrupt();
   Graph graph({.particles = particles, .max_elements = max_elements});
-  if (draw_instead) {
-    const Graph::Guard swapped = graph.handle(std::make_shared<Swap>(draw_instead));
+  if (handler) {
+    const Graph::Guard guard = graph.handle(std::move(handler));
     (*model)(graph, estimator);
   } else {
     (*model)(graph, estimator);

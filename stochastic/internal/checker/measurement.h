@@ -66,6 +66,8 @@ struct Experiment {
   Experiment small() const { return {model, parameters, 1, int64_t{1} << 22}; }
   // Runs the model on a new graph.
   Graph graph_for(const Estimator& estimator, const DrawInstead& draw_instead) const;
+  // The same, under this handler unless it is null.
+  Graph graph_with(const Estimator& estimator, std::shared_ptr<Handler> handler) const;
 
   const std::function<void(Graph&, const Estimator&)>* model;
   std::vector<at::Tensor> parameters;

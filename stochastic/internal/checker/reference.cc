@@ -64,22 +64,28 @@ Draw draw_scored(const Site& site, const Estimator& used) {
 void Usage::find(const Experiment& experiment, const Estimator& estimator) {
   std::vector<Plate> added;
   bool marginalizes = false;
-  Measurement measurement{&estimator, [&](const Site& site, const Estimator& used) {
-                            Draw draw = used.draw(site);
-                            if (&used == &estimator) {
-                              ++draws;
-                              marginalizes |= std::ranges::any_of(
-                                  plates_of(draw.value).without(site.plate_set()), &is_conditional);
-                              if (const std::optional<Plate> samples = samples_of(draw, site))
-                                added.push_back(*samples);
-                            } else if (used.biased() && site.differentiated()) {
-                              other_bias = c10::str("the draw '", site.name(), "' is made with ",
-                                                    used.name(), ", which is biased");
-                            }
-                            return draw;
-                          }};
+  Measurement measurement{
+      &estimator, [&](const Site& site, const Estimator& used) {
+        Draw draw = used.draw(site);
+        if (&used == &estimator) {
+          ++draws;
+          marginalizes |=
+              std::ranges::any_of(plates_of(draw.value).without(site.plate_set()), &is_conditional);
+          if (const std::optional<Plate> samples = samples_of(draw, site))
+            added.push_back(*samples);
+        } else if (used.biased() && site.differentiated()) {
+          other_bias = c10::str("the draw '", site.name(), "' is made with ", used.name(),
+                                ", which is biased");
+        } else if (used.guarantee() != Guarantee::kAnyCost && site.differentiated()) {
+          other_doubt =
+              c10::str("the draw '", site.name(), "' is made with ", used.name(),
+                       ", which a jump or a detach() that the graph cannot see would bias");
+        }
+        return draw;
+      }};
   measurement.run(experiment, [&](const GraphState& graph) {
     observes = !graph.observations.empty();
+    has_given = !graph.given.empty();
     is_eliminated = marginalizes && observes;
     for (const Plate& plate : added) {
       bool mixed = false;
@@ -105,7 +111,12 @@ std::vector<Measurement> ways_to_reference(const Usage& usage, const Estimator& 
       ways.push_back(
           {&passed, [&passed, tested, enumerate](const Site& site, const Estimator& used) {
              if (&used == &passed && tested) return tested(site);
-             if (&used == &passed || used.guarantee() != Guarantee::kNone) return used.draw(site);
+             // A pathwise draw may share the bias of a jump that the graph cannot see.
+             const bool is_sure =
+                 used.guarantee() == Guarantee::kAnyCost ||
+                 (used.guarantee() == Guarantee::kSmoothCosts &&
+                  (!site.differentiated() || site.distribution().has_moving_support()));
+             if (&used == &passed || is_sure) return used.draw(site);
              const Draw other = used.draw(site);
              const bool small = enumerate && FiniteSupport::fits(site) &&
                                 !samples_of(other, site) &&

@@ -20,10 +20,13 @@ struct Usage {
   // Whether it was summed out of a `log_marginal`, where other estimators stay outside the
   // logarithm.
   bool is_eliminated = false;
-  // Whether the model has evidence.
+  // Whether the model has evidence; and draws that were made elsewhere.
   bool observes = false;
+  bool has_given = false;
   // Names another draw whose estimator is biased by design; or is empty.
   std::string other_bias;
+  // Likewise one whose estimator is unbiased only for some costs.
+  std::string other_doubt;
 };
 
 // A draw with the same objective as under `used`: an exact sum stays one, and anything else becomes

@@ -36,13 +36,14 @@ void fill_advantages(const Steps& steps, Real* advantages, Real* carries) {
     double skipped = 0;
     double advantage = 0;
     for (int64_t i = last; i > last - length; --i) {
-      double carry = 1;
+      const bool ends = terminated[i] || truncated[i];
+      if (ends) {
+        next = terminated[i] ? 0 : bootstrap[i];
+        skipped = advantage = 0;
+      }
+      const double carry = ends ? 0 : alive[i] ? steps.discount * steps.gae_lambda : 1;
       if (alive[i]) {
-        const bool ends = terminated[i] || truncated[i];
-        if (ends) next = terminated[i] ? 0 : bootstrap[i];
-        carry = ends ? 0 : steps.discount * steps.gae_lambda;
-        advantage =
-            costs[i] + (ends ? 0 : skipped) + steps.discount * next - values[i] + carry * advantage;
+        advantage = costs[i] + skipped + steps.discount * next - values[i] + carry * advantage;
         next = values[i];
       }
       skipped = alive[i] ? 0 : skipped + costs[i];

@@ -5,6 +5,7 @@
 
 #include "aleator/dispatch/internal/fast_paths.h"
 #include "aleator/stochastic/distributions/binomial.h"
+#include "aleator/stochastic/distributions/internal/large_counts.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
 #include "aleator/stochastic/internal/cpu/fused.h"
@@ -148,6 +149,7 @@ std::optional<Drawn> draw_counts(const Distribution& binomial, const PlateSet& p
                                  const OptionalGenerator& generator, bool scored) {
   if (binomial.kernel() != Distribution::Kernel::kTrials || has_tangents()) return std::nullopt;
   const Distribution::Trials trials = binomial.trials().value();
+  if (scored && may_be_large(trials.count)) return std::nullopt;
   const std::vector<at::Tensor> parameters = {trials.chance.given(), trials.count};
   const TensorLock lock(parameters);
   const int64_t width = c10::multiply_integers(binomial.batch_shape());

@@ -170,7 +170,7 @@ at::Tensor normal_log_prob(c10::ArrayRef<at::Tensor> tensors, const PlateSet& pl
 at::Tensor class_log_prob(const ClassProbabilities& table, const at::Tensor& value,
                           const PlateSet& plates) {
   const at::Tensor& classes = physical_of(value);
-  const at::Tensor& normalised = table.normalised();
+  const at::Tensor normalised = table.normalised();
   if (value.dim() > 0 || normalised.dim() > 1 || classes.scalar_type() != at::kLong ||
       !is_plain_memory(classes) || !can_read(physical_of(normalised)) ||
       plates.count() > kMostTerms || !FastPathScope::take(FastPath::kDensity)) {

@@ -177,7 +177,7 @@ std::optional<Drawn> sample_with_log_prob(const Distribution& distribution, cons
                                           const OptionalGenerator& generator) {
   const Distribution::Kernel kernel = distribution.kernel();
   if (kernel == Distribution::Kernel::kCoin) {
-    const at::Tensor& logits = distribution.coin()->given();
+    const at::Tensor logits = distribution.coin()->given();
     if (!distribution.coin()->is_logit() || logits.scalar_type() != distribution.dtype())
       return std::nullopt;
     const TensorLock lock(logits);
@@ -191,7 +191,7 @@ std::optional<Drawn> sample_with_log_prob(const Distribution& distribution, cons
   if (kernel != Distribution::Kernel::kClasses) return std::nullopt;
   const bool one_hot = distribution.hot_index() != nullptr;
   const Distribution& index = one_hot ? *distribution.hot_index() : distribution;
-  const at::Tensor& normalised = index.class_table()->normalised();
+  const at::Tensor normalised = index.class_table()->normalised();
   const TensorLock lock(normalised);
   if (!suits(normalised, kMostClasses) || normalised.scalar_type() != index.dtype() ||
       !FastPathScope::take(FastPath::kCategorical)) {

@@ -2,23 +2,16 @@
 
 #include <ATen/ops/cat.h>
 
+#include <ranges>
+
 #include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/internal/diagnostics/jump_audit.h"
 #include "aleator/stochastic/internal/links/lanes.h"
 #include "aleator/stochastic/internal/record/autograd_graph.h"
 #include "aleator/stochastic/internal/record/recorder.h"
 
 namespace aleator::internal {
 namespace {
-
-// Whether its mean over the plate is 0 at every index of the others, though it is not all 0.
-bool is_centred(const at::Tensor& cost, const Plate& plate) {
-  // Wide enough for the rounding of a cost that was centred in half precision.
-  constexpr double kTolerance = 5e-3;
-  const at::Tensor values = physical_of(cost).detach();
-  const int64_t dim = plates_of(cost).position(plate);
-  return always(values.sum(dim).abs().le(values.abs().sum(dim).mul(kTolerance))) &&
-         !always(values.eq(0));
-}
 
 std::string adding(const CostRecord& cost) { return call_named("add_cost", cost.name); }
 bool has_gradient(const CostRecord& cost) { return physical_of(cost.value).requires_grad(); }
@@ -56,12 +49,13 @@ class Audit {
                       }
                     });
     }
-    for_each_draw(all.paths().lost(), &kCutPath,
-                  [&](const DrawRecord& draw, const Source& /*source*/) {
-                    // A scope cannot tell noise from a draw for certain, so `check_cost` only warns
-                    // of its draws.
-                    if (!draw.found.by_scope) refuse(kCutPath, draw);
-                  });
+    const SourceSet lost = all.paths().lost();
+    // A continuous draw loses its path only by a read, which is then a jump. A scope cannot tell
+    // noise from a draw for certain, so `check_cost` reports its draws.
+    for_each_draw(lost, &kCutPath, [&](const DrawRecord& draw, const Source& /*source*/) {
+      if (!draw.varies) refuse(kCutPath, draw);
+    });
+    if (!cost.made_without_grad) jumps_.check(*graph_, cost, lost != nullptr);
     if (!differentiates_credits_) return;
     for_each_draw(all.paths().detached, &kDetachedCost,
                   [&](const DrawRecord& draw, const Source& /*source*/) {
@@ -69,42 +63,47 @@ class Audit {
                   });
   }
 
-  void check_cost(const CostRecord& cost, const Dependence& own) {
+  void check_cost(const CostRecord& cost, const Dependence& own,
+                  const std::optional<Plate>& centred) {
     const Dependence& all = cost.dependence;
     const SourceSet exported = graph_->owner->events().exported;
     SourceSet doubted = without_tags(all.doubts());
     if (exported || doubted) doubted_ = unite(doubted_, unite(exported, doubted));
     if (cost.made_without_grad) return;
     check_faults(cost);
-    if (own.sources() && own.sources()->any_mixed) check_reductions(cost);
-    const auto warn_of = [&](const Message& message, const SourceSet& sources,
-                             std::optional<Route> route) {
+    if (centred) check_centred(cost, *centred);
+    if (own.sources() && own.sources()->any_mixed) check_dropped_scores(cost);
+    const auto report_of = [&](const Message& message, const SourceSet& sources, Route route) {
       for_each_draw(sources, &message, [&](const DrawRecord& draw, const Source& /*source*/) {
-        if (draw.route == route.value_or(draw.route)) report(message, {draw.name}, adding(cost));
+        if (draw.route == route) report(message, {draw.name}, adding(cost));
       });
     };
-    warn_of(kCutNoise, own.paths().lost(), std::nullopt);
+    for_each_draw(own.paths().lost(), &kCutNoise,
+                  [&](const DrawRecord& draw, const Source& /*source*/) {
+                    if (draw.found.by_scope) report(kCutNoise, {draw.name}, adding(cost));
+                  });
 
     // A cost with neither a gradient nor a draw of its own has most likely come from outside,
     // unless a branch explains it.
     if (!has_gradient(cost) && !all.has_owner()) doubted = unite(doubted, exported);
     if (!doubted && !exported) return;
-    warn_of(kExported, subtract(doubted, all.sources()), Route::kScore);
-    if (!has_gradient(cost)) warn_of(kNoPath, own.has_owner() ? doubted : doubted_, Route::kValue);
+    report_of(kExported, subtract(doubted, all.sources()), Route::kScore);
+    if (!has_gradient(cost))
+      report_of(kNoPath, own.has_owner() ? doubted : doubted_, Route::kValue);
   }
 
   void check_gradient(bool is_certain) {
     operation_ = is_certain ? "backward" : "surrogate";
     check_single_steps();
     check_unshared_plates();
-    if (graph_->observations_used < graph_->observations.size())
-      report(kUnusedEvidence, {graph_->observations[graph_->observations_used].name});
+    check_evidence(is_certain);
     if (!is_certain && std::ranges::all_of(graph_->costs, &CostRecord::made_without_grad)) return;
     for (const CostRecord& cost : graph_->costs) {
       if (cost.made_without_grad) check_faults(cost);
       if (cost.lost_gradient) report(kCostWithoutGrad, {cost.name}, adding(cost));
     }
     check_doubted();
+    check_rescored();
     if (const std::vector<at::Tensor> zeros = graph_->owner->take_assumed_constant();
         !zeros.empty() && has_nonzero_derivative(at::cat(zeros)))
       graph_->note({&kMergedAway});
@@ -152,24 +151,24 @@ class Audit {
     }
     const SourceSet& doubts = cost.dependence.doubts();
     if (!doubts) return;
-    const auto warn = [&](const Source& doubt) {
-      if (!contains(lost_derivative(), doubt)) return graph_->owner->warn(doubt.label);
+    const auto tell = [&](const Source& doubt) {
+      if (!contains(lost_derivative(), doubt))
+        return graph_->owner->complain(doubt.label, /*is_advice=*/true);
       if (!scores_a_sampler_) report(kOutsideSampler, {}, adding(cost));
     };
-    for_each_source(subtract(doubts, without_tags(doubts)), warn, &seen_[&kOutsideSampler]);
+    for_each_source(subtract(doubts, without_tags(doubts)), tell, &seen_[&kOutsideSampler]);
+  }
+
+  void check_centred(const CostRecord& cost, const Plate& plate) {
+    for_each_draw(
+        cost.dependence.sources(), nullptr, [&](const DrawRecord& draw, const Source& source) {
+          if (draw.route == Route::kScore && draw.plates.contains(plate) && is_mixed(source, plate))
+            report(kCentredCost, {draw.name}, adding(cost));
+        });
   }
 
   // For a cost that has reduced some plate.
-  void check_reductions(const CostRecord& cost) {
-    for (const Plate& plate : plates_of(cost.value)) {
-      if (is_weighted(plate) || !is_centred(cost.value, plate)) continue;
-      for_each_draw(cost.dependence.sources(), nullptr,
-                    [&](const DrawRecord& draw, const Source& source) {
-                      if (draw.route == Route::kScore && draw.plates.contains(plate) &&
-                          is_mixed(source, plate))
-                        report(kCentredCost, {draw.name}, adding(cost));
-                    });
-    }
+  void check_dropped_scores(const CostRecord& cost) {
     if (!graph_->dropped_scores) return;
     for_each_draw(
         cost.dependence.sources(), nullptr, [&](const DrawRecord& draw, const Source& source) {
@@ -180,6 +179,58 @@ class Audit {
               std::ranges::any_of(draw.plates, is_bound))
             report(kDroppedScore, {draw.name}, adding(cost));
         });
+  }
+
+  // A user who takes the surrogate may yet add the marginal likelihood to it.
+  void check_evidence(bool is_certain) {
+    const std::vector<Observation>& all = graph_->observations;
+    if (graph_->observations_used < all.size())
+      report(kUnusedEvidence, {all[graph_->observations_used].name});
+    const auto is_in_a_cost = [&](const Observation& seen) {
+      return contains(graph_->plain_in_costs, seen.tag->id) ||
+             std::ranges::any_of(std::views::reverse(graph_->costs), [&](const CostRecord& cost) {
+               return contains(cost.dependence.sources(), seen.tag->id);
+             });
+    };
+    const auto has_route = [&](const Source& source) {
+      return graph_->draws[source.index].route != Route::kNone;
+    };
+    // A marginal likelihood has all the evidence before it.
+    for (size_t i = all.size(); is_certain && i-- > graph_->observations_in_posterior;) {
+      const Observation& seen = all[i];
+      if (i < graph_->observations_differentiated && is_in_a_cost(seen)) break;
+      if (seen.made_with_grad && (physical_of(seen.log_weight).requires_grad() ||
+                                  any_source(without_tags(seen.dependence.sources()), has_route))) {
+        report(kUnusedEvidence, {seen.name});
+        break;
+      }
+    }
+    if (!graph_->in_marginal) return;
+    for (const DrawRecord& draw : graph_->draws) {
+      if (!draw.gave_log_prob || !draw.is_marginalized() ||
+          !contains(graph_->in_marginal, draw.sources->id))
+        continue;
+      const auto has_outcomes = [&](const CostRecord& cost) {
+        return plates_of(cost.value).contains(draw.plates[draw.plates.size() - 1]);
+      };
+      if (std::ranges::any_of(graph_->costs, has_outcomes)) report(kGuideInMarginal, {draw.name});
+    }
+  }
+
+  // A cost that reached a draw only through its unwrapped value lost that path when it was scored.
+  void check_rescored() {
+    if (graph_->owner->rescored() == 0) return;
+    const SourceSet exported = graph_->owner->events().exported;
+    for (const CostRecord& cost : graph_->costs) {
+      if (!exported || (cost.dependence.has_owner() && !cost.dependence.doubts())) continue;
+      const absl::flat_hash_set<torch::autograd::Node*> nodes =
+          nodes_behind(physical_of(cost.value));
+      for_each_draw(subtract(exported, cost.dependence.sources()), nullptr,
+                    [&](const DrawRecord& draw, const Source& /*source*/) {
+                      if (!draw.scored_for.empty() && nodes.contains(draw.node.get()))
+                        report(kExported, {draw.name}, adding(cost));
+                    });
+    }
   }
 
   // A doubt that no cost raised on its own still counts if the draw gets no gradient from any cost.
@@ -304,18 +355,25 @@ class Audit {
   // The draws that some cost may have used in a way that the graph cannot follow.
   SourceSet doubted_;
   std::map<const Message*, std::unordered_set<SourceSet>> seen_;
+  JumpAudit jumps_;
 };
 
 }  // namespace
 
-void audit_cost(GraphState& graph, const CostRecord& cost, const Dependence& own) {
+void audit_cost(GraphState& graph, const CostRecord& cost, const Dependence& own,
+                const std::optional<Plate>& centred) {
   Audit& audit = Audit::of(graph);
   audit.check_estimators(cost);
-  audit.check_cost(cost, own);
+  audit.check_cost(cost, own, centred);
 }
 
 void audit_record(GraphState& graph, Purpose purpose) {
   graph.check_sound();
+  for (const auto& [plate, writes] : std::views::values(graph.weighted)) {
+    TORCH_CHECK(write_count(plate.weights()) == writes, "Plate '", plate.name(),
+                "': its weights were written to after a cost was added over it; take the gradient "
+                "first, or give the plate a clone");
+  }
   Audit& audit = Audit::of(graph);
   if (!graph.given.empty()) {
     settle_costs(graph);

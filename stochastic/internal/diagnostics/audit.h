@@ -7,7 +7,9 @@
 namespace aleator::internal {
 
 // `own` is the dependence of the cost's value alone, without control flow, masks and given draws.
-void audit_cost(GraphState& graph, const CostRecord& cost, const Dependence& own);
+// `centred` is any plate along which it averages to 0 by the way that it was computed.
+void audit_cost(GraphState& graph, const CostRecord& cost, const Dependence& own,
+                const std::optional<Plate>& centred);
 
 // What the record is about to be read for: its value, a gradient that may be taken, or one that is.
 enum class Purpose : uint8_t { kValue, kSurrogate, kBackward };

@@ -149,7 +149,14 @@ std::string credit_table(const std::vector<DrawRecord>& draws,
   for (size_t i = 0; i < draws.size(); ++i) {
     if (!credited[i]) rows.push_back({"(none)", draw_names[i], draws[i].estimator});
   }
-  return format_table(rows, rows[0].size());
+  std::string causes;
+  for (size_t i = 0; i < draws.size(); ++i) {
+    if (draws[i].scored_for.empty()) continue;
+    absl::StrAppend(
+        &causes, printable(draw_names[i]),
+        " is scored, because a cost depends on a jump: ", printable(draws[i].scored_for), "\n");
+  }
+  return format_table(rows, rows[0].size()) + causes;
 }
 
 }  // namespace aleator::internal

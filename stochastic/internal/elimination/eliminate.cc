@@ -5,6 +5,7 @@
 #include <ranges>
 #include <span>
 
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal {
@@ -47,6 +48,7 @@ Elimination eliminate(std::vector<Factor> factors, const Query& query, bool keep
   const size_t given = factors.size();
   Elimination done;
   for (PlannedStep& step : steps) {
+    host.check_interrupt();
     std::vector<Factor> inputs;
     for (const size_t number : step.inputs) {
       Factor& input = inputs.emplace_back(std::exchange(factors[number], {}));

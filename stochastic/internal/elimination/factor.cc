@@ -216,8 +216,7 @@ Factor Factor::of_plate(const Plate& plate, Semiring semiring) {
   if (is_merged(plate)) return {conditional_of(plate)->index, parents_of(plate), plate};
   const Conditional* conditional = semiring == Semiring::kSum ? nullptr : conditional_of(plate);
   Factor factor = of(conditional != nullptr ? conditional->log_probabilities : plate.weights());
-  if (conditional != nullptr)
-    factor.probabilities = spread(conditional->probabilities, factor.plates);
+  if (conditional != nullptr) factor.probabilities = spread(plate.weights(), factor.plates);
   factor.plates.add(plate, "Marginalize");
   return factor;
 }

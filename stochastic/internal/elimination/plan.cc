@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator::internal {
@@ -34,6 +35,7 @@ class Planner {
   std::optional<std::vector<PlannedStep>> run(PlateSet& too_large) {
     std::vector<PlannedStep> steps;
     while (!queue_.empty()) {
+      host.check_interrupt();
       auto [step, largest, result] =
           step_for(variables_.find(std::get<2>(*queue_.begin()))->second);
       if (query_->is_data) check_nested(step, result);

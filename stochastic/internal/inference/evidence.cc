@@ -59,28 +59,6 @@ Factor table_of(const Plate& plate, Semiring semiring, const Counted& counted) {
   return Factor::of(table.tensor() - best.masked_fill(mask->second.to(best.device()), 0));
 }
 
-// The plates that are summed out among these and above them, oldest first.
-std::vector<Plate> with_ancestors(const std::vector<Observation>& observations,
-                                  c10::ArrayRef<Plate> wanted, std::string_view operation) {
-  std::vector<Plate> found;
-  absl::flat_hash_set<uint64_t> seen;
-  const auto reach = [&](const auto& plates) {
-    for (const Plate& plate : plates) {
-      if (!is_summed_out(plate) || !seen.insert(plate.id()).second) continue;
-      TORCH_CHECK(is_conditional(plate), operation, ": the weights of the plate ", plate,
-                  " depend on a marginalized draw, so it cannot stay while that is summed out; ",
-                  "draw '", plate.name(), "' with Marginalize too, or with ScoreFunction");
-      found.push_back(plate);
-    }
-  };
-  reach(wanted);
-  for (const Observation& observation : observations) reach(plates_of(observation.log_weight));
-  // NOLINTNEXTLINE(modernize-loop-convert): it grows.
-  for (size_t i = 0; i < found.size(); ++i) reach(parents_of(found[i]));
-  std::ranges::sort(found, {}, &Plate::id);
-  return found;
-}
-
 // A term that lacks a plate of data counts once, so its indices share it.
 Factor shared_along(const Factor& term, const PlateSet& data) {
   at::Tensor t = term.tensor();
@@ -121,11 +99,10 @@ Factor total_of_terms(const Elimination& elimination, const Query& query) {
 
 // Marks the scored draws as mixed along the summed-out plates that they have.
 void mix_inner_draws(Dependence& dependence, const std::vector<DrawRecord>& draws) {
-  if (std::ranges::none_of(draws, &DrawRecord::is_inner)) return;
   const SourceSet sources = without_tags(dependence.sources());
   for_each_source(sources, [&](const Source& source) {
     const DrawRecord& draw = draws[source.index];
-    if (!draw.is_inner()) return;
+    if (!draw.may_be_inner()) return;
     Dependence own(subtract(draw.sources, draw.parents));
     for (const Plate& plate : draw.plates.where(&is_summed_out)) own.mix(plate);
     dependence.add(own);
@@ -134,27 +111,59 @@ void mix_inner_draws(Dependence& dependence, const std::vector<DrawRecord>& draw
 
 }  // namespace
 
-Evidence::Evidence(const std::vector<DrawRecord>& draws,
-                   const std::vector<Observation>& observations, c10::ArrayRef<Plate> wanted,
-                   Query asked)
+std::vector<Plate> with_ancestors(c10::ArrayRef<Observation> observations,
+                                  c10::ArrayRef<Plate> wanted, std::string_view operation,
+                                  absl::flat_hash_set<uint64_t>& seen) {
+  std::vector<Plate> found;
+  const auto reach = [&](const auto& plates) {
+    for (const Plate& plate : plates) {
+      if (!is_summed_out(plate) || !seen.insert(plate.id()).second) continue;
+      TORCH_CHECK(is_conditional(plate), operation, ": the weights of the plate ", plate,
+                  " depend on a marginalized draw, so it cannot stay while that is summed out; ",
+                  "draw '", plate.name(), "' with Marginalize too, or with ScoreFunction");
+      found.push_back(plate);
+    }
+  };
+  reach(wanted);
+  for (const Observation& observation : observations) reach(plates_of(observation.log_weight));
+  // NOLINTNEXTLINE(modernize-loop-convert): it grows.
+  for (size_t i = 0; i < found.size(); ++i) reach(parents_of(found[i]));
+  std::ranges::sort(found, {}, &Plate::id);
+  return found;
+}
+
+Evidence::Evidence(const Record& record, c10::ArrayRef<Plate> wanted, Query asked)
     : query(std::move(asked)) {
   std::vector<Factor> factors;
-  const std::vector<Plate> variables = with_ancestors(observations, wanted, query.operation);
+  absl::flat_hash_set<uint64_t> seen;
+  variables = with_ancestors(record.observations, wanted, query.operation, seen);
   // A sum over padding is 1 by itself.
-  const Counted counted =
-      query.semiring == Semiring::kMax ? where_draws_count(variables, observations) : Counted();
+  const Counted counted = query.semiring == Semiring::kMax
+                              ? where_draws_count(variables, record.observations)
+                              : Counted();
   for (const Plate& plate : variables) {
     factors.push_back(table_of(plate, query.semiring, counted));
     dependence.add(conditional_of(plate)->dependence);
   }
-  for (const Observation& observation : observations) {
+  for (const Observation& observation : record.observations) {
     factors.push_back(Factor::of(observation.log_weight));
     dependence.add(observation.dependence);
   }
-  elimination = eliminate(std::move(factors), query, /*keeps_steps=*/!wanted.empty());
+  run(record, std::move(factors), /*keeps_steps=*/!wanted.empty());
+}
+
+Evidence::Evidence(const Record& record, std::vector<Factor> factors, Dependence of_factors,
+                   const PlateSet& joined, Query asked)
+    : query(std::move(asked)), dependence(std::move(of_factors)) {
+  for (const Plate& plate : joined) dependence.mix(plate);
+  run(record, std::move(factors), /*keeps_steps=*/true);
+}
+
+void Evidence::run(const Record& record, std::vector<Factor> factors, bool keeps_steps) {
+  elimination = eliminate(std::move(factors), query, keeps_steps);
   log_weight = total_of_terms(elimination, query);
   for (const Plate& plate : elimination.joined) dependence.mix(plate);
-  mix_inner_draws(dependence, draws);
+  if (record.any_inner) mix_inner_draws(dependence, record.draws);
 }
 
 void Evidence::check_possible(std::string_view operation) const {

@@ -9,8 +9,10 @@ namespace aleator::internal {
 
 struct Evidence {
   // It takes the draws that the observations depend on, and these `wanted` ones with theirs.
-  Evidence(const std::vector<DrawRecord>& draws, const std::vector<Observation>& observations,
-           c10::ArrayRef<Plate> wanted, Query asked);
+  Evidence(const Record& record, c10::ArrayRef<Plate> wanted, Query asked);
+  // It takes these factors, which have been multiplied along the plates of data that are `joined`.
+  Evidence(const Record& record, std::vector<Factor> factors, Dependence of_factors,
+           const PlateSet& joined, Query asked);
 
   // Throws unless the evidence is possible at every index of its plates.
   void check_possible(std::string_view operation) const;
@@ -22,6 +24,17 @@ struct Evidence {
   Factor log_weight;
   // Of anything that is computed from the elimination.
   Dependence dependence;
+  // The plates that are summed out, if it took them from the record.
+  std::vector<Plate> variables;
+
+ private:
+  void run(const Record& record, std::vector<Factor> factors, bool keeps_steps);
 };
+
+// The plates that are summed out among these and above them, oldest first. It adds their ids to
+// `seen`, and goes past none that is there.
+std::vector<Plate> with_ancestors(c10::ArrayRef<Observation> observations,
+                                  c10::ArrayRef<Plate> wanted, std::string_view operation,
+                                  absl::flat_hash_set<uint64_t>& seen);
 
 }  // namespace aleator::internal

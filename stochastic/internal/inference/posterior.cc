@@ -107,7 +107,8 @@ at::Tensor JointOutcome::of(const at::Tensor& value, bool was_drawn) const {
   for (const Plate& plate : plates_of(value).where(&is_summed_out))
     chosen = picked(chosen, plate, chosen_.find(plate.id())->second.tensor());
   Dependence dependence = dependence_;
-  was_drawn ? dependence.paths().end() : dependence.paths().cut_all();
+  if (was_drawn) dependence.paths().end();
+  dependence.cut();
   return fresh_result(physical_of(chosen), plates_of(chosen), std::move(dependence));
 }
 

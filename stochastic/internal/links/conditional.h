@@ -20,9 +20,12 @@ class Conditional final : public Link {
   at::Tensor mean(const at::Tensor& t, const Plate& own, std::string_view operation) const override;
   bool may_descend_from(const Link& older) const override;
 
-  // Tracked vectors: the weights before a mask took their gradient, and the logarithms of those.
-  at::Tensor probabilities;
+  // A tracked vector: the logarithms of the weights.
   at::Tensor log_probabilities;
+  // Whether a weight that is exactly 0 can have a derivative, which its logarithm would lose.
+  bool may_be_zero = false;
+  // Whether the model has said that the plates of data which it lacks share the choice.
+  bool is_shared_on_purpose = false;
   // For a merged plate only, in place of weights. Physical, over the parents.
   at::Tensor index;
   // Tracked. Where the choice counts; undefined for everywhere.

@@ -39,8 +39,6 @@ void check_combination(std::string_view operation, const std::string& name,
     if (plates.contains(added) || !is_weighted(added) || is_lanes(added)) continue;
     if (in_lanes) refuse(kBelowLanes, use.estimator);
     if (use.masked && has_ancestor(added)) refuse(kMaskedBeams);
-    if (use.masked && !is_of_samples(added) && added.weights().requires_grad())
-      refuse(kMaskedWeights, added);
   }
   const Plate* time = plates.find(&Plate::ordered);
   if (const Plate* second =

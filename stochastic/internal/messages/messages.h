@@ -1,8 +1,9 @@
 // Note [Gradient law]
-// A graph's gradient is unbiased, or comes from an option that says it is biased. Where it
-// certainly would not be, the graph throws. Where it only may not be, because the program could
-// also mean what it did, the graph warns: once for each draw and cause, and never of a draw that
-// needs no gradient. This is the table of both. A code never changes.
+// A graph's gradient is that of the expected cost, without bias, or comes from an option that says
+// it is biased. Otherwise the graph throws. It judges by the program's structure, so a right
+// program never throws by chance. This is the table of its reasons. A code never changes.
+//
+// Those that are *reported* become warnings under `strict = false`, once for each draw and cause.
 #pragma once
 
 #include <string>
@@ -12,7 +13,7 @@ namespace aleator::internal {
 
 struct Message {
   const char* code;
-  // `$0`, `$1` and so on are a diagnostic's arguments. `$lost` is the opening of most warnings.
+  // `$0`, `$1` and so on are a diagnostic's arguments. `$lost` is a common opening.
   const char* text;
 };
 
@@ -33,7 +34,7 @@ inline std::string call_named(std::string_view operation, const std::string& nam
   return std::string(operation) + " '" + name + "'";
 }
 
-// Warnings of a gradient that may be lost.
+// Reports of a gradient that may be lost.
 inline constexpr Message kDrawnWithoutGrad{
     "drawn-without-grad",
     "$lost it was drawn under no_grad, from parameters that need a gradient; draw it with "
@@ -54,7 +55,8 @@ inline constexpr Message kExported{
     "exported",
     "$lost its value was unwrapped or printed, and a later cost that may have been computed from "
     "that does not depend on it; run outside code under deterministic() or stateful(), or bring "
-    "its result back with depends_on(result, value); log with average()"};
+    "its result back with depends_on(result, value); log with average(), or after the gradient is "
+    "taken"};
 inline constexpr Message kNoPath{
     "no-path",
     "$lost it needs a differentiable path to the cost, but its value left torch or was used under "
@@ -64,6 +66,35 @@ inline constexpr Message kCutNoise{
     "$lost this noise reaches the cost only through a comparison, an integer or rounding, as in a "
     "Gumbel argmax; draw the outcome itself, with bernoulli, multinomial or a distribution's "
     "sample()"};
+inline constexpr Message kJump{
+    "jump",
+    "the gradient would be biased: the cost depends on a jump, $0, and a parameter reaches that by "
+    "a way that no draw's score can follow; put the parameter in the distribution of a draw, and "
+    "in a scope call sample(), not rsample(); write the jump as a comparison under "
+    "graph.soften(width); or, if the jump is to give no gradient, use ignore_jumps() or detach()"};
+inline constexpr Message kJumpAfterDraw{
+    "jump-after-draw",
+    "$2 would be biased, because the cost has no differentiable path to '$1' through a jump, $0; "
+    "$3; write the jump as a comparison under graph.soften(width); or, if the jump is to give no "
+    "gradient, use ignore_jumps() or detach()"};
+inline constexpr Message kSpentNoise{
+    "spent-noise",
+    "the gradient would be biased: this uniform noise was compared with a probability, which made "
+    "a Bernoulli draw of it, and is now used again; draw new noise for each use, and choose among "
+    "several outcomes with multinomial"};
+inline constexpr Message kUnmaskedLoop{
+    "unmasked-loop",
+    "'$0' is added in a loop that runs for as long as any sample goes on, and so also counts for "
+    "the samples that are done; add it under graph.mask() of the loop's condition"};
+inline constexpr Message kNoiseAfterScope{
+    "noise-after-scope",
+    "noise that the scope drew again along a plate is still held in a plain tensor, which has only "
+    "its first value now that the scope has ended; finish the model inside the scope, or draw that "
+    "noise with randn_like of a tensor that has the plates"};
+inline constexpr Message kImpossibleOutcome{
+    "impossible-outcome",
+    "a probability of exactly 0 has a derivative here, which its logarithm loses; give logits, or "
+    "keep the probability above 0"};
 inline constexpr Message kCaughtError{
     "caught-error",
     "$lost an error that depends on its value was caught, which is a branch that the graph cannot "
@@ -105,7 +136,7 @@ inline constexpr Message kMaskedNan{
     "clears the value, but not autograd's 0 * NaN; replace the bad inputs with where() before "
     "computing with them"};
 
-// Warnings of a gradient of something else.
+// Reports of a gradient of something else.
 inline constexpr Message kGivenWithPath{
     "given-with-path",
     "the gradient through '$0' may be counted twice: it is scored, and a cost also has a gradient "
@@ -134,7 +165,22 @@ inline constexpr Message kObservesAll{
 inline constexpr Message kUnusedEvidence{
     "unused-evidence",
     "the evidence '$0' counts for nothing, since costs are not conditioned on it; add "
-    "-log_marginal() as a cost, after the last observation"};
+    "-log_marginal() as a cost, after the last observation and with gradients on"};
+inline constexpr Message kSharedDraw{
+    "shared-draw",
+    "the marginalized draw '$0' lacks the plate $1 of this evidence, so all its indices would "
+    "share one outcome; give sample() that plate in its plates, for an outcome each, or no plates "
+    "at all, as in plates=[], to share it"};
+inline constexpr Message kSampledInMarginal{
+    "sampled-in-marginal",
+    "the evidence depends on the draw '$0', which has finitely many outcomes but was given no "
+    "estimator, so it is sampled and not summed out; draw it with graph.sample and Marginalize, or "
+    "with ScoreFunction to keep it outside the logarithm"};
+inline constexpr Message kGuideInMarginal{
+    "guide-in-marginal",
+    "a cost has the log_prob of '$0', as for a guide's draw, yet log_marginal() sums that draw out "
+    "inside the logarithm, as the model's; draw a guide with Enumerate; for a penalty on the "
+    "model's own draw, use its distribution's log_prob"};
 inline constexpr Message kNeverEntered{
     "never-entered", "a $0 was made but never entered, so it does nothing; write `with graph.$1:`"};
 
@@ -197,9 +243,6 @@ inline constexpr Message kWeightsOverLanes{
     "on a plate without weights"};
 inline constexpr Message kMaskedBeams{
     "masked-beams", "a mask cannot follow the beams of a search; end its sequences with end_token"};
-inline constexpr Message kMaskedWeights{"masked-weights",
-                                        "a mask cannot reach the weights of $0, which the "
-                                        "estimator made as a Plate; make it with site.weighted"};
 inline constexpr Message kRuleWithCorrection{
     "rule-with-correction",
     "$0 replaces the costs that the correction of $1 is for; give a Draw only one of the two"};

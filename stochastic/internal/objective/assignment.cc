@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/where.h>
 
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/internal/objective/leave_one_out.h"
 #include "aleator/stochastic/internal/objective/rollouts.h"
@@ -16,12 +17,12 @@ void check_scalar(const at::Tensor& t, const char* role, const DrawRecord& draw)
               "' must be one scalar for each sample, but has the shape ", t.sizes());
 }
 
-// Shows the estimator its downstream costs.
-void ask_estimator(c10::ArrayRef<Credit> credits, Terms& terms) {
+// Shows the estimator its downstream costs. What it adds counts only where `mask` holds.
+void ask_estimator(c10::ArrayRef<Credit> credits, const at::Tensor& mask, Terms& terms) {
   const DrawRecord& draw = terms.draw;
   if (const at::Tensor guess = draw.made.baseline(credits); guess.defined()) {
     check_scalar(guess, "baseline", draw);
-    const at::Tensor baseline = masked(at_least_float(main_path(guess)), draw.mask);
+    const at::Tensor baseline = masked(at_least_float(main_path(guess)), mask);
     terms.baseline = PlatedScalar::constant(baseline);
     if (baseline.requires_grad()) {
       const at::Tensor cost = total_cost(credits, {draw.plates.begin(), draw.plates.end()});
@@ -32,7 +33,7 @@ void ask_estimator(c10::ArrayRef<Credit> credits, Terms& terms) {
       term.defined()) {
     check_scalar(term, "correction", draw);
     terms.corrections.push_back(draw.made.replaces_score ? term
-                                                         : masked(at_least_float(term), draw.mask));
+                                                         : masked(at_least_float(term), mask));
   }
 }
 
@@ -64,7 +65,14 @@ PlatedScalar with_own_ratio(const at::Tensor& sums, const DrawRecord& draw,
 class Assignment {
  public:
   explicit Assignment(const Objective& objective)
-      : objective_(&objective), totals_(objective.downstream_costs()), rollouts_(objective) {}
+      : objective_(&objective), totals_(objective.downstream_costs()), rollouts_(objective) {
+    const auto is_masked = [](const DrawRecord& draw) { return draw.mask.defined(); };
+    if (std::ranges::none_of(objective.draws(), is_masked)) return;
+    for (const CostRecord& cost : objective.cost_records()) {
+      const SourceSet& sources = without_tags(cost.dependence.sources());
+      if (sources && (!cost.is_masked || sources->any_mixed)) unmasked_ = unite(unmasked_, sources);
+    }
+  }
 
   Terms terms_of(size_t index) {
     const DrawRecord& draw = objective_->draws()[index];
@@ -140,10 +148,17 @@ class Assignment {
       add(terms.downstream[i], terms.leaves[i].mixed);
     for (const Credit& credit : objective_->inner_credits(index))
       add(PlatedScalar(credit.cost), credit.mixed);
-    if (others == nullptr) ask_estimator(credits_, terms);
+    // Where a draw is masked its costs are most likely 0, and a baseline would be all the noise.
+    const bool counts_everywhere = !draw.skips_masked() && contains(unmasked_, draw.sources->id);
+    const at::Tensor mask = counts_everywhere ? at::Tensor() : draw.mask;
+    if (others == nullptr) {
+      ask_estimator(credits_, mask, terms);
+    } else if (mask.defined() && !draw.skips_masked() && terms.baseline.defined()) {
+      terms.baseline = PlatedScalar::constant(masked(terms.baseline.tensor(), mask));
+    }
   }
 
-  static void reshape(Terms& terms, const Advantages& advantages) {
+  void reshape(Terms& terms, const Advantages& advantages) const {
     const DrawRecord& draw = terms.draw;
     PlatedScalar advantage;
     advantage.add_mean(
@@ -153,6 +168,13 @@ class Assignment {
       advantage = PlatedScalar(clipped(advantage.tensor(), draw, *draw.given->clip));
     } else if (draw.weighs_costs()) {
       advantage = with_own_ratio(advantage.tensor(), draw, {}, advantages.carry);
+    }
+    if (draw.given && draw.given->log_ratio.defined()) {
+      objective_->require(advantage.tensor().to(draw.log_prob().scalar_type()), kFinite, [&] {
+        return c10::str("surrogate: the likelihood ratio of the draw '", draw.name,
+                        "' overflows, so the behavior policy all but ruled its value out; check "
+                        "behavior_log_prob, or mask that step");
+      });
     }
     terms.leaves = {};
     terms.downstream.clear();
@@ -173,13 +195,18 @@ class Assignment {
   std::vector<PlatedScalar> totals_;
   Rollouts rollouts_;
   std::vector<Credit> credits_;
+  // The draws behind the costs that have no mask, or that mix indices.
+  SourceSet unmasked_;
 };
 
 }  // namespace
 
 void assign_credit(const Objective& objective, c10::function_ref<void(const Terms&)> visit) {
   Assignment assignment(objective);
-  for (size_t i = 0; i < objective.draws().size(); ++i) visit(assignment.terms_of(i));
+  for (size_t i = 0; i < objective.draws().size(); ++i) {
+    host.check_interrupt();
+    visit(assignment.terms_of(i));
+  }
 }
 
 }  // namespace aleator::internal

@@ -34,6 +34,10 @@ struct Drawing {
   at::Tensor value;
   at::Tensor log_prob;
   std::optional<Given> given;
+  // The last pathwise draw before it was rounded, if that differs: see `ScoredDraw::latent`.
+  at::Tensor latent;
+  // Whether the model left the estimator to the graph.
+  bool is_default = false;
 };
 
 struct GraphContext {

@@ -1,5 +1,6 @@
 // The rules by which a graph records its costs.
 #include <ATen/core/grad_mode.h>
+#include <torch/csrc/autograd/function.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/stochastic/distributions/internal/deferred_checks.h"
@@ -27,6 +28,36 @@ Dependence on_given_draws(const Record& record, const PlateSet& cost_plates) {
   return all;
 }
 
+// The dependence of the plain results of `log_marginal` that the cost was computed from.
+Dependence on_plain_marginals(GraphState& graph, const at::Tensor& cost) {
+  if (graph.plain_marginals.empty()) return {};
+  // With no gradient there is nothing to follow, nor to lose: only a diagram needs the answer.
+  const PlainMarginal& last = graph.plain_marginals.back();
+  if (!cost.requires_grad())
+    return !last.node && !is_tracked(cost) ? last.dependence : Dependence();
+  struct Search {
+    absl::flat_hash_set<NodePtr> seen;
+    absl::flat_hash_map<const torch::autograd::Node*, size_t> marginals;
+    size_t known = 0;
+  };
+  auto& [seen, marginals, known] = graph.shared_as<Search>();
+  for (; known < graph.plain_marginals.size(); ++known)
+    marginals[graph.plain_marginals[known].node.get()] = known;
+  Dependence all;
+  for (std::vector<NodePtr> pending = {physical_of(cost).grad_fn()}; !pending.empty();) {
+    const NodePtr node = std::move(pending.back());
+    pending.pop_back();
+    if (!node) continue;
+    if (const auto found = marginals.find(node.get()); found != marginals.end()) {
+      all.add(graph.plain_marginals[found->second].dependence);
+    } else if (seen.insert(node).second) {
+      for (const torch::autograd::Edge& edge : node->next_edges()) pending.push_back(edge.function);
+    }
+  }
+  graph.plain_in_costs = unite(graph.plain_in_costs, all.sources());
+  return all;
+}
+
 // Brings in what the weights of the cost's plates depend on, and clears non-finite values of weight
 // 0, whose product with a score would otherwise put NaN in the gradient. On a plate that is
 // summed out, that waits for the elimination.
@@ -36,6 +67,8 @@ at::Tensor account_for_weights(GraphState& graph, const std::string& name, at::T
   for (int64_t i = plates_of(cost).size() - 1; i >= 0; --i) {
     const Plate plate = plates_of(cost)[i];
     if (has_equal_weights(plate)) continue;
+    if (!is_of_samples(plate))
+      graph.weighted.try_emplace(plate.id(), plate, write_count(plate.weights()));
     const Conditional* conditional = conditional_of(plate);
     const at::Tensor weights = conditional != nullptr ? at::Tensor() : weights_of(plate);
     dependence.add((conditional != nullptr ? conditional->dependence : dependence_of(weights))
@@ -52,12 +85,19 @@ CostRecord cost_record(GraphState& graph, const Site& site, at::Tensor value, co
                        PlateSet own_plates) {
   Dependence dependence = graph.owner->events().read;
   dependence.add(own);
+  own_plates = own_plates.where([&](const Plate& plate) {
+    return !own.has_reduced(plate) && !dependence_of(site.mask()).has_reduced(plate);
+  });
   value = graph.apply_mask(site, value, dependence);
   check_combination("add_cost", site.name(), {Combination::Action::kAddCost, plates_of(value)});
   value = account_for_weights(graph, site.name(), over_lanes(std::move(value)), dependence);
   if (!graph.given.empty()) dependence.add(on_given_draws(graph, own_plates));
-  return {site.name(), std::move(value), std::move(own_plates), std::move(dependence),
-          !at::GradMode::is_enabled()};
+  return {.name = site.name(),
+          .value = std::move(value),
+          .own_plates = std::move(own_plates),
+          .dependence = std::move(dependence),
+          .made_without_grad = !at::GradMode::is_enabled(),
+          .is_masked = site.mask().defined()};
 }
 
 // Whether `t` depends on a scored draw that has one of these plates.
@@ -120,7 +160,7 @@ void add_terms(GraphState& graph, const Site& site, const CostRecord& whole, con
     if (constant != 0) value = value.add(constant);
     value = for_the_record(value.to(whole.value.options()), all);
     Dependence own = dependence_of(term.value);
-    own.paths() = whole.dependence.paths();
+    own.take_gradient_of(whole.dependence);
     CostRecord record = cost_record(graph, site, std::move(value), own, whole.own_plates);
     record.continues = !std::exchange(is_first, false);
     if (term.over) note_bound(graph, site, term, record, scale, constant);
@@ -158,6 +198,7 @@ at::Tensor record_cost(GraphState& graph, const Site& site, CheckCost check) {
   Dependence own;
   at::Tensor value;
   std::optional<LinearForm> form;
+  std::optional<Plate> centred;
   {
     const TensorLock lock(cost);
     check_readable(cost, "add_cost");
@@ -174,10 +215,12 @@ at::Tensor record_cost(GraphState& graph, const Site& site, CheckCost check) {
                                       : cpu::clone(physical);
     if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
     value = for_the_record(std::move(value), plates_of(cost));
+    centred = centred_along(cost);
     if (const LinearForm* known = linear_form_of(cost); known && at::GradMode::is_enabled())
       form = *known;
   }
   const PlateSet plates = plates_of(value);
+  own.add(on_plain_marginals(graph, cost));
   CostRecord whole = cost_record(graph, site, std::move(value), own, with_contexts(plates));
   whole.lost_gradient =
       whole.made_without_grad && (cost.requires_grad() || graph.owner->checkpoints().in_function());
@@ -188,7 +231,8 @@ at::Tensor record_cost(GraphState& graph, const Site& site, CheckCost check) {
   if (std::ranges::any_of(plates_of(whole.value), probes))
     check_finite("add_cost", name, whole.value);
   graph.check_own(whole.dependence, "add_cost", name);
-  check(whole, own);
+  check(whole, own, centred);
+  graph.owner->note_in_loop(name, dependence_of(site.mask()).sources());
 
   const at::Tensor recorded = whole.value;
   if (form && should_take_terms(graph, site, *form)) {

@@ -7,12 +7,6 @@
 namespace aleator::internal {
 namespace {
 
-int64_t versions_of(const Distribution& distribution) {
-  int64_t total = 0;
-  for (const at::Tensor& parameter : distribution.parameters()) total += write_count(parameter);
-  return total;
-}
-
 bool has_handle(const at::Tensor& t) { return origin_of(t) != nullptr; }
 
 // Without this, in a chain of Normal(x, 1), each draw would keep all those before it.
@@ -21,6 +15,22 @@ at::Tensor without_handle(const at::Tensor& t) {
 }
 
 }  // namespace
+
+int64_t versions_of(const Distribution& distribution) {
+  uint64_t total = 0;
+  for (const at::Tensor& parameter : distribution.parameters())
+    total += write_count(parameter) + (plates_of(parameter).size() << 32);
+  return static_cast<int64_t>(total);
+}
+
+at::Tensor held_fixed(const Distribution& distribution, const at::Tensor& value) {
+  const auto constant = [](const at::Tensor& t) {
+    return make_tracked(physical_of(t).detach(), plates_of(t), {});
+  };
+  at::Tensor fixed = constant(value);
+  distribution.follow_draw(value, fixed, constant);
+  return fixed;
+}
 
 void DrawHandle::drop_density() {
   log_prob.reset();
@@ -41,6 +51,7 @@ void DrawHandle::keep_density(const Site& site, const at::Tensor& drawn) {
 }
 
 at::Tensor DrawHandle::log_prob_of(const at::Tensor& value, bool without_score) const {
+  const IgnoreJumps trusted;
   if (log_prob.defined()) {
     const at::Tensor copy = at_least_float(
         make_tracked(spread(follow(log_prob, plates_of(value)), plates_of(value)).clone(),
@@ -60,12 +71,7 @@ at::Tensor DrawHandle::log_prob_of(const at::Tensor& value, bool without_score) 
   };
   at::Tensor whole = at_value(value);
   if (!without_score) return whole;
-  const auto constant = [](const at::Tensor& t) {
-    return make_tracked(physical_of(t).detach(), plates_of(t), {});
-  };
-  const at::Tensor fixed = constant(value);
-  distribution->follow_draw(value, fixed, constant);
-  return whole.sub(gradient_only(at_value(fixed)));
+  return whole.sub(gradient_only(at_value(held_fixed(*distribution, value))));
 }
 
 const DrawHandle& handle_of(const at::Tensor& value, const DrawOwner& owner,

@@ -23,6 +23,8 @@ struct DrawHandle {
   // The draw's place among the records; none for a merged state.
   std::optional<size_t> index;
   std::optional<Plate> own_plate;
+  // Whether the model gave no estimator.
+  bool is_default = false;
   // Of the value and the parameters.
   Dependence dependence;
   at::Tensor log_prob;
@@ -30,6 +32,12 @@ struct DrawHandle {
   // The parameters' versions, added up.
   int64_t versions = 0;
 };
+
+// A number that changes when a parameter is written to, even if it then moves to a copy with more
+// plates.
+int64_t versions_of(const Distribution& distribution);
+// A draw with no gradient and no dependence, which its distribution still knows.
+at::Tensor held_fixed(const Distribution& distribution, const at::Tensor& value);
 
 // Throws, naming the operation, unless `value` came from this owner.
 const DrawHandle& handle_of(const at::Tensor& value, const DrawOwner& owner,

@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/variable.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/dispatch/internal/transforms.h"
 #include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
 #include "aleator/stochastic/internal/links/lanes.h"
@@ -84,8 +85,11 @@ void check_rule(GraphState& graph, const Site& site, const AdvantageRule& rule) 
 // Adds the draw's own source to `parents`.
 Dependence add_record(GraphState& graph, DrawRecord record, const Dependence& parents) {
   const SourceSet source = make_source(record.name, graph.owner, graph.draws.size());
+  source->any_random = !record.made.exact || record.is_scored();
   Dependence dependence = parents;
   dependence.add(Dependence(source));
+  dependence.continuity().varies = record.varies;
+  dependence.continuity().has_ties &= record.found.by_scope && record.route == Route::kValue;
   Paths& paths = dependence.paths();
   // A value may have a path as well as a score, as a relaxed one does.
   if (!record.node && record.route != Route::kValue) {
@@ -100,6 +104,7 @@ Dependence add_record(GraphState& graph, DrawRecord record, const Dependence& pa
 
   graph.marginalized += record.is_marginalized() ? 1 : 0;
   graph.any_scored |= record.is_scored();
+  graph.any_finite_default |= record.is_finite_default;
   graph.times_costs |= record.rule() != nullptr || record.is_clipped();
   for (const Plate& plate : record.inexact) {
     if (record.made.probes) graph.probed.insert(state_of(plate).ancestry);
@@ -114,8 +119,8 @@ Dependence add_record(GraphState& graph, DrawRecord record, const Dependence& pa
   return dependence;
 }
 
-// `value` is the draw's, over all its plates. A mask takes its gradient away outside.
-DrawRecord record_of(GraphState& graph, const Site& site, Draw draw, at::Tensor& value,
+// `value` is the draw's, over all its plates.
+DrawRecord record_of(GraphState& graph, const Site& site, Draw draw, const at::Tensor& value,
                      const PlateSet& added) {
   if (!draw.log_prob.defined()) draw.baseline = nullptr;
   if (draw.baseline.rule() != nullptr) check_rule(graph, site, *draw.baseline.rule());
@@ -133,23 +138,52 @@ DrawRecord record_of(GraphState& graph, const Site& site, Draw draw, at::Tensor&
                     .given = site.state().drawing->given};
   const bool is_marginalized = !added.empty() && is_conditional(added[added.size() - 1]);
   draw.value = is_marginalized ? without_dependence(value) : at::Tensor();
-  if (draw.log_prob.defined())
-    draw.log_prob = without_dependence(at_least_float(main_path(draw.log_prob)));
+  const at::Tensor log_prob = draw.log_prob;
   record.made = std::move(draw);
-  record.time = time_of(record);
-  if (site.mask().defined()) {
-    if (at::Tensor& log_prob = record.made.log_prob; log_prob.defined()) {
-      graph.note_cleared("the log-probability of", record.name, log_prob);
-      log_prob = masked(log_prob, record.mask);
-    }
-    value = detached_outside(value, site.mask());
-  }
+  if (log_prob.defined()) set_log_prob(graph, record, log_prob);
+  const bool is_discrete = site.distribution().support_kind() == SupportKind::kDiscrete;
+  // An unbiased estimator that relaxes a discrete draw needs the cost to be smooth in it too.
+  record.varies = !is_discrete || (value.requires_grad() && !site.state().estimator->biased());
+  record.is_finite_default = is_discrete &&
+                             (site.state().drawing->is_default || record.found.by_scope) &&
+                             site.family().has_enumerate_support();
   if (value.requires_grad() && at::GradMode::is_enabled())
     record.node = torch::autograd::impl::gradient_edge(physical_of(value)).function;
   return record;
 }
 
+// Whether a gradient that has reached the value can still be kept from the parameters.
+bool can_be_cut(const at::Tensor& value) {
+  return !has_tangents() &&
+         (!in_transform() ||
+          (derivative_transforms() < 2 && !beneath_transforms(physical_of(value)).requires_grad()));
+}
+
+// A masked cost that is not finite sends NaN back to a draw, where it should send 0.
+void clear_gradient_outside(const at::Tensor& value, const at::Tensor& mask) {
+  const PlateSet& plates = plates_of(value);
+  physical_of(value).register_hook(
+      [counts = aligned(follow(mask, plates), plates, value.dim()).to(value.device())](
+          const at::Tensor& gradient) {
+        return gradient.defined() ? gradient.where(counts.logical_or(gradient.isfinite()), 0)
+                                  : gradient;
+      });
+}
+
 }  // namespace
+
+void set_log_prob(GraphState& graph, DrawRecord& draw, const at::Tensor& log_prob) {
+  at::Tensor& kept = draw.made.log_prob = without_dependence(at_least_float(main_path(log_prob)));
+  draw.time = time_of(draw);
+  if (!draw.mask.defined()) return;
+  graph.note_cleared("the log-probability of", draw.name, kept);
+  const at::Tensor counts = without_dependence(draw.mask);
+  if (draw.skips_masked()) {
+    kept = masked(kept, counts);
+  } else if (!known_in(kept, kFinite)) {
+    kept = masked(kept, counts.to(kept.device()).logical_or(kept.isfinite()));
+  }
+}
 
 at::Tensor record_draw(GraphState& graph, const Site& request) {
   const std::string& name = request.name();
@@ -189,7 +223,7 @@ at::Tensor record_draw(GraphState& graph, const Site& request) {
   const std::optional<Plate> own_plate =
       added.empty() ? std::nullopt : std::optional(added[added.size() - 1]);
   const Conditional* marginalized = own_plate ? conditional_of(*own_plate) : nullptr;
-  at::Tensor value = marginalized != nullptr ? drawn : over_plates(drawn, plates);
+  const at::Tensor value = marginalized != nullptr ? drawn : over_plates(drawn, plates);
   for (const Plate& plate : plates) {
     if (is_conditional(plate)) parents.add(conditional_of(plate)->dependence.without_paths());
   }
@@ -215,15 +249,31 @@ at::Tensor record_draw(GraphState& graph, const Site& request) {
   handle->owner = graph.owner.get();
   handle->index = graph.draws.size() - 1;
   handle->own_plate = own_plate;
+  handle->is_default = drawing.is_default;
   handle->dependence = dependence;
   handle->dependence.paths().add(parents.paths());
+  handle->dependence.continuity().varies |= parents.varies();
   if (marginalized != nullptr) marginalized->dependence = handle->dependence;
 
   at::Tensor result = copy_for_user(value, dependence);
   set_origin(result, handle);
+  DrawRecord& kept = graph.draws.back();
+  if (drawing.is_default && kept.route == Route::kValue && handle->distribution &&
+      can_be_cut(value)) {
+    kept.undecided = {handle->distribution,
+                      handle->versions,
+                      drawn,
+                      drawing.latent,
+                      {physical_of(result).grad_fn()}};
+  }
+  if (kept.node && site.mask().defined()) clear_gradient_outside(result, site.mask());
   distribution.follow_draw(drawn, result, [&](const at::Tensor& t) {
-    return copy_for_user(over_plates(t, plates), dependence);
+    at::Tensor copy = copy_for_user(over_plates(t, plates), dependence);
+    if (kept.undecided && copy.requires_grad())
+      kept.undecided->gates.push_back(physical_of(copy).grad_fn());
+    return copy;
   });
+  graph.any_inner |= kept.may_be_inner();
   return scope.returns(std::move(result));
 }
 
@@ -250,7 +300,8 @@ Dependence record_noise(GraphState& graph, const at::Tensor& value, Found found)
                      .device = value.device(),
                      .route = at::GradMode::is_enabled() ? Route::kValue : Route::kNone,
                      .node = physical_of(value).grad_fn(),
-                     .found = found},
+                     .found = found,
+                     .varies = true},
                     dependence_of(value));
 }
 

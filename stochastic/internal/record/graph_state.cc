@@ -47,6 +47,9 @@ at::Tensor GraphState::run(SiteState site) {
   TORCH_CHECK(!is_being_read, call_named(operation_of(site), site.name),
               ": the graph is being differentiated; make all draws and add all costs before "
               "surrogate() or backward()");
+  std::erase_if(stale_noise, [](const auto& noise) { return noise.expired(); });
+  if (!stale_noise.empty())
+    owner->report({&kNoiseAfterScope, call_named(operation_of(site), site.name)});
   site.graph = this;
   return Site(std::move(site)).run();
 }

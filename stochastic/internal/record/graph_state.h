@@ -36,7 +36,7 @@ struct GraphState : GraphContext, Record {
   // `t`, with 0 where the site's mask does not hold. It adds the mask's dependence.
   at::Tensor apply_mask(const Site& site, const at::Tensor& t, Dependence& dependence);
 
-  // See Note [Deferred checks]. None for a strict graph.
+  // See Note [Deferred checks]. None if each check is read at once.
   std::optional<uint64_t> defers_since;
   // While true, an objective refers to the record, which must not grow.
   bool is_being_read = false;
@@ -45,6 +45,8 @@ struct GraphState : GraphContext, Record {
   // What `plate_of` gave for draws of one sample.
   std::map<size_t, Plate> single_plates;
   std::vector<std::weak_ptr<DrawHandle>> handles;
+  // Tensors whose noise was drawn again by a scope that has ended.
+  std::vector<c10::weak_intrusive_ptr<c10::TensorImpl>> stale_noise;
 };
 
 // The method of `Graph` that makes such a site.

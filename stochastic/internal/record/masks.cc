@@ -13,7 +13,27 @@
 namespace aleator::internal {
 namespace {
 
-// `value`, with one from the support in place of its padding.
+class Masked final : public HiddenSamples {
+ public:
+  Masked(at::Tensor alive, std::weak_ptr<GraphState> graph)
+      : alive_(std::move(alive)), graph_(std::move(graph)) {}
+
+ private:
+  // A checkpoint repeats its code without the mask, and must do the same both times.
+  bool applies() const override { return !may_be_recomputed(); }
+  at::Tensor where() const override { return alive_.logical_not(); }
+  void note_replaced(const at::Tensor& parameter) override {
+    const std::shared_ptr<GraphState> graph = graph_.lock();
+    if (graph != nullptr && parameter.requires_grad())
+      graph->cleared.emplace_back("a distribution's parameter", physical_of(parameter));
+  }
+
+  at::Tensor alive_;
+  std::weak_ptr<GraphState> graph_;
+};
+
+}  // namespace
+
 at::Tensor padded_from_support(const at::Tensor& value, const at::Tensor& mask,
                                const Distribution& distribution) {
   if (distribution.pads_with_zero()) return masked(value, mask);
@@ -33,9 +53,7 @@ at::Tensor padded_from_support(const at::Tensor& value, const at::Tensor& mask,
   return value.where(mask.to(value.device()), possible.to(value.options()));
 }
 
-}  // namespace
-
-Masking::Masking(const at::Tensor& alive) {
+Masking::Masking(const at::Tensor& alive, const std::shared_ptr<GraphState>& graph) {
   const FunctionScope scope("aleator::mask", alive);
   const TensorLock lock(alive);
   check_readable(alive, "mask");
@@ -49,6 +67,8 @@ Masking::Masking(const at::Tensor& alive) {
   const at::Tensor copy =
       physical_of(alive).clone(at::MemoryFormat::Contiguous).view(plates_of(alive).sizes());
   alive_ = make_tracked(copy, plates_of(alive), dependence_of(alive));
+  hidden_ = std::make_shared<Masked>(without_dependence(alive_), graph);
+  HiddenSamples::add(hidden_);
 }
 
 at::Tensor Masking::handle(const Site& site) {

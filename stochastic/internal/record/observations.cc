@@ -1,8 +1,11 @@
 // The rules by which a graph records its evidence.
+#include <ATen/core/grad_mode.h>
 #include <c10/util/accumulate.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/estimator_tools.h"
+#include "aleator/stochastic/internal/links/lanes.h"
 #include "aleator/stochastic/internal/record/masks.h"
 #include "aleator/stochastic/internal/record/recorder.h"
 
@@ -33,6 +36,38 @@ void check_observed_shape(DrawOwner& owner, const Site& site) {
                     table()});
     }
   }
+}
+
+// A marginalized draw above the evidence must have its plates of data, or be shared on purpose.
+void check_shared(GraphState& graph, const std::string& where, const PlateSet& plates) {
+  const PlateSet data = with_contexts(plates).where([&](const Plate& plate) {
+    return !is_of_samples(plate) && plate.size() > 1 && !graph.owner->owns(plate);
+  });
+  if (data.empty()) return;
+  struct Checked : absl::flat_hash_map<uint64_t, PlateSet> {};
+  auto& checked = graph.shared_as<Checked>();
+  for (c10::SmallVector<Plate, 4> pending(plates.begin(), plates.end()); !pending.empty();) {
+    const Plate plate = pending.pop_back_val();
+    const Conditional* link = conditional_of(plate);
+    if (link == nullptr || checked[plate.id()].includes(data)) continue;
+    const PlateSet lacking = data.without(link->table->context);
+    if (!lacking.empty() && !is_merged(plate) && !link->is_shared_on_purpose)
+      graph.owner->report({&kSharedDraw, where, {plate.name(), c10::str(lacking[0])}});
+    checked[plate.id()].add(data, "observe");
+    pending.append(parents_of(plate).begin(), parents_of(plate).end());
+  }
+}
+
+// Undefined unless the evidence rules an outcome out by a probability that may have a derivative.
+at::Tensor probabilities_with_zeros(const Site& site, const at::Tensor& log_weight) {
+  if (!is_variable(log_weight) || plates_of(log_weight).find(&is_conditional) == nullptr ||
+      !has_plain_probs(site.family()) || always_in(log_weight, kFinite))
+    return {};
+  const AsComponents mixture;
+  const at::Tensor value = site.mask().defined()
+                               ? padded_from_support(site.value(), site.mask(), site.family())
+                               : site.value();
+  return physical_of(masked(site.family().prob(value), site.mask()));
 }
 
 at::Tensor log_likelihood(GraphState& graph, const Site& site) {
@@ -84,12 +119,18 @@ at::Tensor record_observation(GraphState& graph, const Site& site) {
     seen.dependence = dependence_of(log_weight);
     seen.log_weight =
         scope.returns(graph.apply_mask(site, without_dependence(log_weight), seen.dependence));
+    if (!is_factor) seen.with_zeros = probabilities_with_zeros(site, seen.log_weight);
   }
   graph.check_own(seen.dependence, operation, name);
+  if (graph.marginalized > 0)
+    check_shared(graph, call_named(operation, name), plates_of(seen.log_weight));
+  graph.owner->note_in_loop(name, dependence_of(site.mask()).sources());
+  graph.evidence_has_lanes |= has_lanes(plates_of(seen.log_weight));
+  seen.made_with_grad = at::GradMode::is_enabled();
   if (graph.owner->checkpoints().in_function())
     graph.note({&kEvidenceInFunction, call_named(operation, name)});
   if (site.mask().defined()) seen.mask = without_dependence(site.mask());
-  seen.tag = make_source(name);
+  seen.tag = make_source(name, nullptr, kEvidenceTag);
   seen.dependence.add(Dependence(seen.tag));
   graph.observations.push_back(std::move(seen));
   // The model may write to a draw, and `log_prob` has saved the original.

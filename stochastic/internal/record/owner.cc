@@ -38,6 +38,8 @@ void DrawOwner::on_read(const Dependence& dependence) {
   Dependence seen = dependence;
   at::GradMode::is_enabled() ? seen.paths().cut_all() : seen.paths().detach_all();
   on_export(unite(seen.paths().detached, seen.paths().cut));
+  // What a cost owes to a branch is no continuous function of the value.
+  seen.continuity().varies = seen.continuity().has_ties = false;
   const std::lock_guard lock(mutex_);
   if (!ended_) events_.read.add(seen);
   eventful_ = true;
@@ -57,6 +59,34 @@ void DrawOwner::on_failure(const Dependence& dependence) {
   eventful_ = true;
 }
 
+void DrawOwner::on_any_sample(const SourceSet& sources, bool answer) {
+  const SourceSet& draws = without_tags(sources);
+  std::unique_lock lock(mutex_);
+  if (ended_) return;
+  const SourceSet before = std::exchange(loop_, answer ? draws : SourceSet());
+  const std::optional<std::string> unmasked = std::exchange(unmasked_, std::nullopt);
+  eventful_ = true;
+  lock.unlock();
+  // A condition that has forgotten some of the last one's draws is another loop's.
+  if (unmasked && !subtract(before, draws)) report({&kUnmaskedLoop, "any_sample", {*unmasked}});
+}
+
+void DrawOwner::note_in_loop(const std::string& name, const SourceSet& mask) {
+  if (!eventful_) return;
+  const std::lock_guard lock(mutex_);
+  if (!unmasked_ && subtract(loop_, mask)) unmasked_ = name;
+}
+
+void DrawOwner::note_rescored(const PlateSet& plates) {
+  ++rescored_;
+  const std::lock_guard lock(mutex_);
+  for (const Plate& plate : plates) {
+    const auto found = bounds_.find(plate.id());
+    if (found == bounds_.end()) continue;
+    for (Bounds::InCost& cost : found->second.in_costs) cost.has_scores = true;
+  }
+}
+
 void DrawOwner::adopt(const Plate& plate) {
   const std::lock_guard lock(mutex_);
   adopted_.insert(plate.id());
@@ -71,12 +101,12 @@ bool DrawOwner::owns(const Plate& plate) {
 }
 
 void DrawOwner::report(const Diagnostic& diagnostic) {
-  warn_once(diagnostic.message->code + absl::StrJoin(diagnostic.arguments, "\n"),
-            diagnostic.text());
+  say(diagnostic.message->code + absl::StrJoin(diagnostic.arguments, "\n"), diagnostic.text(),
+      /*is_advice=*/false);
 }
 
-void DrawOwner::warn_once(const std::string& cause, const std::string& message) {
-  TORCH_CHECK(!strict_, message);
+void DrawOwner::say(const std::string& cause, const std::string& message, bool is_advice) {
+  TORCH_CHECK(!strict_.value_or(!is_advice), message);
   {
     const std::lock_guard lock(mutex_);
     if (causes_.contains(cause)) return;
@@ -143,9 +173,11 @@ void DrawOwner::end() {
   checkpoints_.forget();
   decltype(bounds_) freed_unlocked;
   const std::vector<at::Tensor> zeros = take_assumed_constant();
+  Events last;
   const std::lock_guard lock(mutex_);
   ended_ = closed_ = true;
-  events_ = {};
+  std::swap(events_, last);
+  loop_.reset();
   bounds_.swap(freed_unlocked);
 }
 

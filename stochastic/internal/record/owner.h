@@ -1,5 +1,5 @@
 // What a graph shares with the tensors that depend on its draws, which may outlive it and be used
-// on any thread. It hears what happens to them, and is the one sink of the graph's warnings.
+// on any thread. It hears what happens to them, and is the one sink of the graph's reports.
 #pragma once
 
 #include <map>
@@ -44,7 +44,8 @@ class DrawOwner final : public SourceOwner {
     SourceSet failed;
   };
 
-  DrawOwner(int64_t max_elements, bool strict) : max_elements_(max_elements), strict_(strict) {}
+  DrawOwner(int64_t max_elements, std::optional<bool> strict)
+      : max_elements_(max_elements), strict_(strict) {}
 
   int64_t max_elements() const { return max_elements_; }
   Events events();
@@ -58,9 +59,19 @@ class DrawOwner final : public SourceOwner {
   Bounds bounds_over(const Plate& plate);
   void add_bound(const Plate& plate, Bounds::InCost cost);
 
-  // Warns, once for each message and arguments; or throws, if the graph is strict.
+  // A draw over these plates is scored from now on, and no longer pathwise.
+  void note_rescored(const PlateSet& plates);
+  int64_t rescored() const { return rescored_; }
+
+  // Tells it of a cost or of evidence, whose mask has these sources. If the last `any_sample` let a
+  // loop go on for samples that this mask does not know of, the next one reports it.
+  void note_in_loop(const std::string& name, const SourceSet& mask);
+
+  // Throws; or under `strict = false` warns, once for each message and arguments.
   void report(const Diagnostic& diagnostic);
-  void warn(const std::string& message) override { warn_once(message, message); }
+  void complain(const std::string& message, bool is_advice) override {
+    say(message, message, is_advice);
+  }
   // Empty if there was none.
   std::string first_warning();
 
@@ -80,29 +91,34 @@ class DrawOwner final : public SourceOwner {
   void on_logsumexp(const at::Tensor& t, const Plate& plate) override;
   void on_export(const SourceSet& sources) override;
   void on_failure(const Dependence& dependence) override;
+  void on_any_sample(const SourceSet& sources, bool answer) override;
   SourceSet exported() override { return is_at_work_here() ? SourceSet() : events().exported; }
   void check_size(const PlateSet& plates, std::string_view operation) const override;
-  void warn_once(const std::string& cause, const std::string& message);
+  void say(const std::string& cause, const std::string& message, bool is_advice);
   bool is_used_here() const {
     return user_.load(std::memory_order_relaxed) == std::this_thread::get_id();
   }
   bool is_at_work_here() const { return is_used_here() && at_work_; }
 
   int64_t max_elements_;
-  bool strict_;
+  std::optional<bool> strict_;
   std::atomic<bool> closed_ = false;
+  std::atomic<int64_t> rescored_ = 0;
   std::atomic<std::thread::id> user_;
   // Only `user_` touches it.
   bool at_work_ = false;
   Checkpoints checkpoints_;
-  // Whether `events_`, `adopted_` or `assumed_constant_` has anything, which spares most graphs the
-  // lock.
+  // Whether `events_`, `loop_`, `adopted_` or `assumed_constant_` has anything, which spares most
+  // graphs the lock.
   std::atomic<bool> eventful_ = false;
 
   // No tensor is freed under it, since that may wait for Python's lock.
   std::mutex mutex_;
   bool ended_ = false;
   Events events_;
+  // The draws behind the last `any_sample`, if that was true; and an unmasked site since then.
+  SourceSet loop_;
+  std::optional<std::string> unmasked_;
   std::set<uint64_t> adopted_;
   std::set<std::string> causes_;
   std::string first_warning_;

@@ -9,9 +9,13 @@ namespace aleator::internal {
 at::Tensor record_draw(GraphState& graph, const Site& request);
 at::Tensor record_observation(GraphState& graph, const Site& site);
 // Before anything of the cost is kept, `check` sees it whole, with the dependence of its value
-// alone.
-using CheckCost = c10::function_ref<void(const CostRecord&, const Dependence& own)>;
+// alone, and any plate along which that is centred.
+using CheckCost = c10::function_ref<void(const CostRecord&, const Dependence& own,
+                                         const std::optional<Plate>& centred)>;
 at::Tensor record_cost(GraphState& graph, const Site& site, CheckCost check);
+
+// Gives a draw its score.
+void set_log_prob(GraphState& graph, DrawRecord& draw, const at::Tensor& log_prob);
 
 // The value that a handler gave a draw, over the plates that the draw would have had.
 at::Tensor fixed_value(const Site& site);

@@ -23,6 +23,15 @@ class Labels {
     by_tensor_.at(t.unsafeGetTensorImpl(), {}) = std::move(value);
   }
 
+  std::vector<at::Tensor> living() const {
+    std::vector<at::Tensor> tensors;
+    by_tensor_.for_each([&](c10::intrusive_ptr<c10::TensorImpl> impl) {
+      tensors.emplace_back(
+          c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim(impl.release()));
+    });
+    return tensors;
+  }
+
   // torch's factories hand their caller a shallow copy of a tracked result, which takes over its
   // label.
   void expect_copy(const at::Tensor& t) {

@@ -40,7 +40,7 @@ void NoiseTape::complain(std::string_view operation, std::string_view problem) {
   const std::string message =
       c10::str(operation, ": ", problem, "; draw it with randn_like of a tensor that has the ",
                "plates, or with graph.sample; to share it on purpose, wrap() it first");
-  owner_->warn(message + " [shared-noise]");
+  owner_->complain(message + " [shared-noise]", /*is_advice=*/false);
 }
 
 NoiseTape::Memory* NoiseTape::known_memory(const at::Tensor& t) {
@@ -244,6 +244,22 @@ at::Tensor NoiseTape::refreshed(const at::Tensor& t, bool is_target, std::string
     name(t, -1, 0);
   }
   return t;
+}
+
+std::vector<at::Tensor> NoiseTape::finish() {
+  std::vector<at::Tensor> stale;
+  if (std::ranges::none_of(nodes_, &Node::stale)) return stale;
+  for (const at::Tensor& t : places_.living()) {
+    const Place place = *places_.find(t);
+    if (place.node < 0 || !nodes_[place.node].stale || nodes_[place.node].met.empty()) continue;
+    const bool can_move = is_tracked(t) && !has_aliases(t) && place.version == version_of(t);
+    if (can_move && replay(place).defined()) {
+      refreshed(t, /*is_target=*/true, "the end of the scope");
+    } else {
+      stale.push_back(t);
+    }
+  }
+  return stale;
 }
 
 Values NoiseTape::meet(const Call& call) {

@@ -40,6 +40,8 @@ class NoiseTape {
   // A parameter or a module's buffer is one tensor, however it was or will be filled.
   void mark_as_state(const at::Tensor& t);
   bool is_state(const at::Tensor& t);
+  // Brings the stale tensors that still live up to date, and returns those that it cannot.
+  std::vector<at::Tensor> finish();
 
  private:
   using Id = int64_t;

@@ -1,11 +1,15 @@
 #include "aleator/stochastic/internal/scope/sampler_mode.h"
 
+#include <ATen/ExpandUtils.h>
 #include <c10/core/InferenceMode.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/graph_task.h>
+#include <torch/csrc/autograd/variable.h>
 
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/internal/torch_internals.h"
+#include "aleator/stochastic/distributions/bernoulli.h"
 #include "aleator/stochastic/distributions/categorical.h"
 #include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/estimators/baselines.h"
@@ -14,6 +18,7 @@
 #include "aleator/stochastic/internal/record/recorder.h"
 #include "aleator/stochastic/internal/scope/densities.h"
 #include "aleator/stochastic/internal/scope/own_generator.h"
+#include "aleator/wrapper/tracked/interface/jumps.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
 namespace aleator::internal {
@@ -72,6 +77,14 @@ class AlreadyDrawn final : public Estimator {
   mutable bool is_unchanged_ = false;
 };
 
+bool is_standard_uniform(const Call& call) {
+  const std::string_view name = aten_name(call);
+  if (name == "rand" || name == "rand_like") return true;
+  return (name == "uniform_" || name == "uniform") &&
+         argument_named(call, "from")->toDouble() == 0 &&
+         argument_named(call, "to")->toDouble() == 1;
+}
+
 // Runs `draw` with noise that is independent along the plates.
 template <class Draw>
 auto along(const PlateSet& plates, Draw draw) {
@@ -113,6 +126,16 @@ SamplerMode::SamplerMode(std::shared_ptr<GraphState> graph)
 SamplerMode::~SamplerMode() {
   std::erase(stack(), this);
   if (node_) graph_->remove(*node_);
+  if (at_work || graph_->owner->is_closed() || std::uncaught_exceptions() > 0) return;
+  try {
+    const auto busy = working();
+    for (const at::Tensor& t : tape_.finish()) {
+      graph_->stale_noise.emplace_back(
+          c10::intrusive_ptr<c10::TensorImpl>::reclaim_copy(t.unsafeGetTensorImpl()));
+    }
+  } catch (const std::exception& error) {
+    graph_->failure = error.what();
+  }
 }
 
 void SamplerMode::mark_as_state(const at::Tensor& t) {
@@ -137,7 +160,8 @@ SamplerMode::Note SamplerMode::note_of(const at::Tensor& t) {
 }
 
 void SamplerMode::set_note(const at::Tensor& t, Note note) {
-  const bool is_blank = !note.noisy && !note.cut_off && !note.scored && !note.detached &&
+  const bool is_blank = !note.noisy && !note.cut_off && !note.scored && !note.is_spent &&
+                        note.terms.empty() && note.detached.empty() &&
                         !note.with_gradient.defined();
   if (!is_blank || notes_.find(t) != nullptr) notes_.set(t, std::move(note));
 }
@@ -148,7 +172,7 @@ SamplerMode::Note SamplerMode::joint_note(c10::ArrayRef<c10::IValue> values) {
     const Note note = note_of(t);
     joint.noisy |= note.noisy;
     joint.scored |= note.scored;
-    joint.detached |= note.detached;
+    joint.is_spent |= note.is_spent;
     joint.cut_off |= note.cut_off;
     if (t.requires_grad() || note.with_gradient.defined()) joint.with_gradient = t;
   });
@@ -162,6 +186,9 @@ void SamplerMode::begin(const FunctionCall& function) {
   const bool is_users = !is_passive();
   if (is_users) {
     const auto busy = working();
+    note_uses(function.arguments);
+    if (joint_note(function.arguments).is_spent && function.name != "aleator::average")
+      graph_->note({&kSpentNoise, std::string(function.name)});
     // Costs add up, so each may see noise of its own.
     if (!is(CallKind::kCost) && function.name != "aleator::average") {
       for_each_tensor(function.arguments, [&](const at::Tensor& t) { tape_.fix(t); });
@@ -198,9 +225,12 @@ Values SamplerMode::handle(const Call& call) {
   // A checkpoint would repeat a sampler with torch's default generator.
   const OwnGenerator generator(graph_->generator && !may_be_recomputed() ? graph_->generator
                                                                          : std::nullopt);
-  if (!traits_of(call.op()).sampler) return run_other(call);
+  if (std::optional<Values> coin = run_as_coin(call)) return std::move(*coin);
+  const OperatorTraits traits = traits_of(call.op());
+  if (!traits.reads_only_metadata && !traits.copies_form) note_uses(call.arguments());
+  if (!traits.sampler) return run_other(call);
   Values results = run_sampler(call);
-  if (traits_of(call.op()).is_factory) notes_.expect_copy(results[0].toTensor());
+  if (traits.is_factory) notes_.expect_copy(results[0].toTensor());
   return results;
 }
 
@@ -271,6 +301,7 @@ at::Tensor SamplerMode::sample(const Distribution& distribution, at::IntArrayRef
   const auto busy = working();
   // As a part of another language's distribution, it is scored with the whole.
   if (find_compound_sampler != nullptr && find_compound_sampler()) return {};
+  const IgnoreJumps trusted;
   const PlateSet plates = prepare_draw(parameters, distribution.name());
   const Distribution::ScoredDraw drawn = along(plates, [&] {
     return distribution.scored_draw(
@@ -354,7 +385,8 @@ Values SamplerMode::run_as_noise(const Call& call) {
   Values results = tape_.run(
       Call(call.op(), arguments), [&] { return run_writing(Call(call.op(), arguments)); }, true);
   const at::Tensor& value = results[0].toTensor();
-  set_note(value, {.noisy = !traits_of(call.op()).draws_integers && value.is_floating_point()});
+  set_note(value, {.noisy = !traits_of(call.op()).draws_integers && value.is_floating_point(),
+                   .is_raw_uniform = is_standard_uniform(call) && !has_aliases(value)});
   return results;
 }
 
@@ -459,6 +491,7 @@ Values SamplerMode::run_writing(const Call& call) {
   });
   if (has_plates || std::ranges::any_of(targets_of(call), &is_tracked)) return call.run();
   Values results = call.run(map_tensors(call.arguments(), physical_of));
+  if (jumps(call)) note_jump(call.name(), tensors_in(call.arguments()), written);
   // Autograd follows the write, so it cuts no path.
   written.paths() = {.cut = written.paths().lost()};
   written.report_read();
@@ -469,13 +502,17 @@ Values SamplerMode::as_pathwise_draw(const Call& call, const Values& results) {
   const Message* fault = at::GradMode::is_enabled() ? nullptr : &kDrawnWithoutGrad;
   return map_tensors(results, [&](const at::Tensor& result) {
     const bool is_cut = is_piecewise_constant(call) || !result.is_floating_point();
+    const bool has_gradient =
+        std::ranges::any_of(tensors_in(call.arguments()), &at::Tensor::requires_grad);
     const auto is_it = [&](const at::Tensor& t) { return t.is_same(result); };
     if (std::ranges::any_of(tensors_in(call.arguments()), is_it) ||
         (!is_cut && (!result.requires_grad() || fault != nullptr))) {
       return result;
     }
     Dependence dependence = record_noise(*graph_, result, {.by_scope = true, .fault = fault});
-    if (is_cut) dependence.paths().cut_all();
+    // With a gradient at hand, the tracked operator has noted any jump.
+    if (is_cut && (!has_gradient || fault != nullptr)) dependence.paths().cut_all();
+    if (is_cut) dependence.cut();
     return traits_of(call.op()).views
                ? alias_result(physical_of(result), plates_of(result), dependence, result)
                : make_tracked(physical_of(result), plates_of(result), dependence);
@@ -497,18 +534,96 @@ void SamplerMode::note_views(const Call& call, const Values& results) {
   }
 }
 
-// A value that is 0 or 1 and yet has a gradient is the straight-through trick, on top of the score.
-void SamplerMode::check_straight_through(const at::Tensor& sum) {
-  const Dependence& dependence = dependence_of(sum);
-  if (!sum.requires_grad() || !dependence.has_owner()) return;
+// A sum with a draw, x and x.detach(), where x does not depend on the draw, is the straight-through
+// trick, here on top of the score.
+void SamplerMode::note_terms(const Call& call, const at::Tensor& result, Note& note) {
+  constexpr size_t kMostTerms = 4;
+  const bool stops = traits_of(call.op()).stops_gradient;
+  const std::string_view name = aten_name(call);
+  if (!stops && name != "add" && name != "sub" && name != "add_" && name != "sub_") return;
+  const auto append = [](auto& nodes, c10::ArrayRef<NodePtr> more) {
+    nodes.append(more.begin(), more.end());
+    if (nodes.size() > kMostTerms) nodes.erase(nodes.begin(), nodes.end() - kMostTerms);
+  };
+  for_each_tensor(call.arguments(), [&](const at::Tensor& t) {
+    Note own = note_of(t);
+    if (t.requires_grad() && !t.is_same(result))
+      own.terms.push_back(torch::autograd::impl::gradient_edge(physical_of(t)).function);
+    append(stops ? note.detached : note.terms, own.terms);
+    append(note.detached, own.detached);
+    const SourceSet& sources = dependence_of(t).sources();
+    note.detached_time =
+        std::max({note.detached_time, own.detached_time,
+                  stops && sources && !own.terms.empty() ? sources->owned_time : 0});
+  });
+  const Dependence& dependence = dependence_of(result);
+  if (!dependence.has_owner() || dependence.sources()->owned_time <= note.detached_time ||
+      std::ranges::find_first_of(note.terms, note.detached) == note.terms.end())
+    return;
   const Source& newest = newest_source(dependence.sources());
   if (newest.owner != graph_->owner) return;
-  const DrawRecord& draw = graph_->draws[newest.index];
-  const at::Tensor value = physical_of(sum).detach();
-  if (!draw.found.by_scope || draw.route != Route::kScore ||
-      !always(value.mul(value.sub(1)).abs().lt(1e-5)) || always(value.eq(0)))
-    return;
-  graph_->note({&kScoredStraightThrough, "", {draw.name}});
+  if (const DrawRecord& draw = graph_->draws[newest.index];
+      draw.found.by_scope && draw.route == Route::kScore)
+    graph_->note({&kScoredStraightThrough, "", {draw.name}});
+}
+
+void SamplerMode::note_uses(c10::ArrayRef<c10::IValue> arguments) {
+  for_each_tensor(arguments, [&](const at::Tensor& t) {
+    const Note* known = notes_.find(t);
+    if (known == nullptr || !known->is_raw_uniform) return;
+    Note used = *known;
+    used.is_raw_uniform = false;
+    notes_.set(t, std::move(used));
+  });
+}
+
+std::optional<Values> SamplerMode::run_as_coin(const Call& call) {
+  const int direction = direction_of_comparison(call);
+  if (direction == 0 || !call.arguments()[1].isTensor() || !at::GradMode::is_enabled() ||
+      IgnoreJumps::is_on())
+    return std::nullopt;
+  const bool is_first = note_of(call.arguments()[0].toTensor()).is_raw_uniform;
+  const at::Tensor& noise = call.arguments()[is_first ? 0 : 1].toTensor();
+  const at::Tensor& chance = call.arguments()[is_first ? 1 : 0].toTensor();
+  // Each element needs noise of its own.
+  if (!note_of(noise).is_raw_uniform || !chance.requires_grad() ||
+      !at::is_expandable_to(chance.sizes(), noise.sizes()) || note_of(chance).noisy ||
+      !host.user_line())
+    return std::nullopt;
+  const IgnoreJumps trusted;
+  const PlateSet plates = plates_for({noise, chance}, call.name());
+  tape_.widen(noise, plates, call.name());
+  const Values met = tape_.meet(call);
+  const at::Tensor uniform = met[is_first ? 0 : 1].toTensor();
+  if (!plates_of(uniform).includes(without_lanes(plates))) return std::nullopt;
+  tape_.freeze(noise);
+  tape_.freeze(chance);
+  set_note(noise, {.is_spent = true});
+
+  const OutsideCheckpoint outside;
+  const at::Tensor p =
+      at_least_float(met[is_first ? 1 : 0].toTensor()).clamp(0, 1).expand(noise.sizes());
+  const at::Tensor holds = without_dependence(call.run(met)[0].toTensor());
+  const bool is_below = is_first == (direction < 0);
+  const at::Tensor value = (is_below ? holds : holds.logical_not()).to(p.scalar_type());
+  const Bernoulli coin = Bernoulli::from_probs(p);
+  const at::Tensor drawn = add_draw(coin, value, [&] { return coin.log_prob(value); });
+  return Values{is_below ? drawn.ne(0) : drawn.eq(0)};
+}
+
+// Tracked operators find jumps and kinks, once they are told which values vary with noise.
+Values SamplerMode::with_noise_shown(const Call& call, Values arguments) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (!arguments[i].isTensor() || !arguments[i].toTensor().defined()) continue;
+    const at::Tensor t = arguments[i].toTensor();
+    if (!t.is_floating_point() || t.unsafeGetTensorImpl()->is_wrapped_number() ||
+        !(has_read_noise_ || note_of(call.arguments()[i].toTensor()).noisy))
+      continue;
+    Dependence dependence = dependence_of(t);
+    dependence.continuity().varies = true;
+    arguments[i] = alias_result(physical_of(t), plates_of(t), std::move(dependence), t);
+  }
+  return arguments;
 }
 
 Values SamplerMode::run_other(const Call& call) {
@@ -522,8 +637,20 @@ Values SamplerMode::run_other(const Call& call) {
   const bool needs_gradient =
       grad_off ? joint.wants_gradient()
                : std::ranges::any_of(tensors_in(call.arguments()), &at::Tensor::requires_grad);
-  const bool may_be_draw = joint.noisy && uses_values && !scored && !in_function &&
-                           !call.schema().is_mutable() && !traits.stops_gradient;
+  if (!traits.returns_only_tensors && !traits.reads_only_metadata && !IgnoreJumps::is_on()) {
+    has_read_noise_ |= joint.noisy && !needs_gradient;
+    if (joint.is_spent) graph_->note({&kSpentNoise, call.name()});
+  }
+  if (joint.is_spent && uses_values &&
+      std::ranges::any_of(tensors_in(call.arguments()), [](const at::Tensor& t) {
+        return t.requires_grad() || dependence_of(t).has_owner();
+      }))
+    graph_->note({&kSpentNoise, call.name()});
+  const bool meets_read_noise = has_read_noise_ && needs_gradient && !grad_off &&
+                                !IgnoreJumps::is_on() && direction_of_comparison(call) != 0 &&
+                                host.user_line();
+  const bool may_be_draw = (joint.noisy || meets_read_noise) && uses_values && !scored &&
+                           !in_function && !call.schema().is_mutable() && !traits.stops_gradient;
   const bool becomes_draw = may_be_draw && needs_gradient && !grad_off;
   // Under no_grad, a smooth function of noise is most likely a target, and a choice a sampler.
   const bool may_be_lost_draw = may_be_draw && !becomes_draw && (needs_gradient || joint.cut_off);
@@ -540,6 +667,8 @@ Values SamplerMode::run_other(const Call& call) {
       arguments[i] = arguments[i].toTensor().detach();
     }
   }
+  const bool may_jump = traits.jumps || traits.has_kink || is_piecewise_constant(call);
+  if (becomes_draw && may_jump) arguments = with_noise_shown(call, std::move(arguments));
   const Call met(call.op(), arguments);
   Values results = tape_.run(
       call,
@@ -549,7 +678,6 @@ Values SamplerMode::run_other(const Call& call) {
       },
       false);
 
-  const bool adds = call.name().starts_with("aten::add") || call.name().starts_with("aten::sub");
   const bool is_view = traits.views && !traits.stops_gradient && !joint.noisy;
   const bool views_gradient = grad_off && is_view && joint.with_gradient.defined() &&
                               !in_function && !scored && !c10::InferenceMode::is_enabled();
@@ -557,14 +685,14 @@ Values SamplerMode::run_other(const Call& call) {
     const auto is_it = [&](const at::Tensor& t) { return t.is_same(result); };
     if (!call.schema().is_mutable() && std::ranges::any_of(tensors_in(call.arguments()), is_it))
       return;
-    set_note(result,
-             {.noisy = joint.noisy && uses_values && !becomes_draw && result.is_floating_point() &&
+    Note note{.noisy = joint.noisy && uses_values && !becomes_draw && result.is_floating_point() &&
                        !is_piecewise_constant(call),
               .cut_off = (grad_off ? needs_gradient : joint.cut_off && !result.requires_grad()) &&
                          uses_values && !traits.stops_gradient && !scored,
               .scored = scored && grad_off,
-              .detached = traits.stops_gradient ? needs_gradient : adds && joint.detached});
-    if (adds && joint.detached) check_straight_through(result);
+              .is_spent = joint.is_spent && uses_values};
+    if (!grad_off) note_terms(call, result, note);
+    set_note(result, std::move(note));
   });
   if (views_gradient) note_views(met, results);
   return results;

@@ -53,8 +53,16 @@ class SamplerMode final : public FunctionObserver, public SampleHandler, public 
     bool cut_off = false;
     // It is part of a compound sampler's arithmetic, and has its draw already.
     bool scored = false;
-    // It is a detached tensor that needed a gradient, or a sum with one.
-    bool detached = false;
+    // It is uniform on [0, 1), as it was drawn, and nothing has used it.
+    bool is_raw_uniform = false;
+    // It is such noise that a Bernoulli draw now stands for, or was computed from that.
+    bool is_spent = false;
+    // If it is a sum, the nodes of its last few terms that have a gradient, and of those that were
+    // detached.
+    c10::SmallVector<NodePtr, 0> terms;
+    c10::SmallVector<NodePtr, 0> detached;
+    // When the newest draw behind any of those that were detached was made.
+    uint64_t detached_time = 0;
     // For a view made under no_grad: the same view, with its gradient.
     at::Tensor with_gradient;
 
@@ -85,7 +93,11 @@ class SamplerMode final : public FunctionObserver, public SampleHandler, public 
   Values run_writing(const Call& call);
   Values as_pathwise_draw(const Call& call, const Values& results);
   void note_views(const Call& call, const Values& results);
-  void check_straight_through(const at::Tensor& sum);
+  // Nullopt unless the call compares raw uniform noise with a probability that needs a gradient.
+  std::optional<Values> run_as_coin(const Call& call);
+  void note_uses(c10::ArrayRef<c10::IValue> arguments);
+  Values with_noise_shown(const Call& call, Values arguments);
+  void note_terms(const Call& call, const at::Tensor& result, Note& note);
 
   std::shared_ptr<GraphState> graph_;
   NoiseTape tape_;
@@ -94,6 +106,8 @@ class SamplerMode final : public FunctionObserver, public SampleHandler, public 
   std::vector<bool> functions_;
   // The noise that a compound sampler has yet to be handed, by the name of its operator.
   std::deque<std::pair<std::string, at::Tensor>> compound_noise_;
+  // Whether continuous noise has been read as a number, so that any number may be noise.
+  bool has_read_noise_ = false;
   int home_task_;
   std::thread::id home_thread_ = std::this_thread::get_id();
   std::shared_ptr<HandlerNode> node_;

@@ -140,21 +140,21 @@ TEST(Refusals, APathwiseGradientWithNoPath) {
     }
   }
   Graph graph;
-  const Tensor z = graph.sample("z", Normal(leaf(0), scalar(1)));
+  const Tensor z = graph.sample("z", Normal(leaf(0), scalar(1)), Pathwise());
   const Tensor coin = graph.sample("coin", Bernoulli::from_probs(0.1 + 0.8 * (z > 0) * leaf(1)));
   EXPECT_TRUE(fails([&] { graph.add_cost("later", coin); }, {"'later'", "'z'"}));
   EXPECT_TRUE(
-      fails([&] { graph.add_cost("read", scalar(z.item<double>())); }, {"'read'", "item()"}));
+      fails([&] { graph.add_cost("read", scalar(z.item<double>())); }, {"'read'", "aten::item"}));
 }
 
-TEST(Refusals, NotAStopGradientOrAStepBesideAPath) {
+TEST(Refusals, AStepBesideAPathButNotAStopGradient) {
   const std::map<std::string, Cost> allowed = {
       {"detach", [](const Tensor& z) { return (z.detach() > 0).sum(); }},
       {"detached step", [](const Tensor& z) { return z.sign().detach().sum(); }},
       {"no_grad",
        [](const Tensor& z) {
          const at::NoGradGuard no_grad;
-         return (z > 0).sum();
+         return (z > 0).sum().detach();
        }},
       {"shape", [](const Tensor& z) { return at::ones_like(z * (z > 0)).sum(); }},
   };
@@ -163,7 +163,12 @@ TEST(Refusals, NotAStopGradientOrAStepBesideAPath) {
         << name;
   }
   const Cost ramp = [](const Tensor& z) { return (z * (z > -99)).sum(); };
-  EXPECT_TRUE(close(gradient_of(Normal(start(), scalar(1)), Pathwise(), ramp), values({1, 1})));
+  const auto slope = [&] { return gradient_of(Normal(start(), scalar(1)), Pathwise(), ramp); };
+  EXPECT_TRUE(fails(slope, {"aten::gt", "ignore_jumps"}));
+  {
+    const IgnoreJumps continuous;
+    EXPECT_TRUE(close(slope(), values({1, 1})));
+  }
   Graph graph;
   const Tensor z = graph.sample("z", Normal(start(), scalar(1)));
   EXPECT_NO_THROW(

@@ -1,19 +1,20 @@
 // Note [Dependence]
 // A value knows the set of sources that it depends on. Normally index i of a plate depends only on
 // index i of a source. Reducing the plate ends that, so it marks the sources as *mixed* along it.
+// The value keeps a mark of the plate too, since it may have come from sources that nobody tracked.
 //
 // Note [Paths]
-// A gradient that flows through a source's value is silently 0 if the value then meets something
-// piecewise constant, such as a comparison. So a value also knows, of those sources, the ones that
-// it is *attached* to by a differentiable path, and the ones that reach it by a path that was *cut*
-// or deliberately *detached*. The first set may be too large and the second too small, so that no
-// right program is refused.
+// A gradient that flows through a source's value is silently 0 if the value is then read as a
+// number, or is discrete and meets a comparison. So a value also knows, of those sources, the ones
+// that it is *attached* to by a differentiable path, and the ones that reach it by a path that was
+// *cut* or deliberately *detached*. The first set may be too large and the second too small, so
+// that no right program is refused.
 //
 // Note [Doubts]
 // Some losses of a gradient may be meant: work under no_grad, a plain tensor wrapped on a plate
 // whose values had been unwrapped, a sampler whose parameter needs a gradient. The value then
 // carries the sources concerned as *doubts*, which add no dependence, and whoever takes a gradient
-// judges them. A doubt that has no owner is a warning, whose label is the message.
+// judges them. A doubt that has no owner is advice, whose label is the message.
 #pragma once
 
 #include "aleator/wrapper/tracked/interface/refusal.h"
@@ -39,10 +40,17 @@ class SourceOwner : public SourceFamily {
   virtual SourceSet exported() = 0;
   // Whether it has taken its gradient, or ended.
   virtual bool is_closed() const = 0;
-  // Warns, or throws.
-  virtual void warn(const std::string& message) = 0;
+  // The program asked whether a condition with plates holds for any sample.
+  virtual void on_any_sample(const SourceSet& sources, bool answer) = 0;
+  // Throws, unless the owner was told only to warn. Advice is of a result that is right as written.
+  virtual void complain(const std::string& message, bool is_advice) = 0;
   // Throws if a result over these plates would be too large.
   virtual void check_size(const PlateSet& plates, std::string_view operation) const = 0;
+
+  size_t next_jump() { return jumps_++; }
+
+ private:
+  std::atomic<size_t> jumps_ = 0;
 };
 
 struct Paths {
@@ -61,17 +69,59 @@ struct Paths {
   friend bool operator==(const Paths&, const Paths&) = default;
 };
 
+// How a value follows continuous noise. See Note [Jumps].
+struct Continuity {
+  // It varies continuously with some noise; and has then been through a kink, so may have ties.
+  bool varies = false;
+  bool has_ties = false;
+  // It depends, in any way, on a kink.
+  bool is_kinked = false;
+
+  friend bool operator==(const Continuity&, const Continuity&) = default;
+};
+
 class Dependence {
  public:
   Dependence() = default;
   explicit Dependence(SourceSet sources) : sources_(std::move(sources)) {}
 
-  bool empty() const { return !sources_ && !doubts_; }
+  bool empty() const { return !sources_ && !doubts_ && !jumps_ && continuity_ == Continuity(); }
   const SourceSet& sources() const { return sources_; }
   bool has_owner() const { return sources_ && sources_->has_owner(); }
   Paths& paths() { return paths_; }
   const Paths& paths() const { return paths_; }
-  Dependence without_paths() const { return Dependence(sources_); }
+  // Whether it depends on a random choice, so that its own gradient is not that of its mean.
+  bool is_random() const { return sources_ && sources_->any_random; }
+  // For a value that depends on this one, but not differentiably.
+  Dependence without_paths() const {
+    Dependence bare(sources_);
+    bare.jumps_ = jumps_;
+    bare.continuity_.is_kinked = continuity_.is_kinked;
+    return bare;
+  }
+
+  Continuity& continuity() { return continuity_; }
+  const Continuity& continuity() const { return continuity_; }
+  bool varies() const { return continuity_.varies; }
+  // Each is a `Jump`.
+  const SourceSet& jumps() const { return jumps_; }
+  void add_jumps(const SourceSet& jumps) { jumps_ = unite(jumps_, jumps); }
+  // The value went through something piecewise constant. If it varied, a jump stands for the loss.
+  void cut() {
+    varies() ? paths_.attached.reset() : paths_.cut_all();
+    continuity_.varies = continuity_.has_ties = false;
+  }
+  // The user has stopped its gradient, and so what its jumps and kinks would add to that.
+  void forgive_jumps() {
+    jumps_.reset();
+    continuity_.is_kinked = false;
+  }
+  // Takes the paths, the continuity and the jumps of `other`, and keeps its own sources.
+  void take_gradient_of(const Dependence& other) {
+    paths_ = other.paths_;
+    continuity_ = other.continuity_;
+    jumps_ = other.jumps_;
+  }
 
   const SourceSet& doubts() const { return doubts_; }
   void doubt(const SourceSet& sources) { doubts_ = unite(doubts_, sources); }
@@ -83,17 +133,24 @@ class Dependence {
     } else if (!other.empty() && *this != other) {
       sources_ = unite(sources_, other.sources_);
       if (other.doubts_) doubt(other.doubts_);
+      if (other.jumps_) add_jumps(other.jumps_);
       paths_.add(other.paths_);
+      continuity_.varies |= other.continuity_.varies;
+      continuity_.has_ties |= other.continuity_.has_ties;
+      continuity_.is_kinked |= other.continuity_.is_kinked;
     }
   }
   // Records that a plate was reduced, by the id of its ancestry.
   void mix(uint64_t ancestry) { sources_ = mixed_along(sources_, ancestry); }
-  void mix(const Plate& plate) { mix(state_of(plate).ancestry); }
+  void mix(const Plate& plate);
+  // Whether that was done, for a plate of data or to a value with no owner.
+  bool has_reduced(const Plate& plate) const { return contains(sources_, plate.id()); }
 
   // These tell each owner: see `SourceOwner`.
   void report_read() const;
   void report_export() const;
   void report_failure() const;
+  void report_any_sample(bool answer) const;
   void report_logsumexp(const at::Tensor& t, const Plate& plate) const;
   void check_size(const PlateSet& plates, std::string_view operation) const;
 
@@ -103,6 +160,8 @@ class Dependence {
   SourceSet sources_;
   Paths paths_;
   SourceSet doubts_;
+  SourceSet jumps_;
+  Continuity continuity_;
 };
 
 // The doubt of a sampler's result, which is no source of any owner.

@@ -28,11 +28,16 @@ struct LinearForm {
 
   c10::SmallVector<Term, 2> terms;
   double constant = 0;
-  // Of the physical tensor, which tell whether the form still holds.
+  // These tell whether the form still holds. A write through `.data` leaves the version as it is.
   int64_t version = 0;
+  int64_t writes_by_aliases = 0;
   const void* node = nullptr;
 };
 
 // Null if it has none, or has been changed or hooked since.
 const LinearForm* linear_form_of(const at::Tensor& t);
+
+// The plate along which `t` averages to 0 by the way that it was computed: Note [Centring].
+std::optional<Plate> centred_along(const at::Tensor& t);
+
 }  // namespace aleator::internal

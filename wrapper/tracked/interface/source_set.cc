@@ -28,6 +28,7 @@ SourceSet joined(SourceSet older, SourceSet newer, const SourceSet& like) {
   node->owned_time = std::max(older->owned_time, newer->owned_time);
   node->level = std::bit_width(older->id ^ newer->id);
   node->any_mixed = older->any_mixed || newer->any_mixed;
+  node->any_random = older->any_random || newer->any_random;
   node->older = std::move(older);
   node->newer = std::move(newer);
   return node;
@@ -97,15 +98,21 @@ SourceSet SourceFamily::remembered(const SourceSet& a, const SourceSet& b, uint6
 }
 
 void SourceFamily::forget_results() {
+  // A source may hold autograd's nodes, and freeing those may wait for Python's lock.
+  decltype(results_) freed_unlocked;
   const std::lock_guard lock(mutex_);
   remembers_ = false;
-  results_ = {};
+  results_.swap(freed_unlocked);
 }
 
 SourceSet make_source(std::string label, std::shared_ptr<SourceFamily> owner, size_t index) {
+  return make_source(c10::make_intrusive<Source>(), std::move(label), std::move(owner), index);
+}
+
+SourceSet make_source(c10::intrusive_ptr<Source> source, std::string label,
+                      std::shared_ptr<SourceFamily> owner, size_t index) {
   TORCH_CHECK(index >> kIndexBits == 0, "'", label, "': one graph can hold ", 1 << kIndexBits,
               " sources; make a new graph for each step");
-  auto source = c10::make_intrusive<Source>();
   source->id = owner ? owner->first_id() + index : next_id();
   source->owned_time = owner ? next_id() : 0;
   source->label = std::move(label);
@@ -128,11 +135,11 @@ SourceSet mixed_along(const SourceSet& set, uint64_t ancestry) {
   });
 }
 
-bool contains(const SourceSet& set, const Source& source) {
+bool contains(const SourceSet& set, uint64_t id) {
   const SourceNode* node = set.get();
   while (node != nullptr && !node->is_leaf())
-    node = (source.id <= node->older->id ? node->older : node->newer).get();
-  return node != nullptr && node->id == source.id;
+    node = (id <= node->older->id ? node->older : node->newer).get();
+  return node != nullptr && node->id == id;
 }
 
 const Source& newest_source(const SourceSet& set) {

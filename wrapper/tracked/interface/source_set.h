@@ -40,6 +40,8 @@ struct SourceNode : c10::intrusive_ptr_target {
   int level = 0;
   // Whether any of its sources is mixed along a plate.
   bool any_mixed = false;
+  // Whether any of them stands for a random choice, which a tag or an exact sum does not.
+  bool any_random = false;
   SourceSet older;
   SourceSet newer;
 };
@@ -71,6 +73,8 @@ struct Source : SourceNode {
   // Null for a tag.
   std::shared_ptr<SourceFamily> owner;
   size_t index = 0;
+  // Whether it is no tag of the user's, but the mark that a plate was reduced.
+  bool is_mark = false;
   // The ancestries of the plates that were reduced on the way from it. See Note [Dependence].
   c10::SmallVector<uint64_t, 2> mixed;
 };
@@ -78,13 +82,19 @@ struct Source : SourceNode {
 // `index` must be new for this owner.
 SourceSet make_source(std::string label, std::shared_ptr<SourceFamily> owner = {},
                       size_t index = 0);
+// The same, for an object of a subclass.
+SourceSet make_source(c10::intrusive_ptr<Source> source, std::string label,
+                      std::shared_ptr<SourceFamily> owner, size_t index);
 
 SourceSet unite(const SourceSet& a, const SourceSet& b);
 SourceSet subtract(const SourceSet& a, const SourceSet& b);
 // Marks as mixed each source that has an owner and is newer than the plate with this id.
 SourceSet mixed_along(const SourceSet& set, uint64_t ancestry);
 
-bool contains(const SourceSet& set, const Source& source);
+bool contains(const SourceSet& set, uint64_t id);
+inline bool contains(const SourceSet& set, const Source& source) {
+  return contains(set, source.id);
+}
 // Of a set that is not empty. It has an owner if any source does.
 const Source& newest_source(const SourceSet& set);
 const SourceSet& without_tags(const SourceSet& set);

@@ -4,6 +4,7 @@
 #include <c10/core/WrapDimMinimal.h>
 #include <c10/util/strides.h>
 
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/program/internal/native/schedule.h"
@@ -419,6 +420,7 @@ Schedule lower(const Code& code, const std::vector<at::Tensor>& inputs) {
   }
   for (const Constant& constant : code.constants) define(constant.slot).fixed = constant.value;
   for (const Instruction& call : code.instructions) {
+    host.check_interrupt();
     if (call.op.name == "aten::as_strided") {
       const Slot& slot = code.slots[call.results[0].slot];
       schedule.views[call.results[0].slot] = {schedule.views[call.arguments[0].slot].buffer,

@@ -1,4 +1,5 @@
 // The third tier: the operator, once for each sample.
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/stack.h>
 
 #include "aleator/dispatch/internal/host.h"
@@ -14,6 +15,10 @@ using Tensors = std::vector<at::Tensor>;
 // where one `select` for each sample would have a quadratic one.
 Tensors samples_of(const at::Tensor& tensor, const PlateSet& plates) {
   Tensors samples = {physical_of(tensor)};
+  // Autograd would add the samples' gradients up one by one, which stalls in half precision.
+  if (tensor.requires_grad() && tensor.element_size() < 4 && at::GradMode::is_enabled() &&
+      plates_of(tensor) != plates)
+    return samples_of(make_tracked(spread(tensor, plates), plates, {}), plates);
   for (const Plate& plate : plates) {
     Tensors finer;
     for (const at::Tensor& part : samples) {

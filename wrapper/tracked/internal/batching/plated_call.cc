@@ -2,6 +2,9 @@
 
 #include <ATen/core/grad_mode.h>
 
+#include "aleator/dispatch/ignore_jumps.h"
+#include "aleator/dispatch/internal/torch_internals.h"
+#include "aleator/wrapper/tracked/interface/jumps.h"
 #include "aleator/wrapper/tracked/interface/link.h"
 
 namespace aleator::internal {
@@ -16,21 +19,65 @@ PlatedCall::PlatedCall(const Call& call) : Call(call), traits_(traits_of(call.op
       plates_.add(tracked->plates(), name());
       dependence_.add(tracked->dependence());
       has_selection_ |= tracked->selection() != nullptr;
-      has_form_ |= tracked->form != nullptr;
+      has_form_ |= tracked->has_form();
     }
   });
   check_plates(dependence_, plates_, name());
-  Paths& paths = dependence_.paths();
-  if (traits_.stops_gradient && dependence_.doubts()) dependence_.dispel(paths.detached);
-  if (!paths.attached && !paths.cut) return;
-  if (traits_.stops_gradient) paths.detach_all();
-  if (traits_.takes_sign || traits_.takes_form) {
-    Paths second = traits_.takes_sign ? paths : Paths();
-    second.cut_all();
-    paths = dependence_of(tensor(0)).paths();
-    paths.add(second);
+  if (!dependence_.empty()) {
+    if (traits_.stops_gradient) {
+      dependence_.dispel(dependence_.paths().detached);
+      dependence_.paths().detach_all();
+      // A Function's backward, or a distribution's formula, may give the gradient after all.
+      if (!in_custom_forward() && !IgnoreJumps::is_on()) dependence_.forgive_jumps();
+    }
+    if (traits_.takes_form) dependence_.take_gradient_of(dependence_of(tensor(0)));
+    if (traits_.copies_form) dependence_.take_gradient_of({});
+    if (dependence_.varies()) note_jumps();
+    if (traits_.takes_sign) {
+      Dependence sign = dependence_;
+      sign.cut();
+      dependence_.paths() = dependence_of(tensor(0)).paths();
+      dependence_.paths().add(sign.paths());
+    }
+    if ((dependence_.paths().attached || dependence_.varies()) && cuts_paths()) dependence_.cut();
   }
-  if (cuts_paths()) paths.cut_all();
+  if (traits_.sampler) dependence_.continuity().varies = !traits_.draws_integers;
+}
+
+std::vector<at::Tensor> PlatedCall::operands() const {
+  return tensors_in(traits_.takes_form ? arguments().slice(0, 1) : arguments());
+}
+
+void PlatedCall::note_jumps() {
+  if ((traits_.has_kink || (traits_.may_have_kink && has_kink(*this))) &&
+      at::GradMode::is_enabled() && std::ranges::any_of(operands(), &at::Tensor::requires_grad))
+    note_kink(dependence_);
+  if (traits_.takes_sign) {
+    if (arguments()[1].isTensor() && dependence_of(tensor(1)).varies())
+      note_jump(name(), tensor(1), dependence_);
+    return;
+  }
+  const auto takes_jump = [&](const at::Tensor& target) { return jumps_to(target.scalar_type()); };
+  if (jumps(*this) || (traits_.tests_equality && jumps_to(at::kBool)) ||
+      (traits_.writes && !traits_.tests_equality &&
+       std::ranges::any_of(targets_of(*this), takes_jump)))
+    note_jump(name(), operands(), dependence_);
+}
+
+bool PlatedCall::jumps_to(at::ScalarType dtype) const {
+  if (!at::isIntegralType(dtype, /*includeBool=*/true) || traits_.sampler || traits_.classifies)
+    return false;
+  if (dtype != at::kBool || aten_name(*this).empty()) return true;
+  const std::vector<at::Tensor> all = operands();
+  const bool finds_nan = all.size() == 2 && all[0].is_same(all[1]);
+  return dependence_.continuity().has_ties && !finds_nan && !traits_.random;
+}
+
+// torch takes the derivative of some continuous operators, such as `bessel_j0`, for 0.
+bool PlatedCall::lacks_derivative(const at::Tensor& result) const {
+  return !result.requires_grad() && result.is_floating_point() && at::GradMode::is_enabled() &&
+         !traits_.random && !traits_.stops_gradient &&
+         std::ranges::any_of(operands(), &at::Tensor::requires_grad);
 }
 
 bool PlatedCall::only_plated(size_t argument) const {
@@ -75,7 +122,16 @@ at::Tensor PlatedCall::wrap_result(const at::Tensor& physical) const {
   for_each_tensor(arguments(), [&](const at::Tensor& argument) {
     if (base == nullptr && share_memory(physical, argument)) base = &argument;
   });
-  if (base == nullptr) return fresh_result(physical, plates_, dependence_);
+  if (base == nullptr) {
+    Dependence own = dependence_;
+    if (own.varies() && !traits_.tests_equality && !traits_.jumps &&
+        (jumps_to(physical.scalar_type()) || lacks_derivative(physical)))
+      note_jump(name(), operands(), own);
+    // The backward pass of some, such as `floor_divide`, throws where it could give 0.
+    const bool is_flat =
+        traits_.jumps && traits_.piecewise_constant && own.jumps() && physical.requires_grad();
+    return fresh_result(is_flat ? physical.detach() : physical, plates_, std::move(own));
+  }
   if (Tracked::of(*base) != nullptr && physical.is_same(physical_of(*base)) &&
       dependence_ == dependence_of(*base)) {
     return *base;

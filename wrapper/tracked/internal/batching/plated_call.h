@@ -15,6 +15,7 @@ class PlatedCall : public Call {
 
   const PlateSet& plates() const { return plates_; }
   const Dependence& dependence() const { return dependence_; }
+  void depend_on(const Dependence& more) { dependence_.add(more); }
 
   const at::Tensor& tensor(size_t argument) const { return arguments()[argument].toTensor(); }
   // Null if the schema has no such argument.
@@ -26,7 +27,7 @@ class PlatedCall : public Call {
   bool cuts_paths() const;
   // Whether an argument is one of Note [Deferred selections].
   bool has_selection() const { return has_selection_; }
-  // Whether an argument may have a form of Note [Linear forms].
+  // Whether an argument may have a form of Note [Linear forms] or Note [Centring].
   bool has_form() const { return has_form_; }
   // Whether no other argument has a plate.
   bool only_plated(size_t argument) const;
@@ -46,6 +47,12 @@ class PlatedCall : public Call {
 
  private:
   at::Tensor wrap_result(const at::Tensor& physical) const;
+  // The arguments whose values matter to the result.
+  std::vector<at::Tensor> operands() const;
+  // These two are Note [Jumps]: for the call as a whole, and for a result of this dtype.
+  void note_jumps();
+  bool jumps_to(at::ScalarType dtype) const;
+  bool lacks_derivative(const at::Tensor& result) const;
 
   OperatorTraits traits_;
   PlateSet plates_;

@@ -26,7 +26,7 @@ class TrackedMirror final : public MirrorNode {
   TrackedMirror(const Tracked& tracked, const at::Tensor& physical)
       : MirrorNode(tracked.type(), physical),
         plates_(tracked.plates()),
-        has_owner_(tracked.dependence().has_owner()) {}
+        is_random_(tracked.dependence().is_random()) {}
 
   const PlateSet& plates() const { return plates_; }
 
@@ -34,7 +34,7 @@ class TrackedMirror final : public MirrorNode {
   variable_list apply(variable_list&& gradients) override {
     const at::Tensor& gradient = gradients[0];
     TORCH_CHECK(
-        plates_.empty() && !has_owner_ && plates_of(gradient).empty(),
+        plates_.empty() && !is_random_ && plates_of(gradient).empty(),
         "backward: this value has plates [", plates_, "] or depends on a draw, so its own ",
         "gradient is not that of the expected cost; use graph.add_cost and graph.backward, ",
         "or call a custom Function through deterministic");
@@ -42,7 +42,7 @@ class TrackedMirror final : public MirrorNode {
   }
 
   PlateSet plates_;
-  bool has_owner_;
+  bool is_random_;
 };
 
 // What the nodes around one F share.

@@ -2,6 +2,8 @@
 
 #include <ATen/ops/empty_strided.h>
 
+#include "aleator/dispatch/internal/hidden_samples.h"
+#include "aleator/wrapper/tracked/interface/jumps.h"
 #include "aleator/wrapper/tracked/interface/link.h"
 
 namespace aleator::internal {
@@ -20,7 +22,10 @@ bool is_foregone_equal(const PlatedCall& call) {
 std::optional<Values> run_query(const PlatedCall& call) {
   // Asked of all samples at once.
   if (call.traits().checks_argument) {
-    Values answer = call.run(call.physical_arguments());
+    Values arguments = call.physical_arguments();
+    if (!checks_may_fail && call.name() == "aten::_is_all_true" && HiddenSamples::any())
+      arguments[0] = physical_of(HiddenSamples::excusing(without_dependence(call.tensor(0))));
+    Values answer = call.run(std::move(arguments));
     if (!checks_may_fail && call.dependence().has_owner() &&
         answer[0].toTensor().item<bool>() != (call.name() == "aten::_is_all_true")) {
       call.dependence().report_failure();
@@ -39,7 +44,13 @@ std::optional<Values> run_query(const PlatedCall& call) {
         "reduce the plate with mean(); run other code under deterministic(), or stateful() if it "
         "has memory; or log with average() or unwrap()");
   }
-  call.dependence().report_read();
+  if (call.traits().tests_equality) {
+    Dependence dependence = call.dependence();
+    dependence.cut();
+    dependence.report_read();
+  } else {
+    report_read(call.name(), tensors_in(call.arguments()));
+  }
   return std::nullopt;
 }
 
@@ -65,6 +76,8 @@ void report_shape_read(const PlatedCall& call) {
   if (!call.dependence().has_owner()) return;
   for (const at::Tensor& decider : shape_deciders(call)) {
     Dependence dependence = dependence_of(decider);
+    dependence.add_jumps(call.dependence().jumps());
+    if (dependence.varies()) dependence.cut();
     for (const Plate& plate : plates_of(decider)) dependence.mix(plate);
     dependence.report_read();
   }

@@ -1,10 +1,13 @@
 // Unboxed kernels for the operators whose own work is small beside the cost of boxing.
+#include <ATen/core/grad_mode.h>
 #include <c10/core/InferenceMode.h>
 
 #include <numeric>
 
 #include "aleator/dispatch/fast_kernel.h"
+#include "aleator/dispatch/ignore_jumps.h"
 #include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/wrapper/tracked/interface/jumps.h"
 #include "aleator/wrapper/tracked/interface/link.h"
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
 
@@ -51,14 +54,32 @@ Tensor call(const Op& op, bool bare, const Arguments&... arguments) {
   return op.call(arguments...);
 }
 
-template <class... Rest>
+// What the operator is to Note [Jumps].
+enum class Shape : uint8_t { kSmooth, kKink, kComparison, kEquality };
+
+// False if the handler must note a jump.
+template <Shape kShape>
+bool follow_shape(Dependence& dependence, const Tensor& a, const Tensor& b) {
+  if (kShape == Shape::kSmooth || !dependence.varies()) return true;
+  if constexpr (kShape == Shape::kKink) {
+    if ((a.requires_grad() || b.requires_grad()) && at::GradMode::is_enabled())
+      note_kink(dependence);
+    return true;
+  }
+  return (kShape == Shape::kEquality && !dependence.continuity().has_ties) ||
+         IgnoreJumps::is_on() || (is_bare(a) && is_bare(b));
+}
+
+template <Shape kShape, class... Rest>
 Tensor unary(const Operator<const Tensor&, Rest...>& op, const Tensor& self, Rest... rest) {
   if (!FastPathScope::take(FastPath::kOperator)) return {};
   const TensorLock lock(self);
   const Tracked& x = *state_behind(self);
-  if (x.form) return {};
+  if (x.has_form()) return {};
+  Dependence dependence = x.dependence();
+  if (!follow_shape<kShape>(dependence, x.inner(), x.inner())) return {};
   return result_of(call(op, is_bare(x.inner()), x.inner(), rest...), x.plates(),
-                   Dependence(x.dependence()));
+                   std::move(dependence));
 }
 
 // Only a 0-dim sample promotes differently from its physical tensor.
@@ -95,7 +116,7 @@ Tensor lined_up(const Tensor& tensor, const PlateSet& plates, int64_t rank) {
   return Tensor(std::move(view));
 }
 
-template <class... Rest>
+template <Shape kShape, class... Rest>
 Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const Tensor& a,
               const Tensor& b, Rest... rest) {
   if (!promotes_alike(a, b) || !FastPathScope::take(FastPath::kOperator)) return {};
@@ -104,15 +125,15 @@ Tensor binary(const Operator<const Tensor&, const Tensor&, Rest...>& op, const T
   const Tracked* y = state_behind(b);
   const Tracked& first = x != nullptr ? *x : *y;
   const Tracked& last = y != nullptr ? *y : *x;
-  if (first.form || last.form) return {};
+  if (first.has_form() || last.has_form()) return {};
   const int64_t rank = std::max(a.dim(), b.dim());
   const auto finish = [&](const Tensor& left, const Tensor& right, const PlateSet& plates) {
-    Tensor result = unless_refused(
-        [&] { return call(op, is_bare(left) && is_bare(right), left, right, rest...); });
-    if (!result.defined()) return result;
     Dependence dependence = first.dependence();
     dependence.add(last.dependence());
-    return result_of(std::move(result), plates, std::move(dependence));
+    if (!follow_shape<kShape>(dependence, left, right)) return Tensor();
+    Tensor result = unless_refused(
+        [&] { return call(op, is_bare(left) && is_bare(right), left, right, rest...); });
+    return result.defined() ? result_of(std::move(result), plates, std::move(dependence)) : result;
   };
   if (first.dim() == rank && last.dim() == rank && first.plates() == last.plates()) {
     return finish(x != nullptr ? x->inner() : a, y != nullptr ? y->inner() : b, first.plates());
@@ -137,7 +158,7 @@ Tensor sum_all(const Operator<const Tensor&, std::optional<at::ScalarType>>& op,
                std::optional<at::ScalarType> dtype) {
   const TensorLock lock(self);
   const Tracked& x = *state_behind(self);
-  if (self.dim() == 0 || x.form || !FastPathScope::take(FastPath::kOperator)) return {};
+  if (self.dim() == 0 || x.has_form() || !FastPathScope::take(FastPath::kOperator)) return {};
   c10::DimVector dims(self.dim());
   std::iota(dims.begin(), dims.end(), x.plates().size());
   return result_of(
@@ -154,16 +175,21 @@ void serve(Kernel kernel, std::initializer_list<const char*> names) {
 }  // namespace
 
 void register_tracked_kernels() {
-  serve(&unary<>, {"abs", "cos", "exp", "expm1", "log", "log1p", "log_sigmoid", "neg", "reciprocal",
-                   "relu", "rsqrt", "sigmoid", "silu", "sin", "sqrt", "square", "tanh"});
-  serve(&unary<const Scalar&>, {"mul.Scalar", "div.Scalar", "pow.Tensor_Scalar", "eq.Scalar",
-                                "ne.Scalar", "lt.Scalar", "le.Scalar", "gt.Scalar", "ge.Scalar"});
-  serve(&unary<const Scalar&, const Scalar&>,
+  using enum Shape;
+  serve(&unary<kSmooth>, {"cos", "exp", "expm1", "log", "log1p", "log_sigmoid", "neg", "reciprocal",
+                          "rsqrt", "sigmoid", "silu", "sin", "sqrt", "square", "tanh"});
+  serve(&unary<kKink>, {"abs", "relu"});
+  serve(&unary<kSmooth, const Scalar&>, {"mul.Scalar", "div.Scalar", "pow.Tensor_Scalar"});
+  serve(&unary<kEquality, const Scalar&>, {"eq.Scalar", "ne.Scalar"});
+  serve(&unary<kComparison, const Scalar&>, {"lt.Scalar", "le.Scalar", "gt.Scalar", "ge.Scalar"});
+  serve(&unary<kSmooth, const Scalar&, const Scalar&>,
         {"add.Scalar", "sub.Scalar", "rsub.Scalar", "softplus"});
-  serve(&binary<>, {"mul.Tensor", "div.Tensor", "maximum", "minimum", "eq.Tensor", "ne.Tensor",
-                    "lt.Tensor", "le.Tensor", "gt.Tensor", "ge.Tensor"});
+  serve(&binary<kSmooth>, {"mul.Tensor", "div.Tensor"});
+  serve(&binary<kKink>, {"maximum", "minimum"});
+  serve(&binary<kEquality>, {"eq.Tensor", "ne.Tensor"});
+  serve(&binary<kComparison>, {"lt.Tensor", "le.Tensor", "gt.Tensor", "ge.Tensor"});
   serve(&sum_all, {"sum"});
-  serve(&binary<const Scalar&>, {"add.Tensor", "sub.Tensor"});
+  serve(&binary<kSmooth, const Scalar&>, {"add.Tensor", "sub.Tensor"});
 }
 
 }  // namespace aleator::internal

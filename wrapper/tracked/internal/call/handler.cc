@@ -6,9 +6,11 @@
 #include "aleator/wrapper/tracked/internal/batching/tiers.h"
 #include "aleator/wrapper/tracked/internal/call/control_flow.h"
 #include "aleator/wrapper/tracked/internal/call/indexing.h"
+#include "aleator/wrapper/tracked/internal/call/lookups.h"
 #include "aleator/wrapper/tracked/internal/call/routing.h"
 #include "aleator/wrapper/tracked/internal/call/warnings.h"
 #include "aleator/wrapper/tracked/internal/call/writes.h"
+#include "aleator/wrapper/tracked/internal/tensor/centring.h"
 #include "aleator/wrapper/tracked/internal/tensor/linear_form.h"
 
 namespace aleator::internal {
@@ -19,6 +21,11 @@ constexpr int kPriority = 1000;
 
 Values run_physical(const PlatedCall& call) {
   if (call.plates().empty()) return call.run(call.physical_arguments());
+  if (const std::optional<Values> wide =
+          call.traits().looks_up ? with_wide_table(call) : std::nullopt) {
+    return map_tensors(run_physical(PlatedCall(Call(call.op(), *wide))),
+                       [&](const at::Tensor& t) { return t.to(call.tensor(0).scalar_type()); });
+  }
   // The other rules reshape, and so may divide by the number of samples.
   const bool direct = call.plates().count() > 0 || call.traits().pointwise;
   std::optional<Values> results = direct ? run_direct(call) : std::nullopt;
@@ -116,7 +123,8 @@ class TrackedType final : public WrapperType {
     if (name == "aten::broadcast_tensors") return broadcast_tensors(boxed);
     const bool indexes = name.starts_with("aten::index");
     const std::optional<Values> copied = indexes ? with_scalars_copied(boxed) : std::nullopt;
-    const PlatedCall call(copied ? Call(boxed.op(), *copied) : boxed);
+    PlatedCall call(copied ? Call(boxed.op(), *copied) : boxed);
+    if (call.traits().looks_up) call.depend_on(on_unwrapped_samples(call));
     if (std::optional<Values> answer = run_query(call)) return *answer;
     if (std::optional<Values> selected = indexes ? run_as_select(call) : std::nullopt)
       return *selected;
@@ -127,6 +135,7 @@ class TrackedType final : public WrapperType {
         call.traits().writes ? targets_of(call) : std::vector<at::Tensor>();
     std::optional<LinearForm> form =
         call.has_form() ? form_of_call(call, call.plates()) : std::nullopt;
+    std::optional<Centring> centring = call.has_form() ? centring_of_call(call) : std::nullopt;
     std::optional<Values> deferred = indexes ? defer_selection(call) : std::nullopt;
     const auto run = [&] {
       return targets.empty() ? call.wrap_results(run_physical(call)) : run_write(call, targets);
@@ -138,8 +147,9 @@ class TrackedType final : public WrapperType {
     Values results = deferred            ? std::move(*deferred)
                      : shared != nullptr ? link_of(*shared)->run_random(call, call.plates(), run)
                                          : run();
-    if (warning) Tracked::of(results[0].toTensor())->warn(*warning);
+    if (warning) Tracked::of(results[0].toTensor())->complain(*warning, /*is_advice=*/false);
     if (form) set_linear_form(results[0].toTensor(), std::move(form));
+    if (centring) set_centring(results[0].toTensor(), std::move(*centring));
     if (loses_derivative(call)) Tracked::of(results[0].toTensor())->note_lost_derivative();
     if (call.traits().shape_follows_data) {
       report_shape_read(call);

@@ -152,7 +152,9 @@ Values run_write(const PlatedCall& call, const Tensors& targets) {
     Tracked* tracked = Tracked::of(target);
     if (tracked == nullptr) continue;
     tracked->record_write(call.dependence());
-    if (tracked->dependence().paths().attached && call.cuts_paths()) tracked->cut_paths();
+    const Dependence& now = tracked->dependence();
+    if ((now.paths().attached || (now.varies() && !call.traits().sampler)) && call.cuts_paths())
+      tracked->cut_paths();
   }
   return finish(call, std::move(results));
 }

@@ -70,6 +70,7 @@ struct Tracked::Aliases {
   Roll members;
   // All that was written, for members to add when they are next read; and those that have added it.
   Dependence written;
+  int64_t writes = 0;
   Roll up_to_date;
   // The tensors whose origin is one of the members.
   Roll followers;
@@ -139,6 +140,8 @@ bool Tracked::has_aliases() const {
            return weak._unsafe_get_target() != this && !weak.expired();
          });
 }
+
+int64_t Tracked::writes_by_aliases() const { return aliases_ ? aliases_->writes : 0; }
 
 void Tracked::check_writable(std::string_view operation) const {
   if (!aliases_ || !aliases_->origin) return;
@@ -241,6 +244,7 @@ void Tracked::catch_up() const {
 }
 
 void Tracked::tell_aliases(const Dependence& written) {
+  if (aliases_) ++aliases_->writes;
   // Autograd looks at a member without asking first, so a new history must reach each at once.
   // Any other write waits to be read, or filling a buffer through kept views would be quadratic.
   const bool can_wait = aliases_ && aliases_->hidden.empty() && !inner().requires_grad() &&

@@ -32,15 +32,6 @@ at::Tensor total_of_elements(const at::Tensor& t) {
   return alias.sum(c10::promoteTypes(t.scalar_type(), at::kFloat));
 }
 
-std::optional<double> number_in(const c10::IValue& value) {
-  if (value.isTensor() && !value.toTensor().unsafeGetTensorImpl()->is_wrapped_number())
-    return std::nullopt;
-  if (value.isTensor()) return value.toTensor().item<double>();
-  if (value.isBool()) return value.toBool();
-  if (value.isInt()) return static_cast<double>(value.toInt());
-  return value.isDouble() ? value.toDouble() : 0;
-}
-
 LinearForm form_or_term(const c10::IValue& value) {
   if (const std::optional<double> number = number_in(value)) return {.constant = *number};
   if (const LinearForm* known = linear_form_of(value.toTensor())) return *known;
@@ -113,12 +104,22 @@ std::optional<LinearForm> form_of_addition(const c10::IValue& first, double a,
 
 }  // namespace
 
+std::optional<double> number_in(const c10::IValue& value) {
+  if (value.isTensor() && !value.toTensor().unsafeGetTensorImpl()->is_wrapped_number())
+    return std::nullopt;
+  if (value.isTensor()) return value.toTensor().item<double>();
+  if (value.isBool()) return value.toBool();
+  if (value.isInt()) return static_cast<double>(value.toInt());
+  return value.isDouble() ? value.toDouble() : 0;
+}
+
 const LinearForm* linear_form_of(const at::Tensor& t) {
   const Tracked* tracked = Tracked::of(t);
   const LinearForm* form = tracked != nullptr ? tracked->form.get() : nullptr;
   if (form == nullptr || tracked->has_aliases()) return nullptr;
   const at::Tensor& physical = tracked->inner();
   const bool holds = physical._version() == form->version &&
+                     tracked->writes_by_aliases() == form->writes_by_aliases &&
                      physical.grad_fn().get() == form->node && !is_hooked(physical) &&
                      !is_hooked(t);
   return holds ? form : nullptr;
@@ -127,6 +128,7 @@ const LinearForm* linear_form_of(const at::Tensor& t) {
 void set_linear_form(const at::Tensor& t, std::optional<LinearForm> form) {
   if (!form || !can_have_form(t)) return;
   form->version = physical_of(t)._version();
+  form->writes_by_aliases = Tracked::of(t)->writes_by_aliases();
   form->node = physical_of(t).grad_fn().get();
   Tracked::of(t)->form = std::make_shared<LinearForm>(std::move(*form));
 }

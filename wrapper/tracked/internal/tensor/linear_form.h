@@ -15,4 +15,7 @@ std::optional<LinearForm> form_of_logsumexp(const at::Tensor& t, const Plate& pl
                                             const at::Tensor& result);
 std::optional<LinearForm> form_of_call(const Call& call, const PlateSet& plates);
 
+// The value of a scalar argument, or of a tensor that torch made of a number.
+std::optional<double> number_in(const c10::IValue& value);
+
 }  // namespace aleator::internal

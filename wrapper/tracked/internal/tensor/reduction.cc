@@ -3,6 +3,7 @@
 #include <ATen/ops/result_type.h>
 #include <ATen/ops/where.h>
 
+#include "aleator/dispatch/ignore_jumps.h"
 #include "aleator/wrapper/tracked/interface/link.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
 
@@ -71,6 +72,7 @@ at::Tensor weights_of(const Plate& plate) {
 }
 
 at::Tensor zero_where_weightless(const at::Tensor& t, const at::Tensor& weights) {
+  const IgnoreJumps changes_no_product;
   // Finite values stay: a weight of 0 can still have a derivative.
   return t.is_floating_point() ? at::where((weights != 0).to(t.device()) | t.isfinite(), t, 0) : t;
 }

@@ -1,6 +1,7 @@
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 #include <ATen/core/grad_mode.h>
+#include <absl/strings/str_cat.h>
 
 #include <bit>
 #include <thread>
@@ -90,21 +91,20 @@ Tracked::Tracked(at::Tensor&& physical, const PlateSet& plates, Dependence&& dep
       dependence_(std::move(dependence)) {
   [[maybe_unused]] static const bool registered = (register_tracked_kernels(), true);
   mark_if_index();
-  if (dependence_.paths().attached) settle_paths();
+  if (dependence_.paths().attached || dependence_.varies()) settle_paths();
 }
 
 // See Note [Paths].
 void Tracked::settle_paths() {
   if (inner_unchecked().requires_grad()) return;
-  const at::ScalarType dtype = data_type_.toScalarType();
-  if (!at::GradMode::is_enabled()) {
-    dependence_.doubt(dependence_.paths().attached);
-    dependence_.paths().detach_all();
-  } else if (at::isIntegralType(dtype, /*includeBool=*/true)) {
-    dependence_.paths().cut_all();
-  } else {
-    dependence_.paths().end();
+  const bool is_whole = at::isIntegralType(data_type_.toScalarType(), /*includeBool=*/true);
+  if (Paths& paths = dependence_.paths(); paths.attached && !at::GradMode::is_enabled()) {
+    dependence_.doubt(paths.attached);
+    paths.detach_all();
+  } else if (paths.attached && !is_whole) {
+    paths.end();
   }
+  if (is_whole) dependence_.cut();
 }
 
 // So that `table[z]` reaches the handler, rather than reading `z`.
@@ -119,6 +119,7 @@ void Tracked::release_resources() {
   aliases_.reset();
   selection_.reset();
   form.reset();
+  centring.reset();
   origin.reset();
   plates_ = {};
   dependence_ = {};
@@ -135,18 +136,32 @@ at::Tensor Tracked::rewrap(at::Tensor other) const {
   return result;
 }
 
-void Tracked::warn(const std::string& message) {
+void Tracked::complain(const std::string& message, bool is_advice) {
+  TORCH_CHECK(is_advice || dependence_.has_owner(), message);
   if (!dependence_.has_owner()) return dependence_.doubt(make_source(message));
-  static_cast<SourceOwner&>(*newest_source(dependence_.sources()).owner).warn(message);
+  static_cast<SourceOwner&>(*newest_source(dependence_.sources()).owner)
+      .complain(message, is_advice);
+}
+
+std::string Tracked::describe_sample(at::IntArrayRef index) const {
+  std::string text;
+  for (int64_t i = 0; i < plates_.size(); ++i)
+    absl::StrAppend(&text, i == 0 ? " at " : ", ", plates_[i].name(), "[", index[i], "]");
+  constexpr size_t kMostNames = 4;
+  const std::vector<std::string> names = labels_of(without_tags(dependence().sources()));
+  for (size_t i = 0; i < std::min(kMostNames, names.size()); ++i)
+    absl::StrAppend(&text, i == 0 ? ", which depends on '" : ", '", names[i], "'");
+  return text;
 }
 
 void Tracked::become(at::Tensor physical, PlateSet plates) {
   plates_ = std::move(plates);
   form.reset();
+  centring.reset();
   const Appearance appearance = one_sample(physical, plates_.size());
   reset(std::move(physical), appearance);
   mark_if_index();
-  if (dependence_.paths().attached) settle_paths();
+  if (dependence_.paths().attached || dependence_.varies()) settle_paths();
 }
 
 bool is_tracked(const at::Tensor& t) { return Tracked::of(t) != nullptr; }

@@ -35,6 +35,7 @@ struct Selection {
   std::function<void()> check_no_hooks;
 };
 
+struct Centring;
 struct LinearForm;
 
 class Tracked final : public Wrapper {
@@ -60,9 +61,10 @@ class Tracked final : public Wrapper {
   void note_lost_derivative() override { dependence_.doubt(lost_derivative()); }
   at::Tensor rewrap(at::Tensor other) const override;
   c10::intrusive_ptr<Description> describe() const override;
-  // Says that a gradient through this new result may be wrong: at once if it depends on a source
-  // that has an owner, and otherwise by a doubt.
-  void warn(const std::string& message);
+  std::string describe_sample(at::IntArrayRef index) const override;
+  // Says that this new result may not be what was meant, through an owner of its sources. With no
+  // owner, advice becomes a doubt, and anything else throws.
+  void complain(const std::string& message, bool is_advice);
 
   // Makes this tensor stand for another physical one.
   void become(at::Tensor physical, PlateSet plates);
@@ -81,6 +83,8 @@ class Tracked final : public Wrapper {
   // Records that this new alias of a tracked tensor hides one of its dimensions as `plate`.
   void note_hidden(const Plate& plate);
   bool has_aliases() const;
+  // How many writes it has shared with them.
+  int64_t writes_by_aliases() const;
   bool is_alone() const override;
   // Throws if a write could not reach all the memory that this tensor stands for.
   void check_writable(std::string_view operation) const;
@@ -91,9 +95,12 @@ class Tracked final : public Wrapper {
   // After an operator wrote a value with this dependence to the inner tensor.
   void record_write(const Dependence& written);
   // After a piecewise constant operator overwrote all of the tensor. See Note [Paths].
-  void cut_paths() { dependence_.paths().cut_all(); }
+  void cut_paths() { dependence_.cut(); }
   // Before `detach_`.
-  void detach_paths() { dependence_.paths().detach_all(); }
+  void detach_paths() {
+    dependence_.paths().detach_all();
+    dependence_.forgive_jumps();
+  }
   // For a tensor without aliases whose inner tensor was replaced by one with memory of its own.
   void forget_plain_base();
 
@@ -101,6 +108,9 @@ class Tracked final : public Wrapper {
 
   // See Note [Linear forms]. Read it with `linear_form_of`.
   std::shared_ptr<const LinearForm> form;
+  // See Note [Centring].
+  std::shared_ptr<const Centring> centring;
+  bool has_form() const { return form || centring; }
   // See `origin_of`.
   std::shared_ptr<const void> origin;
 
