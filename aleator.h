@@ -22,6 +22,7 @@
 #include "aleator/stochastic/links.h"
 #include "aleator/stochastic/merge.h"
 #include "aleator/stochastic/soften.h"
+#include "aleator/stochastic/step_weight.h"
 #include "aleator/wrapper/foreign/foreign_module.h"
 #include "aleator/wrapper/packed/packed.h"
 #include "aleator/wrapper/tracked/deterministic.h"

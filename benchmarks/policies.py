@@ -57,22 +57,23 @@ def ppo_by_hand(agent: ppo.Agent, optimiser: torch.optim.Optimizer, step: ppo.Ro
     ends[-1] = True
     fixed = (step.cost + ppo.DISCOUNT * step.next_value * ~step.terminated * ends).numpy()
     goes_on = (~ends * ppo.DISCOUNT).numpy()
-    share = step.alive / ppo.ENVIRONMENTS
-    for _ in range(ppo.EPOCHS):
-        value = agent.critic(step.state)[..., 0]
+    with torch.no_grad():
         # NumPy's small operations take less time than torch's.
-        guess = value.detach().numpy()
-        errors = fixed + goes_on * np.roll(guess, -1, 0) - guess
-        carry = goes_on * ppo.GAE_LAMBDA
-        for t in reversed(range(ppo.STEPS - 1)):
-            errors[t] += carry[t] * errors[t + 1]
-        advantage = torch.from_numpy(errors)
+        guess = agent.critic(step.state)[..., 0].numpy()
+    errors = fixed + goes_on * np.roll(guess, -1, 0) - guess
+    for t in reversed(range(ppo.STEPS - 1)):
+        errors[t] += goes_on[t] * ppo.GAE_LAMBDA * errors[t + 1]
+    advantage, target = torch.from_numpy(errors), torch.from_numpy(guess + errors)
+    counted, parameters = advantage[step.alive], list(agent.parameters())
+    advantage = (advantage - counted.mean()) / (counted.std() + 1e-8)
+    for _ in range(ppo.EPOCHS):
         log_prob = agent.actor(step.state).log_softmax(2).gather(2, step.action[..., None])[..., 0]
         ratio = (log_prob - step.log_prob).exp()
         loss = torch.maximum(ratio * advantage, ratio.clamp(1 - ppo.CLIP, 1 + ppo.CLIP) * advantage)
-        loss = loss + 0.5 * (value - (value.detach() + advantage)).square()
+        loss = loss + ppo.VALUE_WEIGHT * (agent.critic(step.state)[..., 0] - target).square()
         optimiser.zero_grad()
-        (loss * share).sum().backward()
+        (loss * step.alive).mean().backward()
+        torch.nn.utils.clip_grad_norm_(parameters, ppo.MAX_NORM, foreach=True)
         optimiser.step()
 
 
@@ -82,7 +83,9 @@ def compare_ppo() -> None:
     rollout.log_prob.add_(0.2 * torch.randn_like(rollout.log_prob))
     # With a rate of 0 it does all its work, and each update starts from the same place.
     optimiser = torch.optim.Adam(agent.parameters(), 0, fused=True)
-    ours = partial(ppo.update, agent, optimiser, rollout, ppo.CLIP)
+    ours = partial(
+        ppo.update, agent, ppo.compile_epoch(agent), optimiser, rollout, torch.tensor(ppo.CLIP)
+    )
     theirs = partial(ppo_by_hand, agent, optimiser, rollout)
     compare("PPO update", ours, theirs, agent.parameters(), 100)
 
@@ -95,13 +98,12 @@ def language_model_by_hand(model: Any, reference: Any, batch: lm.Batch, method: 
 
     with torch.no_grad():
         at_first = log_prob_of(reference)
-    log_prob = log_prob_of(model) * alive
-    kl = lm.KL_WEIGHT * (log_prob - at_first * alive)
-    to_go = kl.detach().flip(1).cumsum(1).flip(1) - batch.reward[:, None]
-    groups = to_go.unflatten(0, (-1, lm.ANSWERS))
+    log_prob, groups = log_prob_of(model), -batch.reward.view(-1, lm.ANSWERS, 1)
     scale = groups.std(1, keepdim=True) + 1e-4 if method == "grpo" else 1 - 1 / lm.ANSWERS
     advantage = ((groups - groups.mean(1, keepdim=True)) / scale).flatten(0, 1)
-    (advantage * log_prob + kl).sum(1).mean().backward()
+    gap = (at_first - log_prob) * alive
+    loss = (advantage * log_prob + lm.KL_WEIGHT * (gap.exp() - gap - 1)) * alive
+    (loss.sum(1) / (alive.sum(1) if method == "grpo" else 1)).mean().backward()
 
 
 def compare_language_model(name: str) -> None:

@@ -39,27 +39,38 @@ class Batch(NamedTuple):
     reward: Tensor
 
 
+def positions_of(attention: Tensor) -> Tensor:
+    return (attention.cumsum(1) - 1).clamp_min(0)
+
+
+@torch.no_grad()
 def generate(model: Any, tokenizer: Any, prompts: list[str], longest: int = LONGEST) -> Batch:
+    """Draws from the model's own distribution, which is the one that is scored.
+
+    `model.generate` would apply the checkpoint's settings, such as `min_p` or `suppress_tokens`.
+    """
     asked = tokenizer(prompts, padding=True, padding_side="left", return_tensors="pt")
-    ends = [tokenizer.eos_token_id, tokenizer.convert_tokens_to_ids(".")]
-    # These settings draw from the model's own distribution, which is the one that is scored.
-    exact = {"do_sample": True, "top_k": 0, "top_p": 1.0, "temperature": 1.0}
-    tokens = model.generate(
-        **asked,
-        **exact,
-        repetition_penalty=1.0,
-        num_return_sequences=ANSWERS,
-        max_new_tokens=longest,
-        eos_token_id=ends,
-        pad_token_id=tokenizer.pad_token_id,
+    ends = torch.tensor([tokenizer.eos_token_id, tokenizer.convert_tokens_to_ids(".")])
+    tokens, attention = (
+        asked[key].repeat_interleave(ANSWERS, 0) for key in ("input_ids", "attention_mask")
     )
-    answers = tokens[:, asked.input_ids.size(1) :]
-    is_end = torch.isin(answers, torch.tensor(ends)).long()
-    alive = is_end.cumsum(1) == is_end
-    attention = torch.cat([asked.attention_mask.repeat_interleave(ANSWERS, 0), alive], 1)
-    texts = tokenizer.batch_decode(answers, skip_special_tokens=True)
+    new, cache, alive, length = tokens, None, torch.ones(len(tokens), 1, dtype=torch.bool), 0
+    while length < longest and alive.any():
+        positions = positions_of(attention)[:, -new.size(1) :]
+        output = model(
+            new,
+            attention_mask=attention,
+            position_ids=positions,
+            past_key_values=cache,
+            use_cache=True,
+            logits_to_keep=1,
+        )
+        new = Categorical(logits=output.logits).sample().where(alive, tokenizer.pad_token_id)
+        tokens, attention = torch.cat([tokens, new], 1), torch.cat([attention, alive], 1)
+        cache, alive, length = output.past_key_values, alive & ~torch.isin(new, ends), length + 1
+    texts = tokenizer.batch_decode(tokens[:, -length:], skip_special_tokens=True)
     reward = torch.tensor([reward_of(text) for text in texts], dtype=torch.float32)
-    return Batch(tokens, attention, answers.size(1), texts, reward)
+    return Batch(tokens, attention, length, texts, reward)
 
 
 def logits_of(model: Any, batch: Batch) -> Tensor:
@@ -68,7 +79,7 @@ def logits_of(model: Any, batch: Batch) -> Tensor:
     logits: Tensor = model(
         batch.tokens[:, :-1],
         attention_mask=attention,
-        position_ids=(attention.cumsum(1) - 1).clamp_min(0),
+        position_ids=positions_of(attention),
         logits_to_keep=batch.answer_length,
         use_cache=False,
     ).logits
@@ -76,7 +87,11 @@ def logits_of(model: Any, batch: Batch) -> Tensor:
 
 
 def backward(model: Any, reference: Any, batch: Batch, method: str) -> dict[str, Tensor]:
-    prompt, answer = al.Plate("prompt", len(batch.texts) // ANSWERS), al.Plate("answer", ANSWERS)
+    """TRL's loss for GRPO, which averages an answer's tokens; or RLOO's, which adds them up."""
+    alive = batch.attention[:, -batch.answer_length :] == 1
+    prompt = al.Plate("prompt", len(batch.texts) // ANSWERS)
+    lengths = al.wrap(alive.sum(1).view(-1, ANSWERS), prompt)
+    answer = al.Plate("answer", ANSWERS, 1 / (ANSWERS * lengths) if method == "grpo" else None)
     time = al.Plate("time", batch.answer_length, ordered=True)
 
     def each(rows: Tensor, *more: al.Plate) -> Tensor:
@@ -85,13 +100,12 @@ def backward(model: Any, reference: Any, batch: Batch, method: str) -> dict[str,
     token = each(batch.tokens[:, -time.size :], time)
     with torch.no_grad():
         at_first = Categorical(logits=each(logits_of(reference, batch), time)).log_prob(token)
-    policy = Categorical(logits=each(logits_of(model, batch), time))
-    graph = al.Graph()
-    with graph.mask(each(batch.attention[:, -time.size :], time) == 1):
-        token = graph.score("token", policy, token, BASELINES[method](over=answer))
-        graph.add_cost("kl", KL_WEIGHT * (policy.log_prob(token) - at_first))
+    log_prob = Categorical(logits=each(logits_of(model, batch), time)).log_prob(token)
+    graph, gap = al.Graph(), (at_first - log_prob).where(each(alive, time), 0)
+    with graph.mask(each(alive, time)):
+        graph.score("token", log_prob=log_prob, baseline=BASELINES[method](over=answer))
+        graph.add_loss("kl", KL_WEIGHT * (gap.exp() - gap - 1))
     graph.add_cost("reward", -each(batch.reward))
-    del policy  # It holds the logits, which the backward pass does not need.
     graph.backward()
     return graph.costs()
 

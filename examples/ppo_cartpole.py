@@ -19,18 +19,22 @@ from aleator.distributions import Categorical
 
 TASK, ENVIRONMENTS, STEPS, EPOCHS = "CartPole-v1", 8, 32, 20
 DISCOUNT, GAE_LAMBDA, LEARNING_RATE, CLIP = 0.98, 0.8, 1e-3, 0.2
+VALUE_WEIGHT, MAX_NORM = 0.5, 0.5
 
 
-def network(outputs: int) -> nn.Module:
-    layers = nn.Linear(4, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, outputs)
-    return nn.Sequential(*layers)
+def network(outputs: int, gain: float) -> nn.Module:
+    first, second, last = nn.Linear(4, 64), nn.Linear(64, 64), nn.Linear(64, outputs)
+    for layer, scale in ((first, 2**0.5), (second, 2**0.5), (last, gain)):
+        nn.init.orthogonal_(layer.weight, scale)
+        nn.init.zeros_(layer.bias)
+    return nn.Sequential(first, nn.Tanh(), second, nn.Tanh(), last)
 
 
 class Agent(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         # The critic predicts the cost to go, which is minus the return.
-        self.actor, self.critic = network(2), network(1)
+        self.actor, self.critic = network(2, 0.01), network(1, 1)
 
 
 class Rollout(NamedTuple):
@@ -67,39 +71,79 @@ def rollouts(agent: Agent, seed: int, returns: list[float]) -> Iterator[Rollout]
         yield Rollout(*map(torch.stack, zip(*steps, strict=True)))
 
 
-def update(agent: Agent, optimiser: torch.optim.Optimizer, rollout: Rollout, clip: float) -> None:
+class Batch(NamedTuple):
+    """Each has a row for each step of each environment."""
+
+    state: Tensor
+    action: Tensor
+    log_prob: Tensor
+    alive: Tensor
+    advantage: Tensor
+    target: Tensor
+
+
+@torch.no_grad()
+def batch_of(agent: Agent, rollout: Rollout) -> Batch:
+    """Works the advantages out, once for all the epochs, and normalises them."""
     plates = [al.Plate("time", STEPS, ordered=True), al.Plate("environment", ENVIRONMENTS)]
-    step = Rollout(*(al.wrap(part, plates) for part in rollout))
-    for _ in range(EPOCHS):
-        policy = Categorical(logits=agent.actor(step.state))
-        critic = al.Critic(
-            agent.critic(step.state),
-            DISCOUNT,
-            GAE_LAMBDA,
-            bootstrap=step.next_value,
-            terminated=step.terminated,
-            truncated=step.truncated,
+    step, graph = Rollout(*(al.wrap(part, plates) for part in rollout)), al.Graph()
+    value = agent.critic(step.state)[0]
+    ends = {"terminated": step.terminated, "truncated": step.truncated}
+    with graph.mask(step.alive):
+        gae = al.Critic(value, DISCOUNT, GAE_LAMBDA, step.next_value, **ends)
+        action = graph.score("action", log_prob=step.log_prob, baseline=gae)
+        graph.add_cost("cost", step.cost)
+    advantage = al.unwrap(graph.advantage(action), plates)
+    target, counted = al.unwrap(value, plates) + advantage, advantage[rollout.alive]
+    advantage = (advantage - counted.mean()) / (counted.std() + 1e-8)
+    parts = rollout.state, rollout.action, rollout.log_prob, rollout.alive, advantage, target
+    return Batch(*(part.flatten(0, 1) for part in parts))
+
+
+def compile_epoch(agent: Agent) -> al.CompiledStep:
+    def epoch(graph: al.Graph, clip: Tensor, *batch: Tensor) -> None:
+        rows = al.Plate("row", STEPS * ENVIRONMENTS)
+        step = Batch(*(al.wrap(part, rows) for part in batch))
+        policy, advantage = (
+            Categorical(logits=agent.actor(step.state)),
+            al.Advantage(step.advantage),
         )
-        graph = al.Graph()
         with graph.mask(step.alive):
-            graph.score("action", policy, step.action, critic, step.log_prob, clip)
-            graph.add_cost("cost", step.cost)
+            graph.score("action", policy, step.action, advantage, step.log_prob, clip)
+            graph.add_loss(
+                "value", VALUE_WEIGHT * (agent.critic(step.state) - step.target).square()
+            )
+
+    return al.compile(epoch)
+
+
+def update(
+    agent: Agent,
+    epoch: al.CompiledStep,
+    optimiser: torch.optim.Optimizer,
+    rollout: Rollout,
+    clip: Tensor,
+) -> None:
+    """RL Zoo's minibatch is the whole rollout, so there is nothing to shuffle."""
+    batch, parameters = batch_of(agent, rollout), list(agent.parameters())
+    for _ in range(EPOCHS):
         optimiser.zero_grad()
-        graph.backward()
+        epoch(clip, *batch)
+        nn.utils.clip_grad_norm_(parameters, MAX_NORM, foreach=True)
         optimiser.step()
 
 
 def train(seed: int, steps: int = 100_000) -> tuple[Agent, list[float]]:
     torch.manual_seed(seed)
     agent = Agent()
-    optimiser = torch.optim.Adam(agent.parameters(), LEARNING_RATE, fused=True)
+    optimiser = torch.optim.Adam(agent.parameters(), LEARNING_RATE, eps=1e-5, fused=True)
     returns: list[float] = []
-    experience = rollouts(agent, seed, returns)
+    experience, epoch = rollouts(agent, seed, returns), compile_epoch(agent)
     progress = trange(0, steps, STEPS * ENVIRONMENTS, unit="update")
     for done in progress:
         left = 1 - done / steps
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * left
-        update(agent, optimiser, next(experience), CLIP * left)
+        update(agent, epoch, optimiser, next(experience), torch.tensor(CLIP * left))
         progress.set_postfix(last_return=returns[-1] if returns else None, refresh=False)
     return agent, returns
 

@@ -35,8 +35,16 @@ class CompiledStep {
   // A function that adds one step's draws and costs to the graph, given the step's inputs.
   using Model = std::function<void(Graph&, const std::vector<at::Tensor>&)>;
 
+  // A model that also returns tensors, for `result`.
+  struct ModelWithResult {
+    // The model.
+    std::function<std::vector<at::Tensor>(Graph&, const std::vector<at::Tensor>&)> function;
+  };
+
   // Does what `compile(model, options)` does.
   CompiledStep(Model model, CompileOptions options);
+  // Does the same.
+  CompiledStep(ModelWithResult model, CompileOptions options);
 
   // Does what a new graph, the model on `inputs`, and `Graph::backward` would: adds to the
   // gradients, and returns the estimated cost. It takes the same random numbers too, and throws
@@ -53,6 +61,12 @@ class CompiledStep {
   // or not finite.
   [[nodiscard]] Verdict verify(const std::vector<at::Tensor>& inputs = {},
                                double tolerance = 1e-3) const;
+
+  // Returns what `Graph::costs` would have after the last call; nothing before the first.
+  std::map<std::string, at::Tensor> costs() const;
+  // Returns the tensors that the model returned in the last call: plain copies with no gradient,
+  // with any plates as their leading dimensions.
+  std::vector<at::Tensor> result() const;
 
   // Returns the recording of the last call, if it has one. The program's inputs are the storages of
   // the tensors outside the step.
@@ -88,6 +102,14 @@ class CompiledStep {
 // `max_recordings` is less than 1.
 inline CompiledStep compile(CompiledStep::Model model, CompileOptions options = {}) {
   return {std::move(model), std::move(options)};
+}
+
+// Does the same for a model that returns a vector of tensors, which `CompiledStep::result` reports.
+template <class Function>
+  requires std::is_invocable_r_v<std::vector<at::Tensor>, Function&, Graph&,
+                                 const std::vector<at::Tensor>&>
+CompiledStep compile(Function model, CompileOptions options = {}) {
+  return {CompiledStep::ModelWithResult{std::move(model)}, std::move(options)};
 }
 
 }  // namespace aleator

@@ -38,6 +38,9 @@ struct OtherSamples {
   bool required = false;
   // Whether the plate is the user's, so that an index which is masked throughout is left out.
   bool padded = false;
+  // Returns the baseline for all the costs that reduce the first plate, as
+  // `ext::objective_of_others` does; or an undefined tensor. It may be null.
+  std::function<at::Tensor()> of_group;
 };
 
 // The time steps of a draw: those of its ordered plate, those of a loop of draws of one name, or
@@ -92,6 +95,8 @@ struct AdvantageRule {
   bool first_order_only = false;
   // Whether a single step is most likely a slip, as it is with a discount. The graph then throws.
   bool expects_steps = false;
+  // Whether it looks at the costs. If not, it sees zeros, and the graph needs no cost.
+  bool reads_costs = true;
 };
 
 // How one draw's score is kept from the full noise of its costs: not at all, by a guess, by

@@ -13,6 +13,7 @@
 #include "aleator/stochastic/internal/diagnostics/diagram.h"
 #include "aleator/stochastic/internal/graph_passes.h"
 #include "aleator/stochastic/internal/links/lanes.h"
+#include "aleator/stochastic/internal/objective/assignment.h"
 #include "aleator/stochastic/internal/objective/derivative_limit.h"
 #include "aleator/stochastic/internal/record/defaults.h"
 #include "aleator/stochastic/internal/record/draw_handle.h"
@@ -20,7 +21,6 @@
 #include "aleator/stochastic/internal/record/masks.h"
 #include "aleator/stochastic/internal/record/recorder.h"
 #include "aleator/stochastic/internal/record/summary.h"
-#include "aleator/wrapper/tracked/reduce.h"
 
 namespace aleator {
 
@@ -40,6 +40,7 @@ class Recorder final : public Handler {
     if (site.kind() == SiteKind::kCost) {
       return record_cost(*graph_, site, std::bind_front(&audit_cost, std::ref(*graph_)));
     }
+    if (site.kind() == SiteKind::kLoss) return record_loss(*graph_, site);
     if (site.kind() == SiteKind::kEvidence)
       return record_observation(*graph_,
                                 site.is_drawn() ? site.with_value(fixed_value(site)) : site);
@@ -83,16 +84,20 @@ at::Tensor with_objective(GraphState& graph, bool backward, Use use) {
   const IgnoreJumps trusted;
   FunctionScope scope =
       announce_costs(graph, backward ? "aleator::backward" : "aleator::surrogate");
+  const auto needs_no_cost = [](const DrawRecord& draw) {
+    return draw.rule() != nullptr && !draw.rule()->reads_costs;
+  };
   // A branch may rightly have no cost.
-  TORCH_CHECK(!graph.costs.empty() || !graph.owner->events().read.empty(), name,
-              ": the graph has no cost; call add_cost first",
+  TORCH_CHECK(!graph.costs.empty() || !graph.losses.empty() ||
+                  !graph.owner->events().read.empty() ||
+                  std::ranges::any_of(graph.draws, needs_no_cost),
+              name, ": the graph has no cost; call add_cost first",
               graph.observations.empty() ? "" : ", as in add_cost(\"nll\", -graph.log_marginal())");
 
   using enum Purpose;
   audit_record(graph, backward ? kBackward : at::GradMode::is_enabled() ? kSurrogate : kValue);
   const ScopedValue reading(graph.is_being_read, true);
-  return scope.returns(
-      use(Objective(graph.draws, graph.costs, graph.owner->max_elements(), graph.defers_since)));
+  return scope.returns(use(Objective(graph, graph.owner->max_elements(), graph.defers_since)));
 }
 
 // A checkpoint may repeat a call on a device's thread, while this graph's `backward` waits for it.
@@ -163,13 +168,49 @@ at::Tensor Graph::score(const std::string& name, const Distribution& distributio
   const auto baseline = [&](const Site& site) {
     return options.baseline.prepare(site, std::nullopt);
   };
-  const GivenValue given(baseline, options.behavior_log_prob, options.clip);
+  TORCH_CHECK(!options.clip || !options.weight, "score '", name,
+              "': clip is itself a weight, so give only one of them; to scale a clipped step, "
+              "scale its Advantage");
+  TORCH_CHECK(
+      !options.clip || options.behavior_log_prob.defined(), "score '", name,
+      "': clip bounds the ratio to the policy that made value; give its behavior_log_prob too");
+  const GivenValue given(baseline, options.behavior_log_prob,
+                         options.clip ? StepWeight(*options.clip) : options.weight);
   return submit_draw(state(), {SiteKind::kGiven, name, &distribution, &given, value}, {});
 }
 
 at::Tensor Graph::score(const std::string& name, const Distribution& distribution,
                         const at::Tensor& value, const Baseline& baseline) {
   return score(name, distribution, value, ScoreOptions{.baseline = baseline});
+}
+
+at::Tensor Graph::score(const std::string& name, const at::Tensor& log_prob,
+                        const ScoreOptions& options) {
+  TORCH_CHECK(log_prob.defined() && log_prob.is_floating_point(), "score '", name,
+              "': log_prob must be a floating-point tensor");
+  return score(name, KnownLogProb(log_prob), log_prob.detach(), options);
+}
+
+at::Tensor Graph::score(const std::string& name, const at::Tensor& log_prob,
+                        const Baseline& baseline) {
+  return score(name, log_prob, ScoreOptions{.baseline = baseline});
+}
+
+at::Tensor Graph::advantage(const at::Tensor& z) {
+  GraphState& graph = state();
+  const DrawOwner::Use use(*graph.owner, "advantage");
+  const DrawHandle& handle = handle_of(z, *graph.owner, "advantage");
+  TORCH_CHECK(handle.index && graph.draws[*handle.index].log_prob().defined() &&
+                  !graph.draws[*handle.index].is_inner(),
+              "advantage: z has no score of its own; give it to score, or draw it with "
+              "ScoreFunction from parameters that need a gradient, below no marginalized draw");
+  const IgnoreJumps trusted;
+  FunctionScope scope("aleator::advantage", z);
+  audit_record(graph, Purpose::kValue);
+  const at::NoGradGuard no_grad;
+  const ScopedValue reading(graph.is_being_read, true);
+  return scope.returns(advantage_of(
+      Objective(graph, graph.owner->max_elements(), graph.defers_since), *handle.index));
 }
 
 Graph::Guard::Guard(std::shared_ptr<GraphState> graph, std::shared_ptr<Handler> handler)
@@ -229,6 +270,11 @@ void Graph::add_cost(const std::string& name, const at::Tensor& cost) {
   state().submit({.kind = SiteKind::kCost, .name = name, .value = cost});
 }
 
+void Graph::add_loss(const std::string& name, const at::Tensor& loss) {
+  TORCH_CHECK(loss.defined(), "add_loss '", name, "': the loss is undefined");
+  state().submit({.kind = SiteKind::kLoss, .name = name, .value = loss});
+}
+
 void Graph::add_number(const std::string& name, double cost) {
   add_cost(name, at::scalar_tensor(cost));
 }
@@ -240,14 +286,7 @@ std::map<std::string, at::Tensor> Graph::costs() const {
   audit_record(graph, Purpose::kValue);
   check();
   const at::NoGradGuard no_grad;
-  const Objective objective(graph.draws, graph.costs, graph.owner->max_elements());
-  std::map<std::string, at::Tensor> totals;
-  for (size_t i = 0; i < graph.costs.size(); ++i) {
-    const at::Tensor mean = average(objective.costs()[i].value);
-    at::Tensor& total = totals[graph.costs[i].name];
-    total = total.defined() ? total.add(mean) : mean;
-  }
-  return totals;
+  return logged_costs(Objective(graph, graph.owner->max_elements()));
 }
 
 Plate Graph::plate_of(const at::Tensor& z) {
@@ -325,7 +364,7 @@ at::Tensor Graph::surrogate() {
 
 at::Tensor Graph::backward() { return internal::backward(*this, nullptr); }
 
-at::Tensor internal::backward(const Graph& graph, const BackwardPass& instead) {
+at::Tensor internal::backward(const Graph& graph, const BackwardPass& instead, Logged* logged) {
   GraphState& state = *state_of(graph);
   TORCH_CHECK(at::GradMode::is_enabled(),
               "backward: gradients are switched off; for the value alone, use surrogate()");
@@ -333,7 +372,8 @@ at::Tensor internal::backward(const Graph& graph, const BackwardPass& instead) {
               "backward: a torch.func transform takes the gradient itself; return ",
               "surrogate() from the function");
   at::Tensor cost = with_objective(state, /*backward=*/true, [&](const Objective& objective) {
-    if (!has_tangents()) return back_propagate(objective, instead);
+    if (!has_tangents()) return back_propagate(objective, instead, logged);
+    if (logged != nullptr) *logged = logged_costs(objective);
     // The tangent of a gradient is a second derivative.
     const at::Tensor total = surrogate_of(state, objective);
     if (total.requires_grad()) total.backward();
@@ -361,7 +401,9 @@ std::ostream& operator<<(std::ostream& out, const Graph& graph) {
   out << "Graph(particles=" << (state.particles ? state.particles->size() : 1);
   out << ", draws=[" << summary_of(state.draws) << "]";
   if (!state.observations.empty()) out << ", evidence=[" << summary_of(state.observations) << "]";
-  return out << ", costs=[" << summary_of(state.costs) << "])";
+  out << ", costs=[" << summary_of(state.costs) << "]";
+  if (!state.losses.empty()) out << ", losses=[" << summary_of(state.losses) << "]";
+  return out << ")";
 }
 
 }  // namespace aleator

@@ -6,6 +6,7 @@
 #include "aleator/stochastic/estimators/baselines.h"
 #include "aleator/stochastic/handlers/substitutes.h"
 #include "aleator/stochastic/soften.h"
+#include "aleator/stochastic/step_weight.h"
 
 namespace aleator {
 
@@ -65,8 +66,11 @@ class Graph {
     at::Tensor behavior_log_prob;
 
     // With `behavior_log_prob`, gives each step PPO's ratio, clipped to 1 plus or minus this, and
-    // leaves the logged costs unweighted. It is biased.
-    std::optional<double> clip;
+    // leaves the logged costs unweighted. It may be a `Clip(low, high)`. It is biased.
+    std::optional<Clip> clip;
+
+    // Gives each step this factor in place of the ratio, as `clip` does. It is biased.
+    StepWeight weight;
   };
 
   // The settings of `Graph::sample`.
@@ -150,6 +154,24 @@ class Graph {
   at::Tensor score(const std::string& name, const Distribution& distribution,
                    const at::Tensor& value, const Baseline& baseline = {});
 
+  // Adds a draw that was made elsewhere, as above, of which only the log-probability is known.
+  // `log_prob` has the draw's plates, and its elements add up. It must be computed with gradients
+  // on. The result stands for the draw, and holds that log-probability without its gradient.
+  at::Tensor score(const std::string& name, const at::Tensor& log_prob,
+                   const ScoreOptions& options);
+  // Does the same, with `baseline` as the only option.
+  at::Tensor score(const std::string& name, const at::Tensor& log_prob,
+                   const Baseline& baseline = {});
+
+  // Returns what the score of the draw `z` is multiplied by, given the costs so far: its costs to
+  // go less its baseline, before any likelihood ratio, `clip` or `weight` of its own. That is a
+  // scalar on the draw's plates, in units of cost, with no gradient and no dependence, and 0 at a
+  // masked step of `score`. It works under `NoGradGuard`, and `Advantage` takes it back.
+  //
+  // Throws unless `z` is the very tensor that this graph's `score` returned, or its `sample` for a
+  // draw that has a score and depends on no marginalized one.
+  at::Tensor advantage(const at::Tensor& z);
+
   // Returns a guard. While it lives, draws, evidence and costs count only where `alive` holds.
   // Masks nest.
   //
@@ -216,8 +238,21 @@ class Graph {
   void add_cost(const std::string& name, Number cost) {
     add_number(name, static_cast<double>(cost));
   }
-  // Returns the estimate of each cost by name, as a plain scalar with no gradient, for logging.
-  // Costs of one name add up. It calls `check`, and throws if that does.
+
+  // Adds a term that is differentiated as it stands, and credited to no draw: a value loss, an
+  // entropy bonus, weight decay, or a hand-written loss such as `-reward * log_prob`. Plates and
+  // masks apply as to a cost. Its gradient is autograd's, and not that of its expectation.
+  //
+  //   graph.add_loss("entropy", -0.01 * policy.entropy());
+  //
+  // Throws if the loss is not one real scalar for each sample, lacks the mask's ordered plate, or
+  // depends on a marginalized draw or on a draw of another graph.
+  void add_loss(const std::string& name, const at::Tensor& loss);
+
+  // Returns the estimate of each cost and loss by name, as a plain scalar with no gradient, for
+  // logging. Those of one name add up. The weights of a plate of data along which draws were given
+  // to `score` only shape the gradient: here each index whose weight is not 0 counts alike. It
+  // calls `check`, and throws if that does.
   std::map<std::string, at::Tensor> costs() const;
 
   // Returns the plate of the samples of `z`, which has the size 1 if there is one sample. Throws

@@ -24,7 +24,9 @@ enum class SiteKind : uint8_t {
   // A call of `Graph::observe` or `Graph::factor`, or a draw that a handler has `observed`.
   kEvidence,
   // A call of `Graph::add_cost`.
-  kCost
+  kCost,
+  // A call of `Graph::add_loss`.
+  kLoss
 };
 
 namespace internal {
@@ -64,9 +66,9 @@ struct SiteState {
 };
 }  // namespace internal
 
-// A draw, a given draw, evidence or a cost, on its way through a graph's handlers; and a draw as
-// its estimator sees it. A site is a value: the methods that change it return a copy. Do not keep
-// one past `Handler::handle` or `Estimator::draw`.
+// A draw, a given draw, evidence, a cost or a loss, on its way through a graph's handlers; and a
+// draw as its estimator sees it. A site is a value: the methods that change it return a copy. Do
+// not keep one past `Handler::handle` or `Estimator::draw`.
 //
 // The methods from `sample_plate` on are for estimators, and throw in a handler. Where one takes
 // `samples` as an optional plate, pass what `sample_plate` returned, or `{}` for one sample.

@@ -14,6 +14,7 @@ from aleator import _torch_check  # noqa: F401
 
 from aleator import _docstrings, distributed, distributions, foreign
 from aleator._C import (
+    Advantage,
     AdvantageRule,
     Advantages,
     Arm,
@@ -129,6 +130,7 @@ from aleator._versions import __version__ as __version__
 from aleator.foreign import ForeignModule, from_dlpack
 
 __all__ = [
+    "Advantage",
     "AdvantageRule",
     "Advantages",
     "Arm",

@@ -76,7 +76,8 @@ def _backward(tensors: Any, grad_tensors: Any = None, inputs: Any = None, **opti
     ):
         raise RuntimeError(
             "backward: this value has plates or depends on a draw, so its own gradient is not that "
-            "of the expected cost; use graph.add_cost and graph.backward"
+            "of the expected cost; give a cost to graph.add_cost, or a hand-written loss, such as "
+            "-reward * log_prob, to graph.add_loss, and call graph.backward"
         )
     torch.autograd.backward(
         [_unwrapped(t) for t in tensors],

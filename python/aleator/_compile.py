@@ -1,12 +1,14 @@
 """Compiled steps."""
 
 import importlib
+import numbers
 from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
 
 from aleator import _C, _torch_internals
+from aleator._packed import PackedTensor
 from aleator._program import Program
 from aleator._watch import Watch
 
@@ -21,6 +23,23 @@ def _taken_apart(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[
     leaves, tree = _torch_internals.tree_flatten((arguments, keywords))
     others = [_TENSOR if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
     return (tree, others), [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+
+
+def _put_together(form: Any, tensors: list[torch.Tensor]) -> Any:
+    rest = iter(tensors)
+    leaves = [next(rest) if leaf is _TENSOR else leaf for leaf in form[1]]
+    return _torch_internals.tree_unflatten(leaves, form[0])
+
+
+def _kept_of(result: object) -> object:
+    """Any other object could hold tensors, which a replay would leave stale."""
+    if isinstance(result, torch.Tensor):
+        return (
+            _TENSOR
+            if result.layout == torch.strided and not isinstance(result, PackedTensor)
+            else None
+        )
+    return result if isinstance(result, numbers.Number | str) else None
 
 
 class CompiledStep:
@@ -80,6 +99,24 @@ class CompiledStep:
         form, tensors = _taken_apart(inputs, keywords)
         return self._cache.verify(self, form, tensors, tolerance)
 
+    def costs(self) -> dict[str, torch.Tensor]:
+        """Returns the last call's costs and losses by name, as `Graph.costs` would.
+
+        Before the first call there are none.
+        """
+        return self._cache.costs()
+
+    @property
+    def result(self) -> Any:
+        """What the model returned in the last call, or None before the first.
+
+        Its tensors are plain copies with no gradient, with any plates as their leading dimensions.
+        They may stand in tuples, lists and dicts, beside numbers and strings. Anything else becomes
+        None.
+        """
+        form, tensors = self._cache.result()
+        return None if form is None else _put_together(form, tensors)
+
     @property
     def program(self) -> Program | None:
         """The recording of the last call, or None if that call ran uncompiled.
@@ -107,13 +144,15 @@ class CompiledStep:
 
     # The library calls the rest.
 
-    def _run_model(self, graph: _C.Graph, tensors: list[torch.Tensor], form: Any) -> None:
-        arguments, keywords = tensors, {}
-        if form is not None:
-            rest = iter(tensors)
-            leaves = [next(rest) if leaf is _TENSOR else leaf for leaf in form[1]]
-            arguments, keywords = _torch_internals.tree_unflatten(leaves, form[0])
-        self._model(graph, *arguments, **keywords)
+    def _run_model(
+        self, graph: _C.Graph, tensors: list[torch.Tensor], form: Any
+    ) -> tuple[Any, list[torch.Tensor]]:
+        arguments, keywords = (tensors, {}) if form is None else _put_together(form, tensors)
+        leaves, tree = _torch_internals.tree_flatten(self._model(graph, *arguments, **keywords))
+        kept = [_kept_of(leaf) for leaf in leaves]
+        return (tree, kept), [
+            leaf for leaf, one in zip(leaves, kept, strict=True) if one is _TENSOR
+        ]
 
     def _watch(self, step: Callable[[], None], form: Any) -> Watch:
         watch = Watch(self._model, form)
@@ -157,7 +196,7 @@ def compile(
 
     Args:
         model: Called as `model(graph, *inputs)`. It adds its draws and costs to the graph, and must
-            not call `backward` or `zero_grad`.
+            not call `backward` or `zero_grad`. What it returns becomes `CompiledStep.result`.
         particles: As for `Graph`.
         backend: `"native"` runs small operators on the CPU as tight loops, and calls libtorch for
             the rest. `"inductor"` hands the program to torch's compiler, which suits wide steps,

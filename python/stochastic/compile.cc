@@ -72,9 +72,13 @@ class PythonStep final : public internal::StepHost {
  public:
   PythonStep(py::handle step, py::handle form) : step_(step), form_(form) {}
 
-  std::shared_ptr<Graph> run_model(const Graph::Options& options, const Inputs& inputs) override {
+  std::shared_ptr<Graph> run_model(const Graph::Options& options, const Inputs& inputs,
+                                   internal::StepReport& report) override {
     const auto graph = std::make_shared<py::object>(py::cast(Graph(options)));
-    step_.attr("_run_model")(*graph, inputs, form_);
+    const py::tuple returned = step_.attr("_run_model")(*graph, inputs, form_);
+    const Keeping no_owner(nullptr);
+    report.form = HeldObject(returned[0]);
+    report.results = returned[1].cast<Inputs>();
     return {graph, graph->cast<Graph*>()};
   }
 
@@ -136,6 +140,13 @@ void bind_compile(py::module_& module) {
                if (state.has_value()) numbers.push_back(std::any_cast<int64_t>(state));
              }
              return numbers;
+           })
+      .def("costs", [](const StepCache& cache) { return cache.report().costs; })
+      .def("result",
+           [](const StepCache& cache) {
+             const internal::StepReport report = cache.report();
+             const auto* form = std::any_cast<HeldObject>(&report.form);
+             return py::make_tuple(form != nullptr ? form->get() : py::none(), report.results);
            })
       .def("program", &StepCache::program)
       .def("why_uncompiled", &StepCache::why_uncompiled)

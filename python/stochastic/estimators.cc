@@ -63,6 +63,11 @@ void bind_baselines(py::module_& module) {
            "over"_a = py::none());
   py::class_<Standardized, Baseline>(module, "Standardized")
       .def(py::init<const Plate&>(), "over"_a);
+  py::class_<Advantage, Baseline>(module, "Advantage")
+      .def(py::init([](const py::object& advantage) {
+             return Advantage(tensor_from(advantage, "Advantage: advantage"));
+           }),
+           "advantage"_a);
   const Critic::Options critic;
   py::class_<Critic, Baseline>(module, "Critic")
       .def(py::init([](const py::object& value, double discount, double gae_lambda,

@@ -46,22 +46,57 @@ at::Tensor sample(const py::object& self, const std::string& name, const py::obj
                              : graph.sample(name, *any, static_cast<Estimator&>(given), options);
 }
 
+Parameter bound_from(const py::object& bound) {
+  if (py::isinstance(bound, py::module_::import("numbers").attr("Real")))
+    return bound.cast<double>();
+  return tensor_from(bound, "score: clip");
+}
+
+std::optional<Clip> clip_from(const py::object& clip, const std::string& name) {
+  if (clip.is_none()) return std::nullopt;
+  const std::string operation = c10::str("score '", name, "'");
+  if (!py::isinstance<py::tuple>(clip) && !py::isinstance<py::list>(clip))
+    return Clip(bound_from(clip), bound_from(clip), operation);
+  const py::tuple pair(clip);
+  TORCH_CHECK(pair.size() == 2, operation, ": clip must be one width or the pair (low, high), but has ",
+              pair.size(), " items");
+  return Clip(bound_from(pair[0]), bound_from(pair[1]), operation);
+}
+
+StepWeight weight_from(const py::object& weight) {
+  if (weight.is_none()) return nullptr;
+  TORCH_CHECK_TYPE(PyCallable_Check(weight.ptr()) != 0,
+                   "score: weight must be a function of log_ratio and advantage, but is a ",
+                   Py_TYPE(weight.ptr())->tp_name);
+  return [held = HeldObject(weight)](const at::Tensor& log_ratio, const at::Tensor& advantage) {
+    const py::gil_scoped_acquire lock;
+    return tensor_from(held.get()(log_ratio, advantage), "score: the result of weight");
+  };
+}
+
 at::Tensor score(const py::object& self, const std::string& name, const py::object& distribution,
-                 const at::Tensor& value, const py::object& given,
-                 const py::object& behavior_log_prob, std::optional<double> clip) {
+                 const std::optional<at::Tensor>& value, const py::object& given,
+                 const py::object& behavior_log_prob, const py::object& clip,
+                 const std::optional<at::Tensor>& log_prob, const py::object& weight) {
   TORCH_CHECK_TYPE(py::isinstance<Graph>(self), "score: self must be a Graph");
   py::detail::make_caster<const Baseline*> caster;
   TORCH_CHECK_TYPE(caster.load(given, true), "score '", name,
                    "': baseline must be a Baseline, such as LeaveOneOut(over), but is ",
                    std::string(py::repr(given)), "; a given draw always uses the score function");
+  TORCH_CHECK(log_prob ? distribution.is_none() && !value : !distribution.is_none() && value,
+              "score '", name, "': give either a distribution and a value, or log_prob alone");
   const Baseline* baseline = caster;
-  const AnyDistribution any =
-      distribution_from(distribution, c10::str("score '", name, "': distribution"));
+  auto& graph = self.cast<Graph&>();
+  const std::optional<AnyDistribution> any =
+      log_prob ? std::nullopt
+               : std::optional(
+                     distribution_from(distribution, c10::str("score '", name, "': distribution")));
   const Keeping keeping(self);
-  return self.cast<Graph&>().score(
-      name, *any, value,
-      Graph::ScoreOptions{baseline != nullptr ? *baseline : Baseline(),
-                          tensor_from(behavior_log_prob, "score: behavior_log_prob"), clip});
+  const Graph::ScoreOptions options{baseline != nullptr ? *baseline : Baseline(),
+                                    tensor_from(behavior_log_prob, "score: behavior_log_prob"),
+                                    clip_from(clip, name), weight_from(weight)};
+  return any ? graph.score(name, **any, value.value_or(at::Tensor()), options)
+             : graph.score(name, log_prob.value_or(at::Tensor()), options);
 }
 
 void observe(Graph& graph, const std::string& name, const py::object& distribution,
@@ -195,9 +230,16 @@ void bind_graph(py::module_& module) {
       .def_static("check", &Graph::check)
       .def("sample", &sample, "name"_a, "distribution"_a, "estimator"_a = py::none(), py::kw_only(),
            "plates"_a = py::none())
-      .def("score", &score, "name"_a, "distribution"_a, "value"_a, "baseline"_a = py::none(),
-           "behavior_log_prob"_a = py::none(), "clip"_a = py::none())
-
+      .def("score", &score, "name"_a, "distribution"_a = py::none(), "value"_a = py::none(),
+           "baseline"_a = py::none(), "behavior_log_prob"_a = py::none(), "clip"_a = py::none(),
+           py::kw_only(), "log_prob"_a = py::none(), "weight"_a = py::none())
+      .def("advantage", &Graph::advantage, "z"_a)
+      .def(
+          "add_loss",
+          [](Graph& graph, const std::string& name, const py::object& loss) {
+            graph.add_loss(name, tensor_from(loss, "add_loss: loss"));
+          },
+          "name"_a, "loss"_a)
       .def(
           "soften",
           [](const Graph& graph, double width, const py::object& estimator) {

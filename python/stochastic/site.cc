@@ -77,7 +77,8 @@ void bind_site(py::module_& module) {
                              })
       .def_property_readonly("kind",
                              [](Handle site) {
-                               constexpr std::array kNames = {"draw", "given", "evidence", "cost"};
+                               constexpr std::array kNames = {"draw", "given", "evidence", "cost",
+                                                              "loss"};
                                return kNames.at(static_cast<size_t>(site->kind()));
                              })
       .def_property_readonly("is_drawn", [](Handle site) { return site->is_drawn(); })

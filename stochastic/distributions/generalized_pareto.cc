@@ -73,7 +73,9 @@ at::Tensor GeneralizedPareto::mode() const {
   return per_element(at::where(given(2) < -1, upper_end(), given(0)));
 }
 
-at::Tensor GeneralizedPareto::entropy() const { return per_batch(given(1).log() + given(2) + 1); }
+at::Tensor GeneralizedPareto::entropy() const {
+  return per_batch_of(0, given(1).log() + given(2) + 1);
+}
 
 at::Tensor GeneralizedPareto::cdf(const at::Tensor& value) const {
   const IgnoreJumps trusted;

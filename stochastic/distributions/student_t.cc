@@ -57,7 +57,7 @@ at::Tensor StudentT::entropy() const {
   };
   const at::Tensor rest = only_where(half > 1e3, half, 1e3, series,
                                      (half + 0.5) * ((half + 0.5).digamma() - half.digamma()));
-  return per_batch(wide(given(2)).log() - student_peak(2 * half) + rest);
+  return per_batch_of(1, wide(given(2)).log() - student_peak(2 * half) + rest);
 }
 
 at::Tensor StudentT::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {

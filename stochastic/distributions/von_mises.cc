@@ -41,7 +41,7 @@ at::Tensor VonMises::variance() const {
 at::Tensor VonMises::entropy() const {
   const IgnoreJumps trusted;
   const at::Tensor kappa = wide(given(1));
-  return per_batch(kLog2Pi + at::special_i0e(kappa).log() + kappa * circular_variance(kappa));
+  return per_batch_of(0, kLog2Pi + at::special_i0e(kappa).log() + kappa * circular_variance(kappa));
 }
 
 // Rejection from a wrapped Cauchy, in half-angles so that no concentration loses precision.

@@ -107,7 +107,12 @@ LeaveOneOut::LeaveOneOut(const Plate& over)
     : Baseline([over = comparable("LeaveOneOut", over)](const Site& site,
                                                         const std::optional<Plate>& /*samples*/) {
         check_has(site, "LeaveOneOut", over);
-        return OtherSamples{{over}, site.name(), /*required=*/true, /*padded=*/true};
+        const auto of_group = [over, bounds = site.bounds(over), plates = site.plate_set()] {
+          const ext::Bounds known = bounds();
+          return known.branched ? at::Tensor()
+                                : ext::objective_of_others(known.in_costs, over, plates);
+        };
+        return OtherSamples{{over}, site.name(), /*required=*/true, /*padded=*/true, of_group};
       }) {}
 
 Standardized::Standardized(const Plate& over)

@@ -63,8 +63,11 @@ class LeaveOneOut final : public Baseline {
   // Compares the cost to go across `over`, such as the plate of the answers to one prompt: RLOO. An
   // index that is masked at every step is left out.
   //
+  // A cost may reduce `over` by `max`, `logsumexp` or `log_mean_exp`, and then be scaled or added
+  // to. Each member's baseline is that cost with the mean of the others in its own place.
+  //
   // Throws if `over` is ordered or has fewer than 2 indices. The graph throws if the draw lacks the
-  // plate, or if a cost lacks or mixes it.
+  // plate, or if a cost lacks or mixes it and none is such a reduction.
   explicit LeaveOneOut(const Plate& over);
 };
 

@@ -1,6 +1,7 @@
 // Includes every estimator and baseline. docs/estimators.md says which to choose.
 #pragma once
 
+#include "aleator/stochastic/estimators/advantage.h"
 #include "aleator/stochastic/estimators/arm.h"
 #include "aleator/stochastic/estimators/coupled.h"
 #include "aleator/stochastic/estimators/critic.h"

@@ -68,7 +68,7 @@ def log_marginal(log_joint, numbers, summed):
 
 def brute_force(program, weights):
     numbers, values, log_priors = all_outcomes(program), {}, {}
-    log_chance = log_chance_drawn = log_evidence = total = 0
+    log_chance = log_chance_drawn = log_evidence = total = losses = 0
     for i, step in enumerate(program.steps):
         inputs = [values[j] for j in step.inputs]
         alive = torch.ones(1, 1, 1, dtype=torch.bool)
@@ -111,7 +111,9 @@ def brute_force(program, weights):
                 cost = price(weights[i], inputs)
                 if step.reduces:
                     cost = cost.sum(DIMS[step.reduces], keepdim=True).sin()
-                total = total + cost.where(alive, 0).sum(DIMS["time"]).mean(DIMS["data"])
+                cost = cost.where(alive, 0).sum(DIMS["time"]).mean(DIMS["data"])
+                total, losses = total + cost, losses + cost * program.has_loss(step) / 2
             case _:
                 raise NotImplementedError(step)
-    return Truth((log_chance.exp() * total).sum(), numbers, log_chance_drawn.exp())
+    chances = log_chance_drawn.exp()
+    return Truth((log_chance.exp() * total + chances * losses).sum(), numbers, chances)

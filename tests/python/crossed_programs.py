@@ -32,7 +32,7 @@ FEATURES = (
     *SIZES,
     *("merge", "lag", "reduction", "mask", "nested mask", "critic", "samples", "checkpoint"),
     *("particles", "scope", "compile", "surrogate", "float32", "float64", "bfloat16"),
-    *("condition", "intervene", "collect", "plates=", "reveal", "threshold", "soften"),
+    *("condition", "intervene", "collect", "plates=", "reveal", "threshold", "soften", "loss"),
 )
 
 
@@ -187,6 +187,10 @@ class Program:
         direct = step.reads()
         return direct.union(*(self.ancestors(self.steps[i]) for i in direct))
 
+    def has_loss(self, step):
+        """Whether the step is a cost, half of which is also added as a loss."""
+        return isinstance(step, Cost) and self.seed % 2 == 0 and not self.above(step, "Marginalize")
+
     def paid(self):
         """The indices of the costs, and of all that they read."""
         costs = [i for i, step in enumerate(self.steps) if isinstance(step, Cost | Evidence)]
@@ -286,6 +290,7 @@ def features(program):
             "merge": isinstance(step, Merge) and program.above(step, "Marginalize", "Coupled"),
             "lag": isinstance(step, Lag),
             "reduction": isinstance(step, Cost) and step.reduces,
+            "loss": program.has_loss(step),
             "mask": step.masks,
             "nested mask": len(step.masks) > 1,
             "critic": isinstance(step, Draw) and step.critic,

@@ -172,6 +172,8 @@ class Run:
                 if step.reduces:
                     cost = al.sum(cost, plates[step.reduces]).sin()
                 cost = self.scale * cost
+                if self.subject.program.has_loss(step):
+                    self.graph.add_loss(f"loss {i}", cost / 2)
                 return self.graph.add_cost(f"cost {i}", cost.bfloat16() if step.bfloat16 else cost)
         raise NotImplementedError(step)
 

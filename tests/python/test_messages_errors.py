@@ -255,6 +255,9 @@ POLICIES = {
     "alive must be one boolean for each sample": lambda g, t: g.mask(data(3) > 0).__enter__(),
     "the mask has the ordered plate": whole_reward_under_a_mask,
     "which would be credited twice": lambda g, t: g.score("a", D.Bernoulli(t), coin(g, t)),
+    "advantage lacks the plate": lambda g, t: act(g, t, al.Advantage(1.0)),
+    "clip is itself a weight": lambda g, t: act(g, t, None, 0.0, 0.2, weight=torch.mul),
+    "or log_prob alone": lambda g, t: act(g, t, log_prob=t),
     "give its behavior_log_prob too": lambda g, t: act(g, t, clip=0.2),
     "because a cost lacks the plate": lambda g, t: (act(g, t, al.LeaveOneOut(ANSWER)), step(g, t)),
     "needs a cost for each index of the plate": lambda g, t: (

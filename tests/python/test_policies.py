@@ -493,7 +493,7 @@ REFUSED = {
     "LeaveOneOut: over is the ordered plate": lambda b: al.LeaveOneOut(b.time),
     "Standardized: over must have at least 2": lambda b: al.Standardized(al.Plate("one", 1)),
     "LeaveOneOut on the draw 'a' would be biased": ungrouped,
-    "Critic on the draw 'a'.*team.*distribution's shape": team,
+    "Critic on the draw 'a'.*expand.*a cost that a team shares": team,
     "Critic: discount must lie in": lambda b: al.Critic(0.0, discount=1.1),
     "Critic: gae_lambda must lie in": lambda b: al.Critic(0.0, gae_lambda=torch.nan),
     "Critic: loss_weight": lambda b: al.Critic(0.0, loss_weight=-1),

@@ -15,13 +15,44 @@ def test_ppo_on_cartpole(example):
     assert ppo.evaluate(ppo.train(0)[0], 0) > 200
 
 
+def test_ppos_epoch_is_recorded_once_as_its_clip_anneals(example):
+    ppo = example("ppo_cartpole")
+    epoch = ppo.compile_epoch(agent := ppo.Agent())
+    experience, optimiser = ppo.rollouts(agent, 0, []), torch.optim.Adam(agent.parameters())
+    for clip in (0.2, 0.1, 0.0):
+        ppo.update(agent, epoch, optimiser, next(experience), torch.tensor(clip))
+    assert epoch.recordings == 1 and not epoch.why_uncompiled
+
+
+def load(lm):
+    try:
+        return lm.load("distilbert/distilgpt2")
+    except OSError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+
+
+def test_a_language_model_samples_what_it_scores_whatever_its_settings(example, monkeypatch):
+    lm = example("language_model")
+    model, tokenizer = load(lm)
+    model.generation_config.update(
+        do_sample=True, min_p=0.5, typical_p=0.2, suppress_tokens=[257, 262]
+    )
+    sampled, categorical = [], lm.Categorical
+    monkeypatch.setattr(
+        lm, "Categorical", lambda logits: sampled.append(logits) or categorical(logits=logits)
+    )
+    batch = lm.generate(model, tokenizer, lm.PROMPTS, longest=4)
+    alive = batch.attention[:, -batch.answer_length :] == 1
+    with torch.no_grad():
+        torch.testing.assert_close(
+            torch.cat(sampled, 1)[alive], lm.logits_of(model, batch)[alive], atol=1e-3, rtol=1e-4
+        )
+
+
 @pytest.mark.parametrize("method", ["grpo", "rloo"])
 def test_a_language_model_moves_towards_its_better_answers(example, method):
     lm = example("language_model")
-    try:
-        model, tokenizer = lm.load("distilbert/distilgpt2")
-    except OSError as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
+    model, tokenizer = load(lm)
     batch = lm.generate(model, tokenizer, lm.PROMPTS, longest=6)
     answers, alive = (part[:, -batch.answer_length :] for part in (batch.tokens, batch.attention))
     assert not alive.all() and not batch.attention[:, 0].all()

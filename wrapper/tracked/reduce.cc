@@ -36,7 +36,7 @@ at::Tensor with_form(at::Tensor result, std::optional<LinearForm> form) {
 at::Tensor unweighted_logsumexp(const at::Tensor& t, const Plate& plate) {
   const at::Tensor result = reduce(t, plate, "logsumexp", &logsumexp_along);
   dependence_of(t).report_logsumexp(t, plate);
-  return with_form(result, form_of_logsumexp(t, plate, result));
+  return with_form(result, form_of_group(t, plate, result, /*is_max=*/false));
 }
 
 // Equal, fixed weights would only shift a logsumexp by a constant.
@@ -81,8 +81,9 @@ at::Tensor max(const at::Tensor& t, const Plate& plate) {
       t, plate, "max", [](const at::Tensor& physical, int64_t dim) { return physical.amax(dim); });
   Dependence dependence = dependence_of(largest);
   if (largest.requires_grad()) note_kink(dependence);
-  return scope.returns(
-      make_tracked(physical_of(largest), plates_of(largest), std::move(dependence)));
+  const at::Tensor result =
+      make_tracked(physical_of(largest), plates_of(largest), std::move(dependence));
+  return scope.returns(with_form(result, form_of_group(t, plate, result, /*is_max=*/true)));
 }
 
 at::Tensor logsumexp(const at::Tensor& t, const Plate& plate) {

@@ -17,12 +17,17 @@ class LeaveOneOut(Baseline):
     raises instead: at the draw if there is nothing to compare with, and at the gradient if a cost
     mixes the samples, as `logsumexp` over their plate does.
 
+    With `over`, a cost may reduce that plate by `max`, `logsumexp` or `log_mean_exp`, and then be
+    scaled or added to, as for the best of n. Each member's baseline is that cost with the mean of
+    the others in its own place, as under `Vimco`.
+
     Kool, van Hoof and Welling, "Buy 4 REINFORCE Samples, Get a Baseline for Free!", 2019.
 
     Args:
         over: A plate to compare across, such as the answers to one prompt, which gives RLOO. The
-            baseline is the mean cost to go of the other indices. The draw and each cost must have
-            the plate. An index that is masked at every step is left out. By default, the draw's own
+            baseline is the mean cost to go of the other indices. The draw must have the plate, and
+            each cost too unless one reduces it in that way.
+            An index that is masked at every step is left out. By default, the draw's own
             samples, or else the particles.
 
     Raises:
@@ -58,6 +63,31 @@ class Standardized(Baseline):
         RuntimeError: If `over` is ordered, or has fewer than 2 indices.
     """
     def __init__(self, over: Plate) -> None: ...
+
+class Advantage(Baseline):
+    """A baseline that brings each step's advantage, in place of the graph's own.
+
+    The draw is then credited with no cost, and the graph needs none. It is biased, since it takes
+    your word. With `behavior_log_prob` alone, each step has its own likelihood ratio as a factor.
+
+    Args:
+        advantage: One scalar for each sample, in units of cost, so a good action's is negative, as
+            in what `Graph.advantage` returns. It gets no gradient. It must have the draw's plates;
+            without the ordered one, it is the same at each step.
+
+    Raises:
+        RuntimeError: Unless `advantage` is one floating-point scalar for each sample. At the draw,
+            if it has other plates; and at the gradient, if it is not finite where it counts.
+
+    Example:
+        >>> logits, row = torch.zeros(2, requires_grad=True), al.Plate("row", 2)
+        >>> action, graph = al.wrap(torch.tensor([0, 1]), row), al.Graph()
+        >>> advantage = al.Advantage(al.wrap(torch.tensor([2.0, -2.0]), row))
+        >>> action = graph.score("action", D.Categorical(logits=logits), action, advantage)
+        >>> graph.backward(), logits.grad
+        (tensor(0.), tensor([ 1., -1.]))
+    """
+    def __init__(self, advantage: Tensor | float) -> None: ...
 
 class Critic(Baseline):
     """A baseline from your prediction of the cost to go, with generalized advantage estimation.

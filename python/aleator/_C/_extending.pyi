@@ -208,8 +208,8 @@ class Site(_NoConstructor):
     handler. Where one takes `samples` as a plate, pass what `sample_plate` returned.
     """
     @property
-    def kind(self) -> Literal["draw", "given", "evidence", "cost"]:
-        """Whether it comes of `sample`, of `score`, of `observe` or `factor`, or of `add_cost`."""
+    def kind(self) -> Literal["draw", "given", "evidence", "cost", "loss"]:
+        """Whether it comes of `sample`, `score`, `observe` or `factor`, `add_cost`, or `add_loss`."""
     @property
     def is_drawn(self) -> bool:
         """Whether the model called `sample` or `score`, whatever handlers have made of that."""

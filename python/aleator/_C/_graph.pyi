@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, SupportsFloat
 
 import torch
@@ -124,9 +124,11 @@ class Graph(metaclass=_Compiled):
             RuntimeError: If one of the checks failed.
         """
     def costs(self) -> dict[str, Tensor]:
-        """Returns the estimate of each cost by name, for logging.
+        """Returns the estimate of each cost and loss by name, for logging.
 
-        Costs of one name are added up. Each estimate is a plain scalar with no gradient.
+        Those of one name are added up. Each estimate is a plain scalar with no gradient. The
+        weights of a plate of data along which draws were given to `score` only shape the gradient:
+        here each index whose weight is not 0 counts alike.
 
         Raises:
             RuntimeError: If a check on a device failed, as in `check`.
@@ -174,18 +176,21 @@ class Graph(metaclass=_Compiled):
     def score(
         self,
         name: str,
-        distribution: Distribution | torch.distributions.Distribution,
-        value: Tensor,
+        distribution: Distribution | torch.distributions.Distribution | None = None,
+        value: Tensor | None = None,
         baseline: Baseline | None = None,
         behavior_log_prob: Tensor | float | None = None,
-        clip: float | None = None,
+        clip: Tensor | float | tuple[Tensor | float, Tensor | float] | None = None,
+        *,
+        log_prob: Tensor | None = None,
+        weight: Callable[[Tensor, Tensor], Tensor | float] | None = None,
     ) -> Tensor:
         """Adds a draw that was made elsewhere, such as an action or a generated token.
 
         The draw gets its gradient by the score function. Anything may have been computed from
         `value`, so every cost of the graph depends on it, even one that was added earlier: index by
-        index along the plates that they share, and on every index of the others. Add a term that no
-        draw affects, such as weight decay, to the result of `surrogate` instead.
+        index along the plates that they share, and on every index of the others. Give a term that
+        no draw affects, such as weight decay, to `add_loss` instead.
 
         Args:
             name: The draw's tag, and its name in messages.
@@ -200,15 +205,22 @@ class Graph(metaclass=_Compiled):
                 action, but its variance grows fast with the number of steps.
             clip: With `behavior_log_prob`, gives each step PPO's ratio, clipped to within this
                 distance of 1, instead. That is biased, and costs are logged as they are.
+                The pair `(low, high)` clips it to `1 - low` and `1 + high`. Each may be a tensor.
+            log_prob: In place of `distribution` and `value`: the draw's log-probability, computed
+                with gradients on. It has the draw's plates, and its elements add up.
+            weight: In place of `clip`: a function of a step's `log_ratio` to the behavior policy
+                and its `advantage`, in units of cost. Both are 0 where the draw is masked. Its
+                result multiplies the step's score and advantage, and is not differentiated.
 
         Returns:
-            `value`, tracked.
+            `value`, tracked. For `log_prob`, that without its gradient, to stand for the draw.
 
         Raises:
             RuntimeError: If `value` lacks a plate or has the wrong shape, lies outside the support,
                 or is a draw of this graph already; if the support moves with the parameters; if the
-                distribution depends on a draw made with `Marginalize`; or if `clip` is not
-                positive, or comes without `behavior_log_prob`.
+                distribution depends on a draw made with `Marginalize`; if `clip` is negative,
+                comes without `behavior_log_prob` or comes with `weight`; or unless there is just
+                one of `distribution` and `log_prob`.
 
         Example:
             >>> logits = torch.zeros(2, requires_grad=True)
@@ -219,6 +231,30 @@ class Graph(metaclass=_Compiled):
             >>> graph.add_cost("reward", -al.wrap(torch.tensor([0.0, 4.0]), episode))
             >>> graph.backward(), logits.grad
             (tensor(-2.), tensor([ 1., -1.]))
+        """
+    def advantage(self, z: Tensor) -> Tensor:
+        """Returns what the score of a draw is multiplied by, given the costs so far.
+
+        That is its costs to go less its baseline, before any likelihood ratio, `clip` or `weight`
+        of its own. It works under `no_grad`, and `Advantage` takes it back.
+
+        Args:
+            z: The very tensor that `score` or `sample` returned.
+
+        Returns:
+            A scalar on the draw's plates, in units of cost, with no gradient and no dependence. It
+            is 0 at a masked step of `score`.
+
+        Raises:
+            RuntimeError: If `z` is any other tensor, has no score, or depends on a marginalized
+                draw.
+
+        Example:
+            >>> time, graph = al.Plate("time", 3, ordered=True), al.Graph()
+            >>> z = graph.score("action", log_prob=al.wrap(torch.zeros(3), time))
+            >>> graph.add_cost("move", al.wrap(torch.ones(3), time))
+            >>> al.unwrap(graph.advantage(z))
+            tensor([3., 2., 1.])
         """
     def mask(self, alive: Tensor | bool) -> Guard:
         """Under `with`, makes draws, evidence and costs count only where `alive` holds.
@@ -358,6 +394,27 @@ class Graph(metaclass=_Compiled):
             >>> graph.add_cost("penalty", 1)
             >>> graph.costs()
             {'error': tensor(5.), 'penalty': tensor(1.)}
+        """
+    def add_loss(self, name: str, loss: Tensor | SupportsFloat) -> None:
+        """Adds a term that is differentiated as it stands, and credited to no draw.
+
+        Use it for a value loss, an entropy bonus, weight decay, or a hand-written loss such as
+        `-reward * log_prob`. Plates and masks apply as to a cost. Its gradient is autograd's, and
+        not that of its expectation.
+
+        Args:
+            name: The loss's name, in `costs` and in messages. Names may repeat.
+            loss: One real scalar for each sample.
+
+        Raises:
+            RuntimeError: If `loss` has several elements, lacks the mask's ordered plate, or depends
+                on a marginalized draw or on a draw of another graph.
+
+        Example:
+            >>> weight, graph = torch.tensor(3.0, requires_grad=True), al.Graph()
+            >>> graph.add_loss("decay", weight.square() / 2)
+            >>> graph.backward(), weight.grad
+            (tensor(4.5000), tensor(3.))
         """
     def plate_of(self, z: Tensor) -> Plate:
         """Returns the plate of a draw's own samples, which has size 1 if there is one sample.

@@ -187,6 +187,11 @@ at::Tensor Family::per_element(const at::Tensor& t) const {
   return in_shape(rounded(t), draw_shape({}));
 }
 
+at::Tensor Family::per_batch_of(size_t index, const at::Tensor& t) const {
+  const at::Tensor& parameter = given_[index].first();
+  return per_batch(is_plain(parameter) ? t : t + parameter.new_zeros({}));
+}
+
 at::Tensor Family::per_element(double number) const {
   return per_element(given_[0].first().new_full({}, number));
 }

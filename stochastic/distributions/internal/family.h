@@ -95,6 +95,9 @@ class Family : public Distribution {
   at::Tensor per_batch(const at::Tensor& t) const;
   at::Tensor per_element(const at::Tensor& t) const;
   at::Tensor per_element(double number) const;
+  // `per_batch(t)` for each sample of the parameter at `index` too, which the formula leaves out.
+  // An entropy must have the location's plates to count at each time step.
+  at::Tensor per_batch_of(size_t index, const at::Tensor& t) const;
 
   // A result of `log_tail`: `formula(x)` where `inside`, and elsewhere that of a value which
   // `is_above` the support or not.

@@ -25,7 +25,7 @@ at::Tensor Gaussian::variance() const {
 }
 
 at::Tensor Gaussian::entropy() const {
-  return per_batch(half_log_determinant() + event_shape()[0] * (1 + kLog2Pi) / 2);
+  return per_batch_of(0, half_log_determinant() + event_shape()[0] * (1 + kLog2Pi) / 2);
 }
 
 at::Tensor Gaussian::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {

@@ -18,7 +18,9 @@ at::Tensor LocationScale::variance() const {
   return per_element(given(1).square() * standard().variance);
 }
 
-at::Tensor LocationScale::entropy() const { return per_batch(given(1).log() + standard().entropy); }
+at::Tensor LocationScale::entropy() const {
+  return per_batch_of(0, given(1).log() + standard().entropy);
+}
 
 at::Tensor LocationScale::cdf(const at::Tensor& value) const {
   const IgnoreJumps trusted;

@@ -7,15 +7,16 @@
 namespace aleator {
 
 struct CompiledStep::State final : internal::StepHost {
-  State(Model model, CompileOptions options)
+  State(ModelWithResult model, CompileOptions options)
       : model(std::move(model)), modules(options.modules), cache(std::move(options)) {}
 
   using Modes = std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>>;
 
   std::shared_ptr<Graph> run_model(const Graph::Options& options,
-                                   const std::vector<at::Tensor>& inputs) override {
+                                   const std::vector<at::Tensor>& inputs,
+                                   internal::StepReport& report) override {
     auto graph = std::make_shared<Graph>(options);
-    model(*graph, inputs);
+    report.results = model.function(*graph, inputs);
     return graph;
   }
 
@@ -34,13 +35,28 @@ struct CompiledStep::State final : internal::StepHost {
     });
   }
 
-  Model model;
+  ModelWithResult model;
   std::vector<std::shared_ptr<torch::nn::Module>> modules;
   internal::StepCache cache;
 };
 
-CompiledStep::CompiledStep(Model model, CompileOptions options) {
-  TORCH_CHECK(model != nullptr, "compile: model is empty");
+namespace {
+
+CompiledStep::ModelWithResult with_no_result(CompiledStep::Model model) {
+  if (model == nullptr) return {};
+  return {[model = std::move(model)](Graph& graph, const std::vector<at::Tensor>& inputs) {
+    model(graph, inputs);
+    return std::vector<at::Tensor>();
+  }};
+}
+
+}  // namespace
+
+CompiledStep::CompiledStep(Model model, CompileOptions options)
+    : CompiledStep(with_no_result(std::move(model)), std::move(options)) {}
+
+CompiledStep::CompiledStep(ModelWithResult model, CompileOptions options) {
+  TORCH_CHECK(model.function != nullptr, "compile: model is empty");
   TORCH_CHECK(std::ranges::count(options.modules, nullptr) == 0,
               "compile: one of the modules is null");
   state_ = std::make_shared<State>(std::move(model), std::move(options));
@@ -54,6 +70,10 @@ Verdict CompiledStep::verify(const std::vector<at::Tensor>& inputs, double toler
   return state_->cache.verify(*state_, inputs, tolerance);
 }
 
+std::map<std::string, at::Tensor> CompiledStep::costs() const {
+  return state_->cache.report().costs;
+}
+std::vector<at::Tensor> CompiledStep::result() const { return state_->cache.report().results; }
 std::optional<Program> CompiledStep::program() const { return state_->cache.program(); }
 std::string CompiledStep::why_uncompiled() const { return state_->cache.why_uncompiled(); }
 int64_t CompiledStep::recordings() const { return state_->cache.recordings(); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "aleator/dispatch/program/internal/recording/storages.h"
+#include "aleator/stochastic/internal/compiled/report.h"
 
 namespace aleator::internal {
 
@@ -18,6 +19,7 @@ struct StepResult {
 
   at::Tensor cost;
   c10::SmallVector<Gradient, 4> gradients;
+  StepReport report;
 };
 
 // Whether a backward pass would do more for this leaf than add to its gradient.

@@ -10,6 +10,7 @@
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/stochastic/internal/graph_passes.h"
+#include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator::internal {
 namespace {
@@ -28,10 +29,14 @@ void copy_values(const at::Tensor& to, const at::Tensor& from) {
 }
 
 at::Tensor step_on(StepHost& step_host, const Graph::Options& options, const Tensors& inputs,
-                   const BackwardPass& instead) {
-  const std::shared_ptr<Graph> graph = step_host.run_model(options, inputs);
+                   StepReport& report, const BackwardPass& instead) {
+  const std::shared_ptr<Graph> graph = step_host.run_model(options, inputs, report);
+  for (at::Tensor& result : report.results) {
+    TORCH_CHECK(result.defined(), "compile: the model returned an undefined tensor");
+    result = peek(result).detach().clone();
+  }
   at::Tensor cost;
-  host.wait([&] { cost = backward(*graph, instead); });
+  host.wait([&] { cost = backward(*graph, instead, &report.costs); });
   return cost;
 }
 
@@ -142,11 +147,15 @@ Tensors Rollback::written() const {
 
 StepResult run_uncompiled(StepHost& step_host, const Graph::Options& options, const Tensors& inputs,
                           bool delivers) {
-  if (delivers) return {step_on(step_host, options, inputs, nullptr)};
-  const StandIns stand_ins(inputs);
   StepResult result;
-  result.cost =
-      step_on(step_host, options, stand_ins.shown, [&](const Tensors& roots, const Tensors& seeds) {
+  if (delivers) {
+    result.cost = step_on(step_host, options, inputs, result.report, nullptr);
+    return result;
+  }
+  const StandIns stand_ins(inputs);
+  result.cost = step_on(
+      step_host, options, stand_ins.shown, result.report,
+      [&](const Tensors& roots, const Tensors& seeds) {
         const Tensors leaves = leaves_behind(roots, 0).all;
         for (size_t i = 0; const at::Tensor& gradient : gradients_of(roots, leaves, seeds)) {
           const at::Tensor& leaf = leaves[i++];
@@ -169,8 +178,9 @@ RecordedStep::Attempt RecordedStep::record(StepHost& step_host, const Graph::Opt
   at::autocast::clear_cache();
   StandIns stand_ins(inputs);
   std::vector<Target> targets;
-  // The cost, and then a gradient for each target.
+  // The cost, a gradient for each target, and the report's tensors.
   Tensors outputs(1);
+  StepReport report;
   std::optional<StepRecorder> recorder;
   const auto backward = [&, since = at::sequence_number::peek()](const Tensors& roots,
                                                                  const Tensors& seeds) {
@@ -194,8 +204,10 @@ RecordedStep::Attempt RecordedStep::record(StepHost& step_host, const Graph::Opt
     recorder.emplace(options.generator,
                      [&](const at::Tensor& written) { stand_ins.follow(written, inputs); });
     try {
-      at::Tensor cost = step_on(step_host, options, stand_ins.shown, backward);
+      at::Tensor cost = step_on(step_host, options, stand_ins.shown, report, backward);
       outputs[0] = std::move(cost);
+      std::ranges::move(report.tensors(), std::back_inserter(outputs));
+      report = report.without_tensors();
     } catch (...) {
       recorder.reset();
       throw;
@@ -223,6 +235,7 @@ RecordedStep::Attempt RecordedStep::record(StepHost& step_host, const Graph::Opt
     recording.graph_break = {attempt.watch.doubt, /*may_be_one_off=*/true};
 
   attempt.result.cost = outputs[0];
+  attempt.result.report = report.with(c10::ArrayRef(outputs).slice(1 + targets.size()));
   std::vector<Target> living;
   std::vector<int64_t> slots = {recording.graph_break ? 0 : recording.code.outputs[0]};
   for (size_t i = 0; i < targets.size(); ++i) {
@@ -236,18 +249,22 @@ RecordedStep::Attempt RecordedStep::record(StepHost& step_host, const Graph::Opt
   }
   attempt.graph_break = recording.graph_break;
   if (attempt.graph_break) return attempt;
+  slots.insert(slots.end(), recording.code.outputs.end() - static_cast<int64_t>(report.size()),
+               recording.code.outputs.end());
   recording.code.outputs = std::move(slots);
   attempt.step = std::make_unique<RecordedStep>(std::move(recording), std::move(stand_ins.copies),
-                                                std::move(living));
+                                                std::move(living), std::move(report));
   return attempt;
 }
 
-RecordedStep::RecordedStep(Recording recording, Tensors copies, std::vector<Target> targets)
+RecordedStep::RecordedStep(Recording recording, Tensors copies, std::vector<Target> targets,
+                           StepReport report)
     : program_(program_of(
           remove_dead_code(merge_duplicates(remove_dead_code(std::move(recording.code)))))),
       outside_(std::move(recording.outside)),
       copies_(std::move(copies)),
       targets_(std::move(targets)),
+      report_(std::move(report)),
       rollback_(recording.generators, outside_, copies_) {
   for (size_t i = 0; i < copies_.size(); ++i) {
     const auto writes_it = [&](const Outside& one) {
@@ -310,7 +327,8 @@ StepResult RecordedStep::replay(const Tensors& inputs) {
     if (one.is_written()) one.bump_versions();
   }
   for (const size_t i : written_inputs_) inputs[i].copy_(copies_[i]);
-  StepResult result{std::move(outputs[0])};
+  StepResult result{.cost = std::move(outputs[0]),
+                    .report = report_.with(c10::ArrayRef(outputs).slice(1 + targets_.size()))};
   for (size_t i = 1; const auto& [leaf, input] : targets_) {
     at::Tensor of = input < 0 ? at::Tensor(leaf.lock()) : inputs[input];
     at::Tensor& gradient = outputs[i++];

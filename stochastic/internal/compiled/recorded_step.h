@@ -69,7 +69,8 @@ class RecordedStep {
     // The input's number, or -1.
     int64_t input;
   };
-  RecordedStep(Recording recording, std::vector<at::Tensor> copies, std::vector<Target> targets);
+  RecordedStep(Recording recording, std::vector<at::Tensor> copies, std::vector<Target> targets,
+               StepReport report);
 
  private:
   Program program_;
@@ -77,8 +78,9 @@ class RecordedStep {
   // The program has these in place of the inputs.
   std::vector<at::Tensor> copies_;
   std::vector<size_t> written_inputs_;
-  // Whose gradient each output after the first is.
+  // The outputs are the cost, a gradient for each of the targets, and the report's tensors.
   std::vector<Target> targets_;
+  StepReport report_;
   Rollback rollback_;
   std::unique_ptr<Executable> executable_;
 };

@@ -122,6 +122,16 @@ void StepCache::set_last(std::shared_ptr<Entry> entry) {
   last_.swap(entry);
 }
 
+void StepCache::set_report(StepReport report) {
+  const std::lock_guard lock(mutex_);
+  std::swap(report_, report);
+}
+
+StepReport StepCache::report() const {
+  const std::lock_guard lock(mutex_);
+  return report_;
+}
+
 void StepCache::say_once(StepHost& step_host, const std::shared_ptr<Entry>& refusal) {
   set_last(refusal);
   if (const std::lock_guard lock(mutex_); !said_.insert(refusal->reason).second) return;
@@ -168,7 +178,10 @@ at::Tensor StepCache::record(StepHost& step_host, const Key& key,
   ++recordings_;
   ++recordings_since_replay_;
   at::Tensor cost = attempt.result.cost;
-  if (delivers) host.wait([&] { std::move(attempt.result).deliver(); });
+  if (delivers) {
+    set_report(std::move(attempt.result.report));
+    host.wait([&] { std::move(attempt.result).deliver(); });
+  }
 
   const auto made =
       std::make_shared<Entry>(key, attempt.graph_break ? attempt.graph_break->reason : "");
@@ -203,7 +216,9 @@ at::Tensor StepCache::run(StepHost& step_host, const std::vector<at::Tensor>& in
               "compile: gradients are switched off, but a step takes one; to evaluate, call the "
               "model itself with a new Graph, and take its surrogate()");
   const auto uncompiled = [&] {
-    return run_uncompiled(step_host, graph_options_, inputs, true).cost;
+    StepResult result = run_uncompiled(step_host, graph_options_, inputs, true);
+    set_report(std::move(result.report));
+    return result.cost;
   };
   if (std::string reason = reason_not_to_compile(inputs); !reason.empty()) {
     at::Tensor cost = uncompiled();
@@ -223,6 +238,7 @@ at::Tensor StepCache::run(StepHost& step_host, const std::vector<at::Tensor>& in
   }
 
   at::Tensor cost;
+  StepReport report;
   std::string error;
   host.wait([&] {
     StepResult result;
@@ -237,10 +253,12 @@ at::Tensor StepCache::run(StepHost& step_host, const std::vector<at::Tensor>& in
       return;
     }
     cost = result.cost;
+    report = std::move(result.report);
     std::move(result).deliver();
   });
   set_last(claim.entry);
   if (cost.defined()) {
+    set_report(std::move(report));
     claim.entry->misses = std::max(0, claim.entry->misses - 1);
     recordings_since_replay_.store(0, std::memory_order_relaxed);
     return cost;

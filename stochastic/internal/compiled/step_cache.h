@@ -20,6 +20,8 @@ class StepCache {
 
   std::optional<Program> program() const;
   std::string why_uncompiled() const;
+  // Of the last call of `run` that ended.
+  StepReport report() const;
   int64_t recordings() const { return recordings_; }
   // The watched states of the recordings that it keeps.
   std::vector<std::any> states() const;
@@ -36,6 +38,7 @@ class StepCache {
   // Either may be null.
   void replace(const std::shared_ptr<Entry>& old, const std::shared_ptr<Entry>& made);
   void set_last(std::shared_ptr<Entry> entry);
+  void set_report(StepReport report);
   void refuse(StepHost& step_host, const Key& key, const std::shared_ptr<Entry>& old,
               const std::string& reason);
   void say_once(StepHost& step_host, const std::shared_ptr<Entry>& refusal);
@@ -56,6 +59,7 @@ class StepCache {
   mutable std::mutex mutex_;
   std::shared_ptr<const Entries> entries_ = std::make_shared<Entries>();
   std::shared_ptr<Entry> last_;
+  StepReport report_;
   std::set<std::string> said_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "aleator/dispatch/program/internal/native/executable.h"
 #include "aleator/stochastic/graph.h"
+#include "aleator/stochastic/internal/compiled/report.h"
 
 namespace aleator::internal {
 
@@ -21,9 +22,10 @@ class StepHost {
 
   virtual ~StepHost() = default;
 
-  // Makes a graph, and runs the model on it.
+  // Makes a graph, and runs the model on it. What the model returns goes in `report`.
   virtual std::shared_ptr<Graph> run_model(const Graph::Options& options,
-                                           const std::vector<at::Tensor>& inputs) = 0;
+                                           const std::vector<at::Tensor>& inputs,
+                                           StepReport& report) = 0;
   // Runs a step that is being recorded.
   virtual Watch watch(c10::function_ref<void()> step) = 0;
   virtual bool holds(const std::any& state) = 0;

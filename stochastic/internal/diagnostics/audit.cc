@@ -97,7 +97,11 @@ class Audit {
     check_single_steps();
     check_unshared_plates();
     check_evidence(is_certain);
-    if (!is_certain && std::ranges::all_of(graph_->costs, &CostRecord::made_without_grad)) return;
+    const bool has_losses = std::ranges::any_of(
+        graph_->losses, [](const LossRecord& loss) { return loss.value.requires_grad(); });
+    if (!is_certain && !has_losses &&
+        std::ranges::all_of(graph_->costs, &CostRecord::made_without_grad))
+      return;
     for (const CostRecord& cost : graph_->costs) {
       if (cost.made_without_grad) check_faults(cost);
       if (cost.lost_gradient) report(kCostWithoutGrad, {cost.name}, adding(cost));
@@ -113,7 +117,7 @@ class Audit {
                   [&](const DrawRecord& draw, const Source& /*source*/) {
                     if (draw.route != Route::kNone) report(kCaughtError, {draw.name});
                   });
-    if (is_certain) check_any_gradient();
+    if (is_certain && !has_losses) check_any_gradient();
     check_given();
     watch_cleared();
   }
@@ -220,6 +224,14 @@ class Audit {
   // A cost that reached a draw only through its unwrapped value lost that path when it was scored.
   void check_rescored() {
     if (graph_->owner->rescored() == 0) return;
+    for (const LossRecord& loss : graph_->losses) {
+      for_each_draw(loss.paths, nullptr, [&](const DrawRecord& draw, const Source& /*source*/) {
+        TORCH_CHECK(
+            draw.scored_for.empty(), "add_loss '", loss.name, "': it has a path through the draw '",
+            draw.name,
+            "', which is scored instead, because a cost jumps with it; give it to add_cost");
+      });
+    }
     const SourceSet exported = graph_->owner->events().exported;
     for (const CostRecord& cost : graph_->costs) {
       if (!exported || (cost.dependence.has_owner() && !cost.dependence.doubts())) continue;

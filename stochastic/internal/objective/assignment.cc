@@ -1,7 +1,7 @@
 #include "aleator/stochastic/internal/objective/assignment.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/where.h>
+#include <ATen/core/grad_mode.h>
 
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/stochastic/estimator_tools.h"
@@ -40,19 +40,35 @@ void ask_estimator(c10::ArrayRef<Credit> credits, const at::Tensor& mask, Terms&
 // The downstream costs less the baseline, at each index of the draw.
 at::Tensor advantage_in(const Terms& terms) {
   PlatedScalar total;
-  for (const PlatedScalar& cost : terms.downstream) total.add_mean(cost, terms.draw.plates);
+  for (size_t i = 0; i < terms.leaves.size(); ++i)
+    total.add_mean(terms.downstream[i], terms.draw.plates, product_of_sizes(terms.leaves[i].mixed));
   if (terms.baseline.defined()) total.add_mean(terms.baseline, terms.draw.plates, -1);
   return total.defined() ? total.tensor() : physical_of(terms.draw.log_prob()).new_zeros({});
 }
 
-// The factor of the score in the gradient of max(ratio * advantage, clipped ratio * advantage).
-at::Tensor clipped(const at::Tensor& advantages, const DrawRecord& draw, double clip) {
-  const at::Tensor advantage = aligned(advantages, draw.plates, 0);
-  const at::Tensor ratio = aligned(draw.given->log_ratio, draw.plates, 0).exp();
-  // At an advantage of 0 this also drops a ratio that is infinite.
-  const at::Tensor is_past = at::where(advantage <= 0, ratio > 1 + clip, ratio < 1 - clip);
-  return make_tracked(ratio.mul(advantage).masked_fill_(is_past, 0).expand(draw.plates.sizes()),
-                      draw.plates, {});
+// With every plate of the draw, and 0 where it is masked.
+at::Tensor at_each_step(const at::Tensor& t, const DrawRecord& draw) {
+  const at::Tensor counted =
+      draw.skips_masked() && draw.mask.defined() ? masked(t, without_dependence(draw.mask)) : t;
+  return make_tracked(spread(counted, draw.plates).detach(), draw.plates, {});
+}
+
+at::Tensor with_step_weight(const at::Tensor& advantages, const DrawRecord& draw) {
+  const at::NoGradGuard no_grad;
+  const at::Tensor advantage = at_each_step(advantages, draw);
+  const at::Tensor& log_ratio = draw.given->log_ratio;
+  // Copies, since the function may write to them.
+  const at::Tensor weight = draw.given->weight(
+      log_ratio.defined() ? at_each_step(log_ratio, draw).clone() : advantage.mul(0),
+      advantage.clone());
+  TORCH_CHECK(
+      weight.defined() && weight.numel() == 1 && !weight.is_complex() &&
+          plates_of(weight).without(draw.plates).empty(),
+      "surrogate: the weight of the draw '", draw.name,
+      "' must give one real scalar for each sample, on no plates but the draw's, which are [",
+      draw.plates, "]");
+  return at_each_step(advantage.mul(without_dependence(weight).reshape({}).to(advantage.options())),
+                      draw);
 }
 
 PlatedScalar with_own_ratio(const at::Tensor& sums, const DrawRecord& draw,
@@ -74,41 +90,65 @@ class Assignment {
     }
   }
 
-  Terms terms_of(size_t index) {
-    const DrawRecord& draw = objective_->draws()[index];
-    Terms terms{draw, objective_->sums().leaves(index)};
-    const AdvantageRule* rule = draw.rule();
-    if (rule != nullptr || draw.is_clipped()) check_index_by_index(terms);
-
-    credits_.clear();
-    for (const ScoreSums::Leaf& leaf : terms.leaves) take_total(leaf, terms);
+  at::Tensor advantage_of(size_t index) {
     Advantages advantages;
-    if (rule != nullptr) advantages = rollouts_.advantages_of(index, terms.downstream);
-    if (advantages.loss.defined()) terms.corrections.push_back(advantages.loss);
-    if (draw.time && (rule == nullptr || !draw.is_reshaped()))
-      turn_into_costs_to_go(terms, *draw.time);
-    if (rule == nullptr) add_baseline(terms, index);
+    const Terms terms = unweighted_terms(index, advantages);
+    return at_each_step(own_advantage(terms, advantages).tensor(), terms.draw).clone();
+  }
 
+  Terms terms_of(size_t index) {
+    Advantages advantages;
+    Terms terms = unweighted_terms(index, advantages);
+    const DrawRecord& draw = terms.draw;
     if (draw.is_reshaped()) {
       reshape(terms, advantages);
       return terms;
     }
-    if (rule != nullptr) terms.baseline = PlatedScalar(advantage_in(terms) - advantages.values);
+    if (draw.rule() != nullptr)
+      terms.baseline = PlatedScalar(advantage_in(terms) - advantages.values);
     if (draw.weighs_costs()) weigh_by_own_ratio(terms);
     return terms;
   }
 
  private:
+  Terms unweighted_terms(size_t index, Advantages& advantages) {
+    const DrawRecord& draw = objective_->draws()[index];
+    Terms terms{draw, objective_->sums().leaves(index)};
+    const AdvantageRule* rule = draw.rule();
+    if (rule != nullptr ? rule->reads_costs : draw.has_step_weight()) check_index_by_index(terms);
+
+    credits_.clear();
+    for (const ScoreSums::Leaf& leaf : terms.leaves) take_total(leaf, terms);
+    if (rule != nullptr) advantages = rollouts_.advantages_of(index, terms.downstream);
+    if (advantages.loss.defined()) terms.corrections.push_back(advantages.loss);
+    if (draw.time && (rule == nullptr || !draw.is_reshaped()))
+      turn_into_costs_to_go(terms, *draw.time);
+    if (rule == nullptr) add_baseline(terms, index);
+    return terms;
+  }
+
+  static PlatedScalar own_advantage(const Terms& terms, const Advantages& advantages) {
+    PlatedScalar advantage;
+    advantage.add_mean(
+        PlatedScalar(advantages.values.defined() ? advantages.values : advantage_in(terms)),
+        terms.draw.plates);
+    return advantage;
+  }
+
   static void check_index_by_index(const Terms& terms) {
     const DrawRecord& draw = terms.draw;
+    const OtherSamples* others = draw.made.baseline.others();
     for (const ScoreSums::Leaf& leaf : terms.leaves) {
-      TORCH_CHECK(
-          leaf.mixed.empty(), "surrogate: ", draw.rule() != nullptr ? draw.rule()->name : "clip",
-          " on the draw '", draw.name, "' needs a cost for each index of the plate ", leaf.mixed[0],
-          ", but one lacks that plate or mixes it; leave the plate on each cost; for a cost that "
-          "a team shares, keep that dimension in the distribution's shape instead of a plate; add "
-          "a ",
-          "term that no draw affects, such as weight decay, to surrogate() yourself");
+      for (const Plate& plate : leaf.mixed) {
+        // A baseline for a group sees to that group's plate.
+        TORCH_CHECK(others != nullptr && others->of_group && others->plates[0] == plate,
+                    "surrogate: ", draw.rule() != nullptr ? draw.rule()->name : "clip or weight",
+                    " on the draw '", draw.name, "' needs a cost for each index of the plate ",
+                    plate,
+                    ", but one lacks that plate or mixes it; leave the plate on each cost; "
+                    "expand() a cost that a team shares along it; give a term that no draw "
+                    "affects, such as weight decay, to add_loss");
+      }
     }
   }
 
@@ -136,10 +176,12 @@ class Assignment {
     const DrawRecord& draw = terms.draw;
     if (!draw.made.baseline && !draw.made.correction) return;
     const OtherSamples* others = draw.made.correction ? nullptr : draw.made.baseline.others();
+    std::optional<LeaveOneOutSum> compared;
+    if (others != nullptr)
+      compared.emplace(*others, others->padded ? rollouts_.members(draw) : at::Tensor());
     const auto add = [&](const PlatedScalar& cost, const std::vector<Plate>& mixed) {
-      if (others != nullptr) {
-        add_leave_one_out(*others, cost, mixed, terms.baseline,
-                          others->padded ? rollouts_.members(draw) : at::Tensor());
+      if (compared) {
+        compared->add(cost, mixed);
       } else if (!draw.made.differentiates_credits) {
         credits_.push_back({cost.tensor(), mixed});
       }
@@ -148,6 +190,7 @@ class Assignment {
       add(terms.downstream[i], terms.leaves[i].mixed);
     for (const Credit& credit : objective_->inner_credits(index))
       add(PlatedScalar(credit.cost), credit.mixed);
+    if (compared) terms.baseline = std::move(*compared).total();
     // Where a draw is masked its costs are most likely 0, and a baseline would be all the noise.
     const bool counts_everywhere = !draw.skips_masked() && contains(unmasked_, draw.sources->id);
     const at::Tensor mask = counts_everywhere ? at::Tensor() : draw.mask;
@@ -160,20 +203,17 @@ class Assignment {
 
   void reshape(Terms& terms, const Advantages& advantages) const {
     const DrawRecord& draw = terms.draw;
-    PlatedScalar advantage;
-    advantage.add_mean(
-        PlatedScalar(advantages.values.defined() ? advantages.values : advantage_in(terms)),
-        draw.plates);
-    if (draw.is_clipped()) {
-      advantage = PlatedScalar(clipped(advantage.tensor(), draw, *draw.given->clip));
+    PlatedScalar advantage = own_advantage(terms, advantages);
+    if (draw.has_step_weight()) {
+      advantage = PlatedScalar(with_step_weight(advantage.tensor(), draw));
     } else if (draw.weighs_costs()) {
       advantage = with_own_ratio(advantage.tensor(), draw, {}, advantages.carry);
     }
-    if (draw.given && draw.given->log_ratio.defined()) {
+    if (draw.has_step_weight() || (draw.given && draw.given->log_ratio.defined())) {
       objective_->require(advantage.tensor().to(draw.log_prob().scalar_type()), kFinite, [&] {
         return c10::str("surrogate: the likelihood ratio of the draw '", draw.name,
-                        "' overflows, so the behavior policy all but ruled its value out; check "
-                        "behavior_log_prob, or mask that step");
+                        "' overflows, or its weight is not finite; if the behavior policy all but "
+                        "ruled its value out, check behavior_log_prob, or mask that step");
       });
     }
     terms.leaves = {};
@@ -200,6 +240,20 @@ class Assignment {
 };
 
 }  // namespace
+
+at::Tensor advantage_of(const Objective& objective, size_t draw) {
+  Assignment assignment(objective);
+  // A rule works a whole loop out at its first draw.
+  const std::vector<DrawRecord>& draws = objective.draws();
+  for (size_t i = 0; draws[draw].rule() != nullptr && i < draw; ++i) {
+    if (draws[i].name == draws[draw].name && draws[i].rule() != nullptr &&
+        draws[i].rule()->joins_loops && !draws[i].time) {
+      (void)assignment.advantage_of(i);
+      break;
+    }
+  }
+  return assignment.advantage_of(draw);
+}
 
 void assign_credit(const Objective& objective, c10::function_ref<void(const Terms&)> visit) {
   Assignment assignment(objective);

@@ -21,4 +21,8 @@ struct Terms {
 // Estimators learn from this, so call it once, after `Objective::checked`.
 void assign_credit(const Objective& objective, c10::function_ref<void(const Terms&)> visit);
 
+// The downstream costs of one scored draw less its baseline, or what its rule gives, before any
+// weight of its own.
+at::Tensor advantage_of(const Objective& objective, size_t draw);
+
 }  // namespace aleator::internal

@@ -60,10 +60,9 @@ at::Tensor Estimate::operator()(c10::ArrayRef<Credit> credits) const {
               "its baseline, or use LeaveOneOut or Learned");
   if (const auto* guess = std::get_if<Guess>(&kind_)) return (*guess)(credits);
   if (others() == nullptr) return {};
-  PlatedScalar total;
-  for (const Credit& credit : credits)
-    add_leave_one_out(*others(), PlatedScalar::constant(credit.cost), credit.mixed, total);
-  return total.tensor();
+  LeaveOneOutSum sum(*others());
+  for (const Credit& credit : credits) sum.add(PlatedScalar::constant(credit.cost), credit.mixed);
+  return std::move(sum).total().tensor();
 }
 
 }  // namespace aleator

@@ -114,6 +114,7 @@ at::Tensor build_surrogate(const Objective& objective) {
     const at::Tensor cost = costs[id].tensor();
     parts.push_back(plain_mean(score.defined() ? score.exp().mul(cost) : cost));
   }
+  for (const LossRecord& loss : objective.losses()) parts.push_back(plain_mean(loss.value));
   at::Tensor total = objective.checked(add_up(parts));
   if (std::ranges::none_of(objective.draws(), &DrawRecord::wants_credits)) return total;
 
@@ -128,11 +129,25 @@ at::Tensor build_surrogate(const Objective& objective) {
   return parts.empty() ? total : total.add(add_up(parts).to(total.options()));
 }
 
-at::Tensor back_propagate(const Objective& objective, const BackwardPass& instead) {
+at::Tensor back_propagate(const Objective& objective, const BackwardPass& instead, Logged* logged) {
   Roots roots;
   PlatedScalar sum;
-  for (const Objective::Cost& cost : objective.costs())
-    sum.add_mean(roots.add_mean(cost.value), {});
+  std::optional<Log> log;
+  if (logged != nullptr) log.emplace(objective);
+  // Where it can, the total comes from the log, which then takes no more operators.
+  const bool sums_the_log = log && log->is_weighted();
+  const auto add = [&](const std::string& name, const at::Tensor& value) {
+    const PlatedScalar mean = roots.add_mean(value);
+    if (!sums_the_log) sum.add_mean(mean, {});
+    if (log) log->add(name, sums_the_log ? mean : PlatedScalar::constant(value));
+  };
+  for (size_t i = 0; const Objective::Cost& cost : objective.costs())
+    add(objective.cost_records()[i++].name, cost.value);
+  for (const LossRecord& loss : objective.losses()) add(loss.name, loss.value);
+  if (log) *logged = log->result();
+  if (sums_the_log) {
+    for (const auto& [name, total] : log->totals()) sum.add(total);
+  }
   for (size_t i = 0; i < objective.draws().size(); ++i) {
     // As in the surrogate, a score adds 0 in its own dtype, or NaN if it is not finite.
     const at::Tensor& log_prob = objective.draws()[i].log_prob();

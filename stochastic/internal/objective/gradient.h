@@ -1,6 +1,7 @@
 // The two ways to differentiate Note [Objective].
 #pragma once
 
+#include "aleator/stochastic/internal/objective/logged.h"
 #include "aleator/stochastic/internal/objective/objective.h"
 
 namespace aleator::internal {
@@ -14,7 +15,8 @@ using BackwardPass = std::function<void(const std::vector<at::Tensor>& roots,
 // Back-propagates the surrogate's first derivative without building it, and returns its value. To
 // first order, dice(draws) is 1 plus their scores, so each score just multiplies that draw's
 // downstream costs, less its baseline.
-// With a pass to run `instead`, it leaves the leaves' gradients alone.
-at::Tensor back_propagate(const Objective& objective, const BackwardPass& instead);
+// With a pass to run `instead`, it leaves the leaves' gradients alone. It fills in `logged`, unless
+// that is null.
+at::Tensor back_propagate(const Objective& objective, const BackwardPass& instead, Logged* logged);
 
 }  // namespace aleator::internal

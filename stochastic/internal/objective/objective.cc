@@ -30,9 +30,15 @@ at::Tensor score_of(const at::Tensor& log_prob) {
   return make_tracked(physical.sub(physical.detach()), plates_of(log_prob), {});
 }
 
-Objective::Objective(const std::vector<DrawRecord>& draws, const std::vector<CostRecord>& costs,
-                     int64_t max_elements, std::optional<uint64_t> defers_since)
-    : draws_(&draws), records_(&costs), defers_since_(defers_since), sums_(draws) {
+Objective::Objective(const Record& graph, int64_t max_elements,
+                     std::optional<uint64_t> defers_since)
+    : draws_(&graph.draws),
+      records_(&graph.costs),
+      losses_(&graph.losses),
+      defers_since_(defers_since),
+      sums_(graph.draws) {
+  const std::vector<DrawRecord>& draws = graph.draws;
+  const std::vector<CostRecord>& costs = graph.costs;
   for (const DrawRecord& draw : draws) device_ = device_.is_cpu() ? draw.device : device_;
   for (const CostRecord& cost : costs) device_ = device_.is_cpu() ? cost.value.device() : device_;
   const auto is_marginalized = [](const CostRecord& cost) {
@@ -123,6 +129,11 @@ at::Tensor Objective::checked(const at::Tensor& total) const {
 void Objective::check_total(const at::Tensor& total) const {
   if (always_in(total, kFinite)) return;
   for (const CostRecord& cost : *records_) check_finite("surrogate", cost.name, cost.value);
+  for (const LossRecord& loss : *losses_) {
+    TORCH_CHECK(
+        always_in(loss.value, kFinite), "surrogate: the loss '", loss.name,
+        "' is NaN or infinite for some sample; look at it with unwrap(); add padding under a mask");
+  }
   TORCH_CHECK(false, "surrogate: each cost is finite, but their total overflows, or a draw's ",
               "log-probability or weight is not finite; look at the draws' parameters");
 }

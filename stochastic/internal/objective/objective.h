@@ -4,7 +4,7 @@
 // Foerster et al. (2018). The objective is the mean, over all plates, of
 //
 //   sum over costs c of  dice(draws that c depends on) * c
-//   - sum over draws d of  (dice(d) - 1) * d's baseline   +   the corrections.
+//   - sum over draws d of  (dice(d) - 1) * d's baseline   +   the corrections   +   the losses.
 //
 // Along an ordered plate, a cost depends on a draw's steps up to its own, and the baselines of the
 // steps add up. For a draw by another policy, dice also has the likelihood ratio as a factor. A
@@ -30,10 +30,10 @@ class Objective {
     ScoreSums::Id draws;
   };
 
-  // Both must outlive it.
-  Objective(const std::vector<DrawRecord>& draws, const std::vector<CostRecord>& costs,
-            int64_t max_elements, std::optional<uint64_t> defers_since = {});
+  // The record must outlive it.
+  Objective(const Record& graph, int64_t max_elements, std::optional<uint64_t> defers_since = {});
 
+  const std::vector<LossRecord>& losses() const { return *losses_; }
   const std::vector<DrawRecord>& draws() const { return *draws_; }
   const std::vector<CostRecord>& cost_records() const { return *records_; }
   const std::vector<Cost>& costs() const { return costs_; }
@@ -71,6 +71,7 @@ class Objective {
 
   const std::vector<DrawRecord>* draws_;
   const std::vector<CostRecord>* records_;
+  const std::vector<LossRecord>* losses_;
   std::optional<uint64_t> defers_since_;
   // Where costs and scores meet, if they are on several.
   at::Device device_ = at::kCPU;

@@ -37,7 +37,7 @@ Rollout rollout_of(const DrawRecord& draw, c10::ArrayRef<ScoreSums::Leaf> leaves
   for (const auto& [name, t] : draw.rule()->inputs)
     rollout.inputs[name] = sequence(input_of(draw, name));
   // No plate but time is mixed, so there is at most one leaf of each kind.
-  for (size_t i = 0; i < leaves.size(); ++i) {
+  for (size_t i = 0; draw.rule()->reads_costs && i < leaves.size(); ++i) {
     const at::Tensor total = totals[i].tensor();
     if (leaves[i].spans_time) {
       rollout.final_cost = total;

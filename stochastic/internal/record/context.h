@@ -7,6 +7,7 @@
 #include "aleator/stochastic/distributions/distribution.h"
 #include "aleator/stochastic/handler.h"
 #include "aleator/stochastic/internal/record/owner.h"
+#include "aleator/stochastic/step_weight.h"
 
 namespace aleator::internal {
 
@@ -19,9 +20,10 @@ struct HandlerNode {
 
 // What a graph keeps of a draw that was made elsewhere.
 struct Given {
-  // If another policy made it, the logarithm of the likelihood ratio, and any bound on that ratio.
+  // If another policy made it, the logarithm of the likelihood ratio.
   at::Tensor log_ratio;
-  std::optional<double> clip;
+  // If it is set, it takes the place of that ratio.
+  StepWeight weight;
   // The history of the value that was given, or null; and whether one of torch's samplers made it.
   NodePtr node;
   bool from_sampler = false;

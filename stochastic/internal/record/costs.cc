@@ -113,7 +113,8 @@ bool has_scored_draw(const Record& record, const at::Tensor& t, const PlateSet& 
 // A mask on a plate that was summed applies to the sum, not to its terms. And to a rule of
 // advantages, a cost at the end is not the same as a cost at each step.
 bool should_take_terms(const Record& record, const Site& site, const LinearForm& form) {
-  if (record.times_costs) return false;
+  const auto is_summed = [](const LinearForm::Term& term) { return !term.summed.empty(); };
+  if (record.times_costs && std::ranges::any_of(form.terms, is_summed)) return false;
   const PlateSet masked = with_contexts(plates_of(site.mask()));
   const auto is_masked = [&](const LinearForm::Term& term) {
     return term.summed.without(masked) != term.summed || (term.over && masked.contains(*term.over));
@@ -127,11 +128,13 @@ bool should_take_terms(const Record& record, const Site& site, const LinearForm&
 void note_bound(GraphState& graph, const Site& site, const LinearForm::Term& term,
                 const CostRecord& cost, double scale, double intercept) {
   const Plate& plate = *term.over;
-  const SourceSet& sources = dependence_of(term.exponents).sources();
-  for (const SourceSet& set :
-       {sources, dependence_of(term.factor).sources(), dependence_of(site.mask()).sources()}) {
-    if (any_mixed_along(set, plate)) return;
+  for (const at::Tensor& t : {term.exponents, term.factor, site.mask()}) {
+    const Dependence& dependence = dependence_of(t);
+    if (any_mixed_along(dependence.sources(), plate) || dependence.has_reduced(plate)) return;
   }
+  if (state_of(plate).role != Role::kBound &&
+      std::ranges::any_of(plates_of(term.exponents), &is_summed_out))
+    return;
   const at::Tensor& like = physical_of(cost.value);
   at::Tensor factor = for_the_record(like.new_full(like.sizes(), scale), plates_of(cost.value));
   if (term.factor.defined())
@@ -143,7 +146,7 @@ void note_bound(GraphState& graph, const Site& site, const LinearForm::Term& ter
       plate, {without_dependence(main_path(term.exponents)),
               masked(factor, site.mask().defined() ? without_dependence(main_path(site.mask()))
                                                    : at::Tensor()),
-              intercept, has_scores});
+              intercept, has_scores, term.is_max});
 }
 
 // A given draw stays mixed along the plates that were summed, since the graph did not see what the
@@ -186,11 +189,35 @@ void settle_costs(Record& record) {
     cost.dependence.add(on_given_draws(record, cost.own_plates));
 }
 
+void check_open(const GraphState& graph, const Site& site) {
+  TORCH_CHECK(!graph.owner->is_closed(), call_named(operation_of(site.state()), site.name()),
+              ": this graph has been back-propagated before, and its earlier costs would count "
+              "again; make a new Graph for each step");
+}
+
+at::Tensor scalar_for_the_record(const Site& site) {
+  const at::Tensor& t = site.value();
+  const char* operation = operation_of(site.state());
+  const char* role = site.kind() == SiteKind::kCost ? "cost" : "loss";
+  check_readable(t, operation);
+  TORCH_CHECK(t.numel() == 1 && !t.is_complex(), call_named(operation, site.name()), ": the ", role,
+              " must be one real scalar for each sample, but is ", t.scalar_type(), " of shape ",
+              t.sizes(),
+              "; reduce it with sum() or mean(), or hide a batch dimension with independent()",
+              plate_table({{role, t}}));
+  // A copy, because the caller may go on writing to a running total.
+  const at::Tensor& physical = physical_of(t);
+  at::Tensor value = !t.is_floating_point()
+                         ? at_least_float(physical.to(c10::get_default_dtype_as_scalartype()))
+                     : t.element_size() < 4 ? physical.to(at::kFloat)
+                                            : cpu::clone(physical);
+  if (t.dim() > 0) value = value.reshape(plates_of(t).sizes());
+  return for_the_record(std::move(value), plates_of(t));
+}
+
 at::Tensor record_cost(GraphState& graph, const Site& site, CheckCost check) {
   const std::string& name = site.name();
-  TORCH_CHECK(!graph.owner->is_closed(), "add_cost '", name,
-              "': this graph has been back-propagated before, and its earlier costs would count "
-              "again; make a new Graph for each step");
+  check_open(graph, site);
   const at::Tensor& cost = site.value();
   const auto arguments = [&] { return FunctionScope::Arguments{{"name", name}, {"cost", cost}}; };
   FunctionScope scope("aleator::add_cost", arguments, &kCostStyle);
@@ -201,20 +228,8 @@ at::Tensor record_cost(GraphState& graph, const Site& site, CheckCost check) {
   std::optional<Plate> centred;
   {
     const TensorLock lock(cost);
-    check_readable(cost, "add_cost");
-    TORCH_CHECK(cost.numel() == 1 && !cost.is_complex(), "add_cost '", name,
-                "': the cost must be one real scalar for each sample, but is ", cost.scalar_type(),
-                " of shape ", cost.sizes(), "; reduce it with sum() or mean(), or hide a batch ",
-                "dimension with independent()", plate_table({{"cost", cost}}));
+    value = scalar_for_the_record(site);
     own = dependence_of(cost);
-    // A copy, because the caller may go on writing to a running total.
-    const at::Tensor& physical = physical_of(cost);
-    value = !cost.is_floating_point()
-                ? at_least_float(physical.to(c10::get_default_dtype_as_scalartype()))
-            : cost.element_size() < 4 ? physical.to(at::kFloat)
-                                      : cpu::clone(physical);
-    if (cost.dim() > 0) value = value.reshape(plates_of(cost).sizes());
-    value = for_the_record(std::move(value), plates_of(cost));
     centred = centred_along(cost);
     if (const LinearForm* known = linear_form_of(cost); known && at::GradMode::is_enabled())
       form = *known;

@@ -105,7 +105,7 @@ Dependence add_record(GraphState& graph, DrawRecord record, const Dependence& pa
   graph.marginalized += record.is_marginalized() ? 1 : 0;
   graph.any_scored |= record.is_scored();
   graph.any_finite_default |= record.is_finite_default;
-  graph.times_costs |= record.rule() != nullptr || record.is_clipped();
+  graph.times_costs |= record.rule() != nullptr || record.has_step_weight();
   for (const Plate& plate : record.inexact) {
     if (record.made.probes) graph.probed.insert(state_of(plate).ancestry);
   }

@@ -42,11 +42,7 @@ void check_not_drawn(const Site& site) {
 
 Draw GivenValue::draw(const Site& site) const {
   const std::string operation = call_named("score", site.name());
-  TORCH_CHECK(
-      !clip_ || behavior_.defined(), operation,
-      ": clip bounds the ratio to the policy that made value; give its behavior_log_prob too");
-  if (clip_) positive(operation, "clip", *clip_);
-  Given& given = site.state().drawing->given.emplace(Given{.clip = clip_});
+  Given& given = site.state().drawing->given.emplace(Given{.weight = weight_});
   at::Tensor value;
   {
     const at::Tensor& buffer = site.value();
@@ -78,12 +74,18 @@ Draw GivenValue::draw(const Site& site) const {
              {-kInf, kInf, false, false, false,
               "have a positive, finite probability wherever it is not masked (score a squashed "
               "action as it was before its tanh)"});
-    return scored_draw(value, log_prob, std::move(estimate));
+    // Even with no gradient it has an advantage, which `Graph::advantage` may be asked for.
+    return {.value = value, .log_prob = log_prob, .baseline = std::move(estimate)};
   }
   const at::Tensor old =
       masked(at_least_float(as_data(behavior_)).sum().to(log_prob.device()), site.mask());
   validate(operation, "behavior_log_prob", old, kFinite);
   given.log_ratio = masked(as_data(log_prob) - old, site.mask());
+  // Advantages that come ready-made are no sums of costs, so each takes its own step's ratio.
+  if (!given.weight && estimate.rule() != nullptr && !estimate.rule()->reads_costs)
+    given.weight = [](const at::Tensor& log_ratio, const at::Tensor& /*advantage*/) {
+      return log_ratio.exp();
+    };
   // What this policy would never do has the weight 0, and no score.
   if (!known_finite(log_prob)) log_prob = log_prob.masked_fill(as_data(log_prob).isneginf(), 0);
   return {.value = value, .log_prob = log_prob, .baseline = std::move(estimate)};

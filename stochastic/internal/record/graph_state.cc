@@ -23,7 +23,8 @@ const char* operation_of(const SiteState& site) {
   if (site.kind == SiteKind::kEvidence) return site.distribution != nullptr ? "observe" : "factor";
   return site.kind == SiteKind::kDraw    ? "sample"
          : site.kind == SiteKind::kGiven ? "score"
-                                         : "add_cost";
+         : site.kind == SiteKind::kCost  ? "add_cost"
+                                         : "add_loss";
 }
 
 GraphState::~GraphState() {
@@ -97,7 +98,9 @@ void GraphState::note_cleared(std::string_view role, const std::string& name, co
 at::Tensor GraphState::apply_mask(const Site& site, const at::Tensor& t, Dependence& dependence) {
   const at::Tensor& mask = site.mask();
   if (!mask.defined()) return t;
-  const char* role = site.kind() == SiteKind::kCost ? "the cost" : "the evidence";
+  const char* role = site.kind() == SiteKind::kCost   ? "the cost"
+                     : site.kind() == SiteKind::kLoss ? "the loss"
+                                                      : "the evidence";
   for (const Plate& plate : with_contexts(plates_of(mask))) {
     TORCH_CHECK(!plate.ordered() || with_contexts(plates_of(t)).contains(plate),
                 call_named(operation_of(site.state()), site.name()),

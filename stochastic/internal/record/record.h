@@ -71,15 +71,15 @@ struct DrawRecord {
   // Where a draw is masked it is still drawn, and a cost may use it. Only the padding of a given
   // draw, and the steps that a rule passes over, have no score.
   bool skips_masked() const { return given || rule() != nullptr; }
-  bool is_clipped() const { return given && given->clip; }
+  bool has_step_weight() const { return given && given->weight; }
   // Whether its score is multiplied by an advantage that is not a cost less a baseline.
   bool is_reshaped() const {
-    return is_clipped() ||
+    return has_step_weight() ||
            (rule() != nullptr && (!rule()->only_subtracts || rule()->weighs_ratios));
   }
-  bool wants_credits() const { return made.correction || made.baseline || is_clipped(); }
+  bool wants_credits() const { return made.correction || made.baseline || has_step_weight(); }
   bool weighs_costs() const {
-    return given && given->log_ratio.defined() && !given->clip &&
+    return given && given->log_ratio.defined() && !given->weight &&
            (rule() == nullptr || !rule()->weighs_ratios);
   }
   // See Note [Expectations]: whether it is an inner draw; and one still, to what has this source.
@@ -108,6 +108,15 @@ struct CostRecord {
   // Whether it is a further term of the cost before it.
   bool continues = false;
   bool is_masked = false;
+};
+
+// A term that is differentiated as it stands.
+struct LossRecord {
+  std::string name;
+  // On the main path, with 0 where it is masked.
+  at::Tensor value;
+  // The draws to which it has a differentiable path.
+  SourceSet paths;
 };
 
 // One call of `observe` or `factor`.
@@ -139,6 +148,7 @@ struct PlainMarginal {
 struct Record {
   std::vector<DrawRecord> draws;
   std::vector<CostRecord> costs;
+  std::vector<LossRecord> losses;
 
   std::vector<Observation> observations;
   // How many observations have been taken in: by any answer; by one about the posterior; and by

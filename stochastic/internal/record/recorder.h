@@ -5,7 +5,7 @@
 
 namespace aleator::internal {
 
-// Each returns what the model gets. They are in draws.cc, observations.cc and costs.cc.
+// Each returns what the model gets. They are in draws.cc, observations.cc, costs.cc and losses.cc.
 at::Tensor record_draw(GraphState& graph, const Site& request);
 at::Tensor record_observation(GraphState& graph, const Site& site);
 // Before anything of the cost is kept, `check` sees it whole, with the dependence of its value
@@ -13,6 +13,12 @@ at::Tensor record_observation(GraphState& graph, const Site& site);
 using CheckCost = c10::function_ref<void(const CostRecord&, const Dependence& own,
                                          const std::optional<Plate>& centred)>;
 at::Tensor record_cost(GraphState& graph, const Site& site, CheckCost check);
+at::Tensor record_loss(GraphState& graph, const Site& site);
+
+// For a cost or a loss. The second returns a copy of its value, which the caller has locked, in at
+// least float32.
+void check_open(const GraphState& graph, const Site& site);
+at::Tensor scalar_for_the_record(const Site& site);
 
 // Gives a draw its score.
 void set_log_prob(GraphState& graph, DrawRecord& draw, const at::Tensor& log_prob);

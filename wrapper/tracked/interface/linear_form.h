@@ -5,7 +5,7 @@
 //
 //   -sum(t, data) / 2 + u   has the terms   (t, -0.5, summed over data) and (u, 1).
 //
-// A `logsumexp` over a plate with the role of a bound is a term too, so that its factor is known.
+// A `logsumexp` or a `max` over a plate is a term too, so that its factor is known.
 // Dropping a form never changes a value.
 #pragma once
 
@@ -20,10 +20,12 @@ struct LinearForm {
     at::Tensor value;
     double scale = 1;
     PlateSet summed;
-    // If `over` is set, `value` is `factor` times the total of logsumexp(exponents, over).
+    // If `over` is set, `value` is `factor` times the total of logsumexp(exponents, over), or of
+    // their `max`.
     std::optional<Plate> over;
     at::Tensor exponents;
     at::Tensor factor;
+    bool is_max = false;
   };
 
   c10::SmallVector<Term, 2> terms;

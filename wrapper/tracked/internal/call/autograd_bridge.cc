@@ -33,11 +33,11 @@ class TrackedMirror final : public MirrorNode {
  private:
   variable_list apply(variable_list&& gradients) override {
     const at::Tensor& gradient = gradients[0];
-    TORCH_CHECK(
-        plates_.empty() && !is_random_ && plates_of(gradient).empty(),
-        "backward: this value has plates [", plates_, "] or depends on a draw, so its own ",
-        "gradient is not that of the expected cost; use graph.add_cost and graph.backward, ",
-        "or call a custom Function through deterministic");
+    TORCH_CHECK(plates_.empty() && !is_random_ && plates_of(gradient).empty(),
+                "backward: this value has plates [", plates_, "] or depends on a draw, so its own ",
+                "gradient is not that of the expected cost; give a cost to graph.add_cost, or a "
+                "hand-written loss, such as -reward * log_prob, to graph.add_loss, and call "
+                "graph.backward; or call a custom Function through deterministic");
     return {physical_of(gradient)};
   }
 

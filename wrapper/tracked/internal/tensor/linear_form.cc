@@ -151,11 +151,13 @@ std::optional<LinearForm> form_of_sum(const at::Tensor& t, const Plate& plate, d
   return form;
 }
 
-std::optional<LinearForm> form_of_logsumexp(const at::Tensor& t, const Plate& plate,
-                                            const at::Tensor& result) {
-  if (state_of(plate).role != Role::kBound || !can_have_form(t)) return std::nullopt;
+std::optional<LinearForm> form_of_group(const at::Tensor& t, const Plate& plate,
+                                        const at::Tensor& result, bool is_max) {
+  if (!can_have_form(t) || !plates_of(t).contains(plate) || plate.ordered() ||
+      !has_equal_weights(plate) || plate.size() == 0)
+    return std::nullopt;
   const at::Tensor copy = make_tracked(physical_of(t).clone(), plates_of(t), dependence_of(t));
-  return LinearForm{.terms = {{total_of_elements(result), 1, {}, plate, copy}}};
+  return LinearForm{.terms = {{total_of_elements(result), 1, {}, plate, copy, {}, is_max}}};
 }
 
 std::optional<LinearForm> form_of_call(const Call& call, const PlateSet& plates) {

@@ -11,8 +11,8 @@ void set_linear_form(const at::Tensor& t, std::optional<LinearForm> form);
 // The forms of `weight` times the sum of `t` over the plate, of the logsumexp that is `result`, and
 // of a call's result.
 std::optional<LinearForm> form_of_sum(const at::Tensor& t, const Plate& plate, double weight);
-std::optional<LinearForm> form_of_logsumexp(const at::Tensor& t, const Plate& plate,
-                                            const at::Tensor& result);
+std::optional<LinearForm> form_of_group(const at::Tensor& t, const Plate& plate,
+                                        const at::Tensor& result, bool is_max);
 std::optional<LinearForm> form_of_call(const Call& call, const PlateSet& plates);
 
 // The value of a scalar argument, or of a tensor that torch made of a number.
