@@ -20,6 +20,7 @@
 #include "aleator/stochastic/handlers/collect.h"
 #include "aleator/stochastic/learner.h"
 #include "aleator/stochastic/links.h"
+#include "aleator/stochastic/loaded_step.h"
 #include "aleator/stochastic/merge.h"
 #include "aleator/stochastic/soften.h"
 #include "aleator/stochastic/step_weight.h"

@@ -164,7 +164,8 @@ def compare(title: str, pair: Pair, block: int) -> None:
         pair.step()
         return pair.parameters[-1].grad
 
-    print(f"{title}: compiled in {seconds(ours):.2f} s, and by JAX in {seconds(theirs):.2f} s")
+    compiling = seconds(lambda: [ours() for _ in range(3)])
+    print(f"{title}: compiled in {compiling:.2f} s, and by JAX in {seconds(theirs):.2f} s")
     a, b = (torch.tensor([way().tolist() for _ in range(100)]) for way in (ours, theirs))
     error = ((a.var(0) + b.var(0)) / 100).sqrt() + 1e-3 * b.abs().max()
     assert ((a.mean(0) - b.mean(0)).abs() < 6 * error).all() and pair.step.recordings == 1

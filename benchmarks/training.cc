@@ -125,13 +125,20 @@ void two_threads(benchmark::State& state) {
 using MakeStep = std::unique_ptr<TrainingStep> (*)();
 std::unique_ptr<TrainingStep> chain_step() { return sequence_step(1000, Shape::kChain); }
 
+// The two calls before it record.
+at::Tensor first_replay(TrainingStep& step) {
+  step.compiled();
+  step.compiled();
+  return step.compiled();
+}
+
 void compiled(benchmark::State& state, MakeStep make, int block) {
   seed();
   const std::unique_ptr<TrainingStep> step = make();
   if (!check_gradients(state, *step)) return;
   step->clear_gradients();
   const double before = heap_bytes();
-  state.counters["compile_s"] = seconds_for_one(1, [&] { return step->compiled(); });
+  state.counters["compile_s"] = seconds_for_one(1, [&] { return first_replay(*step); });
   step->clear_gradients();
   const double kept = heap_bytes() - before;
   if (const aleator::Verdict verdict = step->compiled_step().verify(); !verdict)
@@ -145,7 +152,9 @@ void compiled(benchmark::State& state, MakeStep make, int block) {
 
 // Of 10,000 draws, and as the baseline 1,000.
 void compile_time_growth(benchmark::State& state) {
-  const auto record = [](int64_t draws) { return sequence_step(draws, Shape::kChain)->compiled(); };
+  const auto record = [](int64_t draws) {
+    return first_replay(*sequence_step(draws, Shape::kChain));
+  };
   compare(state, 1, [&] { return record(10'000); }, [&] { return record(1000); });
 }
 

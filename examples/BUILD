@@ -29,6 +29,7 @@ cc_binary(
         "recessions",
         "replay",
         "replay_buffer",
+        "resume_step",
         "sequences",
         "three_coins",
         "tutorial",

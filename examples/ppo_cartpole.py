@@ -88,9 +88,15 @@ def batch_of(agent: Agent, rollout: Rollout) -> Batch:
     plates = [al.Plate("time", STEPS, ordered=True), al.Plate("environment", ENVIRONMENTS)]
     step, graph = Rollout(*(al.wrap(part, plates) for part in rollout)), al.Graph()
     value = agent.critic(step.state)[0]
-    ends = {"terminated": step.terminated, "truncated": step.truncated}
     with graph.mask(step.alive):
-        gae = al.Critic(value, DISCOUNT, GAE_LAMBDA, step.next_value, **ends)
+        gae = al.Critic(
+            value,
+            DISCOUNT,
+            GAE_LAMBDA,
+            step.next_value,
+            terminated=step.terminated,
+            truncated=step.truncated,
+        )
         action = graph.score("action", log_prob=step.log_prob, baseline=gae)
         graph.add_cost("cost", step.cost)
     advantage = al.unwrap(graph.advantage(action), plates)

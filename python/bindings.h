@@ -23,6 +23,8 @@ void bind_estimators(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_checker(py::module_& module);
 void bind_compile(py::module_& module);
+void bind_code_log(py::module_& module);
+void bind_snapshot(py::module_& module);
 void bind_trace(py::module_& module);
 void bind_program(py::module_& module);
 void bind_foreign(py::module_& module);

@@ -38,6 +38,8 @@ PYBIND11_MODULE(_C, module) {
   python::bind_trace(module);
   python::bind_program(module);
   python::bind_compile(module);
+  python::bind_code_log(module);
+  python::bind_snapshot(module);
   python::bind_foreign(module);
   python::guard_classes(module);
   python::guard_classes(distributions);

@@ -3,7 +3,9 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 
-#include "aleator/stochastic/estimator_tools.h"
+#include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/range.h"
+#include "aleator/wrapper/tracked/physical.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator::ext {
@@ -21,8 +23,8 @@ std::pair<at::Tensor, at::Tensor> either_side(const at::Tensor& x, double nothin
 }
 
 at::Tensor cost_without_each(const Bounds::InCost& cost, const Plate& plate) {
-  const at::Tensor x = revealed(wide(cost.exponents.detach()), plate, "LeaveOneOut");
-  const auto [left, right] = either_side(x, -kInf, [&](const at::Tensor& t) {
+  const at::Tensor x = revealed(internal::wide(cost.exponents.detach()), plate, "LeaveOneOut");
+  const auto [left, right] = either_side(x, -internal::kInf, [&](const at::Tensor& t) {
     return cost.is_max ? std::get<0>(t.cummax(0)) : t.logcumsumexp(0);
   });
   const auto with_their_mean = [&](const at::Tensor& others) {

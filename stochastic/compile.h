@@ -29,6 +29,19 @@ struct CompileOptions {
   std::vector<std::shared_ptr<torch::nn::Module>> modules;
 };
 
+// Tensors under their names.
+using TensorsByName = std::map<std::string, at::Tensor>;
+
+// The names under which a step is saved.
+struct StepNames {
+  // One for each input, in order.
+  std::vector<std::string> inputs;
+  // Each tensor that the step gives a gradient, and any other that is to be found by name.
+  TensorsByName parameters;
+  // One for each tensor that the model returns, in order.
+  std::vector<std::string> results;
+};
+
 // What `compile` returns. Copies are the same step, and threads may call it at once.
 class CompiledStep {
  public:
@@ -48,8 +61,11 @@ class CompiledStep {
 
   // Does what a new graph, the model on `inputs`, and `Graph::backward` would: adds to the
   // gradients, and returns the estimated cost. It takes the same random numbers too, and throws
-  // what they would throw. A model that cannot be replayed runs uncompiled, and one warning says
-  // why.
+  // what they would throw. With gradients off it takes none, and a model with no cost gives 0. A
+  // model that cannot be replayed runs uncompiled, and one warning says why.
+  //
+  // Also throws if a cost depends on a sampler of torch's, outside a scope, whose parameters need a
+  // gradient; and if recording again shows that earlier calls may have been stale.
   at::Tensor operator()(const std::vector<at::Tensor>& inputs = {}) const;
 
   // Runs a step on `inputs` compiled and uncompiled, from the same random numbers, and compares the
@@ -62,6 +78,14 @@ class CompiledStep {
   [[nodiscard]] Verdict verify(const std::vector<at::Tensor>& inputs = {},
                                double tolerance = 1e-3) const;
 
+  // Writes the recording of the last call to the file `path`, atomically, for `LoadedStep`. The
+  // file has the present values of all the tensors that the step uses, but for its inputs.
+  //
+  // Throws if the step runs uncompiled, has not been called twice, or has a loop that `any_sample`
+  // ends; if an input, a result or a tensor that gets a gradient has no name; or if the file cannot
+  // be written.
+  void save(const std::filesystem::path& path, const StepNames& names) const;
+
   // Returns what `Graph::costs` would have after the last call; nothing before the first.
   std::map<std::string, at::Tensor> costs() const;
   // Returns the tensors that the model returned in the last call: plain copies with no gradient,
@@ -73,7 +97,8 @@ class CompiledStep {
   std::optional<Program> program() const;
   // Returns the reason why the last call ran uncompiled, or an empty string.
   std::string why_uncompiled() const;
-  // Returns how many times the step has recorded.
+  // Returns how many times the step has needed a new recording. Those that only check one do not
+  // count.
   int64_t recordings() const;
 
  private:
@@ -81,7 +106,7 @@ class CompiledStep {
   std::shared_ptr<State> state_;
 };
 
-// Makes a step that records `model` when it is first called, and replays it from then on.
+// Makes a step that records `model` in its first two calls, and replays it from then on.
 //
 //   const auto model = [&](Graph& graph, const std::vector<at::Tensor>& inputs) {
 //     const at::Tensor z = graph.sample("z", Bernoulli::from_logits(encoder(inputs[0])));
@@ -94,9 +119,10 @@ class CompiledStep {
 //     optimiser.step();
 //   }
 //
-// A replay reads the tensors that the model refers to as they are then, and draws anew. It does not
-// run the model's C++, so it sees no other variable change. The step records again when a tensor's
-// shape, dtype, device, memory or `requires_grad` changes. docs/compile.md has the limits.
+// A replay reads the tensors that the model refers to as they are then, and draws anew. The step
+// records again when a tensor's shape, dtype, device, memory or `requires_grad` changes. It cannot
+// see another variable change, so it records again now and then, and compares: give whatever
+// changes as a tensor. docs/compile.md has the details.
 //
 // Throws if `model` is empty, if one of the `modules` is null, or if `particles`, `max_elements` or
 // `max_recordings` is less than 1.

@@ -3,7 +3,7 @@
 #include <ATen/ops/where.h>
 
 #include "aleator/stochastic/distributions/validation.h"
-#include "aleator/stochastic/estimator_tools.h"
+#include "aleator/wrapper/tracked/physical.h"
 
 namespace aleator {
 namespace {
@@ -12,13 +12,15 @@ namespace {
 Parameter ratio_bound(const Parameter& width, double sign, const std::string& operation) {
   const at::Tensor* t = width.tensor();
   if (t == nullptr) {
-    TORCH_CHECK(width.number() >= 0, operation, ": clip must be at least 0, but is ", width.number());
+    TORCH_CHECK(width.number() >= 0, operation, ": clip must be at least 0, but is ",
+                width.number());
     return 1 + sign * width.number();
   }
-  TORCH_CHECK(t->defined() && t->numel() == 1 && t->is_floating_point(),
-              operation, ": clip must be one floating-point number; for two bounds, give a pair");
+  TORCH_CHECK(t->defined() && t->numel() == 1 && t->is_floating_point(), operation,
+              ": clip must be one floating-point number; for two bounds, give a pair");
   const at::Tensor bound = ext::at_least_float(t->detach()).reshape({});
-  internal::validate(operation, "clip", bound, {0, ext::kInf, true, true, false, "be at least 0"});
+  internal::validate(operation, "clip", bound,
+                     {0, internal::kInf, true, true, false, "be at least 0"});
   return bound.mul(sign).add(1);
 }
 

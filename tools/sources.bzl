@@ -7,7 +7,7 @@ PACKAGES = {
     "dispatch/files": [],
     "dispatch/program": ["internal/float64", "internal/native"],
     "dispatch/trace": [],
-    "python": ["distributions", "stochastic", "trace"],
+    "python": ["compiled", "distributions", "stochastic", "trace"],
     "stochastic": ["estimators", "internal/checker", "internal/compiled", "internal/elimination", "internal/record", "internal/scope"],
     "stochastic/distributions": [],
     "wrapper/foreign": [],

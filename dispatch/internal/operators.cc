@@ -45,6 +45,10 @@ constexpr TraitRow kTraitTable[] = {
      " is_same_size is_set_to is_signed numel result_type size sparse_dim storage_offset stride"
      " sym_is_contiguous sym_numel sym_size sym_storage_offset sym_stride "},
     {&OperatorTraits::checks_argument, " _is_all_true _is_any_true "},
+    {&OperatorTraits::takes_any_values,
+     " _log_softmax _softmax addmm all amax amin any argmax argmin bmm cat constant_pad_nd"
+     " convolution cumsum flip log_sigmoid_forward logsumexp max mean min mm stack sum "},
+    {&OperatorTraits::divides, " div floor_divide fmod remainder "},
     {&OperatorTraits::shape_follows_data,
      " _pack_padded_sequence _pad_packed_sequence argwhere index masked_select nonzero_numpy"
      " repeat_interleave tensor_split where "},

@@ -34,6 +34,9 @@ struct OperatorTraits {
   bool reads_only_metadata;
   // torch's argument checks call it, and only ever throw on the answer.
   bool checks_argument;
+  // It is not pointwise, and yet no values make it throw; or it throws for an integer divisor of 0.
+  bool takes_any_values;
+  bool divides;
   // For some call of it, `shape_deciders` finds tensors.
   bool shape_follows_data;
   // Autograd gives it a derivative of 0 everywhere; or is told to stop there, as by `detach`.

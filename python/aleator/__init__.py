@@ -113,6 +113,7 @@ from aleator._estimator_objects import restore_estimator
 from aleator._handler import Handler
 from aleator._host import GradientWarning
 from aleator._jumps import ignore_jumps
+from aleator._loaded_step import LoadedStep
 from aleator._mode import Mode
 from aleator._packed import PackedTensor, restore_packed
 from aleator._program import (
@@ -168,6 +169,7 @@ __all__ = [
     "Learner",
     "LeaveOneOut",
     "LibtorchBackend",
+    "LoadedStep",
     "LoopLog",
     "Marginalize",
     "MeasureValued",

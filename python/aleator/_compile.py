@@ -1,45 +1,16 @@
 """Compiled steps."""
 
 import importlib
-import numbers
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import torch
 
-from aleator import _C, _torch_internals
-from aleator._packed import PackedTensor
+from aleator import _C
 from aleator._program import Program
+from aleator._step_call import Call, input_names, put_together, reported, result_names, taken_apart
 from aleator._watch import Watch
-
-# What stands for each tensor in the form of a call.
-_TENSOR = object()
-
-
-def _taken_apart(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, list[Any]]:
-    """The form of the arguments, which is None if they are all tensors; and their tensors."""
-    if not keywords and all(isinstance(argument, torch.Tensor) for argument in arguments):
-        return None, list(arguments)
-    leaves, tree = _torch_internals.tree_flatten((arguments, keywords))
-    others = [_TENSOR if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
-    return (tree, others), [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
-
-
-def _put_together(form: Any, tensors: list[torch.Tensor]) -> Any:
-    rest = iter(tensors)
-    leaves = [next(rest) if leaf is _TENSOR else leaf for leaf in form[1]]
-    return _torch_internals.tree_unflatten(leaves, form[0])
-
-
-def _kept_of(result: object) -> object:
-    """Any other object could hold tensors, which a replay would leave stale."""
-    if isinstance(result, torch.Tensor):
-        return (
-            _TENSOR
-            if result.layout == torch.strided and not isinstance(result, PackedTensor)
-            else None
-        )
-    return result if isinstance(result, numbers.Number | str) else None
 
 
 class CompiledStep:
@@ -65,18 +36,25 @@ class CompiledStep:
         """Does what a new `Graph`, the model and `Graph.backward` would, adding to each `.grad`.
 
         It takes the same random numbers too, so a seed gives the uncompiled run, up to rounding.
+        With gradients off it takes none, and a model that adds no cost gives 0.
 
         Args:
-            *inputs: The model's arguments after the graph: tensors, numbers, or containers of them.
+            *inputs: The model's arguments after the graph: tensors, numbers, or tuples, lists and
+                dicts of them. Any other object must be the same one in each call.
             **keywords: The model's keyword arguments, of the same kinds.
 
         Returns:
             The estimate of the expected cost.
 
+        Raises:
+            RuntimeError: If a cost depends on a sampler of torch's, outside a scope, whose
+                parameters need a gradient; or if recording again shows that earlier calls may have
+                been stale.
+
         Warns:
             UserWarning: Once, if the model cannot be replayed and so runs uncompiled.
         """
-        return self._cache.run(self, *_taken_apart(inputs, keywords))
+        return self._cache.run(self, *taken_apart(inputs, keywords))
 
     def verify(self, *inputs: Any, tolerance: float = 1e-3, **keywords: Any) -> _C.Verdict:
         """Runs a step compiled and uncompiled from the same random numbers, and compares them.
@@ -96,8 +74,45 @@ class CompiledStep:
         Raises:
             RuntimeError: If `tolerance` is negative.
         """
-        form, tensors = _taken_apart(inputs, keywords)
-        return self._cache.verify(self, form, tensors, tolerance)
+        call, tensors = taken_apart(inputs, keywords)
+        return self._cache.verify(self, call, tensors, tolerance)
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        parameters: torch.nn.Module | Mapping[str, torch.Tensor] | None = None,
+    ) -> None:
+        """Writes the recording of the last call, atomically, for `LoadedStep` in either language.
+
+        The file has the present values of all the tensors that the step uses, but for its inputs.
+        Those are named after the model's arguments, and results after their keys or places, as in
+        `"batch.images"`; a lone result is `"result"`. Inputs that are no tensors stay as they were.
+        If the last call was under `no_grad`, the saved step takes no gradient.
+
+        Args:
+            path: The file.
+            parameters: A name for each tensor that gets a gradient, and for any other that is to be
+                found by name. A module stands for its parameters and buffers.
+
+        Raises:
+            TypeError: If `parameters` is neither a module nor a dict of tensors.
+            RuntimeError: If the step runs uncompiled, has not been called twice, or has a loop that
+                `any_sample` ends; if a tensor that gets a gradient has no name; or if the file
+                cannot be written.
+        """
+        if isinstance(parameters, torch.nn.Module):
+            parameters = {**dict(parameters.named_parameters()), **dict(parameters.named_buffers())}
+        named = parameters if parameters is not None else {}
+        if not isinstance(named, Mapping) or not all(
+            isinstance(name, str) and isinstance(t, torch.Tensor) for name, t in named.items()
+        ):
+            raise TypeError("save: parameters must be a module, or a dict from names to tensors")
+        watch, count, result = self._cache.last_call(self)
+        inputs = input_names(self._model, watch.form, count) if watch else []
+        results = result_names(result) if result else []
+        self._cache.save(
+            self, watch if watch and watch.form else None, path, inputs, dict(named), results
+        )
 
     def costs(self) -> dict[str, torch.Tensor]:
         """Returns the last call's costs and losses by name, as `Graph.costs` would.
@@ -115,7 +130,7 @@ class CompiledStep:
         None.
         """
         form, tensors = self._cache.result()
-        return None if form is None else _put_together(form, tensors)
+        return None if form is None else put_together(form, tensors)
 
     @property
     def program(self) -> Program | None:
@@ -133,7 +148,7 @@ class CompiledStep:
 
     @property
     def recordings(self) -> int:
-        """How many times the step has been recorded."""
+        """How many times the step has needed a new recording. Checks of one do not count."""
         return self._cache.recordings()
 
     def __reduce__(self) -> Any:
@@ -145,27 +160,27 @@ class CompiledStep:
     # The library calls the rest.
 
     def _run_model(
-        self, graph: _C.Graph, tensors: list[torch.Tensor], form: Any
+        self, graph: _C.Graph, tensors: list[torch.Tensor], call: Call | None
     ) -> tuple[Any, list[torch.Tensor]]:
-        arguments, keywords = (tensors, {}) if form is None else _put_together(form, tensors)
-        leaves, tree = _torch_internals.tree_flatten(self._model(graph, *arguments, **keywords))
-        kept = [_kept_of(leaf) for leaf in leaves]
-        return (tree, kept), [
-            leaf for leaf, one in zip(leaves, kept, strict=True) if one is _TENSOR
-        ]
+        if call is None:
+            return reported(self._model(graph, *tensors))
+        arguments, keywords = call.shown(tensors)
+        try:
+            return reported(self._model(graph, *arguments, **keywords))
+        finally:
+            call.pass_changes_on()
 
-    def _watch(self, step: Callable[[], None], form: Any) -> Watch:
-        watch = Watch(self._model, form)
-        watch.observe(step)
+    def _watch(self, step: Callable[[], None], call: Call | None, earlier: Watch | None) -> Watch:
+        watch = Watch(step, self._model, call, earlier)
         kept = self._cache.watches()
         self._watches = {n: one for n, one in list(self._watches.items()) if n in kept} | {
             watch.number: watch
         }
         return watch
 
-    def _holds(self, number: int, form: Any) -> bool:
+    def _holds(self, number: int, call: Call | Watch | None) -> bool:
         watch = self._watches.get(number)
-        return watch is not None and watch.holds(form)
+        return watch is not None and watch.holds(call and call.form)
 
 
 def compile(
@@ -181,18 +196,16 @@ def compile(
     """Records a model's step with its backward pass, and replays it on later calls.
 
     A replay has almost none of the overhead of dispatch and autograd, which dominates long models
-    of small tensors. It does not run the model's code, so it repeats no side effect such as
-    logging. It draws anew, and reads and writes every tensor as it is then: parameters, buffers and
-    an estimator's state.
+    of small tensors. It draws anew, and reads and writes every tensor as it is then: parameters,
+    buffers and an estimator's state. The first two calls record, and must agree.
 
     The step is recorded again when an input changes its shape, dtype, device or `requires_grad`,
-    when an input that is no tensor changes, when a module switches between training and evaluation,
-    or when a variable that the model's code names changes. So pass a number that changes often as a
-    tensor. Some changes cannot be seen, such as a replaced item of a list; `CompiledStep.verify`
-    checks a step for them.
+    and when anything else changes that the model's code could read. So pass a number that changes
+    often as a tensor. No guard sees the clock or a file; for those, a call records again now and
+    then, and raises an error if the step has changed.
 
-    A model that cannot be replayed, such as one that reads a value with `item()`, runs uncompiled.
-    It still gives the right answer, and one `UserWarning` says why.
+    A model that cannot be replayed, such as one that reads a value with `item()` or appends to a
+    list, runs uncompiled. It still gives the right answer, and one `UserWarning` says why.
 
     Args:
         model: Called as `model(graph, *inputs)`. It adds its draws and costs to the graph, and must

@@ -41,7 +41,7 @@ def warn(message: str, category: type[Warning] = GradientWarning) -> None:
 
 
 def author_of(frame: FrameType) -> int:
-    """0 for the user's code, 1 for Aleator's or torch's, 2 for a distribution's or a transform's."""
+    """0 for the user's code, 1 for Aleator's or torch's, 2 for a distribution or a transform."""
     code = frame.f_code
     first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
     if code.co_name == "mode":

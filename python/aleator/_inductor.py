@@ -36,7 +36,7 @@ def _module_of(
             store(item, graph.call_function(operator.getitem, (node, place)))
 
     for name, overload, arguments, keywords, results in calls:
-        if name == "aten::_local_scalar_dense":
+        if name in ("aten::_local_scalar_dense", "aten::is_nonzero"):
             guards.append(
                 graph.call_function(torch.ops.aten.clone.default, (value_of(arguments[0]),))
             )

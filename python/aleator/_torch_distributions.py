@@ -206,7 +206,7 @@ def _widened(distribution: Distribution, value: torch.Tensor) -> tuple[Distribut
 
 
 def _log_mass(
-    distribution: TransformedDistribution | Independent, value: torch.Tensor
+    distribution: "TransformedDistribution | Independent[Any]", value: torch.Tensor
 ) -> torch.Tensor:
     """torch would take a discrete base for a density, at a value that rounding has moved."""
     dims = value.dim() - len(distribution.event_shape)
@@ -220,7 +220,7 @@ def _log_mass(
 
 def log_prob(distribution: Distribution, value: torch.Tensor) -> torch.Tensor:
     if type(distribution) in (TransformedDistribution, Independent) and _is_discrete(distribution):
-        return _log_mass(cast(Independent, distribution), value)
+        return _log_mass(cast("Independent[Any]", distribution), value)
     distribution, value = _widened(distribution, value)
     # A caching transform would know its own output, and skip the inverse that has the gradient.
     value = value.view_as(value)

@@ -22,6 +22,7 @@ TensorMap = Callable[[torch.Tensor], torch.Tensor]
 # torch has no public walk over the containers that are registered with it.
 TreeSpec = _pytree.TreeSpec
 tree_flatten = _pytree.tree_flatten
+tree_flatten_with_path = _pytree.tree_flatten_with_path
 tree_unflatten = _pytree.tree_unflatten
 tree_leaves = _pytree.tree_leaves
 tree_map = _pytree.tree_map
@@ -271,11 +272,49 @@ def convert_module(module: torch.nn.Module, convert: TensorMap) -> None:
     module._apply(convert)
 
 
-def contents_of(module: torch.nn.Module) -> list[dict[Any, Any]]:
-    """The very dicts of its parameters, buffers, children and hooks. TorchScript hides some."""
-    own = (module._parameters, module._buffers, module._modules)
-    hooks = (module._forward_pre_hooks, module._forward_hooks, module._backward_hooks)
-    return [part for part in (*own, *hooks) if isinstance(part, dict)]
+_Parallel = torch.nn.parallel.DistributedDataParallel
+# All that it does around its module's forward pass: it broadcasts buffers, and readies the hooks
+# that average gradients.
+PARALLEL_CODE = (_Parallel._pre_forward.__code__, _Parallel._post_forward.__code__)
+
+
+# It counts the handles of hooks, only to tell them apart.
+NEW_HOOK_CODE = torch.utils.hooks.RemovableHandle.__init__.__code__
+
+
+def is_plain_parallel(module: Any) -> bool:
+    """Whether `PARALLEL_CODE` has no use for the module's arguments and results."""
+    return not (module.find_unused_parameters or module.static_graph or module._join_config.enable)
+
+
+def pass_through_parallel(module: Any) -> None:
+    module._pre_forward(None)
+    module._post_forward(None)
+
+
+def skip_next_broadcast(module: Any) -> None:
+    module.require_forward_param_sync = False
+
+
+def is_compilers(namespace: dict[str, Any]) -> bool:
+    """Whether these globals are torch.compile's, whose counters change no result."""
+    return str(namespace.get("__name__")).startswith("torch._dynamo.")
+
+
+def name_of_key(key: Any) -> str:
+    """Of one entry in a path from `tree_flatten_with_path`."""
+    return str(next(getattr(key, field) for field in ("key", "idx", "name") if hasattr(key, field)))
+
+
+def has_emptied_hook(leaf: torch.Tensor) -> bool:
+    """Autograd keeps one hook for all of Python's, even once they are removed."""
+    return leaf._backward_hooks is not None and not leaf._backward_hooks
+
+
+def function_modes() -> list[Any]:
+    """The class and the attributes of each torch function mode, such as a default device's."""
+    stack = torch.overrides._get_current_function_mode_stack()
+    return [(type(mode), list(vars(mode).items())) for mode in stack]
 
 
 class _WithoutTorchCompile:

@@ -58,8 +58,8 @@ std::optional<Clip> clip_from(const py::object& clip, const std::string& name) {
   if (!py::isinstance<py::tuple>(clip) && !py::isinstance<py::list>(clip))
     return Clip(bound_from(clip), bound_from(clip), operation);
   const py::tuple pair(clip);
-  TORCH_CHECK(pair.size() == 2, operation, ": clip must be one width or the pair (low, high), but has ",
-              pair.size(), " items");
+  TORCH_CHECK(pair.size() == 2, operation,
+              ": clip must be one width or the pair (low, high), but has ", pair.size(), " items");
   return Clip(bound_from(pair[0]), bound_from(pair[1]), operation);
 }
 

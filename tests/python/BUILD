@@ -16,8 +16,9 @@
             "//python:package",
             "//tests/device:libstand_in.so",
             "//tests/dispatch/trace:program_v1.safetensors",
+            "//tests/stochastic:step_v1.safetensors",
             "//tests/wrapper/packed:packed_v1.pickle",
-        ],
+        ] + (["//examples:resume_step"] if file == "test_loaded_step.py" else []),
     )
     for file in glob(["test_*.py"])
 ]

@@ -1,9 +1,12 @@
 """Compares Aleator with brute force on a program of crossed_programs.py."""
 
+import tempfile
 import warnings
+from types import SimpleNamespace
 
 import pytest
 import torch
+from compiled_steps import Counted
 from crossed_oracle import brute_force
 from crossed_programs import EXACT, SIZES, Evidence, refusals, why_uncompiled
 from crossed_subject import Subject, is_named
@@ -60,25 +63,28 @@ def estimate(subject, strict=None):
 
 
 def assert_replays_alike(subject, noise, cost, rows):
-    program, calls = subject.program, []
-
-    def model(graph):
-        calls.append(None)
-        subject.model(graph)
-
+    program, model = subject.program, Counted(subject.model)
     step, reasons = al.compile(model, particles=program.particles), why_uncompiled(program)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "compile")
         for words in reasons:
             warnings.filterwarnings("ignore", f"compile: .*{words}")
         # These record from other noise, so a replay that kept a recorded draw would differ.
-        step(), step()
+        step(), step(), step()
     take_estimates(subject)
-    calls.clear()
+    runs = model.runs
     torch.set_rng_state(noise)
     assert_near(step(), cost, program)
     assert_near(take_estimates(subject), rows, program)
-    assert not calls or any(words in step.why_uncompiled for words in reasons)
+    assert model.runs == runs or any(words in step.why_uncompiled for words in reasons)
+    if step.why_uncompiled:
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        step.save(f"{folder}/step", {"scale": subject.scale, "weights": subject.weights})
+        loaded = al.LoadedStep.load(f"{folder}/step")
+    torch.set_rng_state(noise)
+    assert_near(loaded(), cost, program)
+    assert_near(take_estimates(SimpleNamespace(**loaded.parameters())), rows, program)
 
 
 def stratified(subject, rows, values, truth):

@@ -109,8 +109,8 @@ class Draw(Step):
     # Of ScoreFunction; or the number of Coupled's lanes.
     samples: int = 1
     critic: bool = False
-    # A scored coin may also be made by a comparison: of a continuous draw with no estimator, which is
-    # "threshold"; or of its logit, under "soften".
+    # A scored coin may also be made by a comparison: of a continuous draw with no estimator, which
+    # is "threshold"; or of its logit, under "soften".
     compared: str | None = None
 
 

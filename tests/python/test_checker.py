@@ -76,7 +76,7 @@ def test_a_model_that_breaks_the_gradient_law_is_not_checked(logits):
             z = graph.sample("z", D.Bernoulli(logits=logits), estimator)
         graph.add_cost("c", z.sum() + logits.sum())
 
-    with pytest.raises(RuntimeError, match="check_estimators.*drawn-without-grad"):
+    with pytest.raises(RuntimeError, match=r"check_estimators.*drawn-without-grad"):
         al.check_estimators(model, [logits], [al.ScoreFunction()])
 
 

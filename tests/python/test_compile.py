@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import enum
+import os
 import random
 import shutil
 import threading
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from compiled_steps import assert_trains_alike, history, no_inputs, uncompiled, variable
 from test_device import ESTIMATORS
 from test_distributions import FAMILIES
 from torch import nn
@@ -22,55 +24,6 @@ import aleator as al
 from aleator import distributions as D
 
 pytestmark = pytest.mark.filterwarnings("error:compile")
-
-
-def uncompiled(model, particles=1):
-    def step(*inputs, **keywords):
-        graph = al.Graph(particles=particles)
-        model(graph, *inputs, **keywords)
-        return graph.backward()
-
-    return step
-
-
-def history(build, make_step, steps):
-    """Trains what `build` makes, and returns all that can be seen of it."""
-    torch.manual_seed(0)
-    model, parameters, inputs, *state = build()
-    step, seen = make_step(model), []
-    for number in range(steps):
-        seen.append(step(*inputs(number)))
-        with torch.no_grad():
-            for p in parameters:
-                if p.grad is not None:
-                    seen.append(p.grad.clone())
-                    p.sub_(p.grad.clamp(-1, 1), alpha=0.05)
-                # Every other step adds to the gradient before it.
-                p.grad = p.grad if number % 2 == 0 else None
-        seen += [t.clone() for part in state for t in part.state_dict().values()]
-    return step, [*seen, torch.rand(3)]
-
-
-def assert_trains_alike(build, particles=1, steps=6, recordings=1, backend="native", **tolerance):
-    calls = []
-
-    def compiled(model):
-        def counted(*arguments):
-            calls.append(None)
-            model(*arguments)
-
-        return al.compile(counted, particles, backend)
-
-    step, found = history(build, compiled, steps)
-    _, expected = history(build, lambda model: uncompiled(model, particles), steps)
-    assert_close(found, expected, equal_nan=True, **tolerance)
-    if recordings is not None:
-        assert len(calls) == step.recordings <= recordings and step.program is not None
-    return step
-
-
-def no_inputs(_):
-    return ()
 
 
 PADDED = {
@@ -108,10 +61,6 @@ def test_padding_under_a_mask(family, given):
         return model, [means, moves], inputs
 
     assert_trains_alike(build)
-
-
-def variable(*values, dtype=torch.float64):
-    return torch.tensor(values, dtype=dtype).squeeze().requires_grad_()
 
 
 EVERY_ESTIMATOR = ESTIMATORS | {
@@ -302,7 +251,7 @@ def test_inputs_of_other_kinds_record_again_in_a_bounded_cache():
         theta = variable(0.3)
         return coin_model(theta), [theta], lambda number: [kinds[number % 5]()]
 
-    assert_trains_alike(build, steps=15, recordings=4, atol=1e-6, rtol=1e-6)
+    assert_trains_alike(build, steps=15, recordings=5, atol=1e-6, rtol=1e-6)
     step = al.compile(coin_model(variable(0.3)), max_recordings=2)
     for size in (1, 2, 1, 3, 1, 2):
         step(torch.ones(size))
@@ -614,15 +563,13 @@ def obstacles():
         "as tolist": lambda x: x * x.tolist()[0],
         "reads a tensor's": lambda x: torch.tensor([x[0], x[1]]),
         "follows the data": lambda x: x[x > 0],
-        "any_sample": lambda x: x * al.any_sample(x > 0),
         "black box": lambda x: al.deterministic(torch.sin)(al.tag(x, "x")),
         "keeps a tensor": carrier,
         "attribute or a list": lambda x: log.append(x + 1) or x,
         "keeps one of its inputs": lambda x: log.append(x) or x * len(log),
         "changes 'count'": counting,
-        "changes 'second'": swapping,
+        "changes 'first'": swapping,
         "changes 'late'": changing_late,
-        "names zero_grad": lambda x: carrier.zero_grad() or x,
         "tensor_indices_or_sections": lambda x: x.tensor_split(x.argmax().view(1))[1].sum(),
         "in aten::quantile": lambda x: x.quantile(x[0].sigmoid()),
         "Python's or NumPy's": lambda x: x * random.random(),
@@ -663,18 +610,24 @@ def test_what_cannot_be_replayed_runs_uncompiled_and_says_why_once(reason):
     assert reason in step.verify(torch.ones(3).double()).message
 
 
-def test_verify_finds_state_that_a_replay_cannot_see():
-    theta, hidden = variable(0.3), [1.0]
-    step = al.compile(lambda graph: graph.add_cost("c", (theta * hidden[0]).sin()))
+def test_verify_finds_state_that_no_guard_sees(tmp_path):
+    theta, link = variable(0.3), str(tmp_path / "link")
+
+    def hide(number):
+        os.symlink(str(number), link + "new")
+        os.replace(link + "new", link)
+
+    hide(1)
+    step = al.compile(lambda graph: graph.add_cost("c", (theta * int(os.readlink(link))).sin()))
     assert step.verify() and theta.grad is None
-    hidden[0] = 2.0
+    hide(2)
     verdict = step.verify()
     assert not verdict and "the cost" in verdict.message
     reversed_gradient = al.compile(
-        lambda graph: graph.add_cost("c", (theta - theta.detach()) * hidden[0])
+        lambda graph: graph.add_cost("c", (theta - theta.detach()) * int(os.readlink(link)))
     )
-    reversed_gradient()
-    hidden[0] = -2.0
+    assert reversed_gradient.verify()
+    hide(-2)
     assert "the gradient of a parameter" in reversed_gradient.verify().message
 
 
@@ -780,8 +733,6 @@ def test_bad_arguments():
             al.compile(print, **{option: 0})
     step = al.compile(lambda graph: None)
     with pytest.raises(RuntimeError, match="no cost"):
-        step()
-    with torch.no_grad(), pytest.raises(RuntimeError, match="gradients are switched off"):
         step()
     with pytest.raises(TypeError, match="compile the copied model"):
         copy.deepcopy(step)

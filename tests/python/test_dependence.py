@@ -112,7 +112,7 @@ def test_noise_that_outlives_its_scope():
             y = w * x * noise
         graph.add_cost("c", y * noise)
 
-    with pytest.raises(RuntimeError, match="randn_like.*noise-after-scope"):
+    with pytest.raises(RuntimeError, match=r"randn_like.*noise-after-scope"):
         gradient_of(lambda g, w: model(g, w, lambda x: torch.randn(())))
     assert_unbiased(
         lambda: gradient_of(lambda g, w: model(g, w, torch.randn_like)), torch.tensor(1.0)

@@ -1,3 +1,4 @@
+import contextlib
 import re
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed as dist
+from compiled_steps import Counted, uncompiled
 from torch.nn.parallel import DistributedDataParallel
 
 import aleator as al
@@ -65,6 +67,47 @@ def test_two_processes_get_the_single_process_gradient(tmp_path):
         torch.testing.assert_close(found["exact"], gradient(model, BATCH, al.Enumerate()))
         torch.testing.assert_close(found["sampled"], sum(halves) / 2)
         assert found["shared"]["Rebar/0/z"].equal((first + second) / 2)
+
+
+class Normalised(torch.nn.Sequential):
+    def __init__(self):
+        torch.manual_seed(0)
+        super().__init__(torch.nn.Linear(3, 4), torch.nn.BatchNorm1d(4))
+
+    def forward(self, graph, batch):
+        logits = al.independent(super().forward(batch), 0, "data")
+        z = graph.sample("z", al.distributions.Bernoulli(logits=logits), al.ScoreFunction(2))
+        # The derivative of a product takes another path where a factor is 0, so a guard may fail.
+        graph.add_cost("c", z.sum() + (self[1].weight[0] * batch[0]).prod())
+
+
+def compiled_worker(rank, folder):
+    dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    found = {}
+    for name, make_step in {"compiled": al.compile, "uncompiled": uncompiled}.items():
+        parallel = DistributedDataParallel(Normalised())
+        step, seen = make_step(model := Counted(parallel)), found.setdefault(name, [])
+        al.distributed.seed_ranks(7)
+        for number in range(12):
+            batch = torch.randn(5, 3)
+            batch[0, 0] *= (number, rank) != (9, 1)
+            with parallel.no_sync() if number == 6 else contextlib.nullcontext():
+                step(batch)
+            seen += [
+                t.clone() for t in (*parallel.buffers(), *(p.grad for p in parallel.parameters()))
+            ]
+        found[f"{name} runs"] = model.runs
+    torch.save(found, f"{folder}/{rank}")
+    dist.destroy_process_group()
+
+
+def test_a_compiled_step_averages_its_gradients(tmp_path):
+    torch.multiprocessing.spawn(compiled_worker, (tmp_path,), nprocs=2)
+    ranks = [torch.load(tmp_path / str(rank)) for rank in range(2)]
+    for found in ranks:
+        torch.testing.assert_close(found["compiled"], found["uncompiled"])
+    assert ranks[0]["compiled"][-1].equal(ranks[1]["compiled"][-1])
+    assert [found["compiled runs"] for found in ranks] == [2, 3]
 
 
 def test_the_example_under_torchrun():

@@ -24,7 +24,7 @@ SAMPLES, POINTS, HALVINGS = 3, 25, 32
 
 
 def breaks(function):
-    """Whether this function from [-1, 1] to a tensor has a step that does not shrink with its width."""
+    """Whether this function from [-1, 1] to a tensor has a step that no zooming in shrinks."""
     points = torch.linspace(-1, 1, POINTS, dtype=torch.float64).tolist()
     values = [function(t) for t in points]
     change = lambda a, b: (a - b).abs().nan_to_num(0, 0, 0).max().item()  # noqa: E731
@@ -62,7 +62,7 @@ def verdict(cost_of):
 
 
 def lines_of(op):
-    """For a few samples, and each of their floating-point arguments and results: a function of a number."""
+    """A function of a number for each floating-point argument and result of a few samples."""
     samples = samples_of(op, False, rng := random.Random(0))
     for sample in rng.sample(samples, min(SAMPLES, len(samples))):
         leaves, spec = tree_flatten((sample.input, sample.args, sample.kwargs))
@@ -108,7 +108,7 @@ def unnoticed(op):
                 return "jump"
             if said == "smooth" and breaks(derivative_of(line)):
                 found = "kink"
-        except Exception:  # noqa: S112
+        except Exception:
             # The line leaves the operator's domain, or the operator has no derivative.
             continue
     return found

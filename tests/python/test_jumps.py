@@ -1,9 +1,9 @@
-"""Costs that jump: a default draw is scored, anything else is refused, and each way out is right."""
+"""Costs that jump: a default draw is scored, the rest is refused, and each way out is right."""
 
 import math
 
 import pytest
-import stand_in  # noqa: F401
+import stand_in
 import torch
 import torch.distributions as D
 import torch.nn.functional as F

@@ -119,7 +119,7 @@ def test_parameters_may_be_anything_where_they_are_masked(library, family, bad):
 
 def test_parameters_must_be_valid_where_they_are_not_masked():
     graph = al.Graph()
-    with graph.mask(each(ALIVE)), pytest.raises(ValueError, match="rate must be positive.*-2"):
+    with graph.mask(each(ALIVE)), pytest.raises(ValueError, match=r"rate must be positive.*-2"):
         graph.sample("z", A.Exponential(each(torch.tensor([1.0, -1, -2, -1]))))
 
 
@@ -177,10 +177,9 @@ def test_a_cost_depends_on_its_mask():
 
 def test_a_sampler_in_a_scope_follows_the_mask():
     logit = torch.zeros((), requires_grad=True)
-    with al.Graph(strict=True) as graph:
-        with graph.mask(each(ALIVE)):
-            coin = torch.bernoulli(logit.sigmoid())
-            graph.add_cost("cost", coin + 2)
+    with al.Graph(strict=True) as graph, graph.mask(each(ALIVE)):
+        coin = torch.bernoulli(logit.sigmoid())
+        graph.add_cost("cost", coin + 2)
     graph.backward()
     coins = al.unwrap(coin, [ROW])
     assert_close(logit.grad, ((coins + 2) * (coins - 0.5) * ALIVE).mean())
@@ -209,7 +208,7 @@ def test_arithmetic_on_a_masked_nan_is_refused_and_the_way_out_is_silent():
         graph.backward()
         return w.grad
 
-    with pytest.raises(RuntimeError, match="the cost 'cost'.*masked.*where"):
+    with pytest.raises(RuntimeError, match=r"the cost 'cost'.*masked.*where"):
         gradient(x)
     assert gradient(x.where(each(ALIVE), 0)) == 1
 
@@ -246,7 +245,7 @@ def test_a_loop_that_any_sample_ends(particles, is_masked):
 
 
 def test_a_loop_whose_costs_count_for_samples_that_are_done_is_refused():
-    with pytest.raises(RuntimeError, match="'toss'.*graph.mask.*unmasked-loop"):
+    with pytest.raises(RuntimeError, match=r"'toss'.*graph.mask.*unmasked-loop"):
         heads_before_a_tail(al.Graph(200), torch.zeros((), requires_grad=True), False)
 
 

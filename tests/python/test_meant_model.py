@@ -59,7 +59,7 @@ EXACT_SLOPE = torch.tensor(0.5 - 1 / (1 + math.exp(-4.5)), dtype=torch.float64)
 
 
 def test_a_finite_draw_in_log_marginal_needs_an_estimator():
-    with pytest.raises(RuntimeError, match="'z'.*Marginalize.*ScoreFunction.*sampled-in-marginal"):
+    with pytest.raises(RuntimeError, match=r"'z'.*Marginalize.*ScoreFunction.*sampled-in-marginal"):
         gradient_of(likelihood())
     assert_close(gradient_of(likelihood(M)), EXACT_SLOPE)
     assert_unbiased(
@@ -71,7 +71,7 @@ def test_a_guide_is_not_summed_out_inside_the_logarithm():
     def divergence(graph, w, z):
         return graph.log_prob(z) - A.Bernoulli(0.25).log_prob(z)
 
-    with pytest.raises(RuntimeError, match="'z'.*Enumerate.*guide-in-marginal"):
+    with pytest.raises(RuntimeError, match=r"'z'.*Enumerate.*guide-in-marginal"):
         gradient_of(likelihood(M, penalty=divergence))
     elbo = gradient_of(likelihood(al.Enumerate(), penalty=divergence))
     assert elbo.item() == pytest.approx((math.log(3) - 4.5) / 4)
@@ -115,7 +115,7 @@ def test_an_outcome_that_is_impossible_but_has_a_derivative():
 def test_plate_of_a_draw_that_has_only_an_earlier_draws_samples():
     graph = al.Graph()
     first = graph.sample("a", A.Bernoulli(0.5), al.ScoreFunction(3))
-    with pytest.raises(RuntimeError, match="plate_of.*'b'.*earlier draw"):
+    with pytest.raises(RuntimeError, match=r"plate_of.*'b'.*earlier draw"):
         graph.plate_of(graph.sample("b", A.Bernoulli(first / 2)))
 
 

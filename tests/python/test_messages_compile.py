@@ -1,14 +1,19 @@
 """For each reason to run uncompiled that docs/warnings.md quotes, a program that gives it."""
 
 import contextlib
+import ctypes
+import itertools
 import random
 import re
+import sys
+import time
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from test_messages import coin, each, parameter
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
 import aleator as al
@@ -20,6 +25,8 @@ def train(model, inputs=lambda number: torch.rand(3), steps=4, around=contextlib
         x = inputs(number)
         with around():
             step(x)
+        if step.why_uncompiled:
+            break
     return step
 
 
@@ -51,9 +58,10 @@ def own_generator(theta):
     return costing(lambda x: x + torch.rand(3, generator=generator))(theta)
 
 
-def zeroing(theta):
-    layer = torch.nn.Linear(3, 1)
-    return costing(lambda x: layer.zero_grad() or layer(x))(theta)
+def through_a_pointer(x):
+    out = torch.zeros(())
+    ctypes.memset(*map(torch.Tensor.data_ptr, [out]), 1, 4)
+    return x * out
 
 
 def shared_memory(theta):
@@ -75,11 +83,22 @@ def changing_choice(theta):
     return train(model, steps=80)
 
 
+def finding_unused(theta):
+    torch.distributed.init_process_group(
+        "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    try:
+        layer = DistributedDataParallel(torch.nn.Linear(3, 1), find_unused_parameters=True)
+        return costing(layer)(theta)
+    finally:
+        torch.distributed.destroy_process_group()
+
+
 PROGRAMS = {
     "the step runs uncompiled, because": costing(lambda x: x * x[0].item()),
     "it reads a tensor's value": costing(lambda x: x * x.tolist()[0]),
     "reads the values of its": costing(lambda x: x.tensor_split(x.argmax().view(1))[1]),
-    "it reads a value with any_sample": costing(lambda x: x * al.any_sample(x > 0)),
+    "what it does after any_sample": costing(lambda x: x * al.any_sample(x[0] > 0.15), steps=400),
     "gives follows the data": costing(lambda x: x[x > 0]),
     "whose work is a black box": costing(lambda x: al.deterministic(torch.sin)(al.wrap(x))),
     "it uses a packed tensor": costing(lambda x: x * al.pack(torch.ones(3, dtype=torch.uint8), 1)),
@@ -98,21 +117,38 @@ PROGRAMS = {
         lambda x: checkpoint(torch.sin, x, use_reentrant=True)
     ),
     "it calls backward itself": costing(lambda x: x.sum().backward(retain_graph=True) or x),
-    "its code names zero_grad": zeroing,
+    "it changes a list or a dict that it is given": lambda theta: train(
+        lambda graph, batch: graph.add_cost("c", theta * batch.pop()), lambda _: [torch.ones(())]
+    ),
+    "it prints": costing(lambda x: print(end="") or x),
+    "an iterator or a file": costing(lambda x, ones=itertools.repeat(1): x * next(ones)),  # noqa: B008
+    "too many to check": costing(lambda x, ones=[1] * 200_000: x * ones[0]),
+    "it takes a tensor's address": costing(lambda x: x * bool(x.data_ptr())),
+    "through a pointer": costing(through_a_pointer),
+    "it changes the shape or the memory": lambda theta: train(
+        lambda graph, x: graph.add_cost("c", theta * x.unsqueeze_(0).sum())
+    ),
+    "nothing that a guard can see": costing(lambda x: x * time.perf_counter()),
+    "it starts or stops a profiler": costing(lambda x: sys.setprofile(None) or x),
+    "it runs new code in each call": costing(
+        lambda x: eval(f"{time.perf_counter()} and x"), steps=8
+    ),
     "computed from a parameter beforehand": lambda theta: costing(torch.sin)(theta.view(1)),
     "memory that an input shares": shared_memory,
     "a parameter has a hook": hooked,
+    "its DistributedDataParallel has": finding_unused,
     "an input is not a plain, dense tensor": costing(
         torch.sin, inputs=lambda _: al.independent(torch.ones(3), 0, "data")
     ),
     "it is called under a mode": costing(torch.sin, around=al.Trace),
     "each call would record again": costing(torch.sin, inputs=torch.ones, steps=20),
-    "differs from step to step": changing_choice,
+    "from the values differs from step to step": changing_choice,
 }
 
 
 @each(PROGRAMS)
-def test_it_says_why(phrase, program):
+def test_it_says_why(phrase, program, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     with pytest.warns(UserWarning, match=re.escape(phrase)):
         step = program(parameter())
     assert step.why_uncompiled

@@ -1,4 +1,4 @@
-"""A model for each breach of the gradient law that docs/warnings.md quotes. Each returns its cost."""
+"""A model for each breach of the gradient law that docs/warnings.md quotes, with its cost."""
 
 import contextlib
 import re

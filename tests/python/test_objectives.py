@@ -1,4 +1,4 @@
-"""Each policy objective against its formula in plain torch, uncompiled, compiled and on a device."""
+"""Each policy objective against its formula in torch: uncompiled, compiled and on a device."""
 
 import itertools
 import math
@@ -196,7 +196,8 @@ def test_an_objective_has_the_gradient_of_its_formula(objective, way):
     parts = answers(stand_in.DEVICE if way == "device" else "cpu")
     if way == "compiled":
         step = al.compile(objective)
-        step(parts | {"old": parts["first"], "reward": -parts["reward"]})
+        for _ in range(2):
+            step(parts | {"old": parts["first"].clone(), "reward": -parts["reward"]})
         parts["new"].grad = None
         step(parts)
         assert step.recordings == 1 and not step.why_uncompiled
@@ -320,7 +321,7 @@ def test_a_hand_written_loss_is_led_to_add_loss():
     logit, graph = torch.tensor(0.4, requires_grad=True), al.Graph(50)
     z = graph.sample("z", A.Bernoulli(logits=logit))
     loss = -3 * z * graph.log_prob(z)
-    with pytest.raises(RuntimeError, match="hand-written loss.*add_loss"):
+    with pytest.raises(RuntimeError, match=r"hand-written loss.*add_loss"):
         loss.backward()
     graph.add_loss("reinforce", loss)
     graph.backward()
@@ -455,7 +456,7 @@ def test_a_group_whose_members_cannot_be_taken_out_is_refused(cost):
     b, graph = wrapped(answers()), al.Graph()
     graph.score("token", log_prob=b.new, baseline=al.LeaveOneOut(b.answer))
     graph.add_cost("c", cost(b))
-    with pytest.raises(RuntimeError, match="LeaveOneOut.*would be biased"):
+    with pytest.raises(RuntimeError, match=r"LeaveOneOut.*would be biased"):
         graph.backward()
 
 

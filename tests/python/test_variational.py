@@ -210,7 +210,7 @@ def test_log_prob_of_a_draw_that_a_scope_found():
 
 def test_a_single_sample_has_a_plate_of_size_one():
     graph = al.Graph(particles=3)
-    with pytest.raises(RuntimeError, match="use graph.particles"):
+    with pytest.raises(RuntimeError, match=r"use graph.particles"):
         graph.plate_of(graph.sample("only the particles", A.Normal(0.0, 1.0)))
     z = graph.sample("z", A.Normal(0.0, 1.0), al.Pathwise())
     assert graph.plate_of(z).size == 1

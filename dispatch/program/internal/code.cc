@@ -57,6 +57,16 @@ bool is_pinned(const Call& call) {
          (call.schema().returns().empty() && !call.schema().is_mutable());
 }
 
+bool may_throw(const Code& code, const Instruction& call) {
+  const OperatorTraits traits = traits_of(find_operator("compile", call.op));
+  bool divides_integers = traits.divides;
+  for_each_slot(call.results, [&](int64_t slot) {
+    divides_integers &= c10::isIntegralType(code.slots[slot].dtype, /*includeBool=*/true);
+  });
+  return divides_integers ||
+         !(traits.pointwise || traits.views || traits.is_factory || traits.takes_any_values);
+}
+
 bool same_literal(const c10::IValue& a, const c10::IValue& b) {
   const auto same_bits = [](double x, double y) {
     return std::bit_cast<uint64_t>(x) == std::bit_cast<uint64_t>(y);

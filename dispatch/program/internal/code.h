@@ -30,6 +30,8 @@ struct Operand {
 
 // Not an operator: refuses unless its two tensors have the same bytes.
 inline constexpr std::string_view kExpect = "aleator::expect";
+// In a recorded step, the guard that `any_sample` leaves. torch never calls it beneath autograd.
+inline constexpr std::string_view kLoopTest = "aten::is_nonzero";
 
 struct Instruction {
   c10::OperatorName op;
@@ -91,8 +93,12 @@ at::Tensor constant_bytes(const at::Tensor& constant);
 // Throws, naming `operation`, if it is unknown or can touch files.
 c10::OperatorHandle find_operator(std::string_view operation, const c10::OperatorName& name);
 
+// Whether some values of its arguments could make it throw, as an index out of range does.
+bool may_throw(const Code& code, const Instruction& call);
+
 // The passes, in simplify.cc.
-Code remove_dead_code(Code code);
+// `is_needed` picks further calls to keep.
+Code remove_dead_code(Code code, bool (*is_needed)(const Code&, const Instruction&) = nullptr);
 Code merge_duplicates(Code code);
 
 }  // namespace aleator::internal

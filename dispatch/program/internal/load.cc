@@ -24,20 +24,10 @@ using Kind = c10::TypeKind;
 // cannot overflow the stack.
 class Loader {
  public:
-  Loader(const std::filesystem::path& path, const Program::LoadOptions& options)
-      : where_(c10::str("Program.load: ", path)), options_(&options) {}
+  Loader(std::string where, const Program::LoadOptions& options)
+      : where_(std::move(where)), options_(&options) {}
 
-  Code load(const Archive& archive) && {
-    try {
-      read(json::parse(archive.document), archive.buffers);
-    } catch (const json::exception& error) {
-      expect(false, printable(error.what()));
-    }
-    return std::move(code_);
-  }
-
- private:
-  void read(const json& document, const std::vector<at::Tensor>& buffers) {
+  Code read(const json& document, const std::vector<at::Tensor>& buffers) && {
     code_.differentiable = document.at("differentiable").get<bool>();
     defined_.resize(array(document.at("slots")).size());
     for (const json& slot : document.at("slots")) code_.slots.push_back(read_slot(slot));
@@ -50,8 +40,10 @@ class Loader {
     for (const json& call : array(document.at("calls")))
       code_.instructions.push_back(read_call(call));
     for (const json& output : array(document.at("outputs"))) code_.outputs.push_back(use(output));
+    return std::move(code_);
   }
 
+ private:
   void expect(bool holds, std::string_view problem) const {
     TORCH_CHECK(holds, where_, " is corrupt (", problem, "); save or copy it again");
   }
@@ -116,6 +108,7 @@ class Loader {
     Slot slot{
         .dtype = static_cast<at::ScalarType>(enumerator(value.at("dtype"), Kind::ScalarTypeType)),
         .memory = slot_number(value.at("memory"))};
+    if (value.contains("device")) slot.device = device(value.at("device"));
     for (const json& size : array(value.at("sizes"))) slot.sizes.push_back(integer(size));
     for (const json& stride : array(value.at("strides"))) slot.strides.push_back(integer(stride));
     expect(slot.sizes.size() == slot.strides.size() && !c10::isQIntType(slot.dtype),
@@ -252,6 +245,11 @@ class Loader {
 
 }  // namespace
 
+Code decode_code(const std::string& where, const json& document,
+                 const std::vector<at::Tensor>& buffers, const Program::LoadOptions& options) {
+  return Loader(where, options).read(document, buffers);
+}
+
 }  // namespace aleator::internal
 
 aleator::Program aleator::Program::load(const std::filesystem::path& path,
@@ -259,6 +257,11 @@ aleator::Program aleator::Program::load(const std::filesystem::path& path,
   using namespace internal;
   const ModesVisible no_modes(nullptr);
   const c10::InferenceMode usable_in_training(false);
-  return Program(Loader(path, options)
-                     .load(load_archive("Program.load", path, kProgramFormat, options.max_bytes)));
+  const Archive archive = load_archive("Program.load", path, kProgramFormat, options.max_bytes);
+  const std::string where = c10::str("Program.load: ", path);
+  try {
+    return Program(decode_code(where, json::parse(archive.document), archive.buffers, options));
+  } catch (const json::exception& error) {
+    TORCH_CHECK(false, where, " is corrupt (", printable(error.what()), "); save or copy it again");
+  }
 }

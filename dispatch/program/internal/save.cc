@@ -32,6 +32,8 @@ json encode(const c10::IValue& value, const c10::TypePtr& type) {
   }
   if (value.isString()) return value.toStringRef();
   if (value.isDevice()) return value.toDevice().str();
+  TORCH_CHECK(value.isList(), "save: a call takes a ", value.tagKind(),
+              ", which a file cannot keep; for a compiled step, save the step and not its program");
   json items = json::array();
   for (const c10::IValue& item : value.toListRef()) {
     items.push_back(encode(item, without_optional(type)->containedType(0)));
@@ -47,14 +49,14 @@ json encode(const Operand& operand, const c10::TypePtr& type) {
   return items;
 }
 
-json encode(const Instruction& instruction) {
+json encode(std::string_view operation, const Instruction& instruction) {
   json call = {{"op", instruction.op.name}};
   if (instruction.op.name == kExpect) {
     call["actual"] = instruction.arguments[0].slot;
     call["expected"] = instruction.arguments[1].slot;
     return call;
   }
-  const c10::FunctionSchema& schema = find_operator("Program.save", instruction.op).schema();
+  const c10::FunctionSchema& schema = find_operator(operation, instruction.op).schema();
   call["overload"] = instruction.op.overload_name;
   call["arguments"] = json::object();
   for (size_t i = 0; i < instruction.arguments.size(); ++i) {
@@ -73,12 +75,7 @@ json encode(const Instruction& instruction) {
 
 }  // namespace
 
-}  // namespace aleator::internal
-
-void aleator::Program::save(const std::filesystem::path& path) const {
-  using namespace internal;
-  const Code& code = *code_;
-  Archive archive;
+json encode_code(std::string_view operation, const Code& code, std::vector<at::Tensor>& buffers) {
   json document = {{"inputs", code.inputs},  {"outputs", code.outputs},
                    {"slots", json::array()}, {"constants", json::array()},
                    {"calls", json::array()}, {"differentiable", code.differentiable}};
@@ -87,18 +84,32 @@ void aleator::Program::save(const std::filesystem::path& path) const {
                                  {"sizes", at::IntArrayRef(slot.sizes).vec()},
                                  {"strides", at::IntArrayRef(slot.strides).vec()},
                                  {"memory", slot.memory}});
+    if (!slot.device.is_cpu()) document["slots"].back()["device"] = slot.device.str();
   }
   for (const auto& [slot, value] : code.constants) {
     document["constants"].push_back({{"slot", slot}, {"device", value.device().str()}});
-    archive.buffers.push_back(constant_bytes(value));
+    buffers.push_back(constant_bytes(value));
   }
   for (const Instruction& instruction : code.instructions) {
-    document["calls"].push_back(encode(instruction));
+    document["calls"].push_back(encode(operation, instruction));
   }
+  return document;
+}
+
+std::string text_of_document(std::string_view operation, const json& document) {
   try {
-    archive.document = document.dump();
+    return document.dump();
   } catch (const json::type_error&) {
-    TORCH_CHECK(false, "Program.save: a call has a string argument that is not valid UTF-8");
+    TORCH_CHECK(false, operation, ": a name or a string argument is not valid UTF-8");
   }
+}
+
+}  // namespace aleator::internal
+
+void aleator::Program::save(const std::filesystem::path& path) const {
+  using namespace internal;
+  Archive archive;
+  archive.document =
+      text_of_document("Program.save", encode_code("Program.save", *code_, archive.buffers));
   save_archive("Program.save", path, kProgramFormat, archive);
 }

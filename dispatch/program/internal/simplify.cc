@@ -94,6 +94,8 @@ class Merger {
         kept.pop_back();
     }
     code_->instructions = std::move(kept);
+    // A view of a tensor that was merged away now lies in the other's memory.
+    for (Slot& slot : code_->slots) slot.memory = code_->slots[new_names_[slot.memory]].memory;
   }
 
  private:
@@ -134,7 +136,7 @@ Code merge_duplicates(Code code) {
   return code;
 }
 
-Code remove_dead_code(Code code) {
+Code remove_dead_code(Code code, bool (*is_needed)(const Code&, const Instruction&)) {
   // A write counts if anything later reads the memory, through any alias; the caller reads last.
   std::vector<bool> live(code.slots.size());
   std::vector<bool> read(code.slots.size());
@@ -147,7 +149,7 @@ Code remove_dead_code(Code code) {
     bool needed = instruction.pinned;
     for_each_slot(instruction.results, [&](int64_t slot) { needed |= live[slot]; });
     for (const int64_t memory : instruction.writes) needed |= read[memory];
-    if (!needed) continue;
+    if (!needed && (is_needed == nullptr || !is_needed(code, instruction))) continue;
     for_each_slot(instruction.arguments, use);
     kept.push_back(std::move(instruction));
   }

@@ -116,15 +116,15 @@ class Critic(Baseline):
             at the last step and where `truncated` holds.
         loss_weight: `value` gets the gradient of this times its squared error, summed over the
             steps. The target is `value` plus the advantage. Logged costs leave that loss out.
-        terminated: True at a step that ends its episode with nothing to come, masked or not. The next
-            step starts another episode, so a row may hold several.
+        terminated: True at a step that ends its episode with nothing to come, masked or not. The
+            next step starts another episode, so a row may hold several.
         truncated: The same for an episode that was cut short, with `bootstrap` to come.
 
     Raises:
         RuntimeError: If a tensor has several elements or the wrong dtype, `discount` or
             `gae_lambda` lies outside [0, 1], `loss_weight` is negative, or `truncated` comes
-            without `bootstrap`. At the draw, if `value` has a differentiable path to an earlier draw:
-            compute it from `state.detach()`.
+            without `bootstrap`. At the draw, if `value` has a differentiable path to an earlier
+            draw: compute it from `state.detach()`.
 
     Example:
         >>> logits = torch.zeros(2, requires_grad=True)

@@ -68,7 +68,8 @@ class EstimatorCheck(_NoConstructor):
         """A remark on the finding, or empty.
 
         It gives a warning from the model, names another draw that may be biased, says that a given
-        draw is not as the model says, or tells what a disagreement with central differences may mean.
+        draw is not as the model says, or tells what a disagreement with central differences may
+        mean.
         """
     @property
     def reference_method(self) -> str:

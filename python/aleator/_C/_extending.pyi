@@ -209,7 +209,7 @@ class Site(_NoConstructor):
     """
     @property
     def kind(self) -> Literal["draw", "given", "evidence", "cost", "loss"]:
-        """Whether it comes of `sample`, `score`, `observe` or `factor`, `add_cost`, or `add_loss`."""
+        """Whether it comes of `sample`, `score`, `observe`, `factor`, `add_cost` or `add_loss`."""
     @property
     def is_drawn(self) -> bool:
         """Whether the model called `sample` or `score`, whatever handlers have made of that."""

@@ -33,8 +33,8 @@ def merge(state: Tensor) -> Tensor:
 
     Raises:
         RuntimeError: If `state` is not whole; under `Marginalize` or `Coupled`, if it has a
-            gradient; or if it depends on draws of both kinds. The graph's gradient raises if, inside
-            a checkpoint, this left out a state whose probability is 0 but has a derivative.
+            gradient; or if it depends on draws of both kinds. The graph's gradient raises if,
+            inside a checkpoint, this left out a state whose probability is 0 but has a derivative.
 
     Example:
         >>> graph, heads = al.Graph(), torch.tensor(0.0)
@@ -260,8 +260,9 @@ class Graph(metaclass=_Compiled):
         """Under `with`, makes draws, evidence and costs count only where `alive` holds.
 
         Masks nest. A masked value may be NaN, and the parameters of a distribution that is made in
-        the block may be invalid there. A masked `sample` is still drawn, so a cost that uses it gets
-        its gradient. A masked index still counts in its plate's size, so a mean is over all the rows.
+        the block may be invalid there. A masked `sample` is still drawn, so a cost that uses it
+        gets its gradient. A masked index still counts in its plate's size, so a mean is over all
+        the rows.
 
         A cost under the mask must have the mask's ordered plate, if there is one: add it outside
         the mask to count it once, or `expand` it to count it at each step.
@@ -500,7 +501,8 @@ class Graph(metaclass=_Compiled):
         exponents. Evidence that lacks a plate of data, such as a prior, counts once: each datum
         gets an equal share.
 
-        With no plate and no sampled draw left, the result is a plain tensor, and a loss like any other.
+        With no plate and no sampled draw left, the result is a plain tensor, and a loss like any
+        other.
 
         Raises:
             RuntimeError: If some evidence is NaN or `+inf`, a table would pass `max_elements`, the

@@ -281,14 +281,15 @@ def any_sample(condition: Tensor) -> bool:
     """Returns whether a condition holds for any element of any sample.
 
     With plates, the answer adds no dependence. So use it only to end a loop whose further rounds
-    change nothing for the samples that are done, with its costs under `Graph.mask` of the condition.
+    change nothing for the samples that are done, with its costs under `Graph.mask` of the
+    condition.
 
     Args:
         condition: A boolean tensor.
 
     Raises:
-        RuntimeError: If `condition` is not boolean, or the last round added a cost or evidence with no
-            such mask.
+        RuntimeError: If `condition` is not boolean, or the last round added a cost or evidence with
+            no such mask.
     """
 
 def average(t: Tensor) -> Tensor:

@@ -235,8 +235,8 @@ class Distribution(torch.distributions.Distribution, metaclass=_Compiled):
     def log_survival(self, value: Tensor | float) -> Tensor:
         """Returns the logarithm of the probability that a draw is greater than `value`.
 
-        That is the log-likelihood of a datum which is censored at `value`. It stays precise far into
-        either tail.
+        That is the log-likelihood of a datum which is censored at `value`. It stays precise far
+        into either tail.
 
         Args:
             value: Points that broadcast against `batch_shape`.

@@ -68,19 +68,23 @@ at::Tensor quantile_kernel(const at::Tensor& uniform, const at::Tensor& chance,
 
 }  // namespace
 
-at::Tensor count_quantile(const at::Tensor& uniform, const at::Tensor& chance,
-                          const std::optional<at::Tensor>& trials) {
-  // Defined on first use, and never undone.
-  static const auto op = [] {
-    static auto* const library =
-        new torch::Library(torch::Library::FRAGMENT, "aleator", {}, __FILE__, __LINE__);
+std::string define_count_quantile() {
+  // On first use, and never undone.
+  [[maybe_unused]] static const torch::Library* const defined = [] {
+    auto* library = new torch::Library(torch::Library::FRAGMENT, "aleator", {}, __FILE__, __LINE__);
     library->def("count_quantile(Tensor uniform, Tensor chance, Tensor? trials) -> Tensor",
                  {at::Tag::pointwise});
     library->impl("count_quantile", c10::DispatchKey::CompositeExplicitAutograd, &quantile_kernel);
-    return c10::Dispatcher::singleton()
-        .findSchemaOrThrow("aleator::count_quantile", "")
-        .typed<decltype(quantile_kernel)>();
+    return library;
   }();
+  return "aleator::count_quantile";
+}
+
+at::Tensor count_quantile(const at::Tensor& uniform, const at::Tensor& chance,
+                          const std::optional<at::Tensor>& trials) {
+  static const auto op = c10::Dispatcher::singleton()
+                             .findSchemaOrThrow(define_count_quantile().c_str(), "")
+                             .typed<decltype(quantile_kernel)>();
   return op.call(uniform, chance.detach(), trials ? std::optional(trials->detach()) : std::nullopt);
 }
 

@@ -3,6 +3,7 @@
 #include <ATen/ops/zeros_like.h>
 
 #include "aleator/dispatch/trace/internal/literal.h"
+#include "aleator/stochastic/internal/compiled/stand_ins.h"
 
 namespace aleator::internal {
 namespace {
@@ -23,7 +24,21 @@ at::Tensor gradient_in(const StepOutcome& outcome, const at::Tensor& of) {
 
 }  // namespace
 
+std::vector<at::Tensor> copies_of(const std::vector<at::Tensor>& inputs) {
+  std::vector<at::Tensor> copies;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const size_t first = first_place(inputs, i);
+    copies.push_back(first < i ? copies[first]
+                               : copy_alike(inputs[i]).requires_grad_(inputs[i].requires_grad()));
+  }
+  return copies;
+}
+
 Verdict compare_steps(const StepOutcome& compiled, const StepOutcome& expected, double tolerance) {
+  const std::vector<at::Tensor> reported = compiled.result.report.tensors();
+  const std::vector<at::Tensor> due = expected.result.report.tensors();
+  if (!std::ranges::equal(reported, due, {}, &at::Tensor::sizes, &at::Tensor::sizes))
+    return {.agree = false, .message = "its costs or results differ in number or in shape"};
   Verdict verdict;
   const auto compare = [&](const char* role, const at::Tensor& found, const at::Tensor& wanted,
                            double least) {
@@ -65,6 +80,7 @@ Verdict compare_steps(const StepOutcome& compiled, const StepOutcome& expected, 
   }
   for (size_t i = 0; i < expected.written.size(); ++i)
     compare("a buffer or an estimator's state", compiled.written[i], expected.written[i], 0);
+  for (size_t i = 0; i < due.size(); ++i) compare("a cost or a result", reported[i], due[i], least);
   return verdict;
 }
 

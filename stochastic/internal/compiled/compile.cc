@@ -20,7 +20,7 @@ struct CompiledStep::State final : internal::StepHost {
     return graph;
   }
 
-  Watch watch(c10::function_ref<void()> step) override {
+  Watch watch(c10::function_ref<void()> step, const std::any& /*earlier*/) override {
     Modes modes;
     for (const std::shared_ptr<torch::nn::Module>& module : modules) {
       for (const auto& part : module->modules()) modes.emplace_back(part, part->is_training());
@@ -68,6 +68,10 @@ at::Tensor CompiledStep::operator()(const std::vector<at::Tensor>& inputs) const
 
 Verdict CompiledStep::verify(const std::vector<at::Tensor>& inputs, double tolerance) const {
   return state_->cache.verify(*state_, inputs, tolerance);
+}
+
+void CompiledStep::save(const std::filesystem::path& path, const StepNames& names) const {
+  state_->cache.save(*state_, path, names);
 }
 
 std::map<std::string, at::Tensor> CompiledStep::costs() const {

@@ -33,27 +33,35 @@ void accumulate(const at::Tensor& leaf, at::Tensor gradient) {
   if (const auto node = torch::autograd::impl::grad_accumulator(leaf)) (*node)(std::move(one));
 }
 
+// Whether a hook runs as the leaf gets its gradient, as DistributedDataParallel's does. Such a hook
+// needs a real backward pass around it.
+bool awaits_gradient(const at::Tensor& leaf) {
+  namespace impl = torch::autograd::impl;
+  const auto node = impl::try_get_grad_accumulator(leaf);
+  return !impl::hooks(leaf).empty() || impl::post_acc_grad_hooks(leaf) != nullptr ||
+         (node && (!node->pre_hooks().empty() || !node->post_hooks().empty()));
+}
+
 }  // namespace
 
-void StepResult::deliver() && {
+void StepResult::deliver() {
   std::vector<at::Tensor> inputs;
   std::vector<at::Tensor> of_inputs;
   for (Gradient& gradient : gradients) {
-    if (!gradient.is_input && is_ordinary(gradient.value)) {
+    if (!gradient.is_input && is_ordinary(gradient.value) && !awaits_gradient(gradient.of)) {
       accumulate(gradient.of, std::move(gradient.value));
       continue;
     }
     inputs.push_back(gradient.of);
     of_inputs.push_back(gradient.value);
   }
+  gradients.clear();
   if (!inputs.empty()) torch::autograd::backward(inputs, of_inputs);
 }
 
 bool has_gradient_hooks(const at::Tensor& leaf) {
-  namespace impl = torch::autograd::impl;
-  const auto node = impl::try_get_grad_accumulator(leaf);
-  return !impl::hooks(leaf).empty() || impl::post_acc_grad_hooks(leaf) != nullptr ||
-         (node && (!node->pre_hooks().empty() || !node->post_hooks().empty()));
+  const size_t hooks = torch::autograd::impl::hooks(leaf).size();
+  return hooks > 1 || (hooks == 1 && !has_emptied_hook(leaf));
 }
 
 Leaves leaves_behind(const std::vector<at::Tensor>& roots, uint64_t since) {
@@ -63,7 +71,8 @@ Leaves leaves_behind(const std::vector<at::Tensor>& roots, uint64_t since) {
     if (accumulator != nullptr) leaves.all.push_back(accumulator->variable);
     if (accumulator != nullptr && has_gradient_hooks(accumulator->variable)) {
       leaves.graph_break = {
-          "a parameter has a hook, as under DistributedDataParallel, which a replay would not run"};
+          "a parameter has a hook on its gradient, which a replay would not run; use "
+          "register_post_accumulate_grad_hook"};
     } else if (accumulator == nullptr && node->sequence_nr() < since) {
       leaves.graph_break = {
           "it uses a value that was computed from a parameter beforehand; compute "

@@ -14,16 +14,18 @@ struct StepResult {
     bool is_input = false;
   };
 
-  // Adds each to its tensor's, as a backward pass would.
-  void deliver() &&;
+  // Adds each to its tensor's, as a backward pass would, and lets go of them.
+  void deliver();
 
   at::Tensor cost;
   c10::SmallVector<Gradient, 4> gradients;
   StepReport report;
 };
 
-// Whether a backward pass would do more for this leaf than add to its gradient.
+// Whether it has a hook that may change its gradient, which a recording would freeze.
 bool has_gradient_hooks(const at::Tensor& leaf);
+// Whether the language that registered a leaf's one hook has since removed all that it would call.
+inline bool (*has_emptied_hook)(const at::Tensor& leaf) = [](const at::Tensor&) { return false; };
 
 struct Leaves {
   std::vector<at::Tensor> all;

@@ -9,15 +9,19 @@
 
 namespace aleator::internal {
 
+// A *state* is what the host has noted of all that a recording rests on, outside tensors.
 class StepHost {
  public:
-  // The state outside tensors that a recording rests on.
   struct Watch {
     std::any state;
     // Why the step cannot be replayed; or empty.
     std::string graph_break;
-    // The same, unless only the first step does it.
-    std::string doubt;
+    // What the step has changed of the earlier state, as such a reason; or empty.
+    std::string side_effect;
+    // Whether it ran code that the earlier state knows nothing of.
+    bool ran_more = false;
+    // How many values the state has, each of which takes time to find.
+    int64_t size = 0;
   };
 
   virtual ~StepHost() = default;
@@ -26,13 +30,24 @@ class StepHost {
   virtual std::shared_ptr<Graph> run_model(const Graph::Options& options,
                                            const std::vector<at::Tensor>& inputs,
                                            StepReport& report) = 0;
-  // Runs a step that is being recorded.
-  virtual Watch watch(c10::function_ref<void()> step) = 0;
-  virtual bool holds(const std::any& state) = 0;
+  // Whether two reports have the same containers and numbers around their results.
+  virtual bool same_form(const StepReport& /*a*/, const StepReport& /*b*/) { return true; }
 
-  virtual std::unique_ptr<Executable> make_executable(const Program& program,
-                                                      const std::vector<at::Tensor>& inputs) {
-    return make_native(program, inputs);
+  // Runs a step that is being recorded. `earlier` is empty, or a state that holds.
+  virtual Watch watch(c10::function_ref<void()> step, const std::any& earlier) = 0;
+  virtual bool holds(const std::any& state) = 0;
+  // A name for the part of a state that does not hold; or empty.
+  virtual std::string what_changed(const std::any& /*state*/) { return {}; }
+
+  // A replay is about to stand in for the model; and then, that it has failed.
+  virtual void before_replay(const std::any& /*state*/) {}
+  virtual void after_failure(const std::any& /*state*/) {}
+
+  // Null for the native one.
+  virtual std::unique_ptr<Executable> make_executable(const Program& /*program*/,
+                                                      const Surroundings& /*surroundings*/,
+                                                      const std::any& /*state*/) {
+    return nullptr;
   }
   virtual void warn(const std::string& message) { TORCH_WARN(message); }
 };

@@ -3,6 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
 #include <ATen/SavedTensorHooks.h>
+#include <ATen/ops/empty.h>
 #include <torch/csrc/autograd/graph_task.h>
 
 #include "aleator/dispatch/internal/host.h"
@@ -104,8 +105,9 @@ at::Tensor Checkpoints::draw_once(const std::string& name,
   at::Generator cpu = at::detail::getDefaultCPUGenerator();
   // A draw that took nothing from the generator must still leave the next draw another key.
   if (key_of(name) == key) {
-    const std::lock_guard lock(cpu.mutex());
-    cpu.get<at::CPUGeneratorImpl>()->random();
+    // By an operator, so that a compiled step takes the same number.
+    const ModesVisible no_modes(nullptr);
+    at::empty({}, at::kInt).random_();
   }
   Kept kept{.value = copy_of_result(value), .states = {{cpu, state_of_generator(cpu)}}};
   if (value.defined() && !value.is_cpu() && !value.is_meta()) {

@@ -4,6 +4,7 @@
 
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/dispatch/internal/transforms.h"
+#include "aleator/dispatch/program/internal/recording/step_recorder.h"
 #include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
 #include "aleator/stochastic/internal/links/lanes.h"
@@ -183,6 +184,10 @@ void set_log_prob(GraphState& graph, DrawRecord& draw, const at::Tensor& log_pro
   } else if (!known_in(kept, kFinite)) {
     kept = masked(kept, counts.to(kept.device()).logical_or(kept.isfinite()));
   }
+  // A cost after the loop would give a draw from a round too many a score, which is only noise.
+  const StepRecorder* recorder = StepRecorder::current();
+  if (recorder != nullptr && recorder->loop_goes_on().defined())
+    kept = kept.where(recorder->loop_goes_on().to(kept.device()), 0);
 }
 
 at::Tensor record_draw(GraphState& graph, const Site& request) {

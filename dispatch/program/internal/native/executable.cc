@@ -30,9 +30,10 @@ struct Nest {
 
 class Native final : public Executable {
  public:
-  Native(Program program, const std::vector<at::Tensor>& inputs)
+  Native(Program program, const Surroundings& surroundings, bool uses_loops)
       : program_(std::move(program)),
-        schedule_(lower(code_of(program_), inputs)),
+        surroundings_(&surroundings),
+        schedule_(lower(code_of(program_), surroundings.inputs, *surroundings.noise, uses_loops)),
         plan_(schedule_, output_buffers()),
         arena_(at::detail::empty_cpu(plan_.arena_bytes, at::kByte).storage()),
         transient_(schedule_.buffers.size()) {
@@ -75,6 +76,9 @@ class Native final : public Executable {
     // Empty if some argument is transient.
     Values arguments;
     c10::SmallVector<int64_t, 2> last_used;
+    // For a random call: what to give it as its generator, or else that it takes none.
+    std::optional<at::Generator> generator;
+    bool borrows_noise = false;
   };
 
   std::vector<int64_t> output_buffers() const {
@@ -135,6 +139,7 @@ class Native final : public Executable {
     for (size_t i = 0; const c10::Argument& argument : call.op.schema().arguments()) {
       values.push_back(value_of(call.instruction->arguments[i++], argument.type(),
                                 [&](int64_t slot) { return tensor_in(slot); }));
+      if (call.generator && argument.name() == "generator") values.back() = *call.generator;
     }
     return values;
   }
@@ -142,6 +147,11 @@ class Native final : public Executable {
   Loop bound_call(const Task& task, int64_t place) {
     BoundCall& call =
         calls_.emplace_back(BoundCall{this, task.call, find_operator("compile", task.call->op)});
+    if (const std::optional<at::Generator> used = generator_of(code_of(program_), *task.call)) {
+      call.borrows_noise = !task.call->op.name.starts_with("aten::") ||
+                           !call.op.schema().argumentIndexWithName("generator");
+      if (!call.borrows_noise) call.generator = surroundings_->noise->stand_in(*used);
+    }
     bool any_transient = false;
     const auto note = [&](int64_t slot) {
       const int64_t buffer = plan_.resolved({schedule_.views[slot].buffer}).buffer;
@@ -164,9 +174,11 @@ class Native final : public Executable {
     {
       // Some kernels save more for the backward pass when gradients are on.
       const at::AutoGradMode grad_mode(!call.instruction->no_grad);
-      call.op.callBoxed(&stack);
+      const auto run = [&] { call.op.callBoxed(&stack); };
+      call.borrows_noise ? surroundings_->noise->lend(run) : run();
     }
-    store(call.instruction->results, stack);
+    call.instruction->op.name == kLoopTest ? surroundings_->on_loop_test(stack[0].toBool())
+                                           : store(call.instruction->results, stack);
     for (const int64_t buffer : call.last_used) transient_[buffer] = {};
   }
 
@@ -217,6 +229,7 @@ class Native final : public Executable {
   }
 
   Program program_;
+  const Surroundings* surroundings_;
   Schedule schedule_;
   MemoryPlan plan_;
   c10::Storage arena_;
@@ -229,9 +242,9 @@ class Native final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> make_native(const Program& program,
-                                        const std::vector<at::Tensor>& inputs) {
-  return std::make_unique<Native>(program, inputs);
+std::unique_ptr<Executable> make_native(const Program& program, const Surroundings& surroundings,
+                                        bool uses_loops) {
+  return std::make_unique<Native>(program, surroundings, uses_loops);
 }
 
 }  // namespace aleator::internal

@@ -2,6 +2,7 @@
 // loops over memory that was planned once, and the rest as calls of libtorch's kernels.
 #pragma once
 
+#include "aleator/dispatch/program/internal/native/noise.h"
 #include "aleator/dispatch/program/program.h"
 
 namespace aleator::internal {
@@ -15,8 +16,19 @@ class Executable {
   virtual std::vector<at::Tensor> run() = 0;
 };
 
-// The program is one of Note [Recorded memory], and reads and writes these inputs where they lie.
-std::unique_ptr<Executable> make_native(const Program& program,
-                                        const std::vector<at::Tensor>& inputs);
+// What an executable runs amid. It must outlive the executable.
+struct Surroundings {
+  // Where the program's inputs lie. It reads and writes them there.
+  std::vector<at::Tensor> inputs;
+  // It has begun whenever the executable runs.
+  Noise* noise = nullptr;
+  // Told each value that a `kLoopTest` reads, in place of a guard.
+  std::function<void(bool)> on_loop_test;
+};
+
+// The program is one of Note [Recorded memory]. Unless it `uses_loops`, every call is libtorch's,
+// which checks its shapes.
+std::unique_ptr<Executable> make_native(const Program& program, const Surroundings& surroundings,
+                                        bool uses_loops = true);
 
 }  // namespace aleator::internal

@@ -20,8 +20,9 @@ constexpr int64_t kMostProducts = 1 << 10;
 // One instruction whose tensors all suit loops. A rule returns false before it adds any task.
 class Lowering {
  public:
-  Lowering(Schedule& schedule, const Instruction& call, const c10::FunctionSchema& schema)
-      : s_(schedule), call_(call), schema_(schema), name_(call.op.name) {
+  Lowering(Schedule& schedule, const Noise& noise, const Instruction& call,
+           const c10::FunctionSchema& schema)
+      : s_(schedule), noise_(noise), call_(call), schema_(schema), name_(call.op.name) {
     name_.remove_prefix(name_.find("::") + 2);
     in_place_ = name_.ends_with('_');
     if (in_place_) name_.remove_suffix(1);
@@ -368,9 +369,9 @@ class Lowering {
     const c10::IValue& given = call_.arguments.back().literal;
     const at::Generator generator =
         given.isGenerator() ? given.toGenerator() : at::detail::getDefaultCPUGenerator();
-    task.loop.data[3] =
-        reinterpret_cast<char*>(at::check_generator<at::CPUGeneratorImpl>(generator));
-    task.is_random = true;
+    task.loop.data[3] = reinterpret_cast<char*>(
+        at::check_generator<at::CPUGeneratorImpl>(noise_.stand_in(generator)));
+    task.has_effects = true;
     return true;
   }
 
@@ -381,6 +382,7 @@ class Lowering {
   bool binomial() { return sample(Row::kBinomial, {tensor(0), tensor(1)}); }
 
   Schedule& s_;
+  const Noise& noise_;
   const Instruction& call_;
   const c10::FunctionSchema& schema_;
   std::string_view name_;
@@ -402,7 +404,8 @@ bool suits_loops(const Schedule& schedule, const Instruction& call) {
 
 }  // namespace
 
-Schedule lower(const Code& code, const std::vector<at::Tensor>& inputs) {
+Schedule lower(const Code& code, const std::vector<at::Tensor>& inputs, const Noise& noise,
+               bool uses_loops) {
   Schedule schedule;
   schedule.views.resize(code.slots.size());
   const auto define = [&](int64_t number) -> Buffer& {
@@ -432,10 +435,13 @@ Schedule lower(const Code& code, const std::vector<at::Tensor>& inputs) {
     // A buffer is made when it is first used.
     if (call.op.name == "aten::empty") continue;
     const c10::OperatorHandle op = find_operator("compile", call.op);
-    if (suits_loops(schedule, call) && Lowering(schedule, call, op.schema()).run()) continue;
+    if (uses_loops && suits_loops(schedule, call) &&
+        Lowering(schedule, noise, call, op.schema()).run())
+      continue;
     Task& task = schedule.tasks.emplace_back();
     task.call = &call;
-    task.is_random = traits_of(op).random || !call.op.name.starts_with("aten::");
+    task.has_effects =
+        traits_of(op).random || !call.op.name.starts_with("aten::") || call.op.name == kLoopTest;
     for_each_slot(call.arguments,
                   [&](int64_t slot) { task.reads.push_back(schedule.views[slot].buffer); });
     for_each_slot(call.results,

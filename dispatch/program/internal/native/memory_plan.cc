@@ -126,7 +126,7 @@ Task::Place MemoryPlan::resolved(Task::Place place) const {
 
 bool MemoryPlan::runs_once(const Task& task) const {
   const auto is_folded = [&](int64_t buffer) { return homes[buffer].is_folded; };
-  return !task.is_random && std::ranges::all_of(task.reads, is_folded) &&
+  return !task.has_effects && std::ranges::all_of(task.reads, is_folded) &&
          std::ranges::all_of(task.writes, is_folded);
 }
 

@@ -105,6 +105,7 @@ struct Rows {
     }
   }
 
+  // It is private to the replay, so it needs no lock.
   static at::CPUGeneratorImpl* generator_of(const Loop& loop) {
     return reinterpret_cast<at::CPUGeneratorImpl*>(loop.data[3]);
   }
@@ -112,7 +113,6 @@ struct Rows {
   static void uniform(const Loop& loop) {
     const Strided<T> result(loop, 0);
     at::uniform_real_distribution<T> draw(Strided<T>(loop, 1)[0], Strided<T>(loop, 2)[0]);
-    const std::lock_guard lock(generator_of(loop)->mutex_);
     for (int64_t i = 0; i < loop.count; ++i) result[i] = draw(generator_of(loop));
   }
 
@@ -121,7 +121,6 @@ struct Rows {
       return at::uniform_real_distribution<double>(0, 1)(generator);
     };
     BaseSampler<double, decltype(next)> sampler(next);
-    const std::lock_guard lock(generator_of(loop)->mutex_);
     for (int64_t i = 0; i < loop.count; ++i) {
       Strided<T>(loop, 0)[i] = sample_binomial<T, double, decltype(next)>(
           Strided<T>(loop, 1)[i], Strided<T>(loop, 2)[i], sampler);

@@ -5,6 +5,7 @@
 
 #include "aleator/dispatch/program/internal/code.h"
 #include "aleator/dispatch/program/internal/native/loops.h"
+#include "aleator/dispatch/program/internal/native/noise.h"
 
 namespace aleator::internal {
 
@@ -51,8 +52,8 @@ struct Task {
   const Instruction* call = nullptr;
   c10::SmallVector<int64_t, 3> reads;
   c10::SmallVector<int64_t, 1> writes;
-  // Whether two runs on the same inputs may give different results.
-  bool is_random = false;
+  // Whether it must run each time, even on the same inputs, as a random call must.
+  bool has_effects = false;
   // Whether it fills its result's whole buffer with consecutive bytes of another.
   bool is_plain_copy = false;
 };
@@ -87,6 +88,7 @@ class Schedule {
 
 // Turns each small instruction that has a loop into loops, and any other into a call.
 // `inputs` are where the code's inputs lie.
-Schedule lower(const Code& code, const std::vector<at::Tensor>& inputs);
+Schedule lower(const Code& code, const std::vector<at::Tensor>& inputs, const Noise& noise,
+               bool uses_loops);
 
 }  // namespace aleator::internal

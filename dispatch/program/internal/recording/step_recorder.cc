@@ -6,7 +6,6 @@
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 #include <torch/csrc/autograd/graph_task.h>
 
-#include "aleator/dispatch/files/internal/archive.h"
 #include "aleator/dispatch/internal/key.h"
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/internal/operators.h"
@@ -23,10 +22,10 @@ constexpr const char* kReseeds =
     "it seeds or restores a generator, as a checkpoint around random calls does; do that outside "
     "the model";
 
-// Aleator's functions whose work is not done by operators, or that steer the code.
-constexpr std::array<std::string_view, 7> kBlackBoxes = {
-    "aleator::any_sample", "aleator::deterministic", "aleator::foreign", "aleator::from_dlpack",
-    "aleator::pack",       "aleator::to_dlpack",     "aleator::unpack"};
+// Aleator's functions whose work is not done by operators.
+constexpr std::array<std::string_view, 6> kBlackBoxes = {
+    "aleator::deterministic", "aleator::foreign",   "aleator::from_dlpack",
+    "aleator::pack",          "aleator::to_dlpack", "aleator::unpack"};
 
 // Tensor arguments whose memory a composite operator reads without any call.
 constexpr std::array<std::string_view, 3> kReadDirectly = {"batch_sizes", "input_lengths",
@@ -35,7 +34,7 @@ constexpr std::array<std::string_view, 3> kReadDirectly = {"batch_sizes", "input
 bool is_plain_one_hot(const Call& call) {
   if (aten_name(call) != "one_hot") return false;
   const at::Tensor& classes = call.arguments()[0].toTensor();
-  return is_ordinary(classes) && classes.scalar_type() == at::kLong &&
+  return is_ordinary(innermost(classes)) && classes.scalar_type() == at::kLong &&
          call.arguments()[1].toInt() > 0;
 }
 
@@ -47,10 +46,8 @@ Values one_hot_without_reads(const Call& call) {
   return {classes.new_zeros({}).expand(sizes).scatter(-1, classes, 1)};
 }
 
-at::Tensor state_now(at::Generator generator) {
-  const std::lock_guard lock(generator.mutex());
-  return generator.get_state();
-}
+// It only marks a place for the profiler, which has no place in a replay.
+bool is_label(const Call& call) { return call.name().starts_with("profiler::"); }
 
 Use use_of(const Call& call, size_t argument) {
   const OperatorTraits traits = traits_of(call.op());
@@ -76,8 +73,8 @@ StepRecorder::StepRecorder(std::optional<at::Generator> own,
                            std::function<void(const at::Tensor&)> on_write)
     : on_write_(std::move(on_write)) {
   const at::Generator& standard = at::detail::getDefaultCPUGenerator();
-  generators_.emplace_back(standard, state_now(standard));
-  if (own && *own != standard) generators_.emplace_back(*own, state_now(*own));
+  generators_.emplace_back(standard);
+  if (own && *own != standard) generators_.emplace_back(*own);
   beneath_.emplace(static_cast<BeneathAutograd::Handler*>(this));
   above_.emplace(static_cast<Mode&>(*this));
   // Other fast paths write through pointers, unseen. This one still does all its work by operators.
@@ -94,16 +91,15 @@ void StepRecorder::note_break(GraphBreak graph_break) {
 }
 
 void StepRecorder::begin(const FunctionCall& function) {
-  ++functions_;
+  functions_.push_back(function.name);
   if (std::ranges::count(kBlackBoxes, function.name) == 0) return;
-  note_break(
-      {function.name == kBlackBoxes[0]
-           ? "it reads a value with any_sample; run the loop to a fixed length, under its mask"
-           : c10::str("it calls ", function.name,
-                      ", whose work is a black box; write that part with torch's operators")});
+  note_break({c10::str("it calls ", function.name,
+                       ", whose work is a black box; write that part with torch's operators")});
 }
 
-void StepRecorder::end(c10::ArrayRef<c10::IValue> /*results*/, bool /*failed*/) { --functions_; }
+void StepRecorder::end(c10::ArrayRef<c10::IValue> /*results*/, bool /*failed*/) {
+  functions_.pop_back();
+}
 
 void StepRecorder::check_tensors(c10::ArrayRef<c10::IValue> values) {
   for_each_tensor(values, [&](const at::Tensor& tensor) {
@@ -120,7 +116,7 @@ void StepRecorder::check_tensors(c10::ArrayRef<c10::IValue> values) {
 Values StepRecorder::handle(const Call& call) {
   if (is_broken()) return call.run();
   check_tensors(call.arguments());
-  if (aten_name(call).empty()) BeneathAutograd::cover(call.op());
+  if (aten_name(call).empty() && !is_label(call)) BeneathAutograd::cover(call.op());
   if (call.name() == kLastCallBeforeExport)
     note_break(
         {"it reads a tensor's values, as tolist, numpy and print do; do that outside the model"});
@@ -158,7 +154,7 @@ at::Generator StepRecorder::spare_generator(const at::Generator& copy) {
   return known != spares_.end() ? *known : spares_.emplace_back(copy);
 }
 
-std::optional<size_t> StepRecorder::generator_of(const Call& call) {
+GeneratorWatch* StepRecorder::check_generator(const Call& call) {
   at::Device device = at::kCPU;
   for_each_tensor(call.arguments(),
                   [&](const at::Tensor& t) { device = t.is_cpu() ? device : t.device(); });
@@ -166,19 +162,17 @@ std::optional<size_t> StepRecorder::generator_of(const Call& call) {
   const at::Generator& standard = at::globalContext().defaultGenerator(device);
   const at::Generator used =
       given != nullptr && given->isGenerator() ? given->toGenerator() : standard;
-  const auto known =
-      std::ranges::find(generators_, used, &decltype(generators_)::value_type::first);
+  const auto known = std::ranges::find(generators_, used, &GeneratorWatch::generator);
   if (known != generators_.end()) {
-    if (bytes_of(state_now(used)) != bytes_of(known->second)) note_break({kReseeds});
-    return known - generators_.begin();
+    if (known->was_set()) note_break({kReseeds});
+    return &*known;
   }
   if (used != standard && std::ranges::find(spares_, used) == spares_.end()) {
     note_break({"it draws from a generator of its own; use the default one, or give it to compile",
                 /*may_be_one_off=*/true});
-    return std::nullopt;
+    return nullptr;
   }
-  generators_.emplace_back(used, at::Tensor());
-  return generators_.size() - 1;
+  return &generators_.emplace_back(used);
 }
 
 // Returns whether what the call reads may differ from step to step.
@@ -204,7 +198,12 @@ bool StepRecorder::touch_arguments(const Call& call) {
 }
 
 Values StepRecorder::handle_kernel(const Call& call, c10::function_ref<Values()> run) {
-  Values results = is_broken() ? run() : run_recorded(call, run);
+  // The sampler inside `rand_like` and its kin can be given a generator, so that one is recorded.
+  if (const OperatorTraits traits = traits_of(call.op()); traits.sampler && traits.copies_form) {
+    const BeneathAutograd in_sight(this);
+    return run();
+  }
+  Values results = is_broken() || is_label(call) ? run() : run_recorded(call, run);
   for (const at::Tensor& target : targets_of(call)) {
     const BeneathAutograd unrecorded(nullptr);
     const ModesVisible no_modes(nullptr);
@@ -226,10 +225,10 @@ Values StepRecorder::run_recorded(const Call& call, c10::function_ref<Values()> 
     return results;
   }
   const bool varies = touch_arguments(call);
-  const std::optional<size_t> generator =
-      traits_of(call.op()).random && !is_broken() ? generator_of(call) : std::nullopt;
+  GeneratorWatch* generator =
+      traits_of(call.op()).random && !is_broken() ? check_generator(call) : nullptr;
   Values results = run();
-  if (generator) generators_[*generator].second = state_now(generators_[*generator].first);
+  if (generator != nullptr) generator->update();
   if (!is_broken()) record(call, results, varies);
   return results;
 }
@@ -237,7 +236,7 @@ Values StepRecorder::run_recorded(const Call& call, c10::function_ref<Values()> 
 // A guard that fails makes the step run uncompiled, which is right but slow. So only what will
 // rarely change is guarded: a check of arguments, or a choice by the library or by autograd.
 void StepRecorder::check_read(const Call& call, const Values& results) {
-  const bool is_own = functions_ > 0 || torch::autograd::get_current_graph_task_id() != -1;
+  const bool is_own = !functions_.empty() || torch::autograd::get_current_graph_task_id() != -1;
   if (!shape_deciders(call).empty() && !is_own) {
     note_break(
         {c10::str("the shape that ", call.name(),
@@ -280,6 +279,12 @@ void StepRecorder::record(const Call& call, const Values& results, bool varies) 
   }
   for (const c10::IValue& result : results)
     instruction.results.push_back(result_of(result, varies));
+  if (aten_name(call) == "_local_scalar_dense" && !functions_.empty() &&
+      functions_.back() == "aleator::any_sample") {
+    instruction.op = {std::string(kLoopTest), ""};
+    loop_goes_on_ = results[0].toScalar().toBool() ? call.arguments()[0].toTensor() : at::Tensor();
+  }
+  for (const at::Tensor& target : targets) storages_.seal(target);
   if (traits.checks_argument) last_check_ = instruction.results[0].slot;
   code_.instructions.push_back(std::move(instruction));
 }
@@ -319,6 +324,7 @@ std::vector<at::Tensor> StepRecorder::stop(std::vector<at::Tensor> outputs) {
   by_operators_.reset();
   above_.reset();
   beneath_.reset();
+  loop_goes_on_.reset();
   for (at::Tensor& output : outputs) {
     if (!output.defined()) continue;
     if (!is_ordinary(output) || output.is_conj() || output.is_neg())
@@ -328,20 +334,16 @@ std::vector<at::Tensor> StepRecorder::stop(std::vector<at::Tensor> outputs) {
     code_.outputs.push_back(storages_.slot_of(output));
     output = output.clone();
   }
-  for (const auto& [generator, state] : generators_) {
-    if (state.defined() && bytes_of(state_now(generator)) != bytes_of(state))
-      note_break({kReseeds});
-  }
+  if (std::ranges::any_of(generators_, &GeneratorWatch::was_set)) note_break({kReseeds});
   return outputs;
 }
 
 Recording StepRecorder::finish() && {
   if (is_broken()) return {.graph_break = std::move(graph_break_)};
   Recording recording{.outside = storages_.finish()};
-  if (graph_break_ || storages_.graph_break())
-    return {.graph_break = graph_break_ ? graph_break_ : storages_.graph_break()};
+  if (storages_.graph_break()) note_break(*storages_.graph_break());
+  if (graph_break_) return {.graph_break = std::move(graph_break_)};
   recording.code = std::move(code_);
-  for (const auto& [generator, state] : generators_) recording.generators.push_back(generator);
   return recording;
 }
 

@@ -9,6 +9,7 @@
 #include "aleator/dispatch/internal/beneath_autograd.h"
 #include "aleator/dispatch/internal/fast_paths.h"
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/dispatch/program/internal/recording/generator_watch.h"
 #include "aleator/dispatch/program/internal/recording/storages.h"
 
 namespace aleator::internal {
@@ -17,8 +18,6 @@ struct Recording {
   // Its inputs are `outside`. A read that the library or a backward pass made is a guard.
   Code code;
   std::vector<Outside> outside;
-  // The generators that the code draws from.
-  std::vector<at::Generator> generators;
   // If there is a graph break, the other members are empty.
   std::optional<GraphBreak> graph_break;
 };
@@ -35,6 +34,10 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   // For draws whose values do not matter: `copy` of a generator, or else an earlier one for its
   // device. Replays go on drawing from it.
   at::Generator spare_generator(const at::Generator& copy);
+
+  // The scalar that `any_sample` last read, if that was true; or else undefined. In a replay it is
+  // false for the rounds of a loop that the uncompiled step would not have run.
+  const at::Tensor& loop_goes_on() const { return loop_goes_on_; }
 
   void note_break(GraphBreak graph_break);
   bool is_broken() const { return graph_break_.has_value() && !graph_break_->may_be_one_off; }
@@ -59,8 +62,8 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   void check_read(const Call& call, const Values& results);
   Operand argument_of(const Call& call, const c10::IValue& value);
   Operand result_of(const c10::IValue& value, bool varies);
-  // The place in `generators_` of the one that a random call uses, once it is checked.
-  std::optional<size_t> generator_of(const Call& call);
+  // Checks the generator that a random call uses. Null if it is not one to draw from.
+  GeneratorWatch* check_generator(const Call& call);
 
   std::function<void(const at::Tensor&)> on_write_;
   // The operator that the code itself called last.
@@ -68,12 +71,13 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   Code code_;
   Storages storages_{code_};
   std::optional<GraphBreak> graph_break_;
-  // Each generator, with its state after its last use.
-  std::vector<std::pair<at::Generator, at::Tensor>> generators_;
+  std::deque<GeneratorWatch> generators_;
   std::vector<at::Generator> spares_;
   // The slot of the last of torch's argument checks, whose answer may be read.
   int64_t last_check_ = -1;
-  int functions_ = 0;
+  at::Tensor loop_goes_on_;
+  // The names of the functions of Aleator's that are under way.
+  std::vector<std::string_view> functions_;
   std::optional<FastPathScope> by_operators_;
   std::optional<ModeScope> above_;
   std::optional<BeneathAutograd> beneath_;

@@ -1,5 +1,9 @@
 #include "aleator/dispatch/program/internal/recording/storages.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/trace/internal/literal.h"
 
@@ -18,53 +22,20 @@ Operand sizes_operand(at::IntArrayRef sizes) { return {.literal = sizes}; }
 
 }  // namespace
 
-at::Tensor tensor_on(c10::Storage storage, at::ScalarType dtype, at::IntArrayRef sizes,
-                     at::IntArrayRef strides, int64_t offset) {
-  const c10::DispatchKeySet keys(at::device(storage.device()).dtype(dtype).computeDispatchKey());
-  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
-      std::move(storage), keys, caffe2::TypeMeta::fromScalarType(dtype));
-  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
-  return tensor;
-}
-
-Outside::Outside(at::Tensor whole, const std::vector<WeakTensor>& holders, bool is_written)
-    : whole_(std::move(whole)), data_(whole_.storage().data()), is_written_(is_written) {
-  for (const WeakTensor& holder : holders) {
-    const auto tensor = holder.lock();
-    if (!tensor) continue;
-    holders_.push_back({holder, c10::DimVector(tensor->sizes()), c10::DimVector(tensor->strides()),
-                        tensor->storage_offset(), tensor->requires_grad()});
-  }
-}
-
-bool Outside::is_stale() const {
-  const auto has_moved = [&](const Holder& holder) {
-    const auto tensor = holder.tensor.lock();
-    return !tensor || !tensor->unsafe_storage().is_alias_of(whole_.storage()) ||
-           tensor->sizes() != at::IntArrayRef(holder.sizes) ||
-           tensor->strides() != at::IntArrayRef(holder.strides) ||
-           tensor->storage_offset() != holder.offset;
-  };
-  return whole_.storage().data() != data_ || !has_its_memory(whole_) ||
-         std::ranges::any_of(holders_, has_moved);
-}
-
-bool Outside::is_as_recorded() const {
-  return std::ranges::all_of(holders_, [](const Holder& holder) {
-    const auto tensor = holder.tensor.lock();
-    return tensor && tensor->requires_grad() == holder.requires_grad;
-  });
-}
-
-void Outside::bump_versions() const {
-  for (const Holder& holder : holders_) {
-    const auto tensor = holder.tensor.lock();
-    if (tensor && !tensor->is_inference()) tensor->bump_version();
-  }
-}
-
 void Storages::note_break(std::string reason, bool may_be_one_off) {
   if (!graph_break_) graph_break_ = {std::move(reason), may_be_one_off};
+}
+
+// The recording's small, lasting allocations land in the holes that freed tensors leave, so glibc
+// cannot use those for the next tensor, and its heap grows to several times what is in use.
+void Storages::trim_heap(size_t bytes_made) {
+  constexpr size_t kLeast = size_t{4} << 20;
+  bytes_made_ += bytes_made;
+  if (bytes_made_ < next_trim_ + kLeast) return;
+  next_trim_ = bytes_made_ + bytes_made_ / 64;
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 bool Storages::knows(const at::Tensor& tensor) {
@@ -79,6 +50,7 @@ bool Storages::is_blank(const at::Tensor& tensor) {
 Storages::Memory& Storages::add(const at::Tensor& tensor, Slot slot) {
   slot.memory = std::ssize(code_->slots);
   places_.at(memory_of(tensor), memories_.size());
+  if (tensor.is_cpu()) trim_heap(tensor.storage().nbytes());
   code_->slots.push_back(std::move(slot));
   return memories_.emplace_back(
       Memory{tensor.storage().getWeakStorageImpl(), code_->slots.back().memory});
@@ -95,9 +67,14 @@ Storages::Memory& Storages::memory(const at::Tensor& tensor) {
 
 void Storages::touch(const at::Tensor& tensor, Use use, std::string_view user) {
   Memory& found = memory(tensor);
+  if (use != Use::kForm && found.checksum) {
+    if (use == Use::kRead && *found.checksum != checksum_of(tensor.storage()))
+      note_break(kWritesThroughPointer);
+    found.checksum.reset();
+  }
   if (!found.placeholder) return;
   if (!found.is_new && holders_.insert(tensor.unsafeGetTensorImpl()).second)
-    found.holders.emplace_back(tensor.getIntrusivePtr());
+    found.holders.emplace_back(tensor);
   if (found.first_use || use == Use::kForm || tensor.storage().nbytes() == 0) {
     // As for an empty `out`, which the call will resize.
     if (!found.first_use && use == Use::kOverwrite) found.first_use = use;
@@ -116,10 +93,12 @@ void Storages::note_new(const at::Tensor& tensor, bool filled) {
   Memory& found = memory(tensor);
   if (!found.placeholder) return;
   found.is_new = true;
-  if (found.first_use || !filled) return;
+  if (found.first_use) return seal(tensor);
+  if (!filled) return;
   found.snapshot = all_of_storage(tensor).clone();
   found.first_use = Use::kRead;
   found.varies = false;
+  seal(tensor);
 }
 
 int64_t Storages::add_result(const at::Tensor& tensor, bool varies) {
@@ -128,7 +107,15 @@ int64_t Storages::add_result(const at::Tensor& tensor, bool varies) {
   made.is_new = true;
   made.varies = varies;
   if (tensor.storage_offset() != 0) note_break("an operator returned a part of a larger tensor");
+  seal(tensor);
   return made.first_slot;
+}
+
+void Storages::seal(const at::Tensor& tensor) {
+  Memory& found = memory(tensor);
+  // A loop that fills a large tensor part by part must stay linear.
+  if (found.is_new && 4 * tensor.numel() >= capacity_of(tensor))
+    found.checksum = checksum_of(tensor.storage());
 }
 
 void Storages::note_write(const at::Tensor& tensor, bool varies) {
@@ -180,8 +167,14 @@ void Storages::define(Memory& memory, std::vector<Outside>& outside) {
   const Slot slot = code_->slots[memory.first_slot];
   if (auto storage = memory.storage.lock(); storage && !memory.is_new) {
     code_->inputs.push_back(memory.first_slot);
-    outside.emplace_back(tensor_on(c10::Storage(std::move(storage)), slot.dtype, slot.sizes, 1, 0),
-                         memory.holders, memory.is_written);
+    const at::Tensor whole =
+        tensor_on(c10::Storage(std::move(storage)), slot.dtype, slot.sizes, 1, 0);
+    std::erase_if(memory.holders, [](const Holder& holder) { return holder.tensor.expired(); });
+    for (Holder& holder : memory.holders) {
+      if (!holder.lies_in(whole.storage())) note_break(kChangesLayout, /*may_be_one_off=*/true);
+      if (const auto tensor = holder.tensor.lock()) holder.requires_grad = tensor->requires_grad();
+    }
+    outside.emplace_back(whole, std::move(memory.holders), memory.is_written);
     return;
   }
   Instruction& made = code_->instructions[memory.placeholder.value_or(0)];

@@ -13,42 +13,18 @@
 #include <deque>
 
 #include "aleator/dispatch/program/internal/code.h"
+#include "aleator/dispatch/program/internal/recording/outside.h"
 #include "aleator/dispatch/trace/internal/weak_map.h"
 
 namespace aleator::internal {
 
-using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+inline constexpr const char* kWritesThroughPointer =
+    "something writes to a tensor through a pointer, as a Triton kernel does; make that kernel an "
+    "operator with torch.library";
 
-// A storage that a program reads or writes where it lies.
-class Outside {
- public:
-  // `holders` are tensors on it; those that are gone already do not count.
-  Outside(at::Tensor whole, const std::vector<WeakTensor>& holders, bool is_written);
-
-  // A vector over all of it.
-  const at::Tensor& whole() const { return whole_; }
-  bool is_written() const { return is_written_; }
-  // Whether a tensor that was seen on it is gone or has moved, for good.
-  bool is_stale() const;
-  // Whether each tensor that was seen on it still requires grad as it did.
-  bool is_as_recorded() const;
-  // Bumps the version of each of those tensors, so that autograd notices a write.
-  void bump_versions() const;
-
- private:
-  struct Holder {
-    WeakTensor tensor;
-    c10::DimVector sizes;
-    c10::DimVector strides;
-    int64_t offset;
-    bool requires_grad;
-  };
-
-  at::Tensor whole_;
-  const void* data_;
-  std::vector<Holder> holders_;
-  bool is_written_;
-};
+inline constexpr const char* kChangesLayout =
+    "it changes the shape or the memory of a tensor from outside in place, as t_ and an assignment "
+    "to data do; use the form that returns a new tensor";
 
 // Why a recording cannot be replayed.
 struct GraphBreak {
@@ -76,6 +52,8 @@ class Storages {
   // Whether it may differ from step to step.
   bool varies(const at::Tensor& tensor) { return memory(tensor).varies; }
   void note_write(const at::Tensor& tensor, bool varies);
+  // An operator has just filled it. Its next reader checks that nothing else has written to it.
+  void seal(const at::Tensor& tensor);
 
   // Whether a new tensor is still alive, so that the model must have kept it.
   bool any_kept() const;
@@ -96,12 +74,15 @@ class Storages {
     bool is_written = false;
     // All of it, as it was first read, if it may turn out to be a constant.
     at::Tensor snapshot;
-    std::vector<WeakTensor> holders;
+    std::vector<Holder> holders;
+    // Of what the last operator left in it, until the next one reads it.
+    std::optional<int64_t> checksum;
   };
 
   Memory& memory(const at::Tensor& tensor);
   Memory& add(const at::Tensor& tensor, Slot slot);
   void define(Memory& memory, std::vector<Outside>& outside);
+  void trim_heap(size_t bytes_made);
   void note_break(std::string reason, bool may_be_one_off = false);
 
   Code* code_;
@@ -111,10 +92,8 @@ class Storages {
   // By the first slot, the offset, the sizes and the strides.
   absl::flat_hash_map<std::vector<int64_t>, int64_t> views_;
   std::optional<GraphBreak> graph_break_;
+  size_t bytes_made_ = 0;
+  size_t next_trim_ = 0;
 };
-
-// A plain tensor on this storage, made without a call.
-at::Tensor tensor_on(c10::Storage storage, at::ScalarType dtype, at::IntArrayRef sizes,
-                     at::IntArrayRef strides, int64_t offset);
 
 }  // namespace aleator::internal

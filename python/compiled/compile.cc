@@ -1,9 +1,11 @@
+#include <pybind11/stl/filesystem.h>
 #include <torch/csrc/jit/python/pybind_utils.h>
 
 #include "aleator/dispatch/program/internal/code.h"
 #include "aleator/dispatch/program/internal/native/loops.h"
 #include "aleator/dispatch/trace/internal/literal.h"
 #include "aleator/stochastic/internal/compiled/step_cache.h"
+#include "aleator/stochastic/loaded_step.h"
 #include "python/held.h"
 
 namespace aleator::python {
@@ -66,8 +68,14 @@ class PythonExecutable final : public internal::Executable {
   HeldObject function_;
 };
 
-// One call of an `aleator.CompiledStep`. `form` is its arguments but for their tensors. It is used
-// under Python's lock. A watched state is the number of a `_Watch` that the step keeps.
+// A `Watch` that the step keeps, where the garbage collector sees it.
+struct WatchedState {
+  int64_t number;
+  bool has_parallel_modules;
+};
+
+// One call of an `aleator.CompiledStep`. `form` is its `Call`, or None. It is used
+// under Python's lock.
 class PythonStep final : public internal::StepHost {
  public:
   PythonStep(py::handle step, py::handle form) : step_(step), form_(form) {}
@@ -82,22 +90,56 @@ class PythonStep final : public internal::StepHost {
     return {graph, graph->cast<Graph*>()};
   }
 
-  Watch watch(c10::function_ref<void()> step) override {
-    watch_ = step_.attr("_watch")(py::cpp_function([step] { step(); }), form_);
-    return {watch_.attr("number").cast<int64_t>(), watch_.attr("graph_break").cast<std::string>(),
-            watch_.attr("doubt").cast<std::string>()};
+  bool same_form(const internal::StepReport& a, const internal::StepReport& b) override {
+    const auto form = [](const auto& report) {
+      return std::any_cast<const HeldObject&>(report.form).get();
+    };
+    return py::module_::import("aleator._state").attr("is_same")(form(a), form(b)).cast<bool>();
+  }
+
+  Watch watch(c10::function_ref<void()> step, const std::any& earlier) override {
+    const py::object watch =
+        step_.attr("_watch")(py::cpp_function([step] { step(); }), form_, watch_of(earlier));
+    const auto text = [&](const char* name) { return watch.attr(name).cast<std::string>(); };
+    return {WatchedState{watch.attr("number").cast<int64_t>(), py::len(watch.attr("parallel")) > 0},
+            text("graph_break"), text("side_effect"), watch.attr("ran_more").cast<bool>(),
+            watch.attr("size").cast<int64_t>()};
   }
 
   bool holds(const std::any& state) override {
-    return step_.attr("_holds")(std::any_cast<int64_t>(state), form_).cast<bool>();
+    return step_.attr("_holds")(std::any_cast<WatchedState>(state).number, form_).cast<bool>();
+  }
+
+  std::string what_changed(const std::any& state) override {
+    const py::object watch = watch_of(state);
+    return watch.is_none() ? "" : watch.attr("what_changed")().cast<std::string>();
+  }
+
+  void before_replay(const std::any& state) override {
+    if (std::any_cast<WatchedState>(state).has_parallel_modules)
+      watch_of(state).attr("before_replay")();
+  }
+
+  void after_failure(const std::any& state) override {
+    if (std::any_cast<WatchedState>(state).has_parallel_modules)
+      watch_of(state).attr("after_failure")();
   }
 
   std::unique_ptr<internal::Executable> make_executable(const Program& program,
-                                                        const Inputs& inputs) override {
+                                                        const internal::Surroundings& surroundings,
+                                                        const std::any& state) override {
     const py::object backend = step_.attr("_backend");
-    if (backend.is_none()) return StepHost::make_executable(program, inputs);
-    const Keeping keeping(watch_);
-    return std::make_unique<PythonExecutable>(backend(*program_object(program), inputs));
+    if (backend.is_none()) return nullptr;
+    const py::object watch = watch_of(state);
+    const Keeping keeping(watch);
+    return std::make_unique<PythonExecutable>(
+        backend(*program_object(program), surroundings.inputs));
+  }
+
+  // None if there is none.
+  py::object watch_of(const std::any& state) const {
+    if (!state.has_value()) return py::none();
+    return step_.attr("_watches").attr("get")(std::any_cast<WatchedState>(state).number);
   }
 
   void warn(const std::string& message) override {
@@ -109,12 +151,39 @@ class PythonStep final : public internal::StepHost {
  private:
   py::handle step_;
   py::handle form_;
-  py::object watch_;
 };
+
+bool has_emptied_hook(const at::Tensor& leaf) {
+  const py::gil_scoped_acquire lock;
+  return py::module_::import("aleator._torch_internals")
+      .attr("has_emptied_hook")(leaf)
+      .cast<bool>();
+}
+
+void bind_loaded_step(py::module_& module) {
+  const py::call_guard<py::gil_scoped_release> unlocked;
+  py::class_<LoadedStep>(module, "SavedStep")
+      .def_static("load",
+                  [](const std::filesystem::path& path, int64_t max_bytes,
+                     std::vector<std::string> allow, OptionalGenerator generator) {
+                    return LoadedStep::load(path,
+                                            {max_bytes, std::move(allow), std::move(generator)});
+                  })
+      .def("save", &LoadedStep::save, unlocked)
+      .def("__call__", &LoadedStep::operator(), unlocked)
+      .def("parameters", &LoadedStep::parameters)
+      .def("trained", &LoadedStep::trained)
+      .def("input_types", &LoadedStep::input_types)
+      .def("result_types", &LoadedStep::result_types)
+      .def("costs", &LoadedStep::costs, unlocked)
+      .def("results", &LoadedStep::results, unlocked);
+}
 
 }  // namespace
 
 void bind_compile(py::module_& module) {
+  internal::has_emptied_hook = &has_emptied_hook;
+  bind_loaded_step(module);
   using internal::StepCache;
   py::class_<StepCache>(module, "StepCache")
       .def(py::init([](int64_t particles, int64_t max_elements, OptionalGenerator generator,
@@ -133,11 +202,26 @@ void bind_compile(py::module_& module) {
              PythonStep host(step, form);
              return cache.verify(host, inputs, tolerance);
            })
+      .def("save",
+           [](const StepCache& cache, py::handle step, py::handle form,
+              const std::filesystem::path& path, std::vector<std::string> inputs,
+              TensorsByName parameters, std::vector<std::string> results) {
+             PythonStep host(step, form);
+             cache.save(host, path, {std::move(inputs), std::move(parameters), std::move(results)});
+           })
+      .def("last_call",
+           [](const StepCache& cache, py::handle step) -> py::object {
+             const auto [state, recorded] = cache.last_call();
+             if (!recorded) return py::make_tuple(py::none(), 0, py::none());
+             return py::make_tuple(PythonStep(step, py::none()).watch_of(state),
+                                   recorded->copies.size(),
+                                   std::any_cast<const HeldObject&>(recorded->report.form).get());
+           })
       .def("watches",
            [](const StepCache& cache) {
              std::vector<int64_t> numbers;
              for (const std::any& state : cache.states()) {
-               if (state.has_value()) numbers.push_back(std::any_cast<int64_t>(state));
+               if (state.has_value()) numbers.push_back(std::any_cast<WatchedState>(state).number);
              }
              return numbers;
            })
