@@ -1,5 +1,6 @@
 // A model without jumps, beside the same where nothing looks for any.
 #include <ATen/ops/randn.h>
+#include <ATen/ops/zeros.h>
 
 #include "aleator/aleator.h"
 #include "benchmarks/compare.h"

@@ -28,6 +28,12 @@ std::string signature_of(const py::detail::function_record& record) {
   return "(" + absl::StrJoin(parts, ", ") + ")";
 }
 
+// CPython keeps functions of several signatures under one type.
+template <class To, class From>
+To function_cast(From function) {
+  return reinterpret_cast<To>(reinterpret_cast<void (*)()>(function));
+}
+
 // pybind11 answers arguments that fit no overload with a list of C++ signatures. These let Python
 // say what is wrong instead. Python's lock guards them.
 PyCFunction dispatcher = nullptr;
@@ -36,7 +42,7 @@ std::unordered_map<PyObject*, py::object>& explainers() {
   return *all;
 }
 
-void explain(PyObject* self, c10::function_ref<py::tuple(py::dict& keywords)> arguments) noexcept {
+void explain(PyObject* self, c10::function_ref<py::tuple(py::dict& keywords)> arguments) {
   if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) return;
   py::error_already_set error;
   try {
@@ -46,11 +52,13 @@ void explain(PyObject* self, c10::function_ref<py::tuple(py::dict& keywords)> ar
     error.restore();
   } catch (py::error_already_set& clearer) {
     clearer.restore();
+  } catch (const std::exception&) {
+    error.restore();
   }
 }
 
 PyObject* call_with_tuple(PyObject* self, PyObject* positional, PyObject* named) {
-  PyObject* result = std::bit_cast<PyCFunctionWithKeywords>(dispatcher)(self, positional, named);
+  PyObject* result = function_cast<PyCFunctionWithKeywords>(dispatcher)(self, positional, named);
   if (result != nullptr) return result;
   explain(self, [&](py::dict& keywords) {
     if (named != nullptr) keywords = py::reinterpret_borrow<py::dict>(named);
@@ -62,7 +70,7 @@ PyObject* call_with_tuple(PyObject* self, PyObject* positional, PyObject* named)
 PyObject* call_with_vector(PyObject* self, PyObject* const* values, Py_ssize_t count,
                            PyObject* names) {
   PyObject* result =
-      std::bit_cast<decltype(&call_with_vector)>(dispatcher)(self, values, count, names);
+      function_cast<decltype(&call_with_vector)>(dispatcher)(self, values, count, names);
   if (result != nullptr) return result;
   explain(self, [&](py::dict& keywords) {
     py::tuple positional(count);
@@ -83,8 +91,8 @@ void explain_with(const py::object& function, const py::object& explainer) {
   // Which of the two it uses depends on pybind11's version.
   dispatcher =
       std::exchange(record->def->ml_meth, (record->def->ml_flags & METH_FASTCALL) != 0
-                                              ? std::bit_cast<PyCFunction>(&call_with_vector)
-                                              : std::bit_cast<PyCFunction>(&call_with_tuple));
+                                              ? function_cast<PyCFunction>(&call_with_vector)
+                                              : function_cast<PyCFunction>(&call_with_tuple));
 }
 
 // CPython takes a built-in function's signature from the start of its docstring, where `inspect`

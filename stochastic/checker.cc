@@ -8,6 +8,7 @@
 
 #include "aleator/dispatch/internal/text.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/estimators/enumerate.h"
 #include "aleator/stochastic/estimators/marginalize.h"
 #include "aleator/stochastic/estimators/score_function.h"

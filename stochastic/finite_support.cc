@@ -5,6 +5,7 @@
 #include <c10/util/accumulate.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/internal/links/conditional.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
 

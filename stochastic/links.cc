@@ -4,6 +4,7 @@
 #include "aleator/stochastic/internal/links/conditional.h"
 #include "aleator/stochastic/internal/links/reservoir.h"
 #include "aleator/stochastic/internal/messages/combinations.h"
+#include "aleator/stochastic/internal/record/context.h"
 
 namespace aleator::ext {
 

@@ -1,6 +1,7 @@
 """Sphinx's settings. build.sh gives it the pages, Doxygen's XML and the built module."""
 
 import ast
+import logging
 import os
 import re
 from pathlib import Path
@@ -93,7 +94,13 @@ def _check_every_header_is_shown(app: Any) -> None:
         raise ValueError(f"add {sorted(headers)} to a page in docs/reference/cpp/")
 
 
+def _is_no_reopened_namespace(record: logging.LogRecord) -> bool:
+    """Breathe declares a namespace as a type, once for each header on a page that opens it."""
+    return not re.search(r"Declaration is '\.\. cpp:type:: (aleator|ext)'", record.getMessage())
+
+
 def setup(app: Any) -> None:
+    logging.getLogger("sphinx.sphinx.domains.cpp").addFilter(_is_no_reopened_namespace)
     app.add_role("name", _name_or_code)
     app.connect("builder-inited", _check_every_header_is_shown)
     app.connect("source-read", _choose_sections)

@@ -38,7 +38,7 @@ at::Tensor Multinomial::log_prob(const at::Tensor& value) const {
   const IgnoreJumps trusted;
   const at::Tensor counts = wide(checked(value));
   const at::Tensor trials = trials_of_row().squeeze(-1);
-  const at::Tensor adds_up = counts.sum(-1) == trials;
+  at::Tensor adds_up = counts.sum(-1) == trials;
   if (one_count_ || !AsComponents::is_on())
     require("value", "sum to total_count along its last dimension", [&] { return adds_up; });
   // Normalised again, since the counts multiply the rounding of the first time.

@@ -8,7 +8,7 @@ MultivariateNormal::MultivariateNormal(const at::Tensor& loc, const at::Tensor& 
                                        MatrixForm form)
     : Gaussian({this, "MultivariateNormal"},
                {{"loc", loc, kFinite, 1}, matrix_argument(matrix, form)}, kFinite) {
-  replace(1, cholesky_from(name(), derived(1), form));
+  replace(1, cholesky_from("MultivariateNormal", derived(1), form));
   const int64_t size = matrix.size(-1);
   TORCH_CHECK(loc.size(-1) == size || loc.size(-1) == 1, "MultivariateNormal: loc has the shape ",
               loc.sizes(), ", which does not fit a matrix of size ", size);

@@ -42,7 +42,7 @@ ClassProbabilities::ClassProbabilities(std::string_view family, const Derived& v
                             : "be finite and not negative, with a positive one in each row";
   const at::Tensor& rows = value_.first();
   if (may_be_excused(rows, range) || (!logits && may_be_excused(given, range))) {
-    const at::Tensor valid =
+    at::Tensor valid =
         lies_in(rows, range).logical_and(lies_in(given, range)).all(-1, /*keepdim=*/true);
     validate_unless_hidden(family, argument, range.constraint, [&] { return valid; });
     value_ = normalise(replaced_unless(valid, given, given.new_ones({})));

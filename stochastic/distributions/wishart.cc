@@ -15,7 +15,7 @@ Wishart::Wishart(const Parameter& df, const at::Tensor& matrix, MatrixForm form)
     : LatentFamily({this, "Wishart"},
                    {{"df", df, kPositive, 0, /*counts=*/true}, matrix_argument(matrix, form)},
                    kFinite) {
-  replace(1, cholesky_from(name(), derived(1), form));
+  replace(1, cholesky_from("Wishart", derived(1), form));
   set_shapes(batch_shape(), {matrix.size(-1), matrix.size(-1)});
   require("df", "be greater than the size of the matrix less 1",
           [&] { return given(0) > size() - 1; });

@@ -8,7 +8,7 @@ namespace {
 Baseline::Prepare prepare_advantage(const at::Tensor& advantage) {
   TORCH_CHECK(advantage.defined() && advantage.is_floating_point(),
               "Advantage: advantage must be a floating-point tensor; convert it");
-  const Estimate estimate = AdvantageRule{
+  Estimate estimate = AdvantageRule{
       .name = "Advantage",
       .advantages =
           [](const Rollout& rollout) {
@@ -17,7 +17,7 @@ Baseline::Prepare prepare_advantage(const at::Tensor& advantage) {
       .inputs = {{"advantage", advantage.detach()}},
       .joins_loops = false,
       .reads_costs = false};
-  return [estimate](const Site& site, const std::optional<Plate>& samples) {
+  return [estimate = std::move(estimate)](const Site& site, const std::optional<Plate>& samples) {
     const at::Tensor& given = estimate.rule()->inputs.at("advantage");
     TORCH_CHECK(!samples, "Advantage: it cannot know the samples of the draw '", site.name(),
                 "'; draw them first, and give them to graph.score");

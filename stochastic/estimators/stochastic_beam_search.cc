@@ -4,6 +4,7 @@
 #include "aleator/stochastic/estimators/internal/beams.h"
 #include "aleator/stochastic/finite_support.h"
 #include "aleator/stochastic/links.h"
+#include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
 
 namespace aleator {

@@ -166,7 +166,7 @@ at::Tensor variance(const at::Tensor& t, const Plate& plate) {
               "sum(t, plate) / size");
   // Weights that the user gave, and those of time steps, need not add up to 1.
   const auto mean_of = [&](const at::Tensor& values) {
-    const at::Tensor total = weighted_mean(values, plate, "variance");
+    at::Tensor total = weighted_mean(values, plate, "variance");
     if (!is_weighted(plate) || is_of_samples(plate) || plate.size() == 0) return total;
     return total / plate.weights().sum().to(total.device());
   };

@@ -43,6 +43,8 @@ class LeaveOneOut(Baseline):
         >>> graph.backward(), logits.grad
         (tensor(-101.), tensor([ 1., -1.]))
     """
+
+    over: Plate | None
     def __init__(self, over: Plate | None = None) -> None: ...
 
 class Standardized(Baseline):
@@ -62,6 +64,8 @@ class Standardized(Baseline):
     Raises:
         RuntimeError: If `over` is ordered, or has fewer than 2 indices.
     """
+
+    over: Plate
     def __init__(self, over: Plate) -> None: ...
 
 class Advantage(Baseline):
@@ -87,6 +91,8 @@ class Advantage(Baseline):
         >>> graph.backward(), logits.grad
         (tensor(0.), tensor([ 1., -1.]))
     """
+
+    advantage: Tensor | float
     def __init__(self, advantage: Tensor | float) -> None: ...
 
 class Critic(Baseline):
@@ -138,6 +144,14 @@ class Critic(Baseline):
         >>> value.grad  # the value less the discounted cost to go
         tensor([-1., -2., -4.])
     """
+
+    value: Tensor | float
+    discount: float
+    gae_lambda: float
+    bootstrap: Tensor | float | None
+    loss_weight: float
+    terminated: Tensor | bool | None
+    truncated: Tensor | bool | None
     def __init__(
         self,
         value: Tensor | float,
@@ -162,6 +176,8 @@ class MovingAverage(Baseline):
     Raises:
         RuntimeError: If `decay` lies outside [0, 1).
     """
+
+    decay: float
     def __init__(self, decay: float = 0.9) -> None: ...
 
 class Learned(Baseline):
@@ -184,6 +200,11 @@ class Learned(Baseline):
     Raises:
         RuntimeError: If `hidden` is less than 1, or `learning_rate` or `loss_weight` is negative.
     """
+
+    hidden: int
+    learning_rate: float
+    network: Callable[[Tensor], Tensor]
+    loss_weight: float
     @overload
     def __init__(self, *, hidden: int = 32, learning_rate: float = 0.01) -> None: ...
     @overload

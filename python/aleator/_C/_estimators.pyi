@@ -24,6 +24,8 @@ class Arm(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1.
     """
+
+    samples: int
     def __init__(self, samples: int = 1) -> None: ...
 
 @final
@@ -66,6 +68,8 @@ class Coupled(Estimator):
         >>> abs(p.grad.item() - 20) < 2
         True
     """
+
+    lanes: int
     def __init__(self, lanes: int = 1) -> None: ...
 
 @final
@@ -101,6 +105,8 @@ class Smoothed(Estimator):
         >>> abs(survival.grad.item() - 1000) < 50
         True
     """
+
+    samples: int
     def __init__(self, samples: int = 1) -> None: ...
 
 @final
@@ -123,6 +129,8 @@ class DisArm(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1.
     """
+
+    samples: int
     def __init__(self, samples: int = 1) -> None: ...
 
 @final
@@ -145,6 +153,8 @@ class Indecater(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1.
     """
+
+    samples: int
     def __init__(self, samples: int = 1) -> None: ...
 
 @final
@@ -169,6 +179,8 @@ class MeasureValued(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1.
     """
+
+    samples: int
     def __init__(self, samples: int = 1) -> None: ...
 
 @final
@@ -192,6 +204,8 @@ class StraightThrough(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1.
     """
+
+    samples: int
     def __init__(self, samples: int = 1) -> None: ...
 
 @final
@@ -215,6 +229,8 @@ class Deduplicated(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1.
     """
+
+    samples: int
     def __init__(self, samples: int = 4) -> None: ...
 
 @final
@@ -238,6 +254,8 @@ class UnorderedSet(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1.
     """
+
+    samples: int
     def __init__(self, samples: int = 4) -> None: ...
 
 @final
@@ -265,6 +283,8 @@ class Vimco(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 2.
     """
+
+    samples: int
     def __init__(self, samples: int = 4) -> None: ...
 
 @final
@@ -288,6 +308,8 @@ class WithoutReplacement(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1.
     """
+
+    samples: int
     def __init__(self, samples: int = 4) -> None: ...
 
 @final
@@ -311,6 +333,9 @@ class SumAndSample(Estimator):
     Raises:
         RuntimeError: If `summed` or `samples` is less than 1.
     """
+
+    summed: int
+    samples: int
     def __init__(self, summed: int = 1, samples: int = 1) -> None: ...
 
 @final
@@ -335,6 +360,9 @@ class ImportanceSampling(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1.
     """
+
+    proposal: Distribution | torch.distributions.Distribution
+    samples: int
     def __init__(
         self, proposal: Distribution | torch.distributions.Distribution, samples: int = 1
     ) -> None: ...
@@ -367,6 +395,10 @@ class StochasticBeamSearch(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1, or `end_token` is negative.
     """
+
+    samples: int
+    end_token: int | None
+    sequence: str
     def __init__(
         self, samples: int = 4, end_token: int | None = None, *, sequence: str = "beams"
     ) -> None: ...
@@ -398,6 +430,11 @@ class Rebar(Estimator):
         RuntimeError: If `samples` is less than 1, `temperature` is not positive, or `scale` or
             `learning_rate` is negative.
     """
+
+    samples: int
+    temperature: float
+    scale: float
+    learning_rate: float
     def __init__(
         self,
         samples: int = 1,
@@ -429,6 +466,10 @@ class Relax(Estimator):
     Raises:
         RuntimeError: If `samples` or `hidden` is less than 1, or `learning_rate` is negative.
     """
+
+    samples: int
+    hidden: int
+    learning_rate: float
     def __init__(
         self, samples: int = 1, *, hidden: int = 32, learning_rate: float = 0.01
     ) -> None: ...
@@ -456,6 +497,10 @@ class Lax(Estimator):
     Raises:
         RuntimeError: If `samples` or `hidden` is less than 1, or `learning_rate` is negative.
     """
+
+    samples: int
+    hidden: int
+    learning_rate: float
     def __init__(
         self, samples: int = 1, *, hidden: int = 32, learning_rate: float = 0.01
     ) -> None: ...
@@ -489,6 +534,12 @@ class GumbelSoftmax(Estimator):
         RuntimeError: If a temperature is not positive, `samples` is less than 1, or `anneal_rate`
             is negative.
     """
+
+    temperature: float
+    hard: bool
+    samples: int
+    anneal_rate: float
+    min_temperature: float
     def __init__(
         self,
         temperature: float = 1.0,
@@ -526,6 +577,12 @@ class GumbelSparsemax(Estimator):
         RuntimeError: If a temperature is not positive, `samples` is less than 1, or `anneal_rate`
             is negative.
     """
+
+    temperature: float
+    hard: bool
+    samples: int
+    anneal_rate: float
+    min_temperature: float
     def __init__(
         self,
         temperature: float = 1.0,
@@ -563,6 +620,12 @@ class GumbelEntmax(Estimator):
         RuntimeError: If a temperature is not positive, `samples` is less than 1, or `anneal_rate`
             is negative.
     """
+
+    temperature: float
+    hard: bool
+    samples: int
+    anneal_rate: float
+    min_temperature: float
     def __init__(
         self,
         temperature: float = 1.0,
@@ -595,6 +658,9 @@ class ReinMax(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1, or `temperature` is not positive.
     """
+
+    samples: int
+    temperature: float
     def __init__(self, samples: int = 1, *, temperature: float = 1.0) -> None: ...
 
 @final
@@ -680,6 +746,8 @@ class DoublyReparameterized(Estimator):
     Raises:
         RuntimeError: If `samples` is less than 1.
     """
+
+    samples: int
     def __init__(self, samples: int = 4) -> None: ...
 
 @final
@@ -711,6 +779,8 @@ class Pathwise(Estimator):
         >>> abs(mean.grad.item() + 2) < 0.5
         True
     """
+
+    samples: int
     def __init__(self, samples: int = 1) -> None: ...
 
 @final
@@ -747,4 +817,7 @@ class ScoreFunction(Estimator):
         >>> abs(p.grad.item() + 1) < 0.1
         True
     """
+
+    samples: int
+    baseline: Baseline | None
     def __init__(self, samples: int = 1, baseline: Baseline | None = None) -> None: ...

@@ -85,16 +85,14 @@ at::Tensor factor_of(std::string_view family, const at::Tensor& matrix, MatrixFo
 
 }  // namespace
 
-Derived cholesky_from(std::string_view family, const Derived& matrix, MatrixForm form) {
+Derived cholesky_from(const char* family, const Derived& matrix, MatrixForm form) {
   const at::Tensor& given = matrix.first();
   TORCH_CHECK(given.size(-1) == given.size(-2) && given.size(-1) > 0, family, ": ",
               matrix_argument(given, form).name,
               " must be square and not empty, but has the shape ", given.sizes());
   const bool may_hide = validating() && !is_plain(given) && HiddenSamples::any();
   return matrix.then(factor_of(family, may_hide ? usable_where_hidden(given, form) : given, form),
-                     [family = std::string(family), form](const at::Tensor& t) {
-                       return factor_of(family, t, form);
-                     });
+                     [family, form](const at::Tensor& t) { return factor_of(family, t, form); });
 }
 
 at::Tensor inverse_from_cholesky(const at::Tensor& lower) {

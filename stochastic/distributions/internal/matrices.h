@@ -9,7 +9,8 @@ enum class MatrixForm : uint8_t { kCovariance, kPrecision, kScaleTril };
 
 Argument matrix_argument(const at::Tensor& matrix, MatrixForm form);
 // The lower Cholesky factor of the covariance, after the checks. `family` is for errors.
-Derived cholesky_from(std::string_view family, const Derived& matrix, MatrixForm form);
+// The result keeps `family`, which must be a literal.
+Derived cholesky_from(const char* family, const Derived& matrix, MatrixForm form);
 at::Tensor checked_cholesky(std::string_view family, const char* argument,
                             const at::Tensor& matrix);
 void validate_cholesky(std::string_view family, const char* argument, const at::Tensor& lower);

@@ -141,7 +141,8 @@ void StepCache::say_once(StepHost& step_host, const EntryPtr& refusal) {
   step_host.warn("compile: the step runs uncompiled, because " + reason);
 }
 
-StepCache::EntryPtr StepCache::refusal(const StepKey& key, Standing standing, std::string reason) {
+StepCache::EntryPtr StepCache::refusal(const StepKey& key, const Standing& standing,
+                                       std::string reason) {
   const int64_t retry = std::clamp(2 * standing.retry, kFirstRetry, kLongestRetry);
   auto entry = std::make_shared<Entry>(key, Standing{std::move(reason), retry});
   entry->wait = retry;

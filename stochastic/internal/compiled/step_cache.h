@@ -52,7 +52,7 @@ class StepCache {
   void set_last(EntryPtr entry);
   at::Tensor publish(StepResult result);
   void say_once(StepHost& step_host, const EntryPtr& refusal);
-  static EntryPtr refusal(const StepKey& key, Standing standing, std::string reason);
+  static EntryPtr refusal(const StepKey& key, const Standing& standing, std::string reason);
 
   Claim find(StepHost& step_host, const StepKey& key);
   // A refusal if too many recordings in a row were never replayed; or null.

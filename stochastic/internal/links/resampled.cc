@@ -1,3 +1,5 @@
+#include "aleator/stochastic/internal/links/resampled.h"
+
 #include <c10/core/InferenceMode.h>
 
 #include <mutex>

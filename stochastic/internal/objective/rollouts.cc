@@ -1,5 +1,6 @@
 #include "aleator/stochastic/internal/objective/rollouts.h"
 
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/stack.h>
 #include <absl/strings/str_join.h>
 

@@ -1,5 +1,6 @@
 // Where every boxed call on a tracked tensor arrives.
 #include <ATen/ExpandUtils.h>
+#include <ATen/core/grad_mode.h>
 
 #include "aleator/wrapper/tracked/interface/link.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
