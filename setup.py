@@ -99,6 +99,16 @@ def write_bundles(folder: Path) -> list[str]:
     return bundles
 
 
+def write_portable_text(folder: Path) -> str:
+    """As `portable_text_source` in dispatch/kernels/BUILD."""
+    names = "vectors", "functions", "counter", "runtime"
+    text = "".join((ROOT / f"dispatch/kernels/internal/{name}.h").read_text() for name in names)
+    source = folder / "portable_text.cc"
+    function = f'const char* portable_text() {{ return R"text({text})text"; }}'
+    source.write_text(f"namespace aleator::internal {{ {function} }}")
+    return str(source)
+
+
 def against_installed_torch() -> dict[str, Any]:
     import torch
     from torch.utils import cpp_extension
@@ -115,7 +125,7 @@ def against_installed_torch() -> dict[str, Any]:
             # Headers are included as aleator/<package>/<file>.
             (folder / "aleator").unlink(missing_ok=True)
             (folder / "aleator").symlink_to(ROOT)
-            self.extensions[0].sources = write_bundles(folder)
+            self.extensions[0].sources = [*write_bundles(folder), write_portable_text(folder)]
             self.extensions[0].extra_compile_args += [
                 *(f"-iquote{path}" for path in (folder, ROOT)),
                 *(f"-ffile-prefix-map={path}=." for path in (*PREFIXES, ROOT, folder)),

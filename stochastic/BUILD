@@ -11,6 +11,7 @@ aleator_library(
     internal_deps = [
         "//dispatch:internal",
         "//dispatch/files:internal",
+        "//dispatch/kernels:internal",
         "//dispatch/program:internal",
         "//dispatch/trace:internal",
         "//stochastic/distributions:internal",

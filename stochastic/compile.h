@@ -27,6 +27,9 @@ struct CompileOptions {
   // The modules to watch. The step records again when `train` or `eval` switches one of them, or a
   // part of one.
   std::vector<std::shared_ptr<torch::nn::Module>> modules;
+  // Whether the system's C++ compiler makes fused kernels of the step, if there is such a compiler.
+  // By default it does for the parts that repeat or are large.
+  std::optional<bool> fuse;
 };
 
 // Tensors under their names.
@@ -97,6 +100,11 @@ class CompiledStep {
   std::optional<Program> program() const;
   // Returns the reason why the last call ran uncompiled, or an empty string.
   std::string why_uncompiled() const;
+  // Returns what replays the recording of the last call: "fused" or "loops". It is empty if there
+  // is no recording, or that has not been replayed yet.
+  std::string backend() const;
+  // Returns the reason why that is "loops", or an empty string.
+  std::string why_unfused() const;
   // Returns how many times the step has needed a new recording. Those that only check one do not
   // count.
   int64_t recordings() const;

@@ -5,7 +5,8 @@
 PACKAGES = {
     "dispatch": [],
     "dispatch/files": [],
-    "dispatch/program": ["internal/float64", "internal/native"],
+    "dispatch/kernels": [],
+    "dispatch/program": ["internal/float64", "internal/fusion", "internal/native"],
     "dispatch/trace": [],
     "python": ["compiled", "distributions", "stochastic", "trace"],
     "stochastic": ["estimators", "internal/checker", "internal/compiled", "internal/elimination", "internal/record", "internal/scope"],

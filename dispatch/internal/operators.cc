@@ -97,8 +97,11 @@ const c10::IValue* order_of(const Call& call) {
 }
 
 std::string_view without_aten(std::string_view name) {
-  constexpr std::string_view kPrefix = "aten::";
-  return name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : std::string_view();
+  // Where one of Aleator's operators has the name of one of torch's, it has its traits too.
+  for (const std::string_view prefix : {"aten::", "aleator::"}) {
+    if (name.starts_with(prefix)) return name.substr(prefix.size());
+  }
+  return {};
 }
 
 OperatorTraits look_up_traits(const c10::OperatorHandle& op) {
@@ -128,6 +131,8 @@ OperatorTraits look_up_traits(const c10::OperatorHandle& op) {
 
 }  // namespace
 
+bool is_built_in(std::string_view name) { return !without_aten(name).empty(); }
+
 OperatorTraits traits_of(const c10::OperatorHandle& op) {
   // Another library's operator can be unregistered, and its address reused.
   if (without_aten(op.schema().name()).empty()) return look_up_traits(op);
@@ -152,6 +157,10 @@ bool jumps(const Call& call) {
     return argument_named(call, "interpolation_mode")->toInt() == kNearest &&
            argument_named(call, "grid")->toTensor().requires_grad();
   }
+  // Stirling's term sets in at a target of 1, and not from 0.
+  if (aten_name(call) == "poisson_nll_loss")
+    return argument_named(call, "full")->toBool() &&
+           argument_named(call, "target")->toTensor().requires_grad();
   const OperatorTraits traits = traits_of(call.op());
   const c10::IValue* order = traits.may_have_kink ? order_of(call) : nullptr;
   const bool counts = order != nullptr && order->isScalar() && order->toScalar().toDouble() == 0;

@@ -77,7 +77,9 @@ c10::SmallVector<size_t, 2> sampler_parameters(const Call& call);
 // The tensors whose values decide the shape of the result.
 std::vector<at::Tensor> shape_deciders(const Call& call);
 
-// "add" for "aten::add"; empty for another library's operator.
+// Whether the operator of this name is torch's or Aleator's, and so does only what its schema says.
+bool is_built_in(std::string_view name);
+// "add" for "aten::add"; empty unless the operator is built in.
 std::string_view aten_name(const Call& call);
 // Null if the schema has no such argument.
 const c10::IValue* argument_named(const Call& call, std::string_view name);

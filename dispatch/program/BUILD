@@ -5,6 +5,7 @@ aleator_library(
     internal_deps = [
         "//dispatch:internal",
         "//dispatch/files:internal",
+        "//dispatch/kernels:internal",
         "//dispatch/trace:internal",
     ],
     internal_visibility = [
@@ -15,6 +16,7 @@ aleator_library(
     deps = [
         "//dispatch",
         "//dispatch/files",
+        "//dispatch/kernels",
         "//dispatch/trace",
         "@sdk//:absl_containers",
         "@sdk//:absl_strings",

@@ -147,6 +147,19 @@ class CompiledStep:
         return self._cache.why_uncompiled()
 
     @property
+    def backend(self) -> str:
+        """What replays the recording of the last call: `"fused"`, `"loops"` or `"inductor"`.
+
+        It is empty if there is no recording, or that has not been replayed yet.
+        """
+        return self._cache.backend()[0]
+
+    @property
+    def why_unfused(self) -> str:
+        """Why `backend` is `"loops"`; otherwise empty."""
+        return self._cache.backend()[1]
+
+    @property
     def recordings(self) -> int:
         """How many times the step has needed a new recording. Checks of one do not count."""
         return self._cache.recordings()
@@ -192,6 +205,7 @@ def compile(
     generator: torch.Generator | None = None,
     strict: bool | None = None,
     max_recordings: int = 8,
+    fuse: bool | None = None,
 ) -> CompiledStep:
     """Records a model's step with its backward pass, and replays it on later calls.
 
@@ -211,13 +225,15 @@ def compile(
         model: Called as `model(graph, *inputs)`. It adds its draws and costs to the graph, and must
             not call `backward` or `zero_grad`. What it returns becomes `CompiledStep.result`.
         particles: As for `Graph`.
-        backend: `"native"` runs small operators on the CPU as tight loops, and calls libtorch for
-            the rest. `"inductor"` hands the program to torch's compiler, which suits wide steps,
-            and takes minutes on long ones.
+        backend: `"native"` runs work on the CPU as fused kernels or as loops, and calls libtorch
+            for the rest. `"inductor"` hands the program to torch's compiler, which suits wide
+            steps, and takes minutes on long ones.
         max_elements: As for `Graph`.
         generator: As for `Graph`.
         strict: As for `Graph`.
         max_recordings: How many recordings to keep, for inputs of other shapes and the like.
+        fuse: Whether the native back end has the system's C++ compiler make fused kernels, if
+            there is such a compiler. By default it does for the parts that repeat or are large.
 
     Raises:
         TypeError: If `model` is not callable.
@@ -239,7 +255,7 @@ def compile(
         raise TypeError(f"compile: model must be callable, but is a {type(model).__name__}")
     if backend not in ("native", "inductor"):
         raise ValueError(f"compile: backend must be 'native' or 'inductor', but is {backend!r}")
-    cache = _C.StepCache(particles, max_elements, generator, strict, max_recordings)
+    cache = _C.StepCache(particles, max_elements, generator, strict, max_recordings, fuse)
     if backend == "native":
         return CompiledStep(model, cache, None)
     return CompiledStep(model, cache, importlib.import_module("aleator._inductor").executable)

@@ -55,7 +55,9 @@ py::tuple program_object(const Program& program) {
 // A function that returns the outputs, or None if a guard fails.
 class PythonExecutable final : public internal::Executable {
  public:
-  explicit PythonExecutable(const py::object& function) : function_(function) {}
+  explicit PythonExecutable(const py::object& function) : function_(function) {
+    backend = "inductor";
+  }
 
   Inputs run() override {
     const py::gil_scoped_acquire lock;
@@ -187,9 +189,10 @@ void bind_compile(py::module_& module) {
   using internal::StepCache;
   py::class_<StepCache>(module, "StepCache")
       .def(py::init([](int64_t particles, int64_t max_elements, OptionalGenerator generator,
-                       std::optional<bool> strict, int64_t max_recordings) {
-        return std::make_unique<StepCache>(
-            CompileOptions{particles, max_elements, std::move(generator), strict, max_recordings});
+                       std::optional<bool> strict, int64_t max_recordings,
+                       std::optional<bool> fuse) {
+        return std::make_unique<StepCache>(CompileOptions{
+            particles, max_elements, std::move(generator), strict, max_recordings, {}, fuse});
       }))
       .def("run",
            [](StepCache& cache, py::handle step, py::handle form, const Inputs& inputs) {
@@ -234,6 +237,7 @@ void bind_compile(py::module_& module) {
            })
       .def("program", &StepCache::program)
       .def("why_uncompiled", &StepCache::why_uncompiled)
+      .def("backend", &StepCache::backend)
       .def("recordings", &StepCache::recordings);
 }
 

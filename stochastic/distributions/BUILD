@@ -16,11 +16,15 @@ aleator_library(
         "internal/numerics.h",
         "internal/range.h",
     ],
-    internal_deps = ["//stochastic:range_check"],
+    internal_deps = [
+        "//dispatch/kernels:internal",
+        "//stochastic:range_check",
+    ],
     internal_visibility = ["//stochastic:__pkg__"],
     visibility = ["//visibility:public"],
     deps = [
         "//dispatch:see_through",
+        "//dispatch/kernels",
         "@sdk//:libtorch",
     ],
 )

@@ -2,10 +2,10 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
-#include <c10/util/accumulate.h>
+#include <ATen/ops/where.h>
 
+#include "aleator/dispatch/kernels/internal/draws.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
-#include "aleator/stochastic/distributions/internal/samplers.h"
 
 namespace aleator {
 
@@ -41,11 +41,12 @@ Distribution::ScoredDraw Bernoulli::scored_draw(at::IntArrayRef sample_shape,
                                                 const OptionalGenerator& generator,
                                                 bool differentiable) const {
   ScoredDraw drawn = Family::scored_draw(sample_shape, generator, differentiable);
-  if (chance_.is_logit() && !is_subclass()) {
-    drawn.log_prob = [this, value = drawn.value] {
-      return result_for(value, log_prob_of_bits(value.to(working_dtype())));
-    };
-  }
+  if (is_subclass()) return drawn;
+  drawn.log_prob = [this, value = drawn.value] {
+    return result_for(value, chance_.is_logit() ? log_prob_of_bits(value.to(working_dtype()))
+                                                : at::where(value.to(at::kBool), chance_.log_p(),
+                                                            chance_.log_q()));
+  };
   return drawn;
 }
 
@@ -70,19 +71,8 @@ at::Tensor Bernoulli::enumerate_support() const {
 // uniform, whose 24 bits would draw every rare outcome 6 times in 100 million.
 at::Tensor Bernoulli::draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const {
   const c10::DimVector shape = draw_shape(sample_shape);
-  if (ByInversion::is_on()) {
-    const at::Tensor noise = empty_noise(shape, widest_dtype(given(0))).uniform_(0, 1, generator);
-    return rounded(noise < chance_.widened().p());
-  }
-  // Random bits are the cost of a large draw. So its elements have 31 bits of their own and share
-  // the lower bits. Those decide the outcome of two given elements only once in 2^62 draws.
-  const bool many = c10::multiply_integers(shape) >= kManyCoins;
-  constexpr double kStep = 0x1p-31;
-  at::Tensor noise = empty_noise(many ? c10::DimVector() : shape, widest_dtype(given(0)))
-                         .uniform_(0, many ? kStep : 1, generator);
-  if (many) {
-    noise = noise.to(working_dtype()).add(empty_noise(shape, at::kInt).random_(generator), kStep);
-  }
+  const at::Tensor noise = counter_rand_like(empty_noise(shape, widest_dtype(given(0))), generator);
+  if (ByInversion::is_on()) return rounded(noise < chance_.widened().p());
   const at::Tensor rarer =
       chance_.is_logit() ? given(0).abs().neg_().sigmoid_() : chance_.p().minimum(chance_.q());
   return rounded((noise < rarer).logical_xor_(given(0) > (chance_.is_logit() ? 0 : 0.5)));

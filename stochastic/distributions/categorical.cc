@@ -5,6 +5,7 @@
 #include <ATen/ops/searchsorted.h>
 #include <c10/util/accumulate.h>
 
+#include "aleator/dispatch/kernels/internal/draws.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
@@ -63,7 +64,7 @@ at::Tensor Categorical::draw(at::IntArrayRef sample_shape,
                              const OptionalGenerator& generator) const {
   const c10::DimVector shape = with_last(batch_shape(), c10::multiply_integers(sample_shape));
   at::Tensor index =
-      inverse_cdf(empty_noise(shape, widest_dtype(given(0))).uniform_(0, 1, generator));
+      inverse_cdf(counter_rand_like(empty_noise(shape, widest_dtype(given(0))), generator));
   // On a device a NaN may not have been noticed yet, and an index out of bounds would end the
   // process.
   if (!index.is_cpu()) index = index.clamp_max(classes() - 1);

@@ -37,7 +37,8 @@ at::Tensor Exponential::icdf(const at::Tensor& value) const {
 
 at::Tensor Exponential::draw(at::IntArrayRef sample_shape,
                              const OptionalGenerator& generator) const {
-  return moved_into(rounded(-uniform(sample_shape, generator).log() / given(0)), kPositive);
+  const at::Tensor standard = -uniform(sample_shape, generator).log().to(working_dtype());
+  return moved_into(rounded(standard / given(0)), kPositive);
 }
 
 }  // namespace aleator

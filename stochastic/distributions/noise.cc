@@ -1,5 +1,6 @@
 #include "aleator/stochastic/distributions/noise.h"
 
+#include "aleator/dispatch/kernels/internal/draws.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator {
@@ -27,8 +28,8 @@ at::Tensor gumbel_noise_like(const at::Tensor& like, const OptionalGenerator& ge
 namespace internal {
 
 at::Tensor open_uniform(const at::Tensor& empty, const OptionalGenerator& generator) {
-  // A draw of 0 moves halfway to the next number that `uniform_` can give.
-  return empty.uniform_(0, 1, generator).clamp_min(epsilon_of(empty.scalar_type()) / 4);
+  // A draw of 0 moves halfway to the next number that can be drawn.
+  return counter_rand_like(empty, generator).clamp_min(epsilon_of(empty.scalar_type()) / 4);
 }
 
 at::Tensor standard_gumbel(const at::Tensor& empty, const OptionalGenerator& generator) {

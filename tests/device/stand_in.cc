@@ -274,3 +274,9 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   for (const char* name : {"copy_", "convolution", "convolution_backward"})
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<&run_on_host>());
 }
+
+// A real device draws with its own samplers. This one takes the CPU's, so that the two agree.
+TORCH_LIBRARY_IMPL(aleator, PrivateUse1, library) {
+  for (const char* name : {"rand_like", "randn_like", "binomial", "poisson"})
+    library.impl(name, torch::CppFunction::makeFromBoxedFunction<&run_on_host>());
+}

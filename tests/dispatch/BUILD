@@ -9,6 +9,12 @@ aleator_test(
     deps = ["//dispatch:internal"],
 )
 
+aleator_test(
+    name = "counter_test",
+    srcs = ["counter_test.cc"],
+    deps = ["//dispatch/kernels:internal"],
+)
+
 # On its own, because it needs a process in which the hook was never installed.
 aleator_test(
     name = "first_use_test",

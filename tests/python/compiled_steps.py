@@ -55,13 +55,15 @@ def history(build, make_step, steps):
     return step, [*seen, torch.rand(3)]
 
 
-def assert_trains_alike(build, particles=1, steps=6, recordings=1, backend="native", **tolerance):
+def assert_trains_alike(
+    build, particles=1, steps=6, recordings=1, backend="native", fuse=None, **tolerance
+):
     """Each recording runs the model twice, and all other steps must be replays."""
     counted = []
 
     def compiled(model):
         counted.append(Counted(model))
-        return al.compile(counted[0], particles, backend)
+        return al.compile(counted[0], particles, backend, fuse=fuse)
 
     step, found = history(build, compiled, steps)
     _, expected = history(build, lambda model: uncompiled(model, particles), steps)

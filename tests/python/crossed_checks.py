@@ -64,7 +64,9 @@ def estimate(subject, strict=None):
 
 def assert_replays_alike(subject, noise, cost, rows):
     program, model = subject.program, Counted(subject.model)
-    step, reasons = al.compile(model, particles=program.particles), why_uncompiled(program)
+    # Fusing takes a second or two, so only some of the programs get it.
+    step = al.compile(model, particles=program.particles, fuse=len(program.steps) % 3 == 0)
+    reasons = why_uncompiled(program)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "compile")
         for words in reasons:

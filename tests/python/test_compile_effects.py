@@ -1,7 +1,9 @@
 """What a replay does beside its gradient, and the models that need more than a straight replay."""
 
 import ctypes
+import warnings
 
+import numpy
 import pytest
 import torch
 import torch.nn.functional as F
@@ -274,6 +276,57 @@ def test_a_loop_that_any_sample_ends(particles, ends_late):
     step = episodes(lambda _: None, particles, ends_late=ends_late)
     # Of 150 lengths, 5.6 are the longest so far on average, with a deviation of 2.
     assert not step.why_uncompiled and step.recordings <= 12 and step.runs < 50
+
+
+@pytest.mark.parametrize("fuse", [False, True])
+def test_a_loop_stops_early_forwards_and_backwards(fuse):
+    theta = variable(0.3, -0.2)
+
+    def model(graph, length):
+        x, t = torch.zeros(2, dtype=torch.float64), torch.zeros(())
+        while al.any_sample(t < length):
+            with graph.mask(t < length):
+                # `flip` stays a call of libtorch in both passes, so the profiler counts the rounds.
+                x = (x + theta).flip(0).tanh() + graph.sample("z", D.Bernoulli(logits=x + theta))
+                graph.add_cost("c", x.square().sum())
+            t = t + 1
+
+    step = al.compile(model, particles=5, fuse=fuse)
+    for length in (60, 60, 60, 3, 3, 30, 30):
+        step(torch.tensor(length))
+
+    def flips(length):
+        outcomes = []
+        for way in (uncompiled(model, 5), step):
+            torch.manual_seed(length)
+            theta.grad = None
+            with torch.autograd.profiler.profile() as profile:
+                outcomes.append((way(torch.tensor(length)), theta.grad, torch.rand(())))
+        assert_close(*outcomes)
+        return sum(event.name == "aten::flip" for event in profile.function_events)
+
+    # A few rounds at each end of each loop are unlike the others, and always run.
+    assert flips(60) == 120 and flips(30) <= 80 and flips(3) <= 26 and step.recordings == 1
+
+
+@pytest.mark.parametrize("calls_apart", [0, 3])
+def test_inputs_that_share_memory_by_way_of_numpy(calls_apart):
+    step = al.compile(lambda graph, x, y: graph.add_cost("c", x.add_(1).sum() + y.sum()))
+    with torch.no_grad():
+        for _ in range(calls_apart):
+            assert step(torch.zeros(2), torch.zeros(2)) == 2
+        with pytest.warns(UserWarning, match="an input shares"):
+            for x in torch.zeros(3, 2):
+                assert step(x, torch.from_numpy(x.numpy())) == 4
+
+
+def test_an_input_with_nan_is_not_written_back(tmp_path):
+    numpy.array([numpy.nan, 1.0]).tofile(tmp_path / "data")
+    with warnings.catch_warnings(action="ignore"):
+        read_only = torch.from_numpy(numpy.memmap(tmp_path / "data", numpy.float64, "r"))
+    theta = variable(0.5)
+    step = al.compile(lambda graph, x: graph.add_cost("c", theta * x.nan_to_num().sum()))
+    assert [step(read_only).item() for _ in range(3)] == [0.5] * 3
 
 
 def test_a_loop_with_work_outside_its_mask_is_never_padded():

@@ -133,8 +133,8 @@ EXCUSED = {
     # These change at a singularity.
     **dict.fromkeys(["linalg.polar", "linalg.slogdet", "logit"], "jump"),
     "linalg.norm.subgradients_at_zero": "kink",
-    # These switch to an approximation, past a threshold.
-    **dict.fromkeys(["nn.functional.poisson_nll_loss", "nn.functional.softplus"], "kink"),
+    # It switches to an approximation, past a threshold.
+    "nn.functional.softplus": "kink",
 }
 
 

@@ -53,7 +53,9 @@ def test_a_language_model_samples_what_it_scores_whatever_its_settings(example, 
 def test_a_language_model_moves_towards_its_better_answers(example, method):
     lm = example("language_model")
     model, tokenizer = load(lm)
-    batch = lm.generate(model, tokenizer, lm.PROMPTS, longest=6)
+    # One in which some answer has ended early.
+    batches = (lm.generate(model, tokenizer, lm.PROMPTS, longest=6) for _ in range(20))
+    batch = next(one for one in batches if not one.attention[:, -1].all())
     answers, alive = (part[:, -batch.answer_length :] for part in (batch.tokens, batch.attention))
     assert not alive.all() and not batch.attention[:, 0].all()
 

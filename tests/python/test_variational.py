@@ -176,7 +176,7 @@ def test_log_prob_of_a_draw_that_a_tanh_has_saturated(detach):
     z = graph.sample("z", q, al.Pathwise(50))
     assert (al.unwrap(z).abs() > 1 - 1e-15).any()
     torch.manual_seed(0)
-    before = theta[1] + 20 * theta[2] * torch.randn(50)
+    before = theta[1] + 20 * theta[2] * A.Normal(0.0, 1.0).sample([50])
     _, mu, sigma = theta.detach() if detach else theta
     exact = Normal(mu, 20 * sigma).log_prob(before) + 2 * before.cosh().log()
     found = al.unwrap(graph.log_prob(z, detach))

@@ -208,7 +208,7 @@ class Loader {
     }
     instruction.op.overload_name = call.at("overload").get<std::string>();
     const c10::FunctionSchema& schema = find_operator(where_, instruction.op).schema();
-    TORCH_CHECK(name.starts_with("aten::") || std::ranges::count(options_->allow, name) > 0, where_,
+    TORCH_CHECK(is_built_in(name) || std::ranges::count(options_->allow, name) > 0, where_,
                 " calls ", name, ", which is not torch's own and could do anything; if you trust ",
                 "it, list it in `allow`");
 

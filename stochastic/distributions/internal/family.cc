@@ -5,6 +5,7 @@
 #include <ATen/ops/scalar_tensor.h>
 
 #include "aleator/dispatch/internal/hidden_samples.h"
+#include "aleator/dispatch/kernels/internal/draws.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/noise.h"
 
@@ -211,7 +212,7 @@ at::Tensor Family::uniform(at::IntArrayRef sample_shape, const OptionalGenerator
 }
 
 at::Tensor Family::normal(at::IntArrayRef shape, const OptionalGenerator& generator) const {
-  return empty_noise(shape, working_dtype()).normal_(0, 1, generator);
+  return counter_randn_like(empty_noise(shape, working_dtype()), generator);
 }
 
 at::Tensor Family::spread(const at::Tensor& t, at::IntArrayRef shape) const {

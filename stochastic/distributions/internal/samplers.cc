@@ -1,9 +1,8 @@
 #include "aleator/stochastic/distributions/internal/samplers.h"
 
 #include <ATen/ops/_standard_gamma.h>
-#include <ATen/ops/binomial.h>
-#include <ATen/ops/poisson.h>
 
+#include "aleator/dispatch/kernels/internal/draws.h"
 #include "aleator/stochastic/distributions/internal/count_quantile.h"
 #include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
@@ -18,7 +17,7 @@ bool can_invert(const at::Tensor& largest) {
 }
 
 at::Tensor uniform_like(const at::Tensor& like, const OptionalGenerator& generator) {
-  return like.new_empty(like.sizes()).uniform_(0, 1, generator);
+  return counter_rand_like(like.new_empty(like.sizes()), generator);
 }
 
 }  // namespace
@@ -50,11 +49,11 @@ at::Tensor poisson_draw(const at::Tensor& rate, const OptionalGenerator& generat
   if (can_invert(rate)) return count_quantile(uniform_like(rate, generator), rate);
   // On CUDA, a negative rate would end the process.
   if (!rate.is_cpu()) read_deferred_checks();
-  if (always_in(rate, {-kInf, kMost, true, true})) return at::poisson(rate, generator);
+  if (always_in(rate, {-kInf, kMost, true, true})) return counter_poisson(rate, generator);
   const at::Tensor finite = moved_into(rate, kFinite);
   const at::Tensor limit =
-      finite + finite.sqrt() * rate.new_empty(rate.sizes()).normal_(0, 1, generator);
-  return at::where(rate > kMost, limit.round(), at::poisson(rate.clamp_max(kMost), generator));
+      finite + finite.sqrt() * counter_randn_like(rate.new_empty(rate.sizes()), generator);
+  return at::where(rate > kMost, limit.round(), counter_poisson(rate.clamp_max(kMost), generator));
 }
 
 at::Tensor binomial_draw(const at::Tensor& trials, const at::Tensor& p, const at::Tensor& q,
@@ -66,7 +65,7 @@ at::Tensor binomial_draw(const at::Tensor& trials, const at::Tensor& p, const at
     const at::Tensor uniform = uniform_like(trials, generator);
     rarer = count_quantile(uniform.where(counts_successes, 1 - uniform), chance, trials);
   } else {
-    rarer = at::binomial(trials, chance, generator);
+    rarer = counter_binomial(trials, chance, generator);
   }
   return at::where(counts_successes, rarer, trials - rarer);
 }

@@ -6,9 +6,6 @@
 
 namespace aleator::internal {
 
-// From this many elements on, a Bernoulli draw saves random bits.
-inline constexpr int64_t kManyCoins = 4096;
-
 // Gamma(concentration, 1), and its logarithm, which cannot underflow. Both are in the widest dtype,
 // and differentiable once. The first needs `gamma_is_safe`.
 bool gamma_is_safe(const at::Tensor& concentration);

@@ -80,6 +80,8 @@ std::map<std::string, at::Tensor> CompiledStep::costs() const {
 std::vector<at::Tensor> CompiledStep::result() const { return state_->cache.report().results; }
 std::optional<Program> CompiledStep::program() const { return state_->cache.program(); }
 std::string CompiledStep::why_uncompiled() const { return state_->cache.why_uncompiled(); }
+std::string CompiledStep::backend() const { return state_->cache.backend().first; }
+std::string CompiledStep::why_unfused() const { return state_->cache.backend().second; }
 int64_t CompiledStep::recordings() const { return state_->cache.recordings(); }
 
 }  // namespace aleator

@@ -74,7 +74,8 @@ struct LoadedStep::State {
     TORCH_CHECK(!step.writes_shared_memory(inputs),
                 "LoadedStep: it writes to memory that an input shares; clone that input");
     // The loops check no shapes, so they wait until libtorch has run the file's program once.
-    if (runs < 2) step.prepare_native(/*uses_loops=*/runs == 1);
+    if (runs == 0) step.prepare_checked();
+    if (runs == 1) step.prepare_native(std::nullopt);
     try {
       StepResult result = step.replay(inputs);
       runs = std::min(runs + 1, 2);

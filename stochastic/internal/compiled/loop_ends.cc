@@ -30,17 +30,18 @@ void LoopEnds::fail(Stop stop) {
   throw GuardFailed();
 }
 
-void LoopEnds::on_test(bool value) {
+bool LoopEnds::on_test(bool value) {
   const Test& test = tests_[next_++];
   const bool may_skip = disagreements_ < kMostDisagreements;
   if (value && has_ended_) fail(Stop::kElsewhere);
   if (value && !test.recorded) fail(may_skip ? Stop::kLonger : Stop::kElsewhere);
-  if (value) return;
-  if (!test.recorded) return end();
+  if (value) return false;
+  if (!test.recorded) return end(), false;
   if (!may_skip) fail(Stop::kElsewhere);
   if (test.agreements < kAgreementsNeeded && !is_rehearsal_) fail(Stop::kUntested);
   skipped_.push_back(next_ - 1);
   if (!std::exchange(has_ended_, true)) noise_->mark();
+  return skips_idle_rounds_;
 }
 
 void LoopEnds::end() {
@@ -49,6 +50,10 @@ void LoopEnds::end() {
 
 void LoopEnds::learn(bool agreed) {
   if (skipped_.empty()) return;
+  if (!agreed && std::exchange(skips_idle_rounds_, false)) {
+    for (Test& test : tests_) test.agreements = 0;
+    return;
+  }
   disagreements_ = agreed ? 0 : disagreements_ + 1;
   for (const size_t place : skipped_)
     tests_[place].agreements = agreed ? tests_[place].agreements + 1 : 0;

@@ -1,7 +1,8 @@
 // Note [Loops that end early]
 // A loop that `any_sample` ends has another length in each step, and the longest so far is the one
-// that is recorded. Where a replay's samples finish sooner, it runs the remaining rounds all the
-// same. Under the loop's mask they change nothing, and their random numbers are given back.
+// that is recorded. Where a replay's samples finish sooner, the remaining rounds change nothing
+// under the loop's mask. So it skips what it can of them, by Note [Idle rounds], and gives the
+// random numbers of the others back.
 //
 // That rests on how the model is written, so it is tested: until two steps that ended at or before
 // a round have agreed with the uncompiled step, such a step is run both ways.
@@ -24,8 +25,8 @@ class LoopEnds {
 
   // A rehearsal may skip rounds that are untested, since it will be compared.
   void begin(bool is_rehearsal);
-  // Throws `GuardFailed` if the replay cannot go on.
-  void on_test(bool value);
+  // Throws `GuardFailed` if the replay cannot go on. Returns whether it may skip idle rounds.
+  bool on_test(bool value);
   void end();
   Stop stop() const { return stop_; }
 
@@ -45,6 +46,8 @@ class LoopEnds {
   std::vector<Test> tests_;
   Noise* noise_;
   int disagreements_ = 0;
+  // Skipping asks more of a model than running its masked rounds does, so it is the first to go.
+  bool skips_idle_rounds_ = true;
   // Of the replay that is under way.
   bool is_rehearsal_ = false;
   bool has_ended_ = false;

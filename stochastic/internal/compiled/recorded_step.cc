@@ -13,7 +13,7 @@ RecordedStep::RecordedStep(StepProgram contents)
     : contents_(std::move(contents)),
       noise_(code_of(contents_.program)),
       loop_ends_(code_of(contents_.program), noise_),
-      surroundings_{{}, &noise_, [this](bool value) { loop_ends_.on_test(value); }} {
+      surroundings_{{}, &noise_, [this](bool value) { return loop_ends_.on_test(value); }} {
   const std::vector<at::Tensor>& copies = contents_.copies;
   for (const Outside& one : contents_.outside) {
     surroundings_.inputs.push_back(one.whole());
@@ -50,7 +50,7 @@ bool RecordedStep::writes_shared_memory(const std::vector<at::Tensor>& inputs) c
   if (written_inputs_.empty() && backups_.empty()) return false;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool is_written = std::ranges::count(written_inputs_, i) > 0;
-    const auto is_shared = [&](const at::Tensor& t) { return share_memory(t, inputs[i]); };
+    const auto is_shared = [&](const at::Tensor& t) { return storages_overlap(t, inputs[i]); };
     const auto clashes = [&](const Outside& one) {
       return (is_written || one.is_written()) && is_shared(one.whole());
     };
@@ -119,14 +119,18 @@ int64_t RecordedStep::replays_per_recording(int64_t watched_values) const {
   return static_cast<int64_t>(kRecordedElements + recording / replay);
 }
 
-void RecordedStep::prepare(StepHost& step_host, const std::any& state) {
+void RecordedStep::prepare(StepHost& step_host, const std::any& state, std::optional<bool> fuse) {
   executable_ = step_host.make_executable(contents_.program, surroundings_, state);
   is_native_ = executable_ == nullptr;
-  if (is_native_) prepare_native(/*uses_loops=*/true);
+  if (is_native_) prepare_native(fuse);
 }
 
-void RecordedStep::prepare_native(bool uses_loops) {
-  executable_ = make_native(contents_.program, surroundings_, uses_loops);
+void RecordedStep::prepare_native(std::optional<bool> fuse) {
+  executable_ = make_native(contents_.program, surroundings_, fuse);
+}
+
+void RecordedStep::prepare_checked() {
+  executable_ = make_checked(contents_.program, surroundings_);
 }
 
 std::vector<at::Tensor> RecordedStep::run(const std::vector<at::Tensor>& inputs,

@@ -35,9 +35,11 @@ class RecordedStep {
   int64_t replays_per_recording(int64_t watched_values) const;
 
   // One of these makes it ready to replay.
-  void prepare(StepHost& host, const std::any& state);
-  void prepare_native(bool uses_loops);
-  bool is_prepared() const { return executable_ != nullptr; }
+  void prepare(StepHost& host, const std::any& state, std::optional<bool> fuse);
+  void prepare_native(std::optional<bool> fuse);
+  void prepare_checked();
+  // Null until then.
+  const Executable* executable() const { return executable_.get(); }
 
   // Both throw if the step cannot go as it was recorded, and then have changed nothing.
   StepResult replay(const std::vector<at::Tensor>& inputs);

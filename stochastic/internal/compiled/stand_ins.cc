@@ -8,6 +8,29 @@
 
 namespace aleator::internal {
 
+namespace {
+
+// For dense tensors with one layout. By value, NaN would differ from itself, and -0 not from 0.
+bool has_same_bytes(const at::Tensor& a, const at::Tensor& b) {
+  const auto bytes = [](const at::Tensor& t) {
+    return tensor_on(t.storage(), at::kByte, static_cast<int64_t>(t.nbytes()), 1,
+                     t.storage_offset() * t.element_size());
+  };
+  return bytes(a).equal(bytes(b));
+}
+
+}  // namespace
+
+bool storages_overlap(const at::Tensor& a, const at::Tensor& b) {
+  if (share_memory(a, b)) return true;
+  if (!a.is_cpu() || !b.is_cpu() || !is_ordinary(a) || !is_ordinary(b)) return false;
+  const auto start = [](const at::Tensor& t) {
+    return reinterpret_cast<uintptr_t>(t.storage().data());
+  };
+  return std::max(start(a), start(b)) <
+         std::min(start(a) + a.storage().nbytes(), start(b) + b.storage().nbytes());
+}
+
 void copy_values(const at::Tensor& to, const at::Tensor& from) {
   if (is_plain_memory(to) && is_plain_memory(from) && !from.is_conj() && !to.is_conj() &&
       to.is_contiguous() && from.is_contiguous() && to.numel() > 0) {
@@ -74,7 +97,7 @@ void StandIns::follow(const at::Tensor& written) const {
     if (share_memory(written, copies[i])) copy_values(changed = inputs[i], copies[i]);
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (share_memory(changed, inputs[i])) copy_values(copies[i], inputs[i]);
+    if (storages_overlap(changed, inputs[i])) copy_values(copies[i], inputs[i]);
   }
 }
 
@@ -100,7 +123,8 @@ void StandIns::finish() {
     if (shown.is_leaf() && shown.requires_grad() != input.requires_grad())
       effect.requires_grad = shown.requires_grad();
     // Outside a recording nothing has followed the writes.
-    if (input.is_non_overlapping_and_dense() ? !input.equal(copies[i]) : effect.bumps_version)
+    if (input.is_non_overlapping_and_dense() ? !has_same_bytes(input, copies[i])
+                                             : effect.bumps_version)
       copy_values(input, copies[i]);
     if (!share_memory(shown, copies[i]) || shown.sizes() != copies[i].sizes() ||
         shown.strides() != copies[i].strides() || shown.storage_offset() != 0)

@@ -5,6 +5,9 @@
 
 namespace aleator::internal {
 
+// As `share_memory`, but also for two storages over the same bytes, as NumPy and DLPack make.
+bool storages_overlap(const at::Tensor& a, const at::Tensor& b);
+
 // Of two tensors with one shape and dtype. Autograd does not see it.
 void copy_values(const at::Tensor& to, const at::Tensor& from);
 

@@ -36,6 +36,8 @@ struct StepCache::Replayable {
   RecordedStep step;
   std::atomic<bool> is_busy = false;
   int misses = 0;
+  // Those of its executable, for other threads to read under the lock.
+  std::pair<std::string, std::string> backend;
 };
 
 // What the recordings so far have shown.
@@ -87,6 +89,7 @@ class StepCache::Claim {
 StepCache::StepCache(CompileOptions options)
     : graph_options_{options.particles, options.max_elements, std::move(options.generator),
                      options.strict},
+      fuse_(options.fuse),
       max_recordings_(at_least(1, "compile", "max_recordings", options.max_recordings)) {
   at_least(1, "compile", "particles", options.particles);
   at_least(1, "compile", "max_elements", options.max_elements);
@@ -328,11 +331,19 @@ at::Tensor StepCache::run_refused(StepHost& step_host, const EntryPtr& entry,
   return cost;
 }
 
+void StepCache::prepare(StepHost& step_host, const Entry& entry) {
+  RecordedStep& step = entry.recording->step;
+  if (step.executable() != nullptr) return;
+  step.prepare(step_host, entry.state, fuse_);
+  const std::lock_guard lock(mutex_);
+  entry.recording->backend = {step.executable()->backend, step.executable()->why_unfused};
+}
+
 std::pair<StepResult, std::optional<Verdict>> StepCache::run_both_ways(
     StepHost& step_host, const Entry& entry, const std::vector<at::Tensor>& inputs,
     double tolerance) {
   RecordedStep& step = entry.recording->step;
-  if (!step.is_prepared()) step.prepare(step_host, entry.state);
+  prepare(step_host, entry);
   std::optional<StepOutcome> rehearsed;
   host.wait([&] {
     try {
@@ -355,7 +366,7 @@ std::pair<StepResult, std::optional<Verdict>> StepCache::run_both_ways(
 at::Tensor StepCache::replay(StepHost& step_host, const EntryPtr& entry,
                              const std::vector<at::Tensor>& inputs) {
   Replayable& recording = *entry->recording;
-  if (!recording.step.is_prepared()) recording.step.prepare(step_host, entry->state);
+  prepare(step_host, *entry);
   step_host.before_replay(entry->state);
   StepResult result;
   std::string error;
@@ -465,6 +476,11 @@ std::optional<Program> StepCache::program() const {
   const EntryPtr entry = last();
   if (!entry || !entry->recording || !entry->standing.reason.empty()) return std::nullopt;
   return entry->recording->step.contents().program;
+}
+
+std::pair<std::string, std::string> StepCache::backend() const {
+  const std::lock_guard lock(mutex_);
+  return last_ && last_->recording ? last_->recording->backend : decltype(backend())();
 }
 
 std::string StepCache::why_uncompiled() const {

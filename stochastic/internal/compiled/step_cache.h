@@ -29,6 +29,8 @@ class StepCache {
 
   std::optional<Program> program() const;
   std::string why_uncompiled() const;
+  // The back end, and why it is not the fused one.
+  std::pair<std::string, std::string> backend() const;
   // Of the last call of `run` that ended.
   StepReport report() const;
   int64_t recordings() const { return recordings_; }
@@ -62,6 +64,7 @@ class StepCache {
   at::Tensor record(StepHost& step_host, const StepKey& key, const EntryPtr& old,
                     const std::vector<at::Tensor>& inputs, bool delivers);
   EntryPtr judge(StepHost& step_host, const StepKey& key, const EntryPtr& old, Attempt& attempt);
+  void prepare(StepHost& step_host, const Entry& entry);
   at::Tensor replay(StepHost& step_host, const EntryPtr& entry,
                     const std::vector<at::Tensor>& inputs);
   // Runs a step uncompiled without delivering, and compares a rehearsal of it. The verdict is empty
@@ -73,6 +76,7 @@ class StepCache {
   void note_miss(StepHost& step_host, const EntryPtr& entry, const std::string& error);
 
   Graph::Options graph_options_;
+  std::optional<bool> fuse_;
   int64_t max_recordings_;
   std::atomic<int64_t> recordings_ = 0;
   std::atomic<int64_t> new_since_replay_ = 0;

@@ -1,9 +1,9 @@
 #include "aleator/stochastic/internal/cpu/counts.h"
 
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/binomial.h>
 
 #include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/dispatch/kernels/internal/draws.h"
 #include "aleator/stochastic/distributions/binomial.h"
 #include "aleator/stochastic/distributions/internal/large_counts.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
@@ -62,9 +62,10 @@ class BinomialDraws {
         counts_(given_.size()) {
     const auto size = std::ssize(counts_);
     std::ranges::transform(given_, counts_.begin(), [&](double x) { return rarer(x); });
-    const at::Tensor drawn = at::binomial(tensor_of(totals_, size, at::kDouble),
-                                          tensor_of(counts_, size, at::kDouble), generator);
-    const auto* rare = drawn.const_data_ptr<double>();
+    std::vector<double> rare(size);
+    Draws<double>{
+        Sampler::kBinomial, next_key(generator), {{{totals_.data(), 1}, {counts_.data(), 1}}}}
+        .fill(rare.data(), size);
     for (int64_t i = 0; i < size; ++i)
       counts_[i] = is_success_rarer(given_[i]) ? rare[i] : totals_[i] - rare[i];
     value_ = tensor_of(counts_, plates.sizes(binomial.batch_shape()), binomial.dtype());

@@ -1,13 +1,11 @@
 #include "aleator/stochastic/internal/cpu/draws.h"
 
-#include <ATen/CPUGeneratorImpl.h>
-#include <ATen/core/DistributionsHelper.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
 
 #include "aleator/dispatch/internal/compatibility.h"
 #include "aleator/dispatch/internal/fast_paths.h"
-#include "aleator/stochastic/distributions/internal/samplers.h"
+#include "aleator/dispatch/kernels/internal/draws.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
@@ -19,7 +17,7 @@ namespace {
 constexpr int64_t kMostCoins = 1 << 12;
 constexpr int64_t kMostClasses = 1 << 16;
 
-// What `uniform_` would draw, when the plates that a parameter lacks are the sample shape.
+// What `counter_rand_like` would draw, when the plates that a parameter lacks are the sample shape.
 struct Noise {
   Noise(const PlateSet& plates, const PlateSet& parameter_plates, int64_t variables,
         const OptionalGenerator& generator)
@@ -28,10 +26,7 @@ struct Noise {
     for (const Plate& plate : parameter_plates) added = added.without(plate);
     draws = static_cast<int64_t>(added.count());
     draw = rows_within(plates, added);
-    auto* engine = at::get_generator_or_default<at::CPUGeneratorImpl>(
-        generator, at::detail::getDefaultCPUGenerator());
-    const std::lock_guard lock(engine->mutex_);
-    for (double& number : numbers) number = at::uniform_real_distribution<double>(0, 1)(engine);
+    Draws<double>{Sampler::kUniform, next_key(generator)}.fill(numbers.data(), std::ssize(numbers));
   }
 
   c10::SmallVector<double, 16> numbers;
@@ -182,7 +177,7 @@ std::optional<Drawn> sample_with_log_prob(const Distribution& distribution, cons
       return std::nullopt;
     const TensorLock lock(logits);
     const double each = plates.count() / plates_of(logits).count() * logits.numel();
-    if (!suits(logits, kMostCoins) || each >= kManyCoins ||
+    if (!suits(logits, kMostCoins) || each >= kMostCoins ||
         !FastPathScope::take(FastPath::kBernoulli)) {
       return std::nullopt;
     }

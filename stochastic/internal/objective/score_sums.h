@@ -3,9 +3,15 @@
 // Listed pair by pair, that is quadratic in a chain. But the sets of Note [Source sets] share their
 // halves, so their sums form one small graph: scores add up from its leaves, and costs flow back to
 // the leaves along the same edges. Two halves have no draw in common, so none is counted twice.
+//
+// Along a chain, each cost's sum starts from one that a cost before it has, and adds the newest
+// draws. Costs then flow back as a running total: one addition a step, in a loop that can be
+// rolled.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+
+#include <deque>
 
 #include "aleator/stochastic/internal/record/record.h"
 
@@ -42,6 +48,16 @@ class ScoreSums {
   c10::ArrayRef<Leaf> leaves(size_t draw) const { return leaves_[draw]; }
 
  private:
+  // The sum over a set's sources up to the one with the id `last`.
+  struct Prefix {
+    uint64_t last;
+    Id sum;
+  };
+  // The longest few, the shortest first.
+  using Prefixes = c10::SmallVector<Prefix, 16>;
+
+  void extend(Prefixes& prefixes, const SourceSet& sources, bool is_newest);
+  uint64_t first_difference(const SourceSet& a, const SourceSet& b);
   Id add_block(const SourceSet& sources);
   Id add_leaf(const Source& source);
   Id join(Id older, Id newer);
@@ -53,6 +69,8 @@ class ScoreSums {
   std::vector<c10::SmallVector<Leaf, 1>> leaves_;
   absl::flat_hash_map<const SourceNode*, Id> blocks_;
   absl::flat_hash_map<std::pair<Id, Id>, Id> joins_;
+  // The last few sets that were added, the latest first.
+  std::deque<std::pair<const SourceSet*, Prefixes>> recent_;
 };
 
 }  // namespace aleator::internal

@@ -210,7 +210,7 @@ TEST(Trace, ChangesNoResultAndNoRandomStream) {
   trace.stop();
   EXPECT_TRUE(at::equal(plain, traced));
   EXPECT_THAT(names_in(trace), Contains("aleator::sample").Times(2));
-  EXPECT_THAT(names_in(trace), Not(Contains("aten::uniform_")));
+  EXPECT_THAT(names_in(trace), Not(Contains("aleator::rand_like")));
 }
 
 }  // namespace

@@ -60,14 +60,15 @@ TEST(Extremes, CertainOutcomesHaveLogProbabilityZeroAndAFiniteGradient) {
   EXPECT_EQ(Geometric::from_probs(one).entropy().item<float>(), 0);
 }
 
-TEST(Extremes, ALargeBernoulliDrawResolvesChancesBelowItsOwnBits) {
+TEST(Extremes, ALargeBernoulliDrawResolvesTinyChances) {
   struct LowestBits : Mode {
     Values handle(const Call& call) override {
-      return call.name() == "aten::random_" ? Values{call.arguments()[0].toTensor().zero_()}
-                                            : call.run();
+      Values results = call.run();
+      if (call.name() != "aleator::rand_like") return results;
+      return {results[0].toTensor().mul(0x1p31).frac().mul(0x1p-31)};
     }
   } lowest;
-  // Given the lowest of the 2^31 steps, a quarter of a step comes up a quarter of the time.
+  // Given the lowest of 2^31 steps, a quarter of a step comes up a quarter of the time.
   const Tensor chances = wrap(at::full({1000}, 0x1p-33, at::kDouble), Plate("runs", 1000));
   const ModeScope scope(lowest);
   EXPECT_TRUE(has_mean(unwrap(Bernoulli::from_probs(chances).sample({4096})[0]), 0.25));
@@ -238,8 +239,8 @@ TEST(Noise, NeverReachesAnEnd) {
   // torch's uniform can give exactly 0, though never in a test's time.
   struct AlwaysZero : Mode {
     Values handle(const Call& call) override {
-      return call.name() == "aten::uniform_" ? Values{call.arguments()[0].toTensor().zero_()}
-                                             : call.run();
+      return call.name() == "aleator::rand_like" ? Values{call.arguments()[0].toTensor().zero_()}
+                                                 : call.run();
     }
   } zero;
   const ModeScope scope(zero);

@@ -2,11 +2,13 @@
 // three shifts close the gaps between bytes, then between pairs, then between halves.
 #include "aleator/wrapper/packed/internal/bit_stream.h"
 
-#include <ATen/TensorIterator.h>
-#include <ATen/ops/arange.h>
-
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
+#include <type_traits>
+
+#include "aleator/dispatch/kernels/internal/threads.h"
 
 namespace aleator::internal {
 namespace {
@@ -117,23 +119,18 @@ template <int kBits = 1>
   return convert_as(bits, packs, from, groups, to);
 }
 
-// Through an iterator, whose threads are libtorch's own: `parallel_for` would need OpenMP here.
 bool convert_in_parallel(int64_t bits, bool packs, const uint8_t* from, int64_t groups,
                          uint8_t* to) {
   constexpr int64_t kChunk = int64_t{1} << 15;
   if (groups <= kChunk) return convert(bits, packs, from, groups, to);
   std::atomic<bool> fitted = true;
-  const at::Tensor starts = at::arange(0, groups, kChunk, at::device(at::kCPU).dtype(at::kLong));
-  const auto run = [&](char** data, const int64_t* strides, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t start = *reinterpret_cast<const int64_t*>(data[0] + i * strides[0]);
-      if (!convert(bits, packs, from + start * (packs ? 8 : bits), std::min(kChunk, groups - start),
-                   to + start * (packs ? bits : 8))) {
-        fitted = false;
-      }
+  for_each_chunk((groups + kChunk - 1) / kChunk, [&](int64_t chunk) {
+    const int64_t start = chunk * kChunk;
+    if (!convert(bits, packs, from + start * (packs ? 8 : bits), std::min(kChunk, groups - start),
+                 to + start * (packs ? bits : 8))) {
+      fitted = false;
     }
-  };
-  at::TensorIteratorConfig().add_const_input(starts).build().for_each(run, /*grain_size=*/1);
+  });
   return fitted;
 }
 

@@ -28,7 +28,7 @@ at::Generator locked_clone(at::Generator generator) {
 
 std::optional<at::Generator> generator_of(const Code& code, const Instruction& call) {
   if (!call.pinned) return std::nullopt;
-  if (call.op.name.starts_with("aten::") && !traits_of(find_operator("compile", call.op)).random)
+  if (is_built_in(call.op.name) && !traits_of(find_operator("compile", call.op)).random)
     return std::nullopt;
   for (const Operand& argument : call.arguments) {
     if (argument.literal.isGenerator()) return argument.literal.toGenerator();

@@ -1,11 +1,10 @@
-// The loops that treat a row as a whole. The samplers take the random numbers that libtorch's
-// would.
+// The loops that are no elementwise formulas.
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/DistributionsHelper.h>
-#include <ATen/native/Distributions.h>
 
 #include <cmath>
 
+#include "aleator/dispatch/kernels/internal/draws.h"
 #include "aleator/dispatch/program/internal/native/loops.h"
 
 namespace aleator::internal {
@@ -35,14 +34,6 @@ struct Rows {
     int64_t i = 0;
     for (; i + 1 < loop.count; i += 2) totals = {totals[0] + x[i], totals[1] + x[i + 1]};
     Strided<T>(loop, 0)[0] = totals[0] + totals[1] + (i < loop.count ? x[i] : 0);
-  }
-
-  static void dot(const Loop& loop) {
-    const Strided<T> x(loop, 1);
-    const Strided<T> y(loop, 2);
-    T total = 0;
-    for (int64_t i = 0; i < loop.count; ++i) total += x[i] * y[i];
-    Strided<T>(loop, 0)[0] = total;
   }
 
   template <class Beats>
@@ -83,13 +74,15 @@ struct Rows {
   static void gather(const Loop& loop) {
     const Strided<T> result(loop, 0);
     const Strided<T> source(loop, 1);
-    for (int64_t i = 0; i < loop.count; ++i) result[i] = source[index_at(loop, i)];
+    for (int64_t i = 0; i < loop.count; ++i)
+      result[i] = (&source[i])[index_at(loop, i) * loop.strides[3]];
   }
 
   static void scatter_add(const Loop& loop) {
     const Strided<T> target(loop, 0);
     const Strided<T> source(loop, 1);
-    for (int64_t i = 0; i < loop.count; ++i) target[index_at(loop, i)] += source[i];
+    for (int64_t i = 0; i < loop.count; ++i)
+      (&target[i])[index_at(loop, i) * loop.strides[3]] += source[i];
   }
 
   static void upper_bound(const Loop& loop) {
@@ -110,25 +103,31 @@ struct Rows {
     return reinterpret_cast<at::CPUGeneratorImpl*>(loop.data[3]);
   }
 
-  static void uniform(const Loop& loop) {
+  static void torch_uniform(const Loop& loop) {
     const Strided<T> result(loop, 0);
     at::uniform_real_distribution<T> draw(Strided<T>(loop, 1)[0], Strided<T>(loop, 2)[0]);
     for (int64_t i = 0; i < loop.count; ++i) result[i] = draw(generator_of(loop));
   }
 
-  static void binomial(const Loop& loop) {
-    const auto next = [generator = generator_of(loop)] {
-      return at::uniform_real_distribution<double>(0, 1)(generator);
-    };
-    BaseSampler<double, decltype(next)> sampler(next);
-    for (int64_t i = 0; i < loop.count; ++i) {
-      Strided<T>(loop, 0)[i] = sample_binomial<T, double, decltype(next)>(
-          Strided<T>(loop, 1)[i], Strided<T>(loop, 2)[i], sampler);
-    }
+  static void keys(const Loop& loop) {
+    const Strided<uint64_t> result(loop, 0);
+    for (int64_t i = 0; i < loop.count; ++i) result[i] = generator_of(loop)->random64();
   }
 
-  static void expect(const Loop& loop) {
-    if (Strided<T>(loop, 1)[0] != (loop.extent != 0)) throw GuardFailed();
+  template <Sampler kSampler>
+  static void draw(const Loop& loop) {
+    const auto parameter = [&](size_t place) -> typename Draws<T>::Parameter {
+      return {reinterpret_cast<const T*>(loop.data[place]), loop.strides[place]};
+    };
+    Draws<T>{kSampler, Strided<uint64_t>(loop, 1)[0], {parameter(2), parameter(3)}}.fill(
+        &Strided<T>(loop, 0)[0], loop.count);
+  }
+
+  static void check(const Loop& loop) {
+    const Strided<T> holds(loop, 0);
+    for (int64_t i = 0; i < loop.count; ++i) {
+      if (!holds[i]) throw GuardFailed();
+    }
   }
 
   static Kernel find(Row row) {
@@ -136,12 +135,16 @@ struct Rows {
     if (row == Row::kMin) return &extreme<std::less<>>;
     if (row == Row::kGather) return &gather;
     if constexpr (std::is_same_v<T, bool>) {
-      return row == Row::kExpect ? &expect : nullptr;
+      return row == Row::kCheck ? &check : nullptr;
     } else {
       if constexpr (std::is_floating_point_v<T>) {
-        if (row == Row::kUniform) return &uniform;
-        if (row == Row::kBinomial) return &binomial;
-        if (row == Row::kDot) return &dot;
+        if (row == Row::kUniform) return &draw<Sampler::kUniform>;
+        if (row == Row::kNormal) return &draw<Sampler::kNormal>;
+        if (row == Row::kBinomial) return &draw<Sampler::kBinomial>;
+        if (row == Row::kPoisson) return &draw<Sampler::kPoisson>;
+        if (row == Row::kTorchUniform) return &torch_uniform;
+      } else if (row == Row::kKeys) {
+        return &keys;
       }
       if (row == Row::kSum) return &sum;
       if (row == Row::kArgmax) return &argmax;

@@ -1,94 +1,98 @@
 // A program on its way to being run: a list of tasks over buffers that have no addresses yet.
+//
+// Note [Tasks]
+// Nearly every buffer is written once, by one task, and is then a plain value that passes may move,
+// compute again or keep in a register. The others are *mutable*, and their tasks keep their order.
+// All arrays of a task have one shape, its *domain*, with no dimension of size 1. An operand that
+// is broadcast has the stride 0 there, and so has the result of a reduction:
+//
+//   x[256, 20].sum(1):  domain [256, 20];  result strides [1, 0];  source strides [20, 1].
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <deque>
 
 #include "aleator/dispatch/program/internal/code.h"
 #include "aleator/dispatch/program/internal/native/loops.h"
-#include "aleator/dispatch/program/internal/native/noise.h"
+#include "aleator/dispatch/program/internal/native/view.h"
 
 namespace aleator::internal {
-
-// A tensor, as a part of a buffer. All in elements.
-struct View {
-  int64_t buffer = -1;
-  int64_t offset = 0;
-  c10::DimVector sizes;
-  c10::DimVector strides;
-  at::ScalarType dtype = at::kFloat;
-
-  int64_t dim() const { return std::ssize(sizes); }
-  int64_t numel() const { return c10::multiply_integers(sizes); }
-  bool is_contiguous() const;
-  // As torch's. It must broadcast.
-  View expanded(at::IntArrayRef shape) const;
-  View unsqueezed(int64_t dim) const;
-  View narrowed(int64_t dim, int64_t start, int64_t length) const;
-};
 
 struct Buffer {
   int64_t bytes = 0;
   at::Device device = at::kCPU;
   // Defined for an input or a constant, which stays where it lies.
   at::Tensor fixed;
-  bool is_input = false;
+  bool is_constant = false;
+  bool is_mutable = false;
 };
 
-// A loop, perhaps within loops over outer dimensions; or a call of libtorch.
+// Equal layouts are one object, and equal sizes have one `shape`.
+struct Layout {
+  c10::DimVector sizes;
+  c10::DimVector strides;
+  at::ScalarType dtype;
+  int32_t number;
+  int32_t shape;
+  int64_t numel;
+};
+
+// A view, in little room.
+struct Array {
+  int64_t byte() const { return offset * static_cast<int64_t>(c10::elementSize(layout->dtype)); }
+  friend bool operator==(const Array&, const Array&) = default;
+
+  int64_t buffer;
+  int64_t offset;
+  const Layout* layout;
+};
+
 struct Task {
-  struct Place {
-    int64_t buffer = -1;
-    int64_t byte = 0;
-  };
-  struct Outer {
-    int64_t size;
-    // In bytes.
-    std::array<int64_t, 4> strides;
+  enum class Kind : uint8_t {
+    // These five can be fused. A map has a `formula`, and the others a `row`.
+    kMap,
+    kReduce,
+    kGather,
+    kDraw,
+    kCheck,
+    // Any other loop. It goes along the domain's last dimension, which may have the size 1.
+    kRow,
+    // Its arrays are the call's results, the memories that it writes to, and its arguments.
+    kCall,
+    // Generated code. `extent` is the kernel's number.
+    kFused
   };
 
-  Loop loop;
-  std::array<Place, 4> places;
-  c10::SmallVector<Outer, 1> outer;
+  bool can_fuse() const { return kind <= Kind::kCheck; }
+  // Whether it keeps its place among other such tasks, and runs even if nothing reads its result.
+  bool is_ordered() const { return kind == Kind::kCall || generator != nullptr; }
+  bool is_loop_test() const { return call != nullptr && call->op.name == kLoopTest; }
+  const Layout& domain() const { return *arrays[0].layout; }
+  c10::ArrayRef<Array> results() const { return c10::ArrayRef<Array>(arrays).slice(0, written); }
+  c10::ArrayRef<Array> operands() const { return c10::ArrayRef<Array>(arrays).slice(written); }
+
+  Kind kind = Kind::kMap;
+  Row row = Row::kSum;
+  // How many of the arrays, which come first, it writes to.
+  int32_t written = 1;
+  // For an index: `Loop::extent`, and the stride of the row that it picks from.
+  int32_t extent = 0;
+  int32_t stride = 0;
+  const Formula* formula = nullptr;
   const Instruction* call = nullptr;
-  c10::SmallVector<int64_t, 3> reads;
-  c10::SmallVector<int64_t, 1> writes;
-  // Whether it must run each time, even on the same inputs, as a random call must.
-  bool has_effects = false;
-  // Whether it fills its result's whole buffer with consecutive bytes of another.
-  bool is_plain_copy = false;
+  c10::GeneratorImpl* generator = nullptr;
+  c10::SmallVector<Array, 3> arrays;
 };
 
-class Schedule {
- public:
-  View temporary(at::IntArrayRef sizes, at::ScalarType dtype);
-  View number(const at::Scalar& value, at::ScalarType dtype);
-  // `view` itself if it has this dtype, and otherwise a converted copy.
-  View as_type(const View& view, at::ScalarType dtype);
-
-  void copy(const View& result, const View& source);
-  // The operands have the type that it computes in, but for its condition. They broadcast.
-  void map(const Elementwise& formula, const View& result, c10::ArrayRef<View> operands);
-  View map(std::string_view name, const View& result, c10::ArrayRef<View> operands);
-  // A loop along `dim` for each index of the other dimensions, on which the views agree. The first
-  // is the result, and `counted` is the one whose length the loop has.
-  Task& along(Kernel kernel, c10::ArrayRef<View> views, int64_t dim, size_t counted);
-  // `result` has the size 1 in the dimensions to reduce.
-  void reduce(Row row, const View& result, const View& source);
+struct Schedule {
+  // For each buffer that is not mutable: the place of the task that writes it, or else -1.
+  std::vector<int64_t> producers() const;
+  // Returns, for each old place and for the end, how many tasks remain before it.
+  std::vector<int64_t> remove_dead_tasks();
 
   std::vector<Buffer> buffers;
   std::vector<Task> tasks;
-  // Of each slot of the code.
-  std::vector<View> views;
-
- private:
-  Task& add_loop(c10::ArrayRef<View> arrays, std::optional<int64_t> row_dim);
-
-  absl::flat_hash_map<std::tuple<int, bool, int64_t>, View> numbers_;
+  std::vector<Array> outputs;
+  std::deque<Layout> layouts;
 };
-
-// Turns each small instruction that has a loop into loops, and any other into a call.
-// `inputs` are where the code's inputs lie.
-Schedule lower(const Code& code, const std::vector<at::Tensor>& inputs, const Noise& noise,
-               bool uses_loops);
 
 }  // namespace aleator::internal

@@ -1,6 +1,7 @@
 #include "aleator/dispatch/program/internal/recording/outside.h"
 
-#include "aleator/dispatch/files/internal/crc32c.h"
+#include <absl/hash/hash.h>
+
 #include "aleator/dispatch/internal/memory.h"
 
 namespace aleator::internal {
@@ -16,8 +17,10 @@ at::Tensor tensor_on(c10::Storage storage, at::ScalarType dtype, at::IntArrayRef
 
 int64_t checksum_of(const c10::Storage& storage) {
   if (storage.device().is_meta()) return 0;
-  if (storage.device().is_cpu())
-    return extend_crc32c(0, {static_cast<const char*>(storage.data()), storage.nbytes()});
+  if (storage.device().is_cpu()) {
+    const std::string_view bytes(static_cast<const char*>(storage.data()), storage.nbytes());
+    return static_cast<int64_t>(absl::HashOf(bytes));
+  }
   // Weaker, but it copies nothing to the host.
   return tensor_on(storage, at::kByte, static_cast<int64_t>(storage.nbytes()), 1, 0)
       .sum()

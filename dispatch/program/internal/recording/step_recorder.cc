@@ -116,7 +116,7 @@ void StepRecorder::check_tensors(c10::ArrayRef<c10::IValue> values) {
 Values StepRecorder::handle(const Call& call) {
   if (is_broken()) return call.run();
   check_tensors(call.arguments());
-  if (aten_name(call).empty() && !is_label(call)) BeneathAutograd::cover(call.op());
+  if (!call.name().starts_with("aten::") && !is_label(call)) BeneathAutograd::cover(call.op());
   if (call.name() == kLastCallBeforeExport)
     note_break(
         {"it reads a tensor's values, as tolist, numpy and print do; do that outside the model"});
@@ -199,7 +199,8 @@ bool StepRecorder::touch_arguments(const Call& call) {
 
 Values StepRecorder::handle_kernel(const Call& call, c10::function_ref<Values()> run) {
   // The sampler inside `rand_like` and its kin can be given a generator, so that one is recorded.
-  if (const OperatorTraits traits = traits_of(call.op()); traits.sampler && traits.copies_form) {
+  if (const OperatorTraits traits = traits_of(call.op());
+      traits.sampler && traits.copies_form && traits.is_factory) {
     const BeneathAutograd in_sight(this);
     return run();
   }
