@@ -1,9 +1,11 @@
 """A masked index counts for nothing: each model is compared with one that lacks those indices."""
 
 import contextlib
+import math
 
 import pytest
 import torch
+from compiled_steps import uncompiled
 from monte_carlo import assert_unbiased
 from torch.testing import assert_close
 
@@ -213,10 +215,45 @@ def test_arithmetic_on_a_masked_nan_is_refused_and_the_way_out_is_silent():
     assert gradient(x.where(each(ALIVE), 0)) == 1
 
 
-def test_any_sample_adds_no_dependence():
+@pytest.mark.parametrize("way", ["plain", "compiled", "summed over data", "a jump"])
+def test_a_total_that_is_added_after_its_loop(way):
+    """The last round's draws reach the total only by ending the loop."""
+    torch.manual_seed(0)
+    w, data = torch.tensor(0.0, requires_grad=True), al.Plate("data", 2)
+
+    def model(graph):
+        going, rounds, here = torch.tensor(True), torch.zeros(()), w
+        if way == "summed over data":
+            here, rounds = al.expand(w, data), al.expand(rounds, data)
+        while al.any_sample(going):
+            with graph.mask(going):
+                rounds = rounds + going
+                if way == "a jump":
+                    stops = graph.sample("stop", A.Normal(here, 1.0)) > 0
+                else:
+                    stops = graph.sample("stop", A.Bernoulli(logits=here)) == 1
+            going = going & ~stops
+        graph.add_cost("rounds", al.sum(rounds, data) / 2 if way == "summed over data" else rounds)
+
+    step = al.compile(model, particles=3) if way == "compiled" else uncompiled(model, 3)
+
+    def estimate():
+        w.grad = None
+        step()
+        return w.grad
+
+    # The mean is 1 over the chance of stopping. With the last draws left out, a coin's gives -1.3.
+    exact = -4 / math.sqrt(2 * math.pi) if way == "a jump" else -1.0
+    estimates = torch.stack([estimate() for _ in range(6000)])
+    error = estimates.std() / len(estimates) ** 0.5
+    assert abs(estimates.mean() - exact) < 4 * error < 0.3 * abs(exact)
+    assert way != "compiled" or step.backend
+
+
+def test_any_sample_adds_no_dependence_while_it_is_true():
     logit, graph = torch.zeros((), requires_grad=True), al.Graph(100, strict=True)
     z = graph.sample("z", A.Bernoulli(logits=logit), al.ScoreFunction(1, al.NoBaseline()))
-    assert al.any_sample(z == 1) is True and al.any_sample(z == 2) is False
+    assert al.any_sample(z == 1) is True and al.any_sample(torch.tensor(False)) is False
     graph.add_cost("later", 5 + logit)
     graph.backward()
     assert logit.grad == 1
@@ -241,7 +278,7 @@ def test_a_loop_that_any_sample_ends(particles, is_masked):
         return logit.grad
 
     # The mean number of tosses is 1 + exp(logit).
-    assert_unbiased(gradient, torch.tensor(-1.0).exp(), 20 if particles > 1 else 20_000)
+    assert_unbiased(gradient, torch.tensor(-1.0).exp(), 200 if particles > 1 else 40_000)
 
 
 def test_a_loop_whose_costs_count_for_samples_that_are_done_is_refused():

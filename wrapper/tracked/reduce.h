@@ -32,10 +32,10 @@ at::Tensor variance(const at::Tensor& t, const Plate& plate);
 // Returns the logarithm of the `mean` of the exponential of `t` over `plate`, without overflow.
 at::Tensor log_mean_exp(const at::Tensor& t, const Plate& plate);
 
-// Returns whether `condition` holds anywhere, in any sample. With plates, the answer adds no
+// Returns whether `condition` holds anywhere, in any sample. With plates, a true answer adds no
 // dependence, so use it only to end a loop whose further rounds change nothing for the samples that
-// are done. Throws unless `condition` is boolean, or if the last round added a cost that
-// `condition` does not mask.
+// are done. After a false answer, each later cost depends on `condition`. Throws unless `condition`
+// is boolean, or if the last round added a cost that `condition` does not mask.
 bool any_sample(const at::Tensor& condition);
 
 // Returns the `mean` of `t` over all its plates, for logging. The result is a plain tensor of at

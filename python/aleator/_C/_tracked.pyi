@@ -280,9 +280,9 @@ def log_mean_exp(t: Tensor, plate: Plate) -> Tensor:
 def any_sample(condition: Tensor) -> bool:
     """Returns whether a condition holds for any element of any sample.
 
-    With plates, the answer adds no dependence. So use it only to end a loop whose further rounds
+    With plates, a true answer adds no dependence. So use it only to end a loop whose further rounds
     change nothing for the samples that are done, with its costs under `Graph.mask` of the
-    condition.
+    condition. After a false answer, each later cost depends on the condition.
 
     Args:
         condition: A boolean tensor.

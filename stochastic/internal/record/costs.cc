@@ -81,10 +81,27 @@ at::Tensor account_for_weights(GraphState& graph, const std::string& name, at::T
   return cost;
 }
 
+// Where `any_sample` was false, the model has left out work that would have changed no value, but
+// would have tied later costs to the condition: a total over a loop's rounds owes its length to the
+// last round's draws too. They are mixed along the plates that the cost has reduced.
+Dependence on_ruled_out(const Record& record, Dependence conditions, const Dependence& own) {
+  PlateSet plates;
+  for_each_source(subtract(conditions.sources(), own.sources()), [&](const Source& source) {
+    if (source.index < record.draws.size())
+      plates.add_newest(record.draws[source.index].plates, "add_cost");
+  });
+  for (const Plate& plate : plates) {
+    if (own.has_reduced(plate) || any_mixed_along(own.sources(), plate)) conditions.mix(plate);
+  }
+  return conditions;
+}
+
 CostRecord cost_record(GraphState& graph, const Site& site, at::Tensor value, const Dependence& own,
                        PlateSet own_plates) {
-  Dependence dependence = graph.owner->events().read;
+  const DrawOwner::Events events = graph.owner->events();
+  Dependence dependence = events.read;
   dependence.add(own);
+  if (!events.ruled_out.empty()) dependence.add(on_ruled_out(graph, events.ruled_out, own));
   own_plates = own_plates.where([&](const Plate& plate) {
     return !own.has_reduced(plate) && !dependence_of(site.mask()).has_reduced(plate);
   });

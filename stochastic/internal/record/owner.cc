@@ -59,10 +59,14 @@ void DrawOwner::on_failure(const Dependence& dependence) {
   eventful_ = true;
 }
 
-void DrawOwner::on_any_sample(const SourceSet& sources, bool answer) {
-  const SourceSet& draws = without_tags(sources);
+void DrawOwner::on_any_sample(const Dependence& dependence, bool answer) {
+  const SourceSet& draws = without_tags(dependence.sources());
   std::unique_lock lock(mutex_);
   if (ended_) return;
+  if (!answer) {
+    events_.ruled_out.add(Dependence(draws));
+    events_.ruled_out.add_jumps(dependence.jumps());
+  }
   const SourceSet before = std::exchange(loop_, answer ? draws : SourceSet());
   const std::optional<std::string> unmasked = std::exchange(unmasked_, std::nullopt);
   eventful_ = true;

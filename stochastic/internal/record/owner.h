@@ -36,6 +36,8 @@ class DrawOwner final : public SourceOwner {
 
   // What the program has done out of the graph's sight.
   struct Events {
+    // Of each condition that `any_sample` found in no sample: its draws and its jumps.
+    Dependence ruled_out;
     // Everything that it has read, and so may have branched on.
     Dependence read;
     // The draws whose values left as plain tensors, numbers or text, with no path for a gradient.
@@ -91,7 +93,7 @@ class DrawOwner final : public SourceOwner {
   void on_logsumexp(const at::Tensor& t, const Plate& plate) override;
   void on_export(const SourceSet& sources) override;
   void on_failure(const Dependence& dependence) override;
-  void on_any_sample(const SourceSet& sources, bool answer) override;
+  void on_any_sample(const Dependence& dependence, bool answer) override;
   SourceSet exported() override { return is_at_work_here() ? SourceSet() : events().exported; }
   void check_size(const PlateSet& plates, std::string_view operation) const override;
   void say(const std::string& cause, const std::string& message, bool is_advice);

@@ -57,7 +57,7 @@ void Dependence::report_failure() const {
 
 void Dependence::report_any_sample(bool answer) const {
   for_each_owner(sources_,
-                 [&](const Source& source) { owner_of(source).on_any_sample(sources_, answer); });
+                 [&](const Source& source) { owner_of(source).on_any_sample(*this, answer); });
 }
 
 void Dependence::report_logsumexp(const at::Tensor& t, const Plate& plate) const {

@@ -41,7 +41,7 @@ class SourceOwner : public SourceFamily {
   // Whether it has taken its gradient, or ended.
   virtual bool is_closed() const = 0;
   // The program asked whether a condition with plates holds for any sample.
-  virtual void on_any_sample(const SourceSet& sources, bool answer) = 0;
+  virtual void on_any_sample(const Dependence& dependence, bool answer) = 0;
   // Throws, unless the owner was told only to warn. Advice is of a result that is right as written.
   virtual void complain(const std::string& message, bool is_advice) = 0;
   // Throws if a result over these plates would be too large.

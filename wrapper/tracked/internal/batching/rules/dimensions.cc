@@ -147,7 +147,7 @@ void add_dimension_rules(RuleTable& table) {
   table.add(&along<0>, {"argmax", "argmin", "logsumexp", "prod"});
   table.add(&max_or_min, {"max", "min"});
   table.add(&along<0>, {"_log_softmax", "_softmax", "argsort", "cumprod", "cumsum", "flip", "glu",
-                        "index_select", "logcumsumexp", "softmax", "sort", "topk"});
+                        "index_select", "logcumsumexp", "roll", "softmax", "sort", "topk"});
   table.add(&along<0>, {"chunk", "flatten", "narrow", "select", "slice", "split",
                         "split_with_sizes", "transpose", "unbind", "unflatten"});
   table.add(&along<1>, {"unsqueeze"});
