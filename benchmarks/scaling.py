@@ -8,6 +8,7 @@ The longest chain needs some 8 GB while it is recorded.
 import resource
 import statistics
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -80,12 +81,13 @@ def main() -> None:
             f"A chain of {steps:,}, for each draw: {compiling / steps * 1e3:.2f} ms and "
             f"{used / steps / 1e3:.0f} kB to compile, and {each / steps * 1e9:.0f} ns to replay"
         )
-    for title, make in {
+    simulators: dict[str, Callable[[int], twins.Pair]] = {
         "Births and deaths, 32 events": partial(twins.births_and_deaths, 32),
         "A barrier option": twins.barrier_option,
         "The epidemic": twins.epidemic,
         "The chain of 1,000 draws": partial(twins.chain, 1000),
-    }.items():
+    }
+    for title, make in simulators.items():
         on_two_threads(title, make(16384))
     for particles in (4, 32):
         memory(f"10,000 agents, {particles} particles", twins.agents(particles))
