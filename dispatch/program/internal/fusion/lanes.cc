@@ -35,15 +35,15 @@ std::string LanePrinter::part_type(LaneType type) const {
   return lanes_ == 1 ? type.name : StrCat("Vector<", type.name, ", ", part_lanes(type), ">");
 }
 
-std::string LanePrinter::lane(const Lanes& value, int64_t place) const {
+std::string LanePrinter::lane(const Packet& value, int64_t place) const {
   const int64_t each = part_lanes(value.type);
   return lanes_ == 1 ? value.parts[0] : StrCat(value.parts[place / each], "[", place % each, "]");
 }
 
 std::string LanePrinter::new_name() { return StrCat("v", names_++); }
 
-Lanes LanePrinter::by_parts(LaneType type, c10::function_ref<std::string(int64_t)> part) {
-  Lanes value{type};
+Packet LanePrinter::by_parts(LaneType type, c10::function_ref<std::string(int64_t)> part) {
+  Packet value{type};
   for (int64_t i = 0; i < part_count(type); ++i) {
     const std::string expression = part(i);
     StrAppend(&text, "auto ", value.parts.emplace_back(new_name()), " = (", part_type(type), ")(",
@@ -52,7 +52,7 @@ Lanes LanePrinter::by_parts(LaneType type, c10::function_ref<std::string(int64_t
   return value;
 }
 
-Lanes LanePrinter::by_lanes(LaneType type, c10::function_ref<std::string(int64_t)> lane) {
+Packet LanePrinter::by_lanes(LaneType type, c10::function_ref<std::string(int64_t)> lane) {
   return by_parts(type, [&](int64_t part) {
     std::string all = part_type(type) + "{";
     for (int64_t i = 0; i < part_lanes(type); ++i)
@@ -61,12 +61,12 @@ Lanes LanePrinter::by_lanes(LaneType type, c10::function_ref<std::string(int64_t
   });
 }
 
-Lanes LanePrinter::splat(LaneType type, const std::string& number) {
+Packet LanePrinter::splat(LaneType type, const std::string& number) {
   return by_parts(type,
                   [&](int64_t) { return StrCat("splat<", part_type(type), ">(", number, ")"); });
 }
 
-Lanes LanePrinter::converted(const Lanes& value, LaneType type) {
+Packet LanePrinter::converted(const Packet& value, LaneType type) {
   if (value.type == type) return value;
   const auto convert = [&](const std::string& part) {
     return StrCat("convert<", type.name, ">(", part, ")");
@@ -79,7 +79,7 @@ Lanes LanePrinter::converted(const Lanes& value, LaneType type) {
   });
 }
 
-Lanes LanePrinter::cast(const Lanes& value, at::ScalarType from, at::ScalarType to) {
+Packet LanePrinter::cast(const Packet& value, at::ScalarType from, at::ScalarType to) {
   if (from == to) return value;
   const LaneType type = type_of(to);
   if (to == at::kBool) {
@@ -87,13 +87,13 @@ Lanes LanePrinter::cast(const Lanes& value, at::ScalarType from, at::ScalarType 
     return converted(by_parts(mask_for(value.type), is_not_zero), type);
   }
   if (from != at::kBool) return converted(value, type);
-  const Lanes mask = converted(value, mask_for(type));
+  const Packet mask = converted(value, mask_for(type));
   return by_parts(type, [&](int64_t part) {
     return StrCat(mask.parts[part], " ? splat<", part_type(type), ">(1) : ", part_type(type), "{}");
   });
 }
 
-Lanes LanePrinter::load(at::ScalarType dtype, const std::string& first, int64_t stride) {
+Packet LanePrinter::load(at::ScalarType dtype, const std::string& first, int64_t stride) {
   const LaneType type = type_of(dtype);
   const auto element = [&](int64_t place) {
     return StrCat(dtype == at::kBool && lanes_ > 1 ? "-" : "", "(", first, ")[", place * stride,
@@ -107,7 +107,7 @@ Lanes LanePrinter::load(at::ScalarType dtype, const std::string& first, int64_t 
   });
 }
 
-void LanePrinter::store(const Lanes& value, at::ScalarType dtype, const std::string& first,
+void LanePrinter::store(const Packet& value, at::ScalarType dtype, const std::string& first,
                         int64_t stride) {
   if (lanes_ == 1 || stride != 1) {
     for (int64_t i = 0; i < lanes_; ++i)

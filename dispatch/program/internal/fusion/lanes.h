@@ -22,7 +22,7 @@ const char* element_type(at::ScalarType dtype);
 
 // A value in generated code. Lanes of 8 bytes may need two registers, and compilers handle a vector
 // that is wider than one badly, so then the value has two parts.
-struct Lanes {
+struct Packet {
   LaneType type;
   c10::SmallVector<std::string, 2> parts;
 };
@@ -38,19 +38,19 @@ class LanePrinter {
   int64_t part_count(LaneType type) const { return lanes_ * type.bytes > vector_bytes_ ? 2 : 1; }
   int64_t part_lanes(LaneType type) const { return lanes_ / part_count(type); }
   std::string part_type(LaneType type) const;
-  std::string lane(const Lanes& value, int64_t place) const;
+  std::string lane(const Packet& value, int64_t place) const;
 
   // Each of these declares a new value: from an expression for each part, or for each lane.
-  Lanes by_parts(LaneType type, c10::function_ref<std::string(int64_t)> part);
-  Lanes by_lanes(LaneType type, c10::function_ref<std::string(int64_t)> lane);
-  Lanes splat(LaneType type, const std::string& number);
+  Packet by_parts(LaneType type, c10::function_ref<std::string(int64_t)> part);
+  Packet by_lanes(LaneType type, c10::function_ref<std::string(int64_t)> lane);
+  Packet splat(LaneType type, const std::string& number);
   // As numbers, lane by lane. A mask keeps its meaning.
-  Lanes converted(const Lanes& value, LaneType type);
+  Packet converted(const Packet& value, LaneType type);
   // As torch converts.
-  Lanes cast(const Lanes& value, at::ScalarType from, at::ScalarType to);
+  Packet cast(const Packet& value, at::ScalarType from, at::ScalarType to);
   // `first` is a pointer to the first lane's element.
-  Lanes load(at::ScalarType dtype, const std::string& first, int64_t stride);
-  void store(const Lanes& value, at::ScalarType dtype, const std::string& first, int64_t stride);
+  Packet load(at::ScalarType dtype, const std::string& first, int64_t stride);
+  void store(const Packet& value, at::ScalarType dtype, const std::string& first, int64_t stride);
 
   std::string new_name();
 

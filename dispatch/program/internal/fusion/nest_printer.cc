@@ -96,7 +96,7 @@ class NestPrinter {
     at::ScalarType dtype;
     at::ScalarType partial_dtype;
     std::string partials;
-    Lanes value;
+    Packet value;
   };
 
   template <class... Parts>
@@ -231,7 +231,7 @@ class NestPrinter {
         if (found == values_.end() || outside_tile_.contains(found->first) ||
             (*variables_)[operand.buffer].home != Variable::Home::kRegister)
           continue;
-        Lanes& kept = outside_tile_[found->first] = {found->second.type};
+        Packet& kept = outside_tile_[found->first] = {found->second.type};
         for (const std::string& part : found->second.parts) {
           const std::string name = out_.new_name();
           StrAppend(&tile_arrays_, out_.part_type(kept.type), " ", name, "[", LoopOrder::kTile,
@@ -273,7 +273,7 @@ class NestPrinter {
     return {array.buffer, array.offset, array.layout};
   }
 
-  Lanes value_of(const Array& array) {
+  Packet value_of(const Array& array) {
     const auto found = values_.find(key_of(array));
     if (found != values_.end()) return found->second;
     return values_[key_of(array)] =
@@ -285,23 +285,23 @@ class NestPrinter {
       return line(holds_, " &= ", value_of(task.arrays[0]).parts[0], ";");
     if (task.kind == Task::Kind::kReduce)
       return accumulate(*std::ranges::find(totals_, &task, &Total::task));
-    const Lanes value = task.kind == Task::Kind::kMap      ? mapped(task)
-                        : task.kind == Task::Kind::kGather ? gathered(task)
-                        : task.arrays.size() > 2           ? counts(task)
-                                                           : noise(task);
+    const Packet value = task.kind == Task::Kind::kMap      ? mapped(task)
+                         : task.kind == Task::Kind::kGather ? gathered(task)
+                         : task.arrays.size() > 2           ? counts(task)
+                                                            : noise(task);
     const Array& result = task.arrays[0];
     values_[key_of(result)] = value;
     if ((*variables_)[result.buffer].home != Variable::Home::kRegister)
       out_.store(value, result.layout->dtype, pointer(result), lane_stride(result));
   }
 
-  Lanes mapped(const Task& task) {
+  Packet mapped(const Task& task) {
     const Formula& formula = *task.formula;
     const at::ScalarType dtype = task.arrays.back().layout->dtype;
     if (formula.text.empty())
       return out_.cast(value_of(task.arrays[1]), dtype, task.domain().dtype);
     const LaneType type = out_.type_of(dtype);
-    std::vector<Lanes> operands;
+    std::vector<Packet> operands;
     for (const Array& operand : task.operands()) {
       const bool is_condition = std::ssize(operands) == formula.condition;
       operands.push_back(
@@ -310,7 +310,7 @@ class NestPrinter {
     const bool is_by_lane = formula.cost == Formula::Cost::kByLane;
     const auto expression = [&](int64_t place) {
       std::vector<std::string> names;
-      for (const Lanes& one : operands)
+      for (const Packet& one : operands)
         names.push_back(is_by_lane ? out_.lane(one, place) : one.parts[place]);
       return substituted(formula.text, names);
     };
@@ -320,7 +320,7 @@ class NestPrinter {
         out_.type_of(task.domain().dtype));
   }
 
-  Lanes gathered(const Task& task) {
+  Packet gathered(const Task& task) {
     const Array& table = task.arrays[1];
     const Array& index = task.arrays[2];
     const auto made = values_.find(key_of(index));
@@ -341,9 +341,9 @@ class NestPrinter {
     return out_.by_lanes(out_.type_of(table.layout->dtype), [&](int64_t i) { return elements[i]; });
   }
 
-  Lanes counts(const Task& task) {
-    const Lanes first = value_of(task.arrays[2]);
-    const Lanes last = value_of(task.arrays.back());
+  Packet counts(const Task& task) {
+    const Packet first = value_of(task.arrays[2]);
+    const Packet last = value_of(task.arrays.back());
     return out_.by_lanes(first.type, [&](int64_t i) {
       return StrCat("runtime.", task.row == Row::kBinomial ? "binomial(" : "poisson(", keys_[&task],
                     ", ", index_in(task.arrays[0]), " + ", i * lane_stride(task.arrays[0]), ", ",
@@ -351,9 +351,9 @@ class NestPrinter {
     });
   }
 
-  Lanes noise(const Task& task) {
+  Packet noise(const Task& task) {
     const Array& result = task.arrays[0];
-    const Lanes steps =
+    const Packet steps =
         out_.by_lanes({"U32", 4}, [&](int64_t i) { return StrCat(i * lane_stride(result)); });
     const LaneType type = out_.type_of(result.layout->dtype);
     std::vector<std::string> blocks;
@@ -391,10 +391,10 @@ class NestPrinter {
 
   void accumulate(const Total& total) {
     const Array& source = total.task->arrays[1];
-    Lanes term = value_of(source);
+    Packet term = value_of(source);
     if (total.task->row == Row::kSum && reduces_lanes() && order_.overlaps()) {
       const LaneType mask = out_.mask_for(term.type);
-      const Lanes places = out_.by_lanes(mask, [](int64_t i) { return StrCat(i); });
+      const Packet places = out_.by_lanes(mask, [](int64_t i) { return StrCat(i); });
       const std::string repeated = StrCat("(", mask.name, ")(t", order_.vector_axis, " * ",
                                           order_.lanes, " - i", order_.vector_axis, ")");
       term = out_.by_parts(term.type, [&](int64_t part) {
@@ -427,7 +427,7 @@ class NestPrinter {
   size_t first_reduced_;
   bool has_partials_;
   std::vector<Total> totals_;
-  absl::flat_hash_map<std::tuple<int64_t, int64_t, const Layout*>, Lanes> values_;
+  absl::flat_hash_map<std::tuple<int64_t, int64_t, const Layout*>, Packet> values_;
   // The values that outlast a loop over a tile; the arrays that hold some of them, and where in the
   // text those are to be declared.
   decltype(values_) outside_tile_;
