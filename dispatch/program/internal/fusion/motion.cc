@@ -43,11 +43,11 @@ class Recomputer {
   void rewrite(size_t block, std::vector<Task>& tasks) {
     const std::vector<int64_t> distant = read_from_afar(block);
     loaded_ = {distant.begin(), distant.end()};
-    recomputed_.clear();
+    recomputed_ = {};
     for (const int64_t buffer : distant) {
       if (readers_[buffer] > kMostReaders) continue;
       loaded_.erase(buffer);
-      needs_.clear();
+      needs_ = {};
       for (const int64_t needed : needs_of(buffer, buffer)) loaded_.insert(needed);
       mark(buffer);
     }
