@@ -23,6 +23,7 @@ cc_binary(
     for name in [
         "cartpole",
         "foreign",
+        "outbreak",
         "own_estimator",
         "policy_gradient",
         "queue",

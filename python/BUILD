@@ -24,6 +24,7 @@ cc_binary(
         "//:aleator",
         "//dispatch/program:internal",
         "//stochastic:internal",
+        "//stochastic/distributions:internal",
         "//tools/package:portable",
         "//wrapper/packed:internal",
         "//wrapper/tracked:internal",

@@ -21,6 +21,7 @@ void bind_distributions(py::module_& module);
 void bind_estimator_interface(py::module_& module);
 void bind_estimators(py::module_& module);
 void bind_graph(py::module_& module);
+void bind_inference(py::module_& module);
 void bind_checker(py::module_& module);
 void bind_compile(py::module_& module);
 void bind_code_log(py::module_& module);

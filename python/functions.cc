@@ -14,7 +14,7 @@ std::string signature_of(const py::detail::function_record& record) {
   if (record.next != nullptr) return "(self, /, *args, **kwargs)";
   std::vector<std::string> parts;
   bool unnamed = false;
-  for (size_t i = 0; i < record.nargs - size_t{record.has_args}; ++i) {
+  for (size_t i = 0; i < record.nargs - size_t{record.has_args} - size_t{record.has_kwargs}; ++i) {
     if (i == record.nargs_pos) parts.emplace_back("*");
     unnamed = i >= record.args.size() || record.args[i].name == nullptr;
     parts.push_back(i == 0 && record.is_method ? "self"
@@ -25,6 +25,7 @@ std::string signature_of(const py::detail::function_record& record) {
   }
   if (unnamed) parts.emplace_back("/");
   if (record.has_args) parts.emplace_back("*args");
+  if (record.has_kwargs) parts.emplace_back("**kwargs");
   return "(" + absl::StrJoin(parts, ", ") + ")";
 }
 

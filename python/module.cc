@@ -34,6 +34,7 @@ PYBIND11_MODULE(_C, module) {
   python::bind_estimator_interface(module);
   python::bind_estimators(module);
   python::bind_graph(module);
+  python::bind_inference(module);
   python::bind_checker(module);
   python::bind_trace(module);
   python::bind_program(module);

@@ -36,14 +36,14 @@ class Recorder final : public Handler {
 
   at::Tensor handle(const Site& site) override {
     const DrawOwner::Use use(*graph_->owner, operation_of(site.state()));
+    if (site.kind() == SiteKind::kEvidence)
+      return record_observation(*graph_,
+                                site.is_drawn() ? site.with_value(fixed_value(site)) : site);
     const IgnoreJumps trusted;
     if (site.kind() == SiteKind::kCost) {
       return record_cost(*graph_, site, std::bind_front(&audit_cost, std::ref(*graph_)));
     }
     if (site.kind() == SiteKind::kLoss) return record_loss(*graph_, site);
-    if (site.kind() == SiteKind::kEvidence)
-      return record_observation(*graph_,
-                                site.is_drawn() ? site.with_value(fixed_value(site)) : site);
     if (site.kind() == SiteKind::kGiven) return record_draw(*graph_, site);
     if (site.value().defined()) return fixed_value(site);
     SiteState state = site.state();
@@ -298,7 +298,8 @@ Plate Graph::plate_of(const at::Tensor& z) {
   const DrawRecord& record = graph.draws[*draw.index];
   for (const Plate& plate : record.plates) {
     const Role role = state_of(plate).role;
-    const bool is_particles = plate == graph.particles;
+    const bool is_particles =
+        graph.particles && state_of(plate).ancestry == state_of(*graph.particles).ancestry;
     TORCH_CHECK((role != Role::kSamples && role != Role::kBound) || plate.size() == 1 ||
                     is_lanes(plate) || (is_particles && !draw.is_default),
                 "plate_of: the draw '", record.name,

@@ -122,7 +122,8 @@ class Graph {
   //   at::Tensor z = graph.sample("z", Bernoulli::from_logits(logits), DisArm());
   //
   // Throws if the estimator does not fit the distribution, if the draw would pass `max_elements`,
-  // if it has two ordered plates, or if it depends on a draw of another graph.
+  // if it has two ordered plates, if the mask has a plate of data that is to share it, or if it
+  // depends on a draw of another graph.
   at::Tensor sample(const std::string& name, const Distribution& distribution,
                     const Estimator& estimator, const SampleOptions& options = {{}, false});
 
@@ -276,13 +277,14 @@ class Graph {
   at::Tensor log_prob(const at::Tensor& z, const LogProbOptions& options = {false});
 
   // Adds the evidence that `value` came from `distribution`. Evidence is for `log_marginal`,
-  // `posterior`, `decode` and `sample_posterior`, and the graph throws if its gradient takes in
-  // none of them. Costs are not conditioned on it. docs/structured.md is the guide.
+  // `expect`, `posterior`, `decode` and `sample_posterior`, and the graph throws if its gradient
+  // takes in none of them. Costs are not conditioned on it. docs/structured.md is the guide.
   //
-  // With Aleator's distributions, a value that only some marginalized outcomes rule out has the
-  // probability 0 for those. Under a mask, the padding may be anything. Throws if `value` does not
-  // fit the shape of a draw or lies outside the support, if the evidence depends on a draw of
-  // another graph, or if a marginalized draw lacks one of its plates of data and is not `shared`.
+  // With Aleator's distributions, a value that the parameters of only some outcomes or particles
+  // rule out has the probability 0 for those, and the edge of a support that moves is a jump. Under
+  // a mask, the padding may be anything. Throws if `value` does not fit the shape of a draw or lies
+  // outside the support, if the evidence depends on a draw of another graph, or if a marginalized
+  // draw lacks one of its plates of data and is not `shared`.
   void observe(const std::string& name, const Distribution& distribution, const at::Tensor& value);
 
   // Adds evidence as a log-weight. The logarithm of a condition requires that condition. Throws
@@ -290,9 +292,40 @@ class Graph {
   // another graph.
   void factor(const std::string& name, const at::Tensor& log_weight);
 
+  // The settings of `Graph::resample`.
+  struct ResampleOptions {
+    // It resamples only where the effective sample size is under this share of the particles.
+    // Elsewhere they keep their weights. With 0, the filter is importance sampling.
+    double below = 1;
+    // Below 1, it shrinks the gradient that a particle inherits, which lowers the variance of a
+    // long filter's gradient, and is biased. The likelihood itself stays unbiased.
+    double discount = 1;
+  };
+
+  // Resamples the particles by the evidence so far, systematically, which makes a loop of `sample`
+  // and `observe` a particle filter. Older values follow their ancestors. Returns the effective
+  // sample size before resampling, with no gradient.
+  //
+  //   for (const at::Tensor& reading : readings.unbind()) {
+  //     level = graph.sample("level", Normal(level, drift));
+  //     graph.observe("reading", Normal(level, noise), reading);
+  //     graph.resample();
+  //   }
+  //   graph.add_cost("nll", -graph.log_marginal());
+  //
+  // The estimate of the likelihood, and its gradient, are unbiased. Each index of a plate of data
+  // that all the draws have gets a filter of its own. It does nothing while no evidence depends on
+  // a sampled draw, so the same model can simulate. docs/structured.md is the guide.
+  //
+  // Throws if an option lies outside [0, 1], if the graph has one particle, if every weight is 0,
+  // if a cost has the particles, or if a draw has samples or a control variate of its own. It sums
+  // marginalized draws out, so a later use of one throws.
+  at::Tensor resample(const ResampleOptions& options = {1, 1});
+
   // Returns the log-probability of the evidence so far, with the `Marginalize` draws summed out.
   // The result keeps its other plates, except for plates of data that share such a draw: over
-  // those, it is the total. With no plate and no sampled draw left, it is a plain tensor.
+  // those, it is the total. With no plate and no sampled draw left, it is a plain tensor. After
+  // `resample`, it is the filter's estimate, which has neither the particles nor their draws.
   //
   //   at::Tensor z = graph.sample("z", Categorical::from_logits(logits), Marginalize());
   //   graph.observe("x", Normal(means.index({z}), 1), x);
@@ -304,12 +337,23 @@ class Graph {
   // probability of exactly 0 that has a derivative.
   at::Tensor log_marginal();
 
+  // Returns the mean of `value` given the evidence so far, over the marginalized draws and over the
+  // particles, which it makes a filter's. It is differentiable, and plain where `log_marginal`
+  // would be. If the graph has one particle, or a cost on its particles, sampled draws stay as they
+  // are, as for `posterior`. Once it has weighed the particles, `log_marginal` needs a `resample`.
+  //
+  //   at::Tensor filtered = graph.expect(level);
+  //
+  // Throws if nothing would then be left to average a sampled value over, if the evidence is
+  // impossible, and where `log_marginal` or `resample` would.
+  at::Tensor expect(const at::Tensor& value);
+
   // Returns a differentiable vector with the probability of each outcome of `z` given the evidence,
   // in the order of its plate. Asking for every step of a chain, at its end or as it grows, takes
   // linear time in all.
   //
   // Throws unless `z` is the very tensor that a `Marginalize` draw or `merge` returned. Also throws
-  // if the evidence is impossible, and where `log_marginal` would.
+  // if the evidence is impossible, in a particle filter, and where `log_marginal` would.
   at::Tensor posterior(const at::Tensor& z);
 
   // Returns the likeliest joint outcome of the marginalized draws, given the evidence. Masked
@@ -356,7 +400,7 @@ class Graph {
   // variance. Beneath it is each draw that is scored because of a jump, with the operator.
   std::string credit_table() const;
 
-  // Returns the plate of particles, or nothing if there is only one.
+  // Returns the plate of particles, or nothing if there is only one. `resample` replaces it.
   const std::optional<Plate>& particles() const;
 
  private:

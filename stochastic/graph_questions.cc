@@ -1,19 +1,18 @@
 // The questions that a graph answers from its evidence.
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/cat.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
-#include "aleator/dispatch/internal/host.h"
 #include "aleator/stochastic/distributions/categorical.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/estimators/score_function.h"
 #include "aleator/stochastic/graph.h"
 #include "aleator/stochastic/internal/inference/filter.h"
+#include "aleator/stochastic/internal/inference/particle_filter.h"
 #include "aleator/stochastic/internal/inference/posterior.h"
 #include "aleator/stochastic/internal/links/lanes.h"
 #include "aleator/stochastic/internal/messages/combinations.h"
-#include "aleator/stochastic/internal/record/autograd_graph.h"
 #include "aleator/stochastic/internal/record/draw_handle.h"
 #include "aleator/stochastic/internal/record/graph_state.h"
 #include "aleator/wrapper/tracked/interface/jumps.h"
@@ -43,17 +42,36 @@ void follow_lanes(GraphState& graph, const char* operation) {
   }
 }
 
+// Whether nothing is left of it to track, once the marginalized draws are summed out.
+bool is_settled(const Dependence& dependence) {
+  return !dependence.is_random() && !dependence.varies() && !dependence.jumps() &&
+         !dependence.doubts() && !any_source(dependence.sources(), [](const Source& source) {
+           return !source.owner && !source.is_mark && source.index != kEvidenceTag;
+         });
+}
+
+// A filter's answer has its draws' gradient in itself, so it shows only the tags.
+Dependence tags_of(const Dependence& dependence) {
+  return Dependence(subtract(dependence.sources(), without_tags(dependence.sources())));
+}
+
 // A call that reads all the evidence so far.
 class Question {
  public:
-  Question(GraphState& graph, const char* operation, const char* traced_as)
+  Question(GraphState& graph, const char* operation, const char* traced_as,
+           const at::Tensor& value = {})
       : graph_(&graph),
         operation_(operation),
         use_(*graph.owner, operation),
         scope_(traced_as, [&] {
           std::vector<at::Tensor> values;
-          for (const Observation& seen : graph.observations) values.push_back(seen.log_weight);
-          return FunctionScope::Arguments{{"evidence", values}};
+          // A loop may ask for a mean at each step, so that shows only the evidence that is new.
+          const size_t first = value.defined() ? graph.observations_used : 0;
+          for (const Observation& seen : c10::ArrayRef(graph.observations).slice(first))
+            values.push_back(seen.log_weight);
+          FunctionScope::Arguments arguments{{"evidence", values}};
+          if (value.defined()) arguments.emplace_back("value", value);
+          return arguments;
         }) {
     TORCH_CHECK(!graph.owner->checkpoints().is_repeating(), operation,
                 ": a checkpoint cannot repeat this call; make it outside the checkpoint");
@@ -63,16 +81,18 @@ class Question {
     graph.observations_used = graph.observations.size();
   }
 
-  Query query(Semiring semiring) const {
-    const auto is_data = [owner = graph_->owner.get()](const Plate& plate) {
-      return !is_of_samples(plate) && !owner->owns(plate);
-    };
-    return {semiring, operation_, graph_->owner->max_elements(), {}, is_data};
+  Query query(Semiring semiring) const { return query_of(*graph_, semiring, operation_); }
+
+  // For the questions that need the marginalized draws of every step.
+  void refuse_particle_filter() const {
+    TORCH_CHECK(!ParticleFilter::of(*graph_).answers(operation_), operation_,
+                ": it does not weigh the particles of a filter; use expect(), as in "
+                "expect(z == 1), or expect(stack(states)) for the smoothed means");
   }
 
   // Of a posterior, given these `wanted` draws.
   Evidence evidence(Semiring semiring, c10::ArrayRef<Plate> wanted) const {
-    return for_posterior({*graph_, wanted, query(semiring)});
+    return for_posterior({*graph_, graph_->observations, wanted, query(semiring)});
   }
 
   Evidence for_posterior(Evidence evidence) const {
@@ -105,6 +125,16 @@ class Question {
 
   at::Tensor returns(at::Tensor result) { return scope_.returns(std::move(result)); }
 
+  // A copy of `value` that has the dependence `shown`. If that is less than `all`, as it is for a
+  // plain tensor, a cost finds the rest through autograd's graph.
+  at::Tensor returns(const at::Tensor& value, const Dependence& shown, const Dependence& all) {
+    at::Tensor copy = physical_of(value).clone(at::MemoryFormat::Contiguous);
+    const bool is_plain = plates_of(value).empty() && is_settled(shown);
+    if (is_plain || shown != all) graph_->plain_marginals.push_back({copy.grad_fn(), all});
+    return returns(is_plain ? std::move(copy)
+                            : fresh_result(std::move(copy), plates_of(value), shown));
+  }
+
   Graph::Outcomes returns(const JointOutcome& outcome, bool was_drawn) {
     Graph::Outcomes outcomes;
     std::vector<at::Tensor> all;
@@ -125,30 +155,6 @@ class Question {
   FunctionScope scope_;
 };
 
-// The logarithm of a probability that is exactly 0 passes no derivative on.
-void check_zeros(GraphState& graph, const Evidence& evidence) {
-  std::vector<at::Tensor> tables;
-  const auto add = [&](const at::Tensor& p) {
-    if (p.defined() && !known_in(p, kPositive))
-      tables.push_back(p.flatten().to(evidence.log_weight.table.options()));
-  };
-  for (const Plate& plate : evidence.variables) {
-    if (conditional_of(plate)->may_be_zero) add(physical_of(plate.weights()));
-  }
-  for (const Observation& seen : graph.observations) add(seen.with_zeros);
-  if (tables.empty()) return;
-  const at::Tensor all = at::cat(tables);
-  if (always_in(all, kPositive)) return;
-  const at::Tensor zeros = all.where(all.eq(0), 0);
-  bool is_lost = false;
-  if (may_be_recomputed()) {
-    graph.owner->assume_constant(zeros);
-  } else {
-    host.wait([&] { is_lost = has_nonzero_derivative(zeros); });
-  }
-  if (is_lost) graph.owner->report({&kImpossibleOutcome, "log_marginal"});
-}
-
 void check_summed(GraphState& graph, const Dependence& dependence) {
   if (!graph.any_finite_default) return;
   for_each_source(without_tags(dependence.sources()), [&](const Source& source) {
@@ -157,19 +163,34 @@ void check_summed(GraphState& graph, const Dependence& dependence) {
   });
 }
 
-// Whether nothing is left of it to track, once the marginalized draws are summed out.
-bool is_settled(const Dependence& dependence) {
-  return !dependence.is_random() && !dependence.varies() && !dependence.jumps() &&
-         !dependence.doubts() && !any_source(dependence.sources(), [](const Source& source) {
-           return !source.owner && !source.is_mark && source.index != kEvidenceTag;
-         });
-}
+// Serves `posterior` and `expect` until the next marginalized draw or observation.
+class KnownMarginals {
+ public:
+  Marginals& with(GraphState& graph, const Question& question, const PlateSet& variables) {
+    const std::tuple now(graph.marginalized, graph.observations.size(), at::GradMode::is_enabled());
+    const Query query = question.query(Semiring::kLogSum);
+    if (marginals_ && as_of_ != now) {
+      marginals_.emplace(
+          question.for_posterior(filter_.evidence(graph, variables[variables.size() - 1], query)));
+      as_of_ = now;
+    }
+    if (marginals_ && marginals_->has(variables)) return *marginals_;
+    std::vector<Plate> wanted = question.marginalized();
+    for (const Plate& variable : variables) {
+      filter_.keep(variable);
+      wanted.push_back(variable);
+    }
+    std::vector<Observation> observations = graph.observations;
+    if (variables.size() > 1) observations.push_back(joining(variables));
+    marginals_.emplace(question.for_posterior({graph, observations, wanted, query}));
+    as_of_ = now;
+    return *marginals_;
+  }
 
-// Serves `posterior` until the next marginalized draw or observation.
-struct KnownMarginals {
-  std::optional<Marginals> marginals;
-  std::tuple<size_t, size_t, bool> as_of;
-  Filter filter;
+ private:
+  std::optional<Marginals> marginals_;
+  std::tuple<size_t, size_t, bool> as_of_;
+  Filter filter_;
 };
 
 }  // namespace
@@ -179,45 +200,82 @@ namespace aleator {
 
 using namespace internal;
 
+at::Tensor Graph::resample(const ResampleOptions& options) {
+  GraphState& graph = state();
+  TORCH_CHECK(options.below >= 0 && options.below <= 1,
+              "resample: below is a share of the particles, so it must lie in [0, 1], but is ",
+              options.below);
+  TORCH_CHECK(options.discount >= 0 && options.discount <= 1,
+              "resample: discount must lie in [0, 1], but is ", options.discount);
+  TORCH_CHECK(!may_be_recomputed() && !graph.owner->checkpoints().in_function(),
+              "resample: a checkpoint cannot repeat this call; make it outside the checkpoint");
+  const DrawOwner::Use use(*graph.owner, "resample");
+  graph.check_sound();
+  const IgnoreJumps trusted;
+  FunctionScope scope("aleator::resample", [&] {
+    return FunctionScope::Arguments{{"below", options.below}, {"discount", options.discount}};
+  });
+  return scope.returns(ParticleFilter::of(graph).resample(options.below, options.discount));
+}
+
 at::Tensor Graph::log_marginal() {
   GraphState& graph = state();
   Question question(graph, "log_marginal", "aleator::log_marginal");
-  const Evidence evidence(graph, {}, question.query(Semiring::kLogSum));
-  question.check_numbers(evidence);
-  const Factor& total = evidence.log_weight;
-  const Dependence& dependence = evidence.dependence;
-  check_summed(graph, dependence);
-  if (is_variable(total.table)) check_zeros(graph, evidence);
-  if (at::GradMode::is_enabled()) {
+  const auto note_differentiated = [&](const Dependence& dependence) {
+    if (!at::GradMode::is_enabled()) return;
     graph.observations_differentiated = graph.observations.size();
     graph.in_marginal = dependence.sources();
+  };
+  if (ParticleFilter& filter = ParticleFilter::of(graph); filter.answers("log_marginal")) {
+    const auto [value, dependence] = filter.log_marginal();
+    note_differentiated(dependence);
+    return question.returns(value, tags_of(dependence), dependence);
   }
-  at::Tensor result = total.table.clone();
-  if (!total.plates.empty() || !is_settled(dependence))
-    return question.returns(fresh_result(std::move(result), total.plates, dependence));
-  graph.plain_marginals.push_back({result.grad_fn(), dependence});
-  return question.returns(std::move(result));
+  const Evidence evidence(graph, graph.observations, {}, question.query(Semiring::kLogSum));
+  question.check_numbers(evidence);
+  check_summed(graph, evidence.dependence);
+  check_zeros(graph, evidence, graph.observations);
+  note_differentiated(evidence.dependence);
+  return question.returns(evidence.log_weight.tensor(), evidence.dependence, evidence.dependence);
+}
+
+at::Tensor Graph::expect(const at::Tensor& value) {
+  GraphState& graph = state();
+  check_readable(value, "expect");
+  Question question(graph, "expect", "aleator::expect", value);
+  Dependence own = dependence_of(value);
+  graph.check_own(own, "expect", "value");
+  if (ParticleFilter& filter = ParticleFilter::of(graph); filter.answers("expect", value)) {
+    const auto [mean, all] = filter.expect(value);
+    graph.observations_in_posterior = graph.observations.size();
+    // What may have lost the value's gradient is judged only if a cost comes of the mean.
+    const bool is_sound = !own.jumps() && !own.paths().lost() && !own.doubts();
+    return question.returns(mean, is_sound ? tags_of(all) : all, all);
+  }
+  const PlateSet variables = plates_of(value).where(&is_summed_out);
+  if (variables.empty()) {
+    TORCH_CHECK(!own.is_random(),
+                "expect: value depends on sampled draws alone, whose posterior takes a particle "
+                "filter; make the graph with several particles, and add no cost on them; to "
+                "average samples as they were drawn, use mean() or average()");
+    const bool is_whole = at::isIntegralType(value.scalar_type(), /*includeBool=*/true);
+    return question.returns(is_whole ? value.to(c10::get_default_dtype()) : value, own, own);
+  }
+  Marginals& marginals = graph.shared_as<KnownMarginals>().with(graph, question, variables);
+  mix_inner_draws(own, graph);
+  own.add(marginals.dependence());
+  return question.returns(marginals.mean_of(value), own, own);
 }
 
 at::Tensor Graph::posterior(const at::Tensor& z) {
   GraphState& graph = state();
   Question question(graph, "posterior", "aleator::posterior");
+  question.refuse_particle_filter();
   const std::optional<Plate> plate = handle_of(z, *graph.owner, "posterior").own_plate;
   TORCH_CHECK(plate && is_conditional(*plate),
               "posterior: z was not marginalized; draw it with Marginalize");
-  auto& [marginals, as_of, filter] = graph.shared_as<KnownMarginals>();
-  const std::tuple now(graph.marginalized, graph.observations.size(), at::GradMode::is_enabled());
-  if (marginals && as_of != now) {
-    marginals.emplace(
-        question.for_posterior(filter.evidence(graph, *plate, question.query(Semiring::kLogSum))));
-  } else if (!marginals || !marginals->has(*plate)) {
-    filter.keep(*plate);
-    std::vector<Plate> wanted = question.marginalized();
-    wanted.push_back(*plate);
-    marginals.emplace(question.evidence(Semiring::kLogSum, wanted));
-  }
-  as_of = now;
-  return question.returns(marginals->of(*plate));
+  const PlateSet only = PlateSet().with_new(*plate, "posterior");
+  return question.returns(graph.shared_as<KnownMarginals>().with(graph, question, only).of(*plate));
 }
 
 Graph::Outcomes Graph::decode() {
@@ -238,6 +296,7 @@ Graph::Outcomes Graph::decode() {
   note_jump("decode", tables, dependence);
 
   Question question(graph, "decode", "aleator::decode");
+  question.refuse_particle_filter();
   const JointOutcome outcome = [&] {
     const at::NoGradGuard no_grad;
     Evidence evidence = question.evidence(Semiring::kMax, question.marginalized());
@@ -252,6 +311,7 @@ Graph::Outcomes Graph::decode() {
 Graph::Outcomes Graph::sample_posterior() {
   GraphState& graph = state();
   Question question(graph, "sample_posterior", "aleator::sample_posterior");
+  question.refuse_particle_filter();
   const auto draw = [&](const at::Tensor& logits, const std::string& name) {
     const Categorical given_evidence = Categorical::from_logits(logits);
     const ScoreFunction estimator;

@@ -26,7 +26,7 @@ Distribution::Neighbours neighbours_of(const Distribution& family, const at::Ten
     shape.append(trailing.begin(), trailing.end());
     c10::DimVector flattened = context.sizes(c10::multiply_integers(family.batch_shape()));
     flattened.append(trailing.begin(), trailing.end());
-    const at::Tensor main = aligned(main_path(t), context, std::ssize(shape));
+    const at::Tensor main = aligned(follow(main_path(t), context), context, std::ssize(shape));
     const c10::DimVector whole = context.sizes(shape);
     return (main.sizes() == at::IntArrayRef(whole) ? main : main.expand(whole)).reshape(flattened);
   });
@@ -43,7 +43,8 @@ Plate resampled(const Site& site, const std::string& name, const at::Tensor& wei
 
 Plate resampled(const Plate& previous, const at::Tensor& parents, const at::Tensor& weights) {
   const int64_t size = count_of_weights("resampled", weights);
-  TORCH_CHECK(link_of(previous) != nullptr && !is_conditional(previous) && !is_lanes(previous),
+  TORCH_CHECK(link_of(previous) != nullptr && !is_conditional(previous) && !is_lanes(previous) &&
+                  state_of(previous).role == Role::kOutcomes,
               "resampled: previous must be a plate that resampled() made, but is ", previous);
   TORCH_CHECK(
       parents.defined() && parents.scalar_type() == at::kLong && parents.sizes().equals(size),
@@ -61,15 +62,16 @@ at::Tensor marginalized(const Site& site, const at::Tensor& values, const at::Te
   TORCH_CHECK(count_of_weights("marginalized", log_p) == size && values.defined() &&
                   values.dim() > 0 && values.size(0) == size,
               "marginalized: p and log_p must have one element for each of the values");
-  const auto link = std::make_shared<Conditional>(plates_of(p), site.plate_set());
+  const at::Tensor weights = follow(p, site.plate_set());
+  const auto link = std::make_shared<Conditional>(plates_of(weights), site.plate_set());
   link->may_be_zero = is_variable(p) && has_plain_probs(site.family());
   link->is_shared_on_purpose = site.state().states_plates;
-  link->log_probabilities = log_p;
+  link->log_probabilities = follow(log_p, site.plate_set());
   link->mask = site.mask();
   const Plate plate(PlateSpec{.name = site.name(),
                               .size = size,
                               .role = Role::kOutcomes,
-                              .weights = p,
+                              .weights = weights,
                               .link = link,
                               .owner = site.state().graph->owner,
                               .occurrence = site.occurrence()});

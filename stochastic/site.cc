@@ -173,6 +173,13 @@ void Site::gather_plates(c10::ArrayRef<at::Tensor> parameters) {
       state_.parameter_plates.add_newest(plates_of(parameter), "sample");
     }
     state_.plates.add_newest(state_.parameter_plates, "sample");
+    // The noise is drawn on the newest plate of each ancestry. A parameter that follows there gains
+    // the plates that the parents vary over.
+    for (const Plate& plate : PlateSet(state_.plates)) {
+      if (state_.parameter_plates.relative(plate) == nullptr) continue;
+      state_.parameter_plates.add_newest(parents_of(plate).with_new(plate, "sample"), "sample");
+      state_.plates.add_newest(state_.parameter_plates, "sample");
+    }
   };
   showing_plates(gather, [&] { return tensors_of(distribution(), mask()); });
   state_.plates = with_contexts(std::move(state_.plates));

@@ -9,7 +9,7 @@ PACKAGES = {
     "dispatch/program": ["internal/float64", "internal/fusion", "internal/native"],
     "dispatch/trace": [],
     "python": ["compiled", "distributions", "stochastic", "trace"],
-    "stochastic": ["estimators", "internal/checker", "internal/compiled", "internal/elimination", "internal/record", "internal/scope"],
+    "stochastic": ["estimators", "internal/checker", "internal/compiled", "internal/elimination", "internal/inference", "internal/record", "internal/scope"],
     "stochastic/distributions": [],
     "wrapper/foreign": [],
     "wrapper/packed": [],

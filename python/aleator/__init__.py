@@ -73,6 +73,7 @@ from aleator._C import (
     any_sample,
     average,
     check_estimators,
+    elbo,
     expand,
     from_packed_bytes,
     gradient_only,
@@ -114,6 +115,7 @@ from aleator._handler import Handler
 from aleator._host import GradientWarning
 from aleator._jumps import ignore_jumps
 from aleator._loaded_step import LoadedStep
+from aleator._log_density import LogDensity
 from aleator._mode import Mode
 from aleator._packed import PackedTensor, restore_packed
 from aleator._program import (
@@ -170,6 +172,7 @@ __all__ = [
     "LeaveOneOut",
     "LibtorchBackend",
     "LoadedStep",
+    "LogDensity",
     "LoopLog",
     "Marginalize",
     "MeasureValued",
@@ -209,6 +212,7 @@ __all__ = [
     "deterministic",
     "distributed",
     "distributions",
+    "elbo",
     "expand",
     "foreign",
     "from_dlpack",

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -31,6 +32,8 @@ class CompiledStep:
     def __init__(self, model: Callable[..., object], cache: _C.StepCache, backend: Any) -> None:
         self._model, self._cache, self._backend = model, cache, backend
         self._watches: dict[int, Watch] = {}
+        # By thread: the number of its last watch, which may have yet to reach the cache.
+        self._newest: dict[int, int] = {}
 
     def __call__(self, *inputs: Any, **keywords: Any) -> torch.Tensor:
         """Does what a new `Graph`, the model and `Graph.backward` would, adding to each `.grad`.
@@ -185,10 +188,11 @@ class CompiledStep:
 
     def _watch(self, step: Callable[[], None], call: Call | None, earlier: Watch | None) -> Watch:
         watch = Watch(step, self._model, call, earlier)
-        kept = self._cache.watches()
-        self._watches = {n: one for n, one in list(self._watches.items()) if n in kept} | {
-            watch.number: watch
-        }
+        self._newest[threading.get_ident()] = watch.number
+        self._watches[watch.number] = watch
+        # In this order, so that a watch which another thread adds meanwhile is never dropped.
+        for number in {*self._watches} - {*self._newest.values()} - {*self._cache.watches()}:
+            self._watches.pop(number, None)
         return watch
 
     def _holds(self, number: int, call: Call | Watch | None) -> bool:

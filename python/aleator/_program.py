@@ -43,7 +43,7 @@ class Program:
         Args:
             path: A file that `save` wrote.
             max_bytes: The limit on the file, and on each tensor that it declares; by default 4 GiB.
-            allow: The operators outside `aten::` that it may call, such as `"mine::op"`.
+            allow: The operators of other libraries that it may call, such as `"mine::op"`.
 
         Raises:
             RuntimeError: If the file is missing, corrupt, too large or of a newer format, or calls
@@ -87,7 +87,7 @@ class Program:
     def without_dead_code(self) -> "Program":
         """Returns the program without the calls and constants that nothing needs.
 
-        Writes, random calls, checks of values and operators outside `aten::` are kept.
+        Writes, random calls, checks of values and other libraries' operators are kept.
         """
         return Program(self._code.without_dead_code())
 
@@ -95,7 +95,7 @@ class Program:
         """Returns the program with equal constants merged, and equal pure calls too.
 
         Constants are equal only if their dtype, shape, strides, device and bytes are. Outputs,
-        random calls, operators outside `aten::` and tensors that are written to are never merged.
+        random calls, other libraries' operators and tensors that are written to are never merged.
         """
         return Program(self._code.without_duplicates())
 

@@ -1,7 +1,9 @@
 """Lets a Graph draw from any torch.distributions object."""
 
+import contextlib
 import copy
 import itertools
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
@@ -107,6 +109,8 @@ def _keeps_the_line(part: Distribution | Transform) -> bool:
         return _keeps_the_line(part.base_dist) and all(map(_keeps_the_line, part.transforms))
     if isinstance(part, Independent):
         return _keeps_the_line(part.base_dist)
+    if isinstance(part, torch.distributions.VonMises):
+        return False
     if isinstance(part, ComposeTransform):
         return all(map(_keeps_the_line, part.parts))
     return _is_real(part.codomain if isinstance(part, Transform) else _support(part))
@@ -218,13 +222,71 @@ def _log_mass(
     return terms.flatten(dims).sum(-1) if terms.dim() > dims else terms
 
 
+def _log_prob_together(distribution: Distribution, value: torch.Tensor) -> torch.Tensor | None:
+    # A caching transform would know its own output, and skip the inverse that has the gradient.
+    return _unless_it_branches(lambda: distribution.log_prob(value.view_as(value)))
+
+
 def log_prob(distribution: Distribution, value: torch.Tensor) -> torch.Tensor:
     if type(distribution) in (TransformedDistribution, Independent) and _is_discrete(distribution):
         return _log_mass(cast("Independent[Any]", distribution), value)
     distribution, value = _widened(distribution, value)
-    # A caching transform would know its own output, and skip the inverse that has the gradient.
-    value = value.view_as(value)
-    together = _unless_it_branches(lambda: distribution.log_prob(value))
+    together = _log_prob_together(distribution, value)
     if together is not None:
         return together
     return _for_each_sample(distribution, lambda one, sample: one.log_prob(sample), value)
+
+
+def _flow_of(distribution: Distribution) -> list[Any]:
+    """Those of its transforms that may have no inverse but their cache."""
+    transforms = (
+        distribution.transforms if isinstance(distribution, TransformedDistribution) else []
+    )
+    return list(filter(_torch_internals.may_need_its_cache, _walk(transforms, {})))
+
+
+def cached_log_prob(distribution: Distribution, drawn: torch.Tensor) -> torch.Tensor | None:
+    """Of a flow's newest draw, while its transforms remember their inputs; or None."""
+    is_flow = bool(_flow_of(distribution))
+    return _unless_it_branches(lambda: distribution.log_prob(drawn)) if is_flow else None
+
+
+def log_prob_of_flow(
+    distribution: Distribution, drawn: torch.Tensor, cached: torch.Tensor
+) -> torch.Tensor:
+    """Only the inverse gives a score, or a gradient by the value itself, so it comes first."""
+    is_enough = cached.requires_grad or not (torch.is_grad_enabled() and _is_learned(distribution))
+    # An inverse that branches runs on a copy for each sample, and a cache with a history has none.
+    may_loop = not is_enough and not any(
+        map(_torch_internals.caches_history, _flow_of(distribution))
+    )
+    # Pyro's flows that have no inverse raise KeyError.
+    with contextlib.suppress(NotImplementedError, KeyError):
+        exact = (
+            log_prob(distribution, drawn) if may_loop else _log_prob_together(distribution, drawn)
+        )
+        if exact is not None:
+            return exact
+    if is_enough:
+        return cached
+    raise NotImplementedError(
+        "log_prob: this flow has no inverse that works for all samples at once, which a score "
+        "needs; draw it with Pathwise, and leave detach_parameters out"
+    )
+
+
+def bijection(distribution: Distribution) -> Transform | None:
+    """A map from all real tensors of some shape onto the support."""
+    if type(distribution) is TransformedDistribution and not _keeps_the_line(distribution):
+        first = bijection(distribution.base_dist)
+        return first and ComposeTransform([first, *distribution.transforms])
+    if isinstance(distribution, Independent):
+        return bijection(distribution.base_dist)
+    support = distribution.support
+    if isinstance(distribution, torch.distributions.VonMises):
+        # torch calls it real, but over the whole line its mass is infinite.
+        support = torch.distributions.constraints.interval(-math.pi, math.pi)
+    try:
+        return cast(Transform, torch.distributions.biject_to(support))
+    except NotImplementedError:
+        return None

@@ -196,6 +196,17 @@ def held_by(holder: object) -> list[object]:
     ]
 
 
+def may_need_its_cache(part: object) -> bool:
+    """Whether it is a transform that remembers its input, and may have no other inverse."""
+    if not isinstance(part, torch.distributions.Transform):
+        return False
+    return part._cache_size == 1 and type(part).__module__ != "torch.distributions.transforms"
+
+
+def caches_history(transform: Any) -> bool:
+    return any(t is not None and t.grad_fn is not None for t in transform._cached_x_y)
+
+
 def place_parameter(
     module: torch.nn.Module, path: str, tensor: torch.Tensor
 ) -> tuple[torch.nn.Module, str]:

@@ -1,3 +1,5 @@
+#include "python/compiled/compile.h"
+
 #include <pybind11/stl/filesystem.h>
 #include <torch/csrc/jit/python/pybind_utils.h>
 
@@ -182,6 +184,11 @@ void bind_loaded_step(py::module_& module) {
 }
 
 }  // namespace
+
+at::Tensor run_compiled(py::handle step, const Inputs& inputs) {
+  PythonStep host(step, Py_None);
+  return step.attr("_cache").cast<internal::StepCache&>().run(host, inputs);
+}
 
 void bind_compile(py::module_& module) {
   internal::has_emptied_hook = &has_emptied_hook;

@@ -261,6 +261,13 @@ void bind_graph(py::module_& module) {
             graph.factor(name, tensor_from(log_weight, "factor: log_weight"));
           },
           "name"_a, "log_weight"_a)
+      .def(
+          "resample",
+          [](Graph& graph, double below, double discount) {
+            return graph.resample({below, discount});
+          },
+          "below"_a = 1.0, "discount"_a = 1.0)
+      .def("expect", &Graph::expect, "value"_a)
       .def("log_marginal", &Graph::log_marginal)
       .def("posterior", &Graph::posterior, "z"_a)
       .def("decode", &Graph::decode)

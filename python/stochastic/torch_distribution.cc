@@ -4,6 +4,8 @@
 
 #include "aleator/dispatch/internal/hidden_samples.h"
 #include "aleator/dispatch/mode.h"
+#include "aleator/stochastic/distributions/internal/origins.h"
+#include "aleator/stochastic/distributions/transforms.h"
 #include "aleator/stochastic/internal/scope/own_generator.h"
 #include "python/held.h"
 
@@ -12,6 +14,35 @@ namespace {
 
 py::module_ replacements() { return py::module_::import("aleator._replacements"); }
 py::module_ helpers() { return py::module_::import("aleator._torch_distributions"); }
+
+// One of torch's maps onto a support. It has only what `Distribution::bijection` is used for.
+class TorchBijection final : public Transform {
+ public:
+  explicit TorchBijection(const py::object& object) : object_(object) {}
+
+  std::string name() const override { return "biject_to"; }
+  at::Tensor operator()(const at::Tensor& x) const override {
+    return ask<at::Tensor>("__call__", x);
+  }
+  at::Tensor inverse(const at::Tensor& y) const override { return ask<at::Tensor>("inv", y); }
+  at::Tensor log_abs_det_jacobian(const at::Tensor& x, const at::Tensor& y) const override {
+    return ask<at::Tensor>("log_abs_det_jacobian", x, y);
+  }
+  c10::DimVector inverse_shape(at::IntArrayRef shape) const override {
+    const py::gil_scoped_acquire lock;
+    const auto sizes = ask<std::vector<int64_t>>("inverse_shape", py::tuple(py::cast(shape.vec())));
+    return {sizes.begin(), sizes.end()};
+  }
+
+ private:
+  template <class Result, class... Arguments>
+  Result ask(const char* method, const Arguments&... arguments) const {
+    const py::gil_scoped_acquire lock;
+    return object_.get().attr(method)(arguments...).template cast<Result>();
+  }
+
+  HeldObject object_;
+};
 
 // Operators call into it with Python's lock released.
 class TorchDistribution final : public Distribution {
@@ -36,6 +67,12 @@ class TorchDistribution final : public Distribution {
     if (kind == "discrete") return SupportKind::kDiscrete;
     return kind == "real" ? SupportKind::kReal : SupportKind::kBounded;
   }
+  std::shared_ptr<const Transform> bijection() const override {
+    const py::gil_scoped_acquire lock;
+    const py::object map = helpers().attr("bijection")(object());
+    const Keeping no_owner(nullptr);
+    return map.is_none() ? nullptr : std::make_shared<TorchBijection>(map);
+  }
   const Distribution* equivalent() const override {
     const py::gil_scoped_acquire lock;
     if (!equivalent_) {
@@ -51,7 +88,13 @@ class TorchDistribution final : public Distribution {
     return std::make_shared<TorchDistribution>(*this);
   }
   at::Tensor log_prob(const at::Tensor& value) const override {
-    return ask<at::Tensor>("log_prob", value);
+    const at::Tensor known = densities_->find(value);
+    return known.defined() ? ask<at::Tensor>("log_prob_of_flow", value, known)
+                           : ask<at::Tensor>("log_prob", value);
+  }
+  void follow_draw(const at::Tensor& value, const at::Tensor& copy, Same same) const override {
+    const at::Tensor known = densities_->find(value);
+    if (known.defined() && !copy.is_same(value)) densities_->add(copy, same(known));
   }
   at::Tensor enumerate_support() const override { return ask<at::Tensor>("enumerate_support"); }
 
@@ -66,8 +109,12 @@ class TorchDistribution final : public Distribution {
     const std::string method = has_rsample() && c10::GradMode::is_enabled() ? "rsample" : "sample";
     {
       const internal::OwnGenerator own(generator);
-      if (auto drawn = ask<std::optional<at::Tensor>>("draw_together", method, sample_shape.vec()))
+      if (auto drawn =
+              ask<std::optional<at::Tensor>>("draw_together", method, sample_shape.vec())) {
+        if (const auto known = ask<std::optional<at::Tensor>>("cached_log_prob", *drawn))
+          densities_->add(*drawn, *known);
         return *drawn;
+      }
     }
     // The graph's mode would give each sample's noise all the plates again.
     const internal::ModesVisible no_modes(nullptr);
@@ -79,6 +126,8 @@ class TorchDistribution final : public Distribution {
   std::string name_;
   std::vector<at::Tensor> parameters_;
   mutable std::shared_ptr<const Distribution> equivalent_;
+  // For a flow, which may have no inverse: the log-density of each draw.
+  std::shared_ptr<internal::Origins> densities_ = std::make_shared<internal::Origins>();
 };
 
 }  // namespace

@@ -20,7 +20,10 @@ aleator_library(
         "//dispatch/kernels:internal",
         "//stochastic:range_check",
     ],
-    internal_visibility = ["//stochastic:__pkg__"],
+    internal_visibility = [
+        "//python:__pkg__",
+        "//stochastic:__pkg__",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         "//dispatch:see_through",

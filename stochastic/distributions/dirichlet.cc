@@ -3,6 +3,7 @@
 #include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/internal/samplers.h"
+#include "aleator/stochastic/distributions/transforms.h"
 
 namespace aleator {
 
@@ -25,6 +26,10 @@ Dirichlet::Dirichlet(const at::Tensor& concentration)
               "Dirichlet: concentration must have at least one class, but has the shape ",
               concentration.sizes());
   set_shapes(batch_shape(), concentration.size(-1));
+}
+
+std::shared_ptr<const Transform> Dirichlet::bijection() const {
+  return composed_of({StickBreakingTransform()});
 }
 
 at::Tensor Dirichlet::log_prob(const at::Tensor& value) const {

@@ -19,6 +19,8 @@ class Dirichlet final : public internal::LatentFamily {
   // The concentration of each class, along the last dimension.
   at::Tensor concentration() const { return shown(0, 1); }
 
+  std::shared_ptr<const Transform> bijection() const override;
+
   using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;

@@ -17,6 +17,8 @@
 
 namespace aleator {
 
+class Transform;
+
 // A source of randomness. If it is empty, torch's default generator is used.
 using OptionalGenerator = std::optional<at::Generator>;
 
@@ -164,6 +166,9 @@ class Distribution {
   // Whether the density has a corner, as that of a `Laplace` does, which second derivatives would
   // miss.
   virtual bool has_kink() const { return false; }
+  // Returns a one-to-one map from all real tensors of some shape onto the support, for
+  // `LogDensity`; or null. A support of the kind `kReal` needs none.
+  virtual std::shared_ptr<const Transform> bijection() const { return nullptr; }
 
   // Returns a plainer distribution with the same draws and the same probability of a whole draw, or
   // null. It serves estimators that need to know the family, and lives as long as this

@@ -1,5 +1,6 @@
 #include "aleator/stochastic/distributions/generalized_pareto.h"
 
+#include "aleator/stochastic/distributions/composite_transforms.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/internal/tails.h"
 
@@ -40,6 +41,12 @@ at::Tensor GeneralizedPareto::upper_end() const {
     return wide(given(0)) - wide(given(1)) / shape;
   };
   return only_where(given(2) < 0, wide(given(2)), -1, formula, kInf);
+}
+
+std::shared_ptr<const Transform> GeneralizedPareto::bijection() const {
+  // The quantiles serve whether or not the support has an upper end.
+  return composed_of(
+      {SigmoidTransform(), InverseTransform(CumulativeDistributionTransform(*this))});
 }
 
 at::Tensor GeneralizedPareto::log_prob(const at::Tensor& value) const {

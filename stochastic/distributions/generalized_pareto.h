@@ -28,6 +28,8 @@ class GeneralizedPareto : public internal::Family {
   at::Tensor concentration() const { return shown(2); }
 
   bool has_rsample() const override { return true; }
+  std::shared_ptr<const Transform> bijection() const override;
+
   using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;

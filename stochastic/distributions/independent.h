@@ -36,6 +36,7 @@ class Independent final : public Distribution {
   }
   SupportKind support_kind() const override { return base_->support_kind(); }
   bool has_kink() const override { return base_->has_kink(); }
+  std::shared_ptr<const Transform> bijection() const override { return base_->bijection(); }
   bool has_moving_support() const override { return base_->has_moving_support(); }
   const Distribution* equivalent() const override { return &*base_; }
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,

@@ -6,6 +6,7 @@
 #include "aleator/stochastic/distributions/internal/matrices.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/internal/samplers.h"
+#include "aleator/stochastic/distributions/matrix_transforms.h"
 
 namespace aleator {
 
@@ -15,6 +16,10 @@ LKJCholesky::LKJCholesky(int64_t dim, const Parameter& concentration)
     : LatentFamily({this, "LKJCholesky"}, {{"concentration", concentration, kPositive}}, kFinite) {
   TORCH_CHECK(dim >= 2, "LKJCholesky: dim must be at least 2, but is ", dim);
   set_shapes(batch_shape(), {dim, dim});
+}
+
+std::shared_ptr<const Transform> LKJCholesky::bijection() const {
+  return composed_of({CorrCholeskyTransform()});
 }
 
 at::Tensor LKJCholesky::log_prob(const at::Tensor& value) const {

@@ -28,6 +28,8 @@ class LKJCholesky final : public internal::LatentFamily {
 
   SupportKind support_kind() const override { return SupportKind::kBounded; }
 
+  std::shared_ptr<const Transform> bijection() const override;
+
   using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
 

@@ -1,12 +1,13 @@
 #include "aleator/stochastic/distributions/matrix_transforms.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/eye.h>
 #include <ATen/ops/linalg_cholesky.h>
 #include <ATen/ops/tril_indices.h>
 
-#include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator {
 
@@ -37,7 +38,45 @@ std::pair<at::Tensor, at::Tensor> log_shares(const at::Tensor& x, int64_t n) {
   return {own, at::constant_pad_nd(own.cumsum(-1), {1, -1})};
 }
 
+// The logarithms of the diagonal of a Cholesky factor, and then what lies below that. The Jacobian
+// is that of the product's lower triangle.
+class FromCholeskyEntries final : public Transform {
+ public:
+  std::string name() const override { return "the map onto positive definite matrices"; }
+  int64_t event_dim() const override { return 1; }
+  int64_t image_event_dim() const override { return 2; }
+  c10::DimVector forward_shape(at::IntArrayRef shape) const override {
+    const int64_t n = side_of(shape.back());
+    return with_last(with_last(shape.slice(0, shape.size() - 1), n), n);
+  }
+  c10::DimVector inverse_shape(at::IntArrayRef shape) const override {
+    return with_last(shape.slice(0, shape.size() - 2), shape.back() * (shape.back() + 1) / 2);
+  }
+  at::Tensor operator()(const at::Tensor& x) const override {
+    const int64_t n = side_of(x.size(-1));
+    return PositiveDefiniteTransform()(x.slice(-1, 0, n).diag_embed() +
+                                       as_strict_triangle(x.slice(-1, n), n));
+  }
+  at::Tensor inverse(const at::Tensor& y) const override {
+    const at::Tensor square = PositiveDefiniteTransform().inverse(y);
+    return at::cat({square.diagonal(0, -2, -1), from_strict_triangle(square)}, -1);
+  }
+  at::Tensor log_abs_det_jacobian(const at::Tensor& x, const at::Tensor& /*y*/) const override {
+    const int64_t n = side_of(x.size(-1));
+    return (x.slice(-1, 0, n) * (n + 1 - counting(n, x)) + kLog2).sum(-1);
+  }
+
+ private:
+  static int64_t side_of(int64_t entries) {
+    return std::lround(std::sqrt(0.25 + 2 * static_cast<double>(entries)) - 0.5);
+  }
+};
+
 }  // namespace
+
+std::shared_ptr<const Transform> internal::onto_positive_definite() {
+  return std::make_shared<FromCholeskyEntries>();
+}
 
 c10::DimVector CorrCholeskyTransform::forward_shape(at::IntArrayRef shape) const {
   const int64_t count = shape.empty() ? -1 : shape.back();

@@ -58,4 +58,9 @@ class PositiveDefiniteTransform : public Transform {
   int64_t event_dim() const override { return 2; }
 };
 
+namespace internal {
+// Maps n (n + 1) / 2 real numbers one-to-one onto the positive definite matrices of the side n.
+std::shared_ptr<const Transform> onto_positive_definite();
+}  // namespace internal
+
 }  // namespace aleator

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/mixture_same_family.h"
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/transforms.h"
 
 namespace aleator {
 
@@ -23,6 +24,12 @@ std::vector<at::Tensor> MixtureSameFamily::parameters() const {
   std::vector<at::Tensor> all = components_->parameters();
   all.push_back(mixture_.parameters()[0]);
   return all;
+}
+
+std::shared_ptr<const Transform> MixtureSameFamily::bijection() const {
+  // A map that has parameters differs between the components, as their supports do.
+  std::shared_ptr<const Transform> common = components_->bijection();
+  return common != nullptr && common->parameters().empty() ? common : nullptr;
 }
 
 at::Tensor MixtureSameFamily::over_events(at::Tensor t) const {

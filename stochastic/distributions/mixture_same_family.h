@@ -38,6 +38,8 @@ class MixtureSameFamily final : public Distribution {
   bool has_kink() const override { return components_->has_kink(); }
   bool has_moving_support() const override { return components_->has_moving_support(); }
 
+  std::shared_ptr<const Transform> bijection() const override;
+
   using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor log_prob_at(const at::Tensor& latent) const override;

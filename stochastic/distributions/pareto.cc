@@ -2,6 +2,7 @@
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/internal/tails.h"
+#include "aleator/stochastic/distributions/transforms.h"
 
 namespace aleator {
 
@@ -11,6 +12,10 @@ Pareto::Pareto(const Parameter& scale, const Parameter& alpha)
     : PositiveFamily({this, "Pareto"}, {{"scale", scale, kPositive}, {"alpha", alpha, kPositive}},
                      kPositive) {}
 bool Pareto::has_moving_support() const { return is_variable(given(0)); }
+
+std::shared_ptr<const Transform> Pareto::bijection() const {
+  return composed_of({ExpTransform(), AffineTransform(given(0), given(0))});
+}
 
 at::Tensor Pareto::log_prob(const at::Tensor& value) const {
   const IgnoreJumps trusted;

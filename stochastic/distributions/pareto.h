@@ -24,6 +24,8 @@ class Pareto final : public internal::PositiveFamily {
   // The exponent of the tail.
   at::Tensor alpha() const { return shown(1); }
 
+  std::shared_ptr<const Transform> bijection() const override;
+
   using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;

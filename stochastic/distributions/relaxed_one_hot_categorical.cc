@@ -2,6 +2,7 @@
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/noise.h"
+#include "aleator/stochastic/distributions/transforms.h"
 
 namespace aleator {
 
@@ -30,6 +31,10 @@ RelaxedOneHotCategorical::RelaxedOneHotCategorical(const Parameter& temperature,
           kUnit),
       chances_(name(), derived(0), form) {
   set_shapes(batch_shape(), chances_.classes());
+}
+
+std::shared_ptr<const Transform> RelaxedOneHotCategorical::bijection() const {
+  return composed_of({StickBreakingTransform()});
 }
 
 at::Tensor RelaxedOneHotCategorical::log_prob(const at::Tensor& value) const {

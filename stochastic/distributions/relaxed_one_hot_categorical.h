@@ -42,6 +42,8 @@ class RelaxedOneHotCategorical final : public internal::LatentFamily {
   // The parameter in the form that it was given in, for Aleator's own formulas.
   const ClassProbabilities& chances() const { return chances_; }
 
+  std::shared_ptr<const Transform> bijection() const override;
+
   using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
 

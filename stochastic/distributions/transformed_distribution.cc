@@ -1,9 +1,9 @@
 #include "aleator/stochastic/distributions/transformed_distribution.h"
 
-#include <mutex>
 #include <ranges>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/origins.h"
 #include "aleator/stochastic/distributions/internal/tails.h"
 
 namespace aleator {
@@ -17,50 +17,6 @@ bool is_learned(const AnyTransform& transform) {
 }
 
 }  // namespace
-
-// The base distribution's value for each living draw that has not been written to.
-class TransformedDistribution::Origins {
- public:
-  void add(const at::Tensor& value, const at::Tensor& start) {
-    if (value.is_same(start) || value.is_inference()) return;
-    // Freed after the lock, since that may wait for Python's.
-    std::vector<Origin> dead;
-    const std::lock_guard lock(mutex_);
-    const auto gone =
-        std::ranges::partition(origins_, [](const Origin& o) { return !o.value.expired(); });
-    std::ranges::move(gone, std::back_inserter(dead));
-    origins_.erase(gone.begin(), gone.end());
-    if (origins_.size() == kMost) {
-      dead.push_back(std::move(origins_.front()));
-      origins_.erase(origins_.begin());
-    }
-    origins_.push_back(
-        {Weak(value.getIntrusivePtr()), value._version(), value.requires_grad(), start});
-  }
-
-  at::Tensor find(const at::Tensor& value) {
-    const std::lock_guard lock(mutex_);
-    for (const Origin& origin : origins_) {
-      if (origin.value._unsafe_get_target() == value.unsafeGetTensorImpl() &&
-          origin.version == value._version() && origin.requires_grad == value.requires_grad()) {
-        return origin.start;
-      }
-    }
-    return {};
-  }
-
- private:
-  static constexpr size_t kMost = 256;
-  using Weak = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-  struct Origin {
-    Weak value;
-    int64_t version;
-    bool requires_grad;
-    at::Tensor start;
-  };
-  std::mutex mutex_;
-  std::vector<Origin> origins_;
-};
 
 TransformedDistribution::TransformedDistribution(AnyDistribution base,
                                                  const std::vector<AnyTransform>& transforms)
@@ -113,6 +69,11 @@ std::vector<at::Tensor> TransformedDistribution::parameters() const {
 
 SupportKind TransformedDistribution::support_kind() const {
   return all_.is_onto() ? base_->support_kind() : SupportKind::kBounded;
+}
+
+std::shared_ptr<const Transform> TransformedDistribution::bijection() const {
+  const std::shared_ptr<const Transform> first = bijection_of(*base_);
+  return first != nullptr ? composed_of({first, all_}) : nullptr;
 }
 
 // Only on the whole line is it certain that a parameter moves no end.

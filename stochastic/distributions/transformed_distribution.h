@@ -5,6 +5,10 @@
 
 namespace aleator {
 
+namespace internal {
+class Origins;
+}
+
 // A continuous distribution whose draws are sent through transforms, in order. The support, shape
 // and dtype are what the transforms make of the base's. It has `rsample` if the base has it, and
 // likewise `cdf` and `icdf` if an event is one number. It has no `mean`, `variance`, `mode`,
@@ -46,6 +50,7 @@ class TransformedDistribution : public Distribution {
   SupportKind support_kind() const override;
   bool has_kink() const override { return base_->has_kink(); }
   bool has_moving_support() const override;
+  std::shared_ptr<const Transform> bijection() const override;
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
                          bool differentiable) const override;
 
@@ -57,8 +62,6 @@ class TransformedDistribution : public Distribution {
   at::Tensor icdf(const at::Tensor& value) const override;
 
  private:
-  class Origins;
-
   // Of a value that has been through the first `count` transforms.
   int64_t event_dims_after(size_t count) const;
   // What the transforms would make this number of, or the nearest that they can.
@@ -75,7 +78,8 @@ class TransformedDistribution : public Distribution {
   AnyDistribution base_;
   ComposeTransform all_;
   c10::DimVector base_batch_;
-  std::shared_ptr<Origins> origins_;
+  // The base distribution's value behind each draw.
+  std::shared_ptr<internal::Origins> origins_;
 };
 
 }  // namespace aleator

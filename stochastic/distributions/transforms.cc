@@ -6,8 +6,8 @@
 
 #include <ranges>
 
-#include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator {
 

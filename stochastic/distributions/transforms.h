@@ -273,6 +273,14 @@ class ComposeTransform : public Transform {
 namespace internal {
 // How many event dimensions it adds.
 inline int64_t growth_of(const Transform& t) { return t.image_event_dim() - t.event_dim(); }
+inline std::shared_ptr<const Transform> composed_of(const std::vector<AnyTransform>& parts) {
+  return std::make_shared<ComposeTransform>(parts);
+}
+// Its `bijection`, or the identity for a support that is all real.
+inline std::shared_ptr<const Transform> bijection_of(const Distribution& distribution) {
+  return distribution.support_kind() == SupportKind::kReal ? composed_of({})
+                                                           : distribution.bijection();
+}
 bool all_equal(const std::vector<AnyTransform>& a, const std::vector<AnyTransform>& b);
 }  // namespace internal
 

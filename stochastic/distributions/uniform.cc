@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/uniform.h"
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/transforms.h"
 
 namespace aleator {
 
@@ -11,6 +12,10 @@ Uniform::Uniform(const Parameter& low, const Parameter& high)
   require_of_parameters("high", "be greater than low", [&] { return given(1) > given(0); });
 }
 bool Uniform::has_moving_support() const { return is_variable(given(0)) || is_variable(given(1)); }
+
+std::shared_ptr<const Transform> Uniform::bijection() const {
+  return composed_of({SigmoidTransform(), AffineTransform(given(0), given(1) - given(0))});
+}
 
 at::Tensor Uniform::log_prob(const at::Tensor& value) const {
   const IgnoreJumps trusted;

@@ -25,6 +25,8 @@ class Uniform : public internal::Family {
   at::Tensor high() const { return shown(1); }
 
   bool has_rsample() const override { return true; }
+  std::shared_ptr<const Transform> bijection() const override;
+
   using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;

@@ -4,6 +4,7 @@
 #include <ATen/ops/special_i1e.h>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/transforms.h"
 
 namespace aleator {
 
@@ -25,6 +26,10 @@ at::Tensor circular_variance(const at::Tensor& kappa) {
 VonMises::VonMises(const Parameter& loc, const Parameter& concentration)
     : Family({this, "VonMises"},
              {{"loc", loc, kFinite}, {"concentration", concentration, kPositive}}, kFinite) {}
+
+std::shared_ptr<const Transform> VonMises::bijection() const {
+  return composed_of({SigmoidTransform(), AffineTransform(-kPi, 2 * kPi)});
+}
 
 // As 1 - cos would round a small angle away.
 at::Tensor VonMises::log_prob(const at::Tensor& value) const {

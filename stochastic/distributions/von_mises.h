@@ -27,6 +27,8 @@ class VonMises : public internal::Family {
   // The concentration about the mean angle.
   at::Tensor concentration() const { return shown(1); }
 
+  std::shared_ptr<const Transform> bijection() const override;
+
   using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override { return loc(); }

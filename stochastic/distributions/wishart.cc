@@ -6,6 +6,7 @@
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/internal/samplers.h"
+#include "aleator/stochastic/distributions/matrix_transforms.h"
 
 namespace aleator {
 
@@ -42,6 +43,8 @@ at::Tensor Wishart::log_normaliser() const {
   return wide(given(0)) * (log_diagonal_sum(wide(given(1))) + size() * kLog2 / 2) +
          halves().lgamma().sum(-1) + size() * (size() - 1) * kLogPi / 4;
 }
+
+std::shared_ptr<const Transform> Wishart::bijection() const { return onto_positive_definite(); }
 
 at::Tensor Wishart::log_prob(const at::Tensor& value) const {
   const NoValidation if_asked(!validate_args());

@@ -48,6 +48,8 @@ class Wishart final : public internal::LatentFamily {
   // The logarithm of the density's normalising constant, for such formulas too.
   at::Tensor log_normaliser() const;
 
+  std::shared_ptr<const Transform> bijection() const override;
+
   using Distribution::log_prob;
   at::Tensor log_prob(const at::Tensor& value) const override;
   at::Tensor mean() const override;

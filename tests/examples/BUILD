@@ -7,6 +7,7 @@ aleator_test(
         "//examples:cartpole",
         "//examples:data",
         "//examples:foreign",
+        "//examples:outbreak",
         "//examples:own_estimator",
         "//examples:policy_gradient",
         "//examples:queue",

@@ -101,6 +101,16 @@ TEST(Examples, Queue) {
   EXPECT_THAT(contents(scratch("queue.svg")), HasSubstr(">best threshold</text>"));
 }
 
+// The maximum is from a grid over both rates, with a bootstrap filter in plain torch.
+TEST(Examples, Outbreak) {
+  const std::string output = run("examples/outbreak '" + scratch("outbreak.svg") + "'").output;
+  EXPECT_NEAR(figure(output, "contacts a day:"), 1.92, 0.05);
+  EXPECT_NEAR(figure(output, "days in bed:"), 1.94, 0.03);
+  EXPECT_NEAR(figure(output, "log-likelihood:"), -57.17, 0.1);
+  EXPECT_THAT(output, HasSubstr("#] 100/100"));
+  EXPECT_THAT(contents(scratch("outbreak.svg")), HasSubstr(">in bed</text>"));
+}
+
 // Those that the National Bureau of Economic Research dates, to within three quarters.
 TEST(Examples, Recessions) {
   const std::string output = run("examples/recessions '" + scratch("regimes.svg") + "'").output;

@@ -15,6 +15,7 @@ from crossed_programs import (
     Data,
     Draw,
     Evidence,
+    Factor,
     Fixed,
     Lag,
     Merge,
@@ -35,6 +36,8 @@ class Truth:
     numbers: dict[int, torch.Tensor]
     # Each joint outcome's chance of being drawn, by the behavior policy where there is one.
     chances: torch.Tensor
+    # Of each joint outcome and all the evidence.
+    log_joint: torch.Tensor
 
 
 def all_outcomes(program):
@@ -111,9 +114,13 @@ def brute_force(program, weights):
                 cost = price(weights[i], inputs)
                 if step.reduces:
                     cost = cost.sum(DIMS[step.reduces], keepdim=True).sin()
+                if isinstance(step, Factor):
+                    log_evidence = log_evidence + cost.where(alive, 0).sum((1, 2))
+                    continue
                 cost = cost.where(alive, 0).sum(DIMS["time"]).mean(DIMS["data"])
                 total, losses = total + cost, losses + cost * program.has_loss(step) / 2
             case _:
                 raise NotImplementedError(step)
     chances = log_chance_drawn.exp()
-    return Truth((log_chance.exp() * total + chances * losses).sum(), numbers, chances)
+    cost = (log_chance.exp() * total + chances * losses).sum()
+    return Truth(cost, numbers, chances, log_chance + log_evidence)

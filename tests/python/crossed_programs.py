@@ -155,6 +155,11 @@ class Cost(Step):
 
 
 @dataclass(frozen=True)
+class Factor(Cost):
+    """What would be a cost, as a log-weight. Only `as_model` makes one."""
+
+
+@dataclass(frozen=True)
 class Evidence(Step):
     """The negative log-probability of all that was conditioned on, as a cost."""
 
@@ -616,3 +621,20 @@ class Generator:
 def make_program(seed):
     """If the library must refuse the program, then it is the last step that is refused."""
     return Generator(seed).generate()
+
+
+def as_model(program, keeps_samplers):
+    """The program with evidence in place of its costs, and no estimator that needs a cost."""
+
+    def changed(step):
+        if isinstance(step, Draw):
+            if keeps_samplers and (step.method == "sampler" or step.compared == "threshold"):
+                return step
+            return replace(step, method="ScoreFunction", samples=1, critic=False, compared=None)
+        if isinstance(step, Cost):
+            return Factor(**vars(step))
+        if isinstance(step, Evidence):
+            return Data()
+        return Merge(step.inputs) if isinstance(step, Lag) else step
+
+    return replace(program, steps=[changed(step) for step in program.steps], collect=False)

@@ -15,6 +15,7 @@ from crossed_programs import (
     Data,
     Draw,
     Evidence,
+    Factor,
     Fixed,
     Lag,
     Merge,
@@ -78,8 +79,8 @@ class Subject:
         merges = sum(program.is_merged_table(program.steps[j]) for j in program.ancestors(step))
         return math.prod(sizes) * MOST_STATES**merges
 
-    def model(self, graph, steps=None):
-        """Runs all the steps, or the first few. Returns the `Run`."""
+    def model(self, graph, steps=None, after=lambda step: None):
+        """Runs all the steps, or the first few, and `after` each. Returns the `Run`."""
         with (
             graph if self.program.scope else contextlib.nullcontext(),
             graph.collect() if self.program.collect else contextlib.nullcontext({}) as collected,
@@ -89,6 +90,7 @@ class Subject:
                 run.values[i] = run.surrounded(i, step)
                 if self.program.collect and is_named(step):
                     run.values[i] = run.number(step, collected[f"draw {i}"][0])
+                after(step)
         return run
 
 
@@ -171,6 +173,8 @@ class Run:
                 cost = price(weights, inputs)
                 if step.reduces:
                     cost = al.sum(cost, plates[step.reduces]).sin()
+                if isinstance(step, Factor):
+                    return self.graph.factor(f"factor {i}", cost)
                 cost = self.scale * cost
                 if self.subject.program.has_loss(step):
                     self.graph.add_loss(f"loss {i}", cost / 2)
@@ -179,7 +183,12 @@ class Run:
 
     def draw(self, i, step, logits):
         name, family = f"draw {i}", FAMILIES[step.family]
-        over = [self.subject.plates[plate] for plate in step.over]
+        # A draw that states its plates must state those of its masks too.
+        program = self.subject.program
+        stated = {*step.over}.union(*(program.plates(program.steps[j]) for j in step.masks))
+        over = [self.subject.plates[plate] for plate in sorted(stated)]
+        if any(set(self.subject.runs) & set(al.plates(self.values[j])) for j in step.masks):
+            over += self.subject.runs
         if isinstance(step, Fixed):
             # The estimator must have no effect.
             return self.graph.sample(name, family.make(A, logits), al.Marginalize(), plates=over)

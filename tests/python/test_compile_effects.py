@@ -286,8 +286,8 @@ def test_a_loop_stops_early_forwards_and_backwards(fuse):
         x, t = torch.zeros(2, dtype=torch.float64), torch.zeros(())
         while al.any_sample(t < length):
             with graph.mask(t < length):
-                # `flip` stays a call of libtorch in both passes, so the profiler counts the rounds.
-                x = (x + theta).flip(0).tanh() + graph.sample("z", D.Bernoulli(logits=x + theta))
+                # `roll` stays a call of libtorch in both passes, so the profiler counts the rounds.
+                x = (x + theta).roll(1, 0).tanh() + graph.sample("z", D.Bernoulli(logits=x + theta))
                 graph.add_cost("c", x.square().sum())
             t = t + 1
 
@@ -295,7 +295,7 @@ def test_a_loop_stops_early_forwards_and_backwards(fuse):
     for length in (60, 60, 60, 3, 3, 30, 30):
         step(torch.tensor(length))
 
-    def flips(length):
+    def rolls(length):
         outcomes = []
         for way in (uncompiled(model, 5), step):
             torch.manual_seed(length)
@@ -303,10 +303,10 @@ def test_a_loop_stops_early_forwards_and_backwards(fuse):
             with torch.autograd.profiler.profile() as profile:
                 outcomes.append((way(torch.tensor(length)), theta.grad, torch.rand(())))
         assert_close(*outcomes)
-        return sum(event.name == "aten::flip" for event in profile.function_events)
+        return sum(event.name == "aten::roll" for event in profile.function_events)
 
     # A few rounds at each end of each loop are unlike the others, and always run.
-    assert flips(60) == 120 and flips(30) <= 80 and flips(3) <= 26 and step.recordings == 1
+    assert rolls(60) == 120 and rolls(30) <= 80 and rolls(3) <= 26 and step.recordings == 1
 
 
 @pytest.mark.parametrize("calls_apart", [0, 3])

@@ -345,7 +345,83 @@ DISTRIBUTIONS = {
     "no closed form is known": lambda g, t: D.kl_divergence(D.Normal(0, 1), D.Cauchy(0, 1)),
 }
 
-PROGRAMS = PLATES | VALUES | DRAWS | POLICIES | ELIMINATION | LANES | DISTRIBUTIONS
+
+def weigh(graph, x):
+    graph.observe("y", D.Normal(x, 1.0), 0.0)
+    graph.resample()
+
+
+def in_a_filter(program, plates=None):
+    """`program` takes the graph and the state after one step."""
+
+    def run(_, theta):
+        graph = al.Graph(4)
+        x = graph.sample("x", D.Normal(theta, 1.0), plates=plates)
+        weigh(graph, x)
+        program(graph, x)
+
+    return run
+
+
+def used_after_its_step(graph, x):
+    z = coin(graph, x, EXACT)
+    weigh(graph, z)
+    weigh(graph, z)
+
+
+def normal_named(name, plates=lambda: None):
+    return lambda graph: graph.sample(name, D.Normal(0.0, 1.0), plates=plates())
+
+
+def shaken_in_a_scope(graph, x):
+    with graph:
+        weigh(graph, torch.rand(()).item() + x)
+
+
+def weighed_by_expect(graph):
+    graph.expect(normal_named("z")(graph))
+    graph.log_marginal()
+
+
+def shared_under_a_mask(graph, theta):
+    with graph.mask(al.independent(torch.ones(2, dtype=torch.bool), 0, "rows")):
+        normal_named("z", list)(graph)
+
+
+INFERENCE = {
+    "every particle has the weight 0": in_a_filter(
+        lambda g, x: g.factor("f", -torch.inf) or g.resample()
+    ),
+    "needs several particles": lambda g, t: weigh(g, coin(g, t, al.ScoreFunction())),
+    "has or reduces the particles": in_a_filter(lambda g, x: g.add_cost("c", x)),
+    "over the particles, whose weights and ancestors that ignores": in_a_filter(
+        lambda g, x: weigh(g, al.mean(x, g.particles))
+    ),
+    "a particle filter cannot take the draw": in_a_filter(lambda g, x: weigh(g, coin(g, x))),
+    "from before a resample(), which sums such draws out": in_a_filter(used_after_its_step),
+    "has a filter of its own, but this depends on the draw": in_a_filter(
+        lambda g, x: weigh(g, x + normal_named("z")(g)), [ANSWER]
+    ),
+    "than the model leaves unobserved": lambda g, t: al.elbo(g, lambda g: None, normal_named("z")),
+    "the guide lacks the model's draw": lambda g, t: al.elbo(g, normal_named("z"), lambda g: None),
+    "the model and the guide each make their own": lambda g, t: al.elbo(
+        g, *[normal_named("z", lambda: [al.Plate("data", 2)])] * 2
+    ),
+    "noise that all the particles share": in_a_filter(shaken_in_a_scope),
+    "has weighed the particles": lambda g, t: weighed_by_expect(al.Graph(4)),
+    "are to share this draw": shared_under_a_mask,
+    "gives two densities at one point": lambda g, t: al.LogDensity(
+        lambda g: g.factor("noise", torch.randn(()))
+    ),
+    "reads a tensor that needs a gradient as a number": lambda g, t: al.LogDensity(
+        lambda g: normal_named("z")(g).item()
+    ),
+    "has no map from the real numbers onto its support": lambda g, t: al.LogDensity(
+        lambda g: g.sample("z", torch.distributions.Wishart(3.0, torch.eye(2)))
+    ),
+}
+
+PROGRAMS = PLATES | VALUES | DRAWS | POLICIES | ELIMINATION | INFERENCE | LANES | DISTRIBUTIONS
 
 
 @each(PROGRAMS)

@@ -239,3 +239,15 @@ def test_module_conversions_go_through_apply(convert, nested):
     assert convert(outer) is outer
     assert seen == [torch.float64]
     assert module.weight.dtype == torch.float32
+
+
+def test_a_transform_with_a_cache_shows_its_size_and_its_contents():
+    class Own(torch.distributions.ExpTransform):
+        pass
+
+    own = Own(cache_size=1)
+    assert internals.may_need_its_cache(own) and not internals.caches_history(own)
+    for other in (Own(), torch.distributions.ExpTransform(cache_size=1), 1):
+        assert not internals.may_need_its_cache(other)
+    own(torch.ones((), requires_grad=True))
+    assert internals.caches_history(own)

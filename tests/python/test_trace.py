@@ -153,3 +153,14 @@ def test_graphviz_shows_names_as_they_are(name):
         elements = list(ElementTree.fromstring(svg.stdout).iter())
         assert expected <= {element.text for element in elements}
         assert not any(element.tag.endswith("script") for element in elements)
+
+
+def test_a_function_that_returns_no_tensor_has_not_failed():
+    alive = al.wrap(torch.tensor([True, False]), al.Plate("paths", 2))
+    with al.Trace() as trace, al.Graph().mask(alive):
+        al.any_sample(alive)
+    assert [(call.name, call.failed) for call in trace.calls] == [
+        ("aleator::mask", False),
+        ("aleator::any_sample", False),
+    ]
+    assert "threw" not in str(trace)

@@ -129,11 +129,11 @@ bool any_sample(const at::Tensor& condition) {
   check_readable(condition, "any_sample");
   TORCH_CHECK(condition.scalar_type() == at::kBool, "any_sample: the condition must be boolean, ",
               "but is ", condition.scalar_type(), "; compare it, as in x != 0");
-  const FunctionScope scope("aleator::any_sample", condition);
+  FunctionScope scope("aleator::any_sample", condition);
   const bool answer = physical_of(condition).any().item<bool>();
   const Dependence& dependence = dependence_of(condition);
   plates_of(condition).empty() ? dependence.report_read() : dependence.report_any_sample(answer);
-  return answer;
+  return scope.returns(answer);
 }
 
 at::Tensor average(const at::Tensor& t) {

@@ -155,7 +155,8 @@ class Graph(metaclass=_Compiled):
                 `ScoreFunction()`. `credit_table` says which it was.
             plates: The draw is made for each index of these too, though its parameters lack them.
                 Any other plate of data shares the draw on purpose, so `[]` shares it with all.
-                A marginalized draw needs this argument if it lacks a plate of its evidence.
+                It throws if the mask has such a plate. A marginalized draw needs this
+                argument if it lacks a plate of its evidence.
 
         Returns:
             A tracked tensor with the shape of one draw.
@@ -455,9 +456,10 @@ class Graph(metaclass=_Compiled):
     ) -> None:
         """Adds the evidence that a value came from a distribution.
 
-        Evidence is for `log_marginal`, `posterior`, `decode` and `sample_posterior`. Costs are not
-        conditioned on it. With Aleator's distributions, a value that only some outcomes of a
-        marginalized draw rule out has probability 0 for those outcomes.
+        Evidence is for `log_marginal`, `expect`, `posterior`, `decode` and `sample_posterior`.
+        Costs are not conditioned on it. With Aleator's distributions, a value that the parameters
+        of only some particles, or some outcomes of a marginalized draw, rule out has probability 0
+        for those. The edge of a support that moves is a jump.
 
         Args:
             name: The name in messages and diagrams.
@@ -488,6 +490,61 @@ class Graph(metaclass=_Compiled):
         Raises:
             RuntimeError: If `log_weight` is not floating-point, or has several elements.
         """
+    def resample(self, below: float = 1.0, discount: float = 1.0) -> Tensor:
+        """Resamples the particles by the evidence so far, which makes a loop a particle filter.
+
+        It resamples systematically, and older values follow their ancestors. `log_marginal` is then
+        the filter's estimate: the likelihood and its gradient are unbiased. Each index of a plate
+        of data that all the draws have gets a filter of its own. It does nothing while no evidence
+        depends on a sampled draw, so the same model can simulate.
+
+        Args:
+            below: It resamples only where the effective sample size is under this share of the
+                particles. Elsewhere they keep their weights. With 0, it is importance sampling.
+            discount: Below 1, it shrinks the gradient that a particle inherits, which lowers the
+                variance of a long filter's gradient, and is biased. The likelihood stays unbiased.
+
+        Returns:
+            The effective sample size before resampling, with no gradient.
+
+        Raises:
+            RuntimeError: If an option lies outside [0, 1], the graph has one particle, every weight
+                is 0, a cost has the particles, or a draw has samples or a control variate of its
+                own. It sums marginalized draws out, so a later use of one raises too.
+
+        Example:
+            >>> graph, level = al.Graph(particles=100_000), torch.tensor(0.0)
+            >>> for reading in [1.0, 2.0]:
+            ...     level = graph.sample("level", D.Normal(level, 1.0))
+            ...     graph.observe("reading", D.Normal(level, 1.0), reading)
+            ...     size = graph.resample()
+            >>> graph.log_marginal().round(decimals=1), graph.expect(level).round(decimals=1)
+            (tensor(-3.3000), tensor(1.4000))
+        """
+    def expect(self, value: Tensor) -> Tensor:
+        """Returns the mean of a value given the evidence so far.
+
+        The mean is over the marginalized draws and over the particles, which it makes a filter's.
+        If the graph has one particle, or a cost on its particles, sampled draws stay as they are,
+        as for `posterior`. Once it has weighed the particles, `log_marginal` needs a `resample`.
+
+        Args:
+            value: Any tensor.
+
+        Returns:
+            A differentiable tensor of the same shape, which is plain where `log_marginal` would be.
+
+        Raises:
+            RuntimeError: If nothing is left to average a sampled value over, if the evidence is
+                impossible, and where `log_marginal` or `resample` does.
+
+        Example:
+            >>> graph = al.Graph()
+            >>> ill = graph.sample("ill", D.Bernoulli(probs=0.2), al.Marginalize())
+            >>> graph.observe("test", D.Bernoulli(probs=0.1 + 0.8 * ill), 1.0)
+            >>> graph.expect(10 * ill)
+            tensor(6.9231)
+        """
     def log_marginal(self) -> Tensor:
         """Returns the log-probability of the evidence so far, with marginalized draws summed out.
 
@@ -501,8 +558,9 @@ class Graph(metaclass=_Compiled):
         exponents. Evidence that lacks a plate of data, such as a prior, counts once: each datum
         gets an equal share.
 
-        With no plate and no sampled draw left, the result is a plain tensor, and a loss like any
-        other.
+        After `resample`, it is the filter's estimate, which has neither the particles nor their
+        draws. With no plate and no sampled draw left, the result is a plain tensor, and a loss like
+        any other.
 
         Raises:
             RuntimeError: If some evidence is NaN or `+inf`, a table would pass `max_elements`, the
@@ -532,8 +590,8 @@ class Graph(metaclass=_Compiled):
             A differentiable vector, in the order of the plate of `z`.
 
         Raises:
-            RuntimeError: If `z` was not marginalized, or the evidence is impossible; and where
-                `log_marginal` does.
+            RuntimeError: If `z` was not marginalized, or the evidence is impossible; in a particle
+                filter; and where `log_marginal` does.
         """
     def decode(self) -> dict[str, list[Tensor]]:
         """Returns the likeliest joint outcome of the marginalized draws, given the evidence.
@@ -626,4 +684,45 @@ class Graph(metaclass=_Compiled):
         """
     @property
     def particles(self) -> Plate | None:
-        """The plate of particles, or None if there is one particle."""
+        """The plate of particles, or None if there is one particle. `resample` replaces it."""
+
+def elbo(
+    graph: Graph,
+    model: Callable[..., object],
+    guide: Callable[..., object],
+    *args: Any,
+    **kwargs: Any,
+) -> None:
+    """Runs the guide, then the model on its draws, and adds minus the ELBO to the graph as costs.
+
+    Draws are paired by name, and those of one name in order. Each keeps the estimator that the
+    guide gave it, and is credited only with the terms that depend on it. The model's other finite
+    draws are summed out. Every plate of data is summed, by its `total` or its weights if it has
+    them, and a term that lacks the plate counts once. A masked draw's term counts wherever a later
+    term does. `Graph.costs` has the terms, by the names of the model's draws and evidence.
+
+    Args:
+        graph: The graph. With several particles, the bound is their mean.
+        model: Called as `model(graph, *args, **kwargs)`. Its evidence may come from a
+            `Graph.condition` around this call.
+        guide: Called in the same way, before the model.
+        *args: The inputs of both. Give any plate that both use here.
+        **kwargs: Their keyword arguments.
+
+    Raises:
+        RuntimeError: If the model lacks one of the guide's draws, the guide lacks one of the
+            model's that is not finite, or the two differ in a draw's shape, kind of support or
+            plates of data. Also if the guide has evidence, the graph has evidence that no question
+            has taken in, or a term mixes the draws of a minibatch.
+
+    Example:
+        >>> def model(graph):
+        ...     z = graph.sample("z", D.Bernoulli(probs=0.2))
+        ...     graph.observe("x", D.Bernoulli(probs=0.1 + 0.8 * z), 1.0)
+        >>> def guide(graph):
+        ...     graph.sample("z", D.Bernoulli(probs=0.18 / 0.26), al.Enumerate())
+        >>> graph = al.Graph()
+        >>> al.elbo(graph, model, guide)
+        >>> (-graph.surrogate()).exp()
+        tensor(0.2600)
+    """

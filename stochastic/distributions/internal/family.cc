@@ -8,6 +8,7 @@
 #include "aleator/dispatch/kernels/internal/draws.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/noise.h"
+#include "aleator/stochastic/distributions/transforms.h"
 
 namespace aleator::internal {
 namespace {
@@ -57,13 +58,6 @@ std::pair<at::Tensor, at::Tensor> variance_and_logit(const BinaryProbability& ch
   const BinaryProbability fixed = chance.with(chance.given().detach());
   at::Tensor variance = fixed.p() * fixed.q();
   return {variance, chance.is_logit() ? chance.given() : chance.given().div(above_zero(variance))};
-}
-
-double simplex_slack(const at::Tensor& value) {
-  // At least a float's, since doubles are often made from floats.
-  const double epsilon = std::max(epsilon_of(at::kFloat),
-                                  value.is_floating_point() ? epsilon_of(value.scalar_type()) : 0);
-  return 2 * epsilon + 8 * epsilon_of(at::kFloat) * std::sqrt(value.size(-1));
 }
 
 void validate_simplex(std::string_view family, const at::Tensor& value) {
@@ -130,6 +124,11 @@ SupportKind Family::support_kind() const {
   if (support_.whole) return SupportKind::kDiscrete;
   return support_.low == -kInf && support_.high == kInf ? SupportKind::kReal
                                                         : SupportKind::kBounded;
+}
+
+std::shared_ptr<const Transform> Family::bijection() const {
+  if (support_.whole || support_.low != 0 || !event_shape().empty()) return nullptr;
+  return support_.high == 1 ? composed_of({SigmoidTransform()}) : composed_of({ExpTransform()});
 }
 
 at::Tensor Family::shown(size_t argument, int64_t event_dims) const {

@@ -25,8 +25,7 @@ Argument classes_argument(const at::Tensor& value, ChanceForm form);
 // p (1 - p) with no gradient, and a tensor with the derivatives of the logit.
 std::pair<at::Tensor, at::Tensor> variance_and_logit(const BinaryProbability& chance);
 
-// How far from 1 rounding can take the sum of a point on the simplex; and the check of that sum.
-double simplex_slack(const at::Tensor& value);
+// Checks that a point on the simplex sums to 1.
 void validate_simplex(std::string_view family, const at::Tensor& value);
 
 // Which family an object is of. A constructor writes it as `{this, "Gamma"}`.
@@ -51,6 +50,7 @@ class Family : public Distribution {
     for (Derived& parameter : given_) parameter = same(parameter.get());
   }
   SupportKind support_kind() const override;
+  std::shared_ptr<const Transform> bijection() const override;
   ScoredDraw scored_draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator,
                          bool differentiable) const override;
   at::ScalarType dtype() const final { return dtype_; }

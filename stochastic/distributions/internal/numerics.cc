@@ -134,6 +134,13 @@ at::Tensor above_zero(const at::Tensor& t) {
   return t.clamp_min(std::numeric_limits<float>::min());
 }
 
+double simplex_slack(const at::Tensor& value) {
+  // At least a float's, since doubles are often made from floats.
+  const double epsilon = std::max(epsilon_of(at::kFloat),
+                                  value.is_floating_point() ? epsilon_of(value.scalar_type()) : 0);
+  return 2 * epsilon + 8 * epsilon_of(at::kFloat) * std::sqrt(value.size(-1));
+}
+
 bool is_moderate(const at::Tensor& concentration) {
   return concentration.scalar_type() == at::kDouble ||
          on_host_in(concentration, {-kInf, 50, true, true});

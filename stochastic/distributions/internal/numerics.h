@@ -68,6 +68,8 @@ at::Tensor magnitude(const at::Tensor& x);
 // `t`, but at least the smallest normal float, so that it can divide.
 at::Tensor above_zero(const at::Tensor& t);
 
+// How far from 1 rounding can take the sum of a point on the simplex.
+double simplex_slack(const at::Tensor& value);
 // Whether lgammas of these are small enough for a float to add up without cancelling.
 bool is_moderate(const at::Tensor& concentration);
 // Whether a derivative may be asked for with respect to `t`.

@@ -13,7 +13,7 @@
 namespace aleator::internal {
 namespace {
 
-std::string adding(const CostRecord& cost) { return call_named("add_cost", cost.name); }
+std::string adding(const CostRecord& cost) { return call_named(cost.operation, cost.name); }
 bool has_gradient(const CostRecord& cost) { return physical_of(cost.value).requires_grad(); }
 
 class Audit {

@@ -70,7 +70,7 @@ void JumpAudit::check(GraphState& graph, const CostRecord& cost, bool lost_a_pat
   for (const SourceSet& jump : due) {
     std::optional<Diagnostic> fault = follow(graph, static_cast<const Jump&>(*jump), plan);
     if (!fault) continue;
-    fault->where = call_named("add_cost", cost.name);
+    fault->where = call_named(cost.operation, cost.name);
     // If the report throws, another cost on the same jumps must be refused too.
     std::unordered_set<SourceSet> seen = std::exchange(seen_, {});
     graph.owner->report(*fault);

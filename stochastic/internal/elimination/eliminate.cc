@@ -32,9 +32,10 @@ Factor product_along(const Factor& factor, const PlateSet& data, std::string_vie
   for (const Plate& plate : std::views::reverse(data)) {
     if (!factor.plates.contains(plate)) continue;
     TORCH_CHECK(plate.total().value_or(plate.size()) == plate.size(), operation,
-                ": the data of the minibatch ", plate, " share a marginalized draw, and the ",
-                "logarithm of a sum over it would be biased; use all the data, or draw it with ",
-                "Enumerate from a guide, and add the ELBO as a cost");
+                ": the data of the minibatch ", plate,
+                " share a marginalized draw or a filter, and the ",
+                "logarithm of a sum over that would be biased; use all the data; give each datum ",
+                "its own draws, with plates; or draw from a guide, with Enumerate, and use elbo");
     t = is_weighted(plate) ? weighted_mean(t, plate, operation)
                            : reduce(t, plate, operation, &sum_along);
   }

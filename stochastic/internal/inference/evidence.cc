@@ -1,5 +1,6 @@
 #include "aleator/stochastic/internal/inference/evidence.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 #include <absl/container/flat_hash_map.h>
@@ -7,7 +8,10 @@
 
 #include <ranges>
 
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/validation.h"
+#include "aleator/stochastic/internal/record/autograd_graph.h"
 
 namespace aleator::internal {
 namespace {
@@ -16,7 +20,7 @@ namespace {
 using Counted = absl::flat_hash_map<uint64_t, at::Tensor>;
 
 Counted where_draws_count(const std::vector<Plate>& variables,
-                          const std::vector<Observation>& observations) {
+                          c10::ArrayRef<Observation> observations) {
   Counted counted;
   for (const Plate& plate : variables) {
     const at::Tensor& mask = conditional_of(plate)->mask;
@@ -32,13 +36,9 @@ Counted where_draws_count(const std::vector<Plate>& variables,
         counted.erase(own);
         continue;
       }
-      const PlateSet& context = link_of(parent)->table->context;
-      at::Tensor anywhere = below;
-      for (const Plate& plate : std::views::reverse(plates_of(below))) {
-        if (context.contains(plate) || plates_of(own->second).contains(plate)) continue;
-        anywhere = make_tracked(physical_of(anywhere).any(plates_of(anywhere).position(plate)),
-                                plates_of(anywhere).without(plate), {});
-      }
+      PlateSet kept = link_of(parent)->table->context;
+      kept.add(plates_of(own->second), "decode");
+      const at::Tensor anywhere = any_except(below, kept);
       own->second = anywhere.logical_or(own->second.to(anywhere.device()));
     }
   };
@@ -57,16 +57,6 @@ Factor table_of(const Plate& plate, Semiring semiring, const Counted& counted) {
   if (mask == counted.end() || table.target) return table;
   const at::Tensor best = Factor{table.table.amax(-1), table.plates.without(plate)}.tensor();
   return Factor::of(table.tensor() - best.masked_fill(mask->second.to(best.device()), 0));
-}
-
-// A term that lacks a plate of data counts once, so its indices share it.
-Factor shared_along(const Factor& term, const PlateSet& data) {
-  at::Tensor t = term.tensor();
-  for (const Plate& plate : data.without(term.plates)) {
-    t = has_equal_weights(plate) ? t.div(std::max<int64_t>(1, plate.total().value_or(plate.size())))
-                                 : t.div(plate.weights().sum().to(t.device()));
-  }
-  return Factor::of(t);
 }
 
 // A long chain leaves many terms, so they add up in double.
@@ -97,11 +87,45 @@ Factor total_of_terms(const Elimination& elimination, const Query& query) {
   return total;
 }
 
-// Marks the scored draws as mixed along the summed-out plates that they have.
-void mix_inner_draws(Dependence& dependence, const std::vector<DrawRecord>& draws) {
+}  // namespace
+
+Query query_of(const GraphContext& graph, Semiring semiring, std::string_view operation) {
+  const auto is_data = [owner = graph.owner.get()](const Plate& plate) {
+    return owner->is_data(plate);
+  };
+  return {semiring, operation, graph.owner->max_elements(), {}, is_data};
+}
+
+void check_zeros(GraphState& graph, const Evidence& evidence,
+                 c10::ArrayRef<Observation> observations) {
+  if (!is_variable(evidence.log_weight.table)) return;
+  std::vector<at::Tensor> tables;
+  const auto add = [&](const at::Tensor& p) {
+    if (p.defined() && !known_in(p, kPositive))
+      tables.push_back(p.flatten().to(evidence.log_weight.table.options()));
+  };
+  for (const Plate& plate : evidence.variables) {
+    if (conditional_of(plate)->may_be_zero) add(physical_of(plate.weights()));
+  }
+  for (const Observation& seen : observations) add(seen.with_zeros);
+  if (tables.empty()) return;
+  const at::Tensor all = at::cat(tables);
+  if (always_in(all, kPositive)) return;
+  const at::Tensor zeros = all.where(all.eq(0), 0);
+  bool is_lost = false;
+  if (may_be_recomputed()) {
+    graph.owner->assume_constant(zeros);
+  } else {
+    host.wait([&] { is_lost = has_nonzero_derivative(zeros); });
+  }
+  if (is_lost) graph.owner->report({&kImpossibleOutcome, std::string(evidence.query.operation)});
+}
+
+void mix_inner_draws(Dependence& dependence, const Record& record) {
+  if (!record.any_inner) return;
   const SourceSet sources = without_tags(dependence.sources());
   for_each_source(sources, [&](const Source& source) {
-    const DrawRecord& draw = draws[source.index];
+    const DrawRecord& draw = record.draws[source.index];
     if (!draw.may_be_inner()) return;
     Dependence own(subtract(draw.sources, draw.parents));
     for (const Plate& plate : draw.plates.where(&is_summed_out)) own.mix(plate);
@@ -109,7 +133,24 @@ void mix_inner_draws(Dependence& dependence, const std::vector<DrawRecord>& draw
   });
 }
 
-}  // namespace
+Factor shared_along(const Factor& term, const PlateSet& data) {
+  at::Tensor t = term.tensor();
+  for (const Plate& plate : data.without(term.plates)) {
+    t = has_equal_weights(plate) ? t.div(std::max<int64_t>(1, plate.total().value_or(plate.size())))
+                                 : t.div(plate.weights().sum().to(t.device()));
+  }
+  return Factor::of(t);
+}
+
+at::Tensor any_except(const at::Tensor& mask, const PlateSet& kept) {
+  at::Tensor anywhere = mask;
+  for (const Plate& plate : std::views::reverse(plates_of(mask))) {
+    if (kept.contains(plate)) continue;
+    anywhere = make_tracked(physical_of(anywhere).any(plates_of(anywhere).position(plate)),
+                            plates_of(anywhere).without(plate), {});
+  }
+  return anywhere;
+}
 
 std::vector<Plate> with_ancestors(c10::ArrayRef<Observation> observations,
                                   c10::ArrayRef<Plate> wanted, std::string_view operation,
@@ -132,20 +173,20 @@ std::vector<Plate> with_ancestors(c10::ArrayRef<Observation> observations,
   return found;
 }
 
-Evidence::Evidence(const Record& record, c10::ArrayRef<Plate> wanted, Query asked)
+Evidence::Evidence(const Record& record, c10::ArrayRef<Observation> observations,
+                   c10::ArrayRef<Plate> wanted, Query asked)
     : query(std::move(asked)) {
   std::vector<Factor> factors;
   absl::flat_hash_set<uint64_t> seen;
-  variables = with_ancestors(record.observations, wanted, query.operation, seen);
+  variables = with_ancestors(observations, wanted, query.operation, seen);
   // A sum over padding is 1 by itself.
-  const Counted counted = query.semiring == Semiring::kMax
-                              ? where_draws_count(variables, record.observations)
-                              : Counted();
+  const Counted counted =
+      query.semiring == Semiring::kMax ? where_draws_count(variables, observations) : Counted();
   for (const Plate& plate : variables) {
     factors.push_back(table_of(plate, query.semiring, counted));
     dependence.add(conditional_of(plate)->dependence);
   }
-  for (const Observation& observation : record.observations) {
+  for (const Observation& observation : observations) {
     factors.push_back(Factor::of(observation.log_weight));
     dependence.add(observation.dependence);
   }
@@ -163,7 +204,7 @@ void Evidence::run(const Record& record, std::vector<Factor> factors, bool keeps
   elimination = eliminate(std::move(factors), query, keeps_steps);
   log_weight = total_of_terms(elimination, query);
   for (const Plate& plate : elimination.joined) dependence.mix(plate);
-  if (record.any_inner) mix_inner_draws(dependence, record.draws);
+  mix_inner_draws(dependence, record);
 }
 
 void Evidence::check_possible(std::string_view operation) const {

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "aleator/stochastic/internal/elimination/eliminate.h"
-#include "aleator/stochastic/internal/record/record.h"
+#include "aleator/stochastic/internal/record/graph_state.h"
 
 namespace aleator::internal {
 
 struct Evidence {
   // It takes the draws that the observations depend on, and these `wanted` ones with theirs.
-  Evidence(const Record& record, c10::ArrayRef<Plate> wanted, Query asked);
+  Evidence(const Record& record, c10::ArrayRef<Observation> observations,
+           c10::ArrayRef<Plate> wanted, Query asked);
   // It takes these factors, which have been multiplied along the plates of data that are `joined`.
   Evidence(const Record& record, std::vector<Factor> factors, Dependence of_factors,
            const PlateSet& joined, Query asked);
@@ -30,6 +31,21 @@ struct Evidence {
  private:
   void run(const Record& record, std::vector<Factor> factors, bool keeps_steps);
 };
+
+Query query_of(const GraphContext& graph, Semiring semiring, std::string_view operation);
+
+// Reports a probability of exactly 0 that has a derivative, which its logarithm does not pass on.
+void check_zeros(GraphState& graph, const Evidence& evidence,
+                 c10::ArrayRef<Observation> observations);
+
+// Marks the scored draws as mixed along the summed-out plates that they have.
+void mix_inner_draws(Dependence& dependence, const Record& record);
+
+// A term that lacks a plate of data counts once, so the indices of that plate share it.
+Factor shared_along(const Factor& term, const PlateSet& data);
+
+// Whether `mask` holds at any index of those of its plates that are not `kept`.
+at::Tensor any_except(const at::Tensor& mask, const PlateSet& kept);
 
 // The plates that are summed out among these and above them, oldest first. It adds their ids to
 // `seen`, and goes past none that is there.

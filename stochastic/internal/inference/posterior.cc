@@ -40,10 +40,26 @@ Factor Marginals::belief_at(size_t step, const PlateSet& kept) {
   return contract(std::move(factors), variables.without(kept), Semiring::kLogSum, constants);
 }
 
-at::Tensor Marginals::of(const Plate& variable) {
+size_t Marginals::first_step_of(const PlateSet& variables) const {
+  size_t first = outside_.size();
+  for (const Plate& plate : variables) {
+    if (const auto found = step_of_.find(plate.id()); found != step_of_.end())
+      first = std::min(first, found->second);
+  }
+  return first;
+}
+
+bool Marginals::has(const PlateSet& variables) const {
+  const size_t first = first_step_of(variables);
+  if (first == outside_.size()) return false;
+  const Elimination::Step& step = evidence_.elimination.steps[first];
+  return variables.without(step.planned.gone).without(step.result.plates).empty();
+}
+
+at::Tensor Marginals::logits_of(const PlateSet& variables) {
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   const std::vector<Elimination::Step>& steps = evidence_.elimination.steps;
-  const size_t own = step_of_[variable.id()];
+  const size_t own = first_step_of(variables);
   std::vector<size_t> unknown;
   for (size_t i = own; steps[i].consumer && !outside_[i]; i = *steps[i].consumer)
     unknown.push_back(i);
@@ -54,10 +70,39 @@ at::Tensor Marginals::of(const Plate& variable) {
     outside_[i] =
         multiply(belief_at(*steps[i].consumer, inside.variables()), inverse, Semiring::kLogSum);
   }
-  PlateSet only;
-  only.add(variable, "posterior");
-  const Factor belief = belief_at(own, only).spread_over(evidence_.query.data_context(variable));
-  return as_logits(belief, only, evidence_.dependence).softmax(0);
+  Factor belief = belief_at(own, variables).spread_over(variables);
+  for (const Plate& variable : variables)
+    belief = belief.spread_over(evidence_.query.data_context(variable));
+  return as_logits(belief, variables, {});
+}
+
+at::Tensor Marginals::of(const Plate& variable) {
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  const at::Tensor logits = logits_of(PlateSet().with_new(variable, "posterior"));
+  return make_tracked(physical_of(logits), plates_of(logits), evidence_.dependence).softmax(0);
+}
+
+at::Tensor Marginals::mean_of(const at::Tensor& value) {
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  const PlateSet variables = plates_of(value).where(&is_summed_out);
+  const at::Tensor logits = logits_of(variables);
+  const at::Tensor chances = logits.where(logits.detach().amax(0).gt(-kInf), 0).softmax(0);
+  const c10::ArrayRef<Plate> hidden(variables.begin(), variables.end());
+  return weighted_sum(value, hide_dims(chances.view(variables.sizes()), hidden, "expect"),
+                      variables);
+}
+
+Observation joining(const PlateSet& variables) {
+  return {.log_weight = for_the_record(at::zeros(variables.sizes()), variables)};
+}
+
+at::Tensor weighted_sum(const at::Tensor& value, const at::Tensor& weights, const PlateSet& over) {
+  const at::Tensor beside = weights.to(value.device());
+  const at::Tensor terms =
+      zero_where_weightless(at_least_float(without_dependence(value)), beside).mul(beside);
+  c10::DimVector dims;
+  for (const Plate& plate : over) dims.push_back(plates_of(terms).position(plate));
+  return for_the_record(physical_of(terms).sum(dims), plates_of(terms).without(over));
 }
 
 JointOutcome::JointOutcome(const Evidence& evidence, Choose choose)

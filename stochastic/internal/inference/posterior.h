@@ -12,11 +12,19 @@ class Marginals {
  public:
   explicit Marginals(Evidence evidence);
 
-  bool has(const Plate& variable) const { return step_of_.contains(variable.id()); }
+  // Whether one step of the elimination had all these variables, as the next two need.
+  bool has(const PlateSet& variables) const;
   // A tracked vector, with a probability for each index of the plate.
   at::Tensor of(const Plate& variable);
+  // The mean of `value` over its summed-out plates, with no dependence. Where the evidence is
+  // impossible it is finite, and means nothing.
+  at::Tensor mean_of(const at::Tensor& value);
+  const Dependence& dependence() const { return evidence_.dependence; }
 
  private:
+  size_t first_step_of(const PlateSet& variables) const;
+  // A tracked vector over their joint indices, with no dependence.
+  at::Tensor logits_of(const PlateSet& variables);
   Factor belief_at(size_t step, const PlateSet& kept);
 
   Evidence evidence_;
@@ -24,6 +32,13 @@ class Marginals {
   // For each step, what all the factors that are not behind it say of its result's variables.
   std::vector<std::optional<Factor>> outside_;
 };
+
+// Evidence that says nothing, and only makes an elimination bring these variables together.
+Observation joining(const PlateSet& variables);
+
+// The sum of `weights` times `value` over these plates, with no dependence. An index of weight 0
+// counts for nothing, whatever its value.
+at::Tensor weighted_sum(const at::Tensor& value, const at::Tensor& weights, const PlateSet& over);
 
 // One index of each variable, chosen from the last step to the first.
 class JointOutcome {

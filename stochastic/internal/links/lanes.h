@@ -31,6 +31,7 @@ class Lanes final : public Resampled {
   std::weak_ptr<Reservoir> reservoir;
 
  private:
+  std::string_view name() const override { return "Coupled"; }
   void may_drop(const at::Tensor& t, const Plate& older, const at::Tensor& freed) const override;
 };
 

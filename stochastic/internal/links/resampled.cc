@@ -33,7 +33,9 @@ Descent composed(const Descent& first, const Descent& second) {
 Resampled::Resampled(const std::optional<Plate>& previous, const Descent& descent)
     : previous_(previous) {
   if (!previous) return;
-  const auto& before = static_cast<const Resampled&>(*link_of(*previous));
+  first_ = link_of(*previous) != nullptr ? link_in_ancestry(*previous).first_
+                                         : std::make_shared<Resampled>(std::nullopt, Descent());
+  const Resampled& before = link_in_ancestry(*previous);
   generation_ = before.generation_ + 1;
   exchange_cache(before.ancestors_);
   // What the choice of parents depends on comes with the weights.
@@ -45,7 +47,7 @@ Resampled::Resampled(const std::optional<Plate>& previous, const Descent& descen
 
 Plate Resampled::plate(std::shared_ptr<const Resampled> link, PlateSpec spec) {
   if (link->previous_) spec.ancestry = state_of(*link->previous_).ancestry;
-  spec.role = Role::kOutcomes;
+  spec.role = link->previous_ ? state_of(*link->previous_).role : Role::kOutcomes;
   spec.link = std::move(link);
   return Plate(std::move(spec));
 }
@@ -59,12 +61,14 @@ void Resampled::check(Use use, const Plate& own, const Plate& /*other*/,
                   "expand(value, the newer plate); and carry no other scored draw across a step");
 }
 
+const Resampled& Resampled::link_in_ancestry(const Plate& plate) const {
+  return link_of(plate) != nullptr ? static_cast<const Resampled&>(*link_of(plate)) : *first_;
+}
+
 Descent Resampled::descent_from(int64_t generation) const {
   const int64_t generations = generation_ - generation;
   if (generations == 1) return descent_;
-  const auto before = [](const Resampled* link) {
-    return static_cast<const Resampled*>(link_of(*link->previous_));
-  };
+  const auto before = [&](const Resampled* link) { return &link_in_ancestry(*link->previous_); };
   auto known = exchange_cache(ancestors_);
   if (known.empty()) known.emplace_back(before(this), descent_);
   while (std::ssize(known) < generations) {
@@ -89,12 +93,12 @@ Descent Resampled::descent_from(const Resampled& older) const {
 }
 
 at::Tensor Resampled::follow(const at::Tensor& t, const Plate& older, const Plate& own) const {
-  const Descent descent = descent_from(static_cast<const Resampled&>(*link_of(older)));
+  const Descent descent = descent_from(link_in_ancestry(older));
   if (descent.freed.defined()) may_drop(t, older, descent.freed);
   // One search may run inside the beams of another.
   const at::Tensor parents = ext::follow(descent.parents, plates_of(t));
   const at::Tensor value = ext::follow(t, plates_of(parents));
-  const std::string_view operation = shares_noise ? "Coupled" : "beam search";
+  const std::string_view operation = name();
   PlateSet all = plates_to_reduce(value, older, operation);
   all.add(plates_of(parents), operation);
   PlateSet result = all.without(older);

@@ -1,8 +1,8 @@
 // Note [Ancestry]
-// A search that keeps a few candidates, or a plate of lanes, changes at each step what index i
-// stands for. So each step has a plate of its own, whose index i continues index `parents[i]` of
-// the step before. The plates form an ancestry of Note [Links].
-// Parents [1, 1, 0]:  [x0, x1, x2] on the older plate -> [x1, x1, x0] on the newer.
+// A search that keeps a few candidates, a plate of lanes or a particle filter changes at each step
+// what index i stands for. So each step has a plate of its own, whose index i continues index
+// `parents[i]` of the step before. The plates form an ancestry of Note [Links]. Parents [1, 1, 0]:
+// [x0, x1, x2] on the older plate -> [x1, x1, x0] on the newer.
 #pragma once
 
 #include "aleator/wrapper/tracked/interface/link.h"
@@ -20,7 +20,7 @@ struct Descent {
 
 class Resampled : public Link {
  public:
-  // Without `previous`, it starts an ancestry.
+  // Without `previous`, it starts an ancestry. A `previous` with no link is the first of one.
   Resampled(const std::optional<Plate>& previous, const Descent& descent);
 
   // Makes the plate of a link.
@@ -31,13 +31,18 @@ class Resampled : public Link {
   at::Tensor follow(const at::Tensor& t, const Plate& older, const Plate& own) const final;
 
  private:
+  // What errors call the operation of following.
+  virtual std::string_view name() const { return "beam search"; }
   // Throws unless nothing of `t` is lost with the `freed` indices of its plate `older`.
   virtual void may_drop(const at::Tensor& /*t*/, const Plate& /*older*/,
                         const at::Tensor& /*freed*/) const {}
+  const Resampled& link_in_ancestry(const Plate& plate) const;
   Descent descent_from(int64_t generation) const;
   Descent descent_from(const Resampled& older) const;
 
   std::optional<Plate> previous_;
+  // Stands in for the link of a first plate that has none.
+  std::shared_ptr<const Resampled> first_;
   Descent descent_;
   int64_t generation_ = 0;
   // Two caches. Element k is the link k + 1 generations back, and the descent from there. And the

@@ -168,7 +168,7 @@ inline constexpr Message kUnusedEvidence{
     "-log_marginal() as a cost, after the last observation and with gradients on"};
 inline constexpr Message kSharedDraw{
     "shared-draw",
-    "the marginalized draw '$0' lacks the plate $1 of this evidence, so all its indices would "
+    "the $2 draw '$0' lacks the plate $1 of this evidence, so all its indices would "
     "share one outcome; give sample() that plate in its plates, for an outcome each, or no plates "
     "at all, as in plates=[], to share it"};
 inline constexpr Message kSampledInMarginal{
@@ -243,6 +243,28 @@ inline constexpr Message kWeightsOverLanes{
     "on a plate without weights"};
 inline constexpr Message kMaskedBeams{
     "masked-beams", "a mask cannot follow the beams of a search; end its sequences with end_token"};
+inline constexpr Message kCostOnParticles{
+    "cost-on-particles",
+    "the cost '$0' has or reduces the particles, which resample() or expect() has made a filter's, "
+    "so that they stand neither for the prior nor for the posterior; give add_cost "
+    "graph.expect(value), the posterior mean, or add the cost in a graph that does not filter"};
+inline constexpr Message kReducedParticles{
+    "reduced-particles",
+    "it depends on a reduction of '$0' over the particles, whose weights and ancestors that "
+    "ignores; use graph.expect(value)"};
+inline constexpr Message kBesideParticles{
+    "beside-particles",
+    "a particle filter cannot take the draw '$0' by $1, $2; draw it with graph.sample and no "
+    "estimator, or with one sample of Pathwise, ScoreFunction or Smoothed"};
+inline constexpr Message kAcrossResampling{
+    "across-resampling",
+    "it depends on the marginalized draw '$0' from before a resample(), which sums such draws out; "
+    "draw a state that lasts with the particles, without Marginalize"};
+inline constexpr Message kJoinedFilters{
+    "joined-filters",
+    "each index of the plate $1 has a filter of its own, but this depends on the draw '$0', which "
+    "they share or which was reduced along that plate; give sample() that plate in its plates; for "
+    "one joint filter, make the plate a dimension of the state"};
 inline constexpr Message kRuleWithCorrection{
     "rule-with-correction",
     "$0 replaces the costs that the correction of $1 is for; give a Draw only one of the two"};

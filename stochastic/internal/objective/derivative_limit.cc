@@ -69,6 +69,10 @@ std::optional<std::string> limit_of_costs(const Record& record) {
 
 }  // namespace
 
+at::Tensor first_order_only(const at::Tensor& value, const std::string& message) {
+  return FirstOrderOnly::apply(value, message);
+}
+
 at::Tensor limit_derivatives(at::Tensor surrogate, const Record& record) {
   std::optional<std::string> message = limit_of_draws(record);
   TORCH_CHECK(!message || !has_tangents(), message.value_or(""));
@@ -81,7 +85,7 @@ at::Tensor limit_derivatives(at::Tensor surrogate, const Record& record) {
     return surrogate;
   }
   if (!surrogate.requires_grad()) return surrogate;
-  if (!has_tangents()) return FirstOrderOnly::apply(surrogate, *message);
+  if (!has_tangents()) return first_order_only(surrogate, *message);
   // The tangent of a gradient is a second derivative.
   surrogate.register_hook(
       [message](const at::Tensor& /*gradient*/) { TORCH_CHECK(!has_tangents(), *message); });

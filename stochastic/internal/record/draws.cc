@@ -134,6 +134,7 @@ DrawRecord record_of(GraphState& graph, const Site& site, Draw draw, const at::T
                     .limit = limit_of(site, draw),
                     .found = site.state().found,
                     .made_without_grad = !at::GradMode::is_enabled(),
+                    .states_plates = site.state().states_plates,
                     .mask = main_path(site.mask()),
                     .costs_before = graph.costs.size(),
                     .given = site.state().drawing->given};

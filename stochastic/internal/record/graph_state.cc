@@ -67,6 +67,19 @@ std::shared_ptr<HandlerNode> GraphState::push(std::shared_ptr<Handler> handler) 
   return handlers = std::make_shared<HandlerNode>(HandlerNode{std::move(handler), handlers});
 }
 
+std::shared_ptr<HandlerNode> GraphState::push_outermost(std::shared_ptr<Handler> handler,
+                                                        std::string_view operation) {
+  const DrawOwner::Use use(*owner, operation);
+  TORCH_CHECK(handlers != nullptr, operation,
+              ": the graph is in the middle of a draw; call it from the model");
+  // Guards hold the nodes before the recorder's, so that one stays in its place and changes hands.
+  std::shared_ptr<HandlerNode> last = handlers;
+  while (last->outer != nullptr) last = last->outer;
+  last->outer = std::make_shared<HandlerNode>(HandlerNode{std::move(last->handler)});
+  last->handler = std::move(handler);
+  return last;
+}
+
 void GraphState::remove(HandlerNode& node) {
   node.handler.reset();
   while (handlers != nullptr && handlers->handler == nullptr) handlers = handlers->outer;

@@ -21,6 +21,9 @@ struct GraphState : GraphContext, Record {
   at::Tensor run(SiteState site);
   // Null while a checkpoint repeats the code, when no site would reach the handler.
   std::shared_ptr<HandlerNode> push(std::shared_ptr<Handler> handler);
+  // Puts a handler just before the recorder, where it sees what all the others have made of a site.
+  std::shared_ptr<HandlerNode> push_outermost(std::shared_ptr<Handler> handler,
+                                              std::string_view operation);
   void remove(HandlerNode& node);
   // A draw is made for each index of these, whatever its parameters: the particles, and the masks'.
   PlateSet plates_of_draws() const;
@@ -47,6 +50,23 @@ struct GraphState : GraphContext, Record {
   std::vector<std::weak_ptr<DrawHandle>> handles;
   // Tensors whose noise was drawn again by a scope that has ended.
   std::vector<c10::weak_intrusive_ptr<c10::TensorImpl>> stale_noise;
+  // Whether a scope has drawn noise that all the particles share.
+  bool particles_share_noise = false;
+};
+
+// Keeps a handler just before the recorder for as long as it lives.
+class [[nodiscard]] Outermost {
+ public:
+  Outermost(GraphState& graph, Handler& handler, std::string_view operation)
+      : graph_(&graph),
+        node_(graph.push_outermost({std::shared_ptr<void>(), &handler}, operation)) {}
+  ~Outermost() { graph_->remove(*node_); }
+  Outermost(const Outermost&) = delete;
+  Outermost& operator=(const Outermost&) = delete;
+
+ private:
+  GraphState* graph_;
+  std::shared_ptr<HandlerNode> node_;
 };
 
 // The method of `Graph` that makes such a site.

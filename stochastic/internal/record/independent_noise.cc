@@ -37,7 +37,12 @@ Values IndependentNoise::handle(const Call& call) {
   // strides of its own choosing could not keep them.
   if (traits.uninitialized && !argument_named(call, "stride") &&
       !argument_named(call, "physical_layout")) {
-    return {with_plates(call.run()[0].toTensor(), call)};
+    const at::Tensor empty = call.run()[0].toTensor();
+    PlateSet all = plates_of(empty);
+    all.add_newest(plates_, call.name());
+    if (all == plates_of(empty)) return {empty};
+    return {make_tracked(physical_of(empty).new_empty(all.sizes(empty.sizes())), all,
+                         dependence_of(empty))};
   }
   if (!traits.random) return call.run();
 

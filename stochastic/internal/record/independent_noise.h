@@ -6,13 +6,13 @@
 #pragma once
 
 #include "aleator/dispatch/mode.h"
-#include "aleator/wrapper/tracked/plate_set.h"
+#include "aleator/wrapper/tracked/interface/link.h"
 
 namespace aleator::internal {
 
 class IndependentNoise final : public Mode {
  public:
-  explicit IndependentNoise(PlateSet plates) : plates_(std::move(plates)) {}
+  explicit IndependentNoise(const PlateSet& plates) : plates_(present(plates)) {}
 
   Values handle(const Call& call) override;
 

@@ -54,7 +54,7 @@ at::Tensor padded_from_support(const at::Tensor& value, const at::Tensor& mask,
 }
 
 Masking::Masking(const at::Tensor& alive, const std::shared_ptr<GraphState>& graph) {
-  const FunctionScope scope("aleator::mask", alive);
+  FunctionScope scope("aleator::mask", alive);
   const TensorLock lock(alive);
   check_readable(alive, "mask");
   TORCH_CHECK(alive.scalar_type() == at::kBool, "mask: alive must be boolean, but is ",
@@ -69,9 +69,25 @@ Masking::Masking(const at::Tensor& alive, const std::shared_ptr<GraphState>& gra
   alive_ = make_tracked(copy, plates_of(alive), dependence_of(alive));
   hidden_ = std::make_shared<Masked>(without_dependence(alive_), graph);
   HiddenSamples::add(hidden_);
+  scope.returns(c10::IValue());
+}
+
+// The mask's plates would undo the caller's word that the other plates of data share the draw.
+void Masking::check_not_shared(const Site& site) const {
+  if (!site.state().states_plates || site.value().defined()) return;
+  PlateSet own = site.plate_set();
+  for (const at::Tensor& parameter : site.distribution().parameters())
+    own.add_newest(plates_of(parameter), "sample");
+  for (const Plate& plate : with_contexts(plates_of(alive_)).without(with_contexts(own))) {
+    TORCH_CHECK(!site.state().graph->owner->is_data(plate), "sample '", site.name(),
+                "': the indices of ", plate,
+                " are to share this draw, but the mask has that plate, so each would get its own",
+                "; draw it outside the mask, or give it that plate in its plates");
+  }
 }
 
 at::Tensor Masking::handle(const Site& site) {
+  check_not_shared(site);
   SiteState state = site.state();
   if (state.mask.defined()) {
     const at::Device device = alive_.is_cpu() ? state.mask.device() : alive_.device();

@@ -17,6 +17,8 @@ class Masking final : public Handler {
   bool only_changes_sites() const override { return true; }
 
  private:
+  void check_not_shared(const Site& site) const;
+
   at::Tensor alive_;
   std::shared_ptr<HiddenSamples> hidden_;
 };

@@ -8,6 +8,7 @@
 #include "aleator/stochastic/internal/links/lanes.h"
 #include "aleator/stochastic/internal/record/masks.h"
 #include "aleator/stochastic/internal/record/recorder.h"
+#include "aleator/wrapper/tracked/interface/jumps.h"
 
 namespace aleator::internal {
 namespace {
@@ -40,9 +41,8 @@ void check_observed_shape(DrawOwner& owner, const Site& site) {
 
 // A marginalized draw above the evidence must have its plates of data, or be shared on purpose.
 void check_shared(GraphState& graph, const std::string& where, const PlateSet& plates) {
-  const PlateSet data = with_contexts(plates).where([&](const Plate& plate) {
-    return !is_of_samples(plate) && plate.size() > 1 && !graph.owner->owns(plate);
-  });
+  const PlateSet data = with_contexts(plates).where(
+      [&](const Plate& plate) { return plate.size() > 1 && graph.owner->is_data(plate); });
   if (data.empty()) return;
   struct Checked : absl::flat_hash_map<uint64_t, PlateSet> {};
   auto& checked = graph.shared_as<Checked>();
@@ -52,7 +52,8 @@ void check_shared(GraphState& graph, const std::string& where, const PlateSet& p
     if (link == nullptr || checked[plate.id()].includes(data)) continue;
     const PlateSet lacking = data.without(link->table->context);
     if (!lacking.empty() && !is_merged(plate) && !link->is_shared_on_purpose)
-      graph.owner->report({&kSharedDraw, where, {plate.name(), c10::str(lacking[0])}});
+      graph.owner->report(
+          {&kSharedDraw, where, {plate.name(), c10::str(lacking[0]), "marginalized"}});
     checked[plate.id()].add(data, "observe");
     pending.append(parents_of(plate).begin(), parents_of(plate).end());
   }
@@ -70,13 +71,34 @@ at::Tensor probabilities_with_zeros(const Site& site, const at::Tensor& log_weig
   return physical_of(masked(site.family().prob(value), site.mask()));
 }
 
+// A value that some outcomes or particles rule out has probability 0 for those, as in any mixture.
+bool has_components(const Site& site) {
+  return std::ranges::any_of(site.family().parameters(), [](const at::Tensor& t) {
+    return plates_of(t).find(&is_of_samples) != nullptr;
+  });
+}
+
+// A log-likelihood jumps where the value crosses an end of the support. A sum over outcomes or
+// particles takes in the -inf beyond it, so nothing else would show that.
+void note_jump_at_edge(const Site& site, Observation& seen) {
+  const Distribution& distribution = site.distribution();
+  if (!seen.dependence.is_random() || (!has_components(site) && distribution.validate_args()) ||
+      distribution.support_kind() != SupportKind::kBounded)
+    return;
+  std::vector<at::Tensor> operands;
+  if (distribution.has_moving_support()) operands = distribution.parameters();
+  if (is_variable(site.value()) && !always_in(seen.log_weight, kFinite))
+    operands.push_back(site.value());
+  if (operands.empty()) return;
+  Dependence moved;
+  for (const at::Tensor& operand : operands) moved.add(dependence_of(operand));
+  note_jump("the edge of " + distribution.name() + "'s support", operands, moved);
+  seen.dependence.add_jumps(moved.jumps());
+}
+
 at::Tensor log_likelihood(GraphState& graph, const Site& site) {
   check_observed_shape(*graph.owner, site);
-  // A value that some outcomes rule out has probability 0 for those, as in any mixture.
-  const auto is_marginalized = [](const at::Tensor& t) {
-    return plates_of(t).find(&is_conditional) != nullptr;
-  };
-  const AsComponents mixture(std::ranges::any_of(site.family().parameters(), is_marginalized));
+  const AsComponents mixture(has_components(site));
   const at::Tensor mask = site.mask().defined() ? without_dependence(site.mask()) : at::Tensor();
   return showing_plates(
       [&] { return log_prob_under(mask, site.family(), site.value(), "observe", site.name()); },
@@ -105,6 +127,7 @@ at::Tensor record_observation(GraphState& graph, const Site& site) {
   const bool is_factor = !site.has_distribution();
   Observation seen{name, is_factor ? "" : site.distribution().name()};
   {
+    const IgnoreJumps trusted;
     FunctionScope scope(is_factor ? "aleator::factor" : "aleator::observe", [&] {
       using Arguments = FunctionScope::Arguments;
       return is_factor ? Arguments{{"name", name}, {"log_weight", site.value()}}
@@ -121,6 +144,8 @@ at::Tensor record_observation(GraphState& graph, const Site& site) {
         scope.returns(graph.apply_mask(site, without_dependence(log_weight), seen.dependence));
     if (!is_factor) seen.with_zeros = probabilities_with_zeros(site, seen.log_weight);
   }
+  if (!is_factor) note_jump_at_edge(site, seen);
+  const IgnoreJumps trusted;
   graph.check_own(seen.dependence, operation, name);
   if (graph.marginalized > 0)
     check_shared(graph, call_named(operation, name), plates_of(seen.log_weight));

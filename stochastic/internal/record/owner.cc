@@ -104,6 +104,22 @@ bool DrawOwner::owns(const Plate& plate) {
   return adopted_.contains(plate.id());
 }
 
+void DrawOwner::note_resampled(const Plate& particles) {
+  std::optional<Plate> freed_unlocked = particles;
+  const std::lock_guard lock(mutex_);
+  resampled_.swap(freed_unlocked);
+  eventful_ = true;
+}
+
+Plate DrawOwner::present(const Plate& plate) {
+  // A checkpoint's second run comes after later resamplings, and must draw as its first did.
+  if (!eventful_ || may_be_recomputed() || checkpoints_.in_function() || checkpoints_.in_backward())
+    return plate;
+  const std::lock_guard lock(mutex_);
+  return resampled_ && state_of(*resampled_).ancestry == state_of(plate).ancestry ? *resampled_
+                                                                                  : plate;
+}
+
 void DrawOwner::report(const Diagnostic& diagnostic) {
   say(diagnostic.message->code + absl::StrJoin(diagnostic.arguments, "\n"), diagnostic.text(),
       /*is_advice=*/false);
@@ -178,9 +194,11 @@ void DrawOwner::end() {
   decltype(bounds_) freed_unlocked;
   const std::vector<at::Tensor> zeros = take_assumed_constant();
   Events last;
+  std::optional<Plate> particles;
   const std::lock_guard lock(mutex_);
   ended_ = closed_ = true;
   std::swap(events_, last);
+  resampled_.swap(particles);
   loop_.reset();
   bounds_.swap(freed_unlocked);
 }

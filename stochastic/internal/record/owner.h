@@ -57,6 +57,11 @@ class DrawOwner final : public SourceOwner {
   // plain Plate, which the graph then adopts.
   bool owns(const Plate& plate);
   void adopt(const Plate& plate);
+  // Whether its indices are parts of a whole, along which evidence multiplies.
+  bool is_data(const Plate& plate) { return !is_of_samples(plate) && !owns(plate); }
+
+  // The particles have moved to this plate.
+  void note_resampled(const Plate& particles);
 
   Bounds bounds_over(const Plate& plate);
   void add_bound(const Plate& plate, Bounds::InCost cost);
@@ -95,6 +100,7 @@ class DrawOwner final : public SourceOwner {
   void on_failure(const Dependence& dependence) override;
   void on_any_sample(const Dependence& dependence, bool answer) override;
   SourceSet exported() override { return is_at_work_here() ? SourceSet() : events().exported; }
+  Plate present(const Plate& plate) override;
   void check_size(const PlateSet& plates, std::string_view operation) const override;
   void say(const std::string& cause, const std::string& message, bool is_advice);
   bool is_used_here() const {
@@ -110,8 +116,8 @@ class DrawOwner final : public SourceOwner {
   // Only `user_` touches it.
   bool at_work_ = false;
   Checkpoints checkpoints_;
-  // Whether `events_`, `loop_`, `adopted_` or `assumed_constant_` has anything, which spares most
-  // graphs the lock.
+  // Whether `events_`, `loop_`, `adopted_`, `resampled_` or `assumed_constant_` has anything, which
+  // spares most graphs the lock.
   std::atomic<bool> eventful_ = false;
 
   // No tensor is freed under it, since that may wait for Python's lock.
@@ -122,6 +128,7 @@ class DrawOwner final : public SourceOwner {
   SourceSet loop_;
   std::optional<std::string> unmasked_;
   std::set<uint64_t> adopted_;
+  std::optional<Plate> resampled_;
   std::set<std::string> causes_;
   std::string first_warning_;
   std::map<uint64_t, Bounds> bounds_;

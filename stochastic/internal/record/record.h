@@ -47,6 +47,8 @@ struct DrawRecord {
   OrderLimit limit = OrderLimit::kNone;
   Found found;
   bool made_without_grad = false;
+  // Whether the model said for which plates it is made, and so that others share it.
+  bool states_plates = false;
   // The ordered plate, if the draw is credited with the costs to go along it.
   std::optional<Plate> time;
   // Where it counts; undefined for everywhere.
@@ -108,6 +110,8 @@ struct CostRecord {
   // Whether it is a further term of the cost before it.
   bool continues = false;
   bool is_masked = false;
+  // The call that added it. A pass may also have evidence audited as a cost.
+  const char* operation = "add_cost";
 };
 
 // A term that is differentiated as it stands.

@@ -287,6 +287,14 @@ Values NoiseTape::meet(const Call& call) {
   return arguments;
 }
 
+bool NoiseTape::has_new_noise_without(const Plate& plate) {
+  const auto first =
+      nodes_.begin() + static_cast<Id>(std::exchange(nodes_looked_at_, nodes_.size()));
+  return std::any_of(first, nodes_.end(), [&](const Node& node) {
+    return node.makes_noise && !node.along.contains(plate) && node.along.relative(plate) == nullptr;
+  });
+}
+
 Values NoiseTape::run(const Call& call, c10::function_ref<Values()> compute, bool makes_noise) {
   if (nodes_.empty() && !makes_noise) return compute();
   const OperatorTraits traits = traits_of(call.op());

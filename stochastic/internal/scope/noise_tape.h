@@ -40,6 +40,8 @@ class NoiseTape {
   // A parameter or a module's buffer is one tensor, however it was or will be filled.
   void mark_as_state(const at::Tensor& t);
   bool is_state(const at::Tensor& t);
+  // Whether any noise since the last such call has not been drawn along the plate, or a relative.
+  bool has_new_noise_without(const Plate& plate);
   // Brings the stale tensors that still live up to date, and returns those that it cannot.
   std::vector<at::Tensor> finish();
 
@@ -111,6 +113,7 @@ class NoiseTape {
   Labels<Place> places_;
   WeakMap<c10::StorageImpl, Memory> memories_;
   std::deque<Node> nodes_;
+  size_t nodes_looked_at_ = 0;
 };
 
 }  // namespace aleator::internal

@@ -129,6 +129,7 @@ SamplerMode::~SamplerMode() {
   if (at_work || graph_->owner->is_closed() || std::uncaught_exceptions() > 0) return;
   try {
     const auto busy = working();
+    note_shared_noise();
     for (const at::Tensor& t : tape_.finish()) {
       graph_->stale_noise.emplace_back(
           c10::intrusive_ptr<c10::TensorImpl>::reclaim_copy(t.unsafeGetTensorImpl()));
@@ -142,6 +143,11 @@ void SamplerMode::mark_as_state(const at::Tensor& t) {
   if (at_work) return;
   const auto busy = working();
   for (SampleHandler* handler : stack()) static_cast<SamplerMode*>(handler)->tape_.mark_as_state(t);
+}
+
+void SamplerMode::note_shared_noise() {
+  if (graph_->particles)
+    graph_->particles_share_noise |= tape_.has_new_noise_without(*graph_->particles);
 }
 
 bool SamplerMode::is_passive() const {
@@ -199,6 +205,7 @@ void SamplerMode::begin(const FunctionCall& function) {
 
 at::Tensor SamplerMode::handle(const Site& site) {
   if (std::this_thread::get_id() != home_thread_ || is_passive()) return site.run();
+  if (site.kind() == SiteKind::kEvidence) note_shared_noise();
   if (site.kind() == SiteKind::kCost && !dependence_of(site.value()).has_owner()) {
     // With a gradient or a draw of its own, the cost may well use such a value as a target.
     if (const Note note = note_of(site.value()); note.noisy && note.cut_off)
@@ -250,7 +257,7 @@ PlateSet SamplerMode::plates_for(const std::vector<at::Tensor>& parameters,
     TORCH_CHECK(
         !may_be_recomputed(), name, ": a checkpoint could not repeat this draw along the plate ",
         plate, "; make it with graph.sample, or expand its parameters along that plate beforehand");
-    plates.add(plate, name);
+    plates.add_newest(PlateSet().with_new(plate, name), name);
   }
   return plates;
 }

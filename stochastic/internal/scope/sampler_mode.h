@@ -70,6 +70,7 @@ class SamplerMode final : public FunctionObserver, public SampleHandler, public 
   };
 
   bool is_passive() const;
+  void note_shared_noise();
   Note note_of(const at::Tensor& t);
   void set_note(const at::Tensor& t, Note note);
   // What holds of any of the tensors. `with_gradient` is one that has a gradient.

@@ -44,6 +44,8 @@ class SourceOwner : public SourceFamily {
   virtual void on_any_sample(const Dependence& dependence, bool answer) = 0;
   // Throws, unless the owner was told only to warn. Advice is of a result that is right as written.
   virtual void complain(const std::string& message, bool is_advice) = 0;
+  // The plate that has taken the place of one of its plates of samples, for new noise; or that one.
+  virtual Plate present(const Plate& plate) = 0;
   // Throws if a result over these plates would be too large.
   virtual void check_size(const PlateSet& plates, std::string_view operation) const = 0;
 

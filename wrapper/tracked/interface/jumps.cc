@@ -55,6 +55,7 @@ void pass_black_box(std::string_view operation, c10::ArrayRef<at::Tensor> operan
 }
 
 void report_read(std::string_view operation, c10::ArrayRef<at::Tensor> operands) {
+  if (on_read != nullptr) std::ranges::for_each(operands, on_read);
   Dependence dependence;
   for (const at::Tensor& operand : operands) dependence.add(dependence_of(operand));
   if (!dependence.has_owner()) return;

@@ -72,9 +72,26 @@ const Plate& best_to_average(const PlateSet& plates) {
 
 PlateSet with_contexts(PlateSet plates) {
   if (std::ranges::none_of(plates, &is_conditional)) return plates;
-  for (const Plate& plate : plates.where(&is_conditional))
-    plates.add(table_of(plate).context, "sample");
+  for (const Plate& plate : plates.where(&is_conditional)) {
+    // A value may be yet to follow its ancestry to a plate of the context.
+    const PlateSet& context = table_of(plate).context;
+    plates = plates.where([&](const Plate& own) {
+      const Plate* relative = context.relative(own);
+      return relative == nullptr || relative->id() < own.id();
+    });
+    plates.add(context, "sample");
+  }
   return plates;
+}
+
+PlateSet present(const PlateSet& plates) {
+  PlateSet all = plates;
+  for (const Plate& plate : plates) {
+    const std::shared_ptr<SourceOwner> owner =
+        state_of(plate).role == Role::kSamples ? state_of(plate).owner.lock() : nullptr;
+    if (owner) all.add_newest(PlateSet().with_new(owner->present(plate), "sample"), "sample");
+  }
+  return all;
 }
 
 void check_links(Link::Use use, const PlateSet& plates, std::string_view operation) {
@@ -85,7 +102,10 @@ void check_links(Link::Use use, const PlateSet& plates, std::string_view operati
 }
 
 void refuse_relatives(const Plate& plate, const Plate& other, std::string_view operation) {
-  link_of(plate)->check(Link::Use::kMeetAncestor, plate, other, operation);
+  // The first plate of an ancestry may have no link.
+  const auto& [older, newer] =
+      std::minmax(plate, other, [](const Plate& a, const Plate& b) { return a.id() < b.id(); });
+  link_of(newer)->check(Link::Use::kMeetAncestor, newer, older, operation);
 }
 
 }  // namespace aleator::internal

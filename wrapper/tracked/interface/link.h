@@ -93,6 +93,10 @@ const Plate& best_to_average(const PlateSet& plates);
 // These plates and their contexts.
 PlateSet with_contexts(PlateSet plates);
 
+// These plates, with each plate of samples that its owner has since resampled brought up to date.
+// Noise is drawn on those, or the children of one particle would never come to differ.
+PlateSet present(const PlateSet& plates);
+
 // Lets the link of each of the plates refuse the use.
 void check_links(Link::Use use, const PlateSet& plates, std::string_view operation);
 // Throws if an operator's result may not have these plates, by their links or by their size.

@@ -1,4 +1,7 @@
 // Operators that move elements: joins, lookups, and their derivatives.
+#include <ATen/ops/arange.h>
+#include <c10/core/WrapDimMinimal.h>
+
 #include "aleator/dispatch/program/internal/native/rules.h"
 
 namespace aleator::internal {
@@ -39,6 +42,29 @@ bool lower_unslice(Lowering& op) {
   if (part.sizes[dim] > 1) part.strides[dim] *= op.literal(5).toInt();
   op.builder.store(whole, op.number(0));
   op.builder.store(part, op.tensor(0));
+  return op.give(whole);
+}
+
+// The widths come in pairs, from the last dimension back. A negative one cuts.
+bool lower_pad(Lowering& op) {
+  if (!op.fits(op.limits.row_elements) || !op.literal(1).isList() || !op.is_operand(2))
+    return false;
+  const c10::DimVector widths = op.literal(1).toDimVector();
+  const View whole =
+      op.builder.temporary(op.result().sizes, op.result().strides, op.result().dtype);
+  View source = op.tensor(0);
+  View part = whole;
+  for (int64_t pair = 0; 2 * pair < std::ssize(widths); ++pair) {
+    const int64_t dim = op.rank() - 1 - pair;
+    const auto [before, after] = std::pair(widths[2 * pair], widths[2 * pair + 1]);
+    const int64_t cut = std::max<int64_t>(0, -before);
+    const int64_t length = source.sizes[dim] - cut - std::max<int64_t>(0, -after);
+    if (length <= 0) return false;
+    source = source.narrowed(dim, cut, length);
+    part = part.narrowed(dim, before + cut, length);
+  }
+  op.builder.store(whole, op.operand(2, whole.dtype));
+  op.builder.store(part, source);
   return op.give(whole);
 }
 
@@ -96,6 +122,18 @@ bool look_up(Lowering& op, int64_t dim, const View& index, bool counts_from_end)
                      .gather(lookup.table, lookup.index,
                              counts_from_end ? -lookup.size : lookup.size, lookup.stride)
                      .reshaped(op.result().sizes));
+}
+
+bool lower_flip(Lowering& op) {
+  if (!op.fits(op.limits.row_elements) || op.rank() == 0) return false;
+  View flipped = op.tensor(0);
+  for (const int64_t given : op.literal(1).toDimVector()) {
+    const int64_t dim = c10::maybe_wrap_dim(given, op.rank());
+    const Lookup lookup(flipped, dim,
+                        op.builder.constant(at::arange(flipped.sizes[dim] - 1, -1, -1, at::kLong)));
+    flipped = op.builder.gather(lookup.table, lookup.index, lookup.size, lookup.stride);
+  }
+  return op.give(flipped);
 }
 
 bool lower_index(Lowering& op) {
@@ -216,6 +254,8 @@ std::vector<LoweringRule> indexing_rules() {
   return {{"cat stack", &lower_join},
           {"select_backward", &lower_unselect},
           {"slice_backward", &lower_unslice},
+          {"constant_pad_nd", &lower_pad},
+          {"flip", &lower_flip},
           {"index", &lower_index},
           {"index_select", &lower_index_select},
           {"gather", &lower_gather},

@@ -78,7 +78,9 @@ struct Rows {
       result[i] = (&source[i])[index_at(loop, i) * loop.strides[3]];
   }
 
-  static void scatter_add(const Loop& loop) {
+  static void scatter_add(const Loop& shared) {
+    // A copy, which no write to the target can change, stays in registers.
+    const Loop loop = shared;
     const Strided<T> target(loop, 0);
     const Strided<T> source(loop, 1);
     for (int64_t i = 0; i < loop.count; ++i)

@@ -70,17 +70,20 @@ void show_arguments(c10::Error& error, const Call& call) {
   if (any_plate) add_plate_table(error, tensors);
 }
 
-// The arguments on the newest plates of Note [Links]; nullopt if none was replaced. A target moves
-// there itself, if it shares its memory with nothing.
-std::optional<Values> with_ancestry_followed(const Call& call) {
-  // The newest plate of each ancestry that has several.
+// The newest plate of each ancestry that has several: Note [Links].
+PlateSet newest_plates_of(const Call& call) {
   PlateSet newest;
   for_each_tensor(call.arguments(), [&](const at::Tensor& tensor) {
     if (std::ranges::any_of(plates_of(tensor), has_ancestor))
       newest.add_newest(plates_of(tensor).where(has_ancestor), call.name());
   });
-  if (newest.empty()) return std::nullopt;
+  return newest;
+}
 
+// The arguments on these plates; nullopt if none moved. A target moves there itself, if it shares
+// its memory with nothing.
+std::optional<Values> followed_to(const PlateSet& newest, const Call& call) {
+  if (newest.empty()) return std::nullopt;
   bool moved = false;
   Values arguments = call.arguments().vec();
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -91,7 +94,7 @@ std::optional<Values> with_ancestry_followed(const Call& call) {
       const at::AutoGradMode keep_history(is_target || at::GradMode::is_enabled());
       at::Tensor followed = follow(tensor, newest);
       if (followed.is_same(tensor)) return tensor;
-      moved |= target == nullptr;
+      moved = true;
       if (target == nullptr) return followed;
       reassign(tensor, physical_of(followed), plates_of(followed));
       return tensor;
@@ -117,7 +120,7 @@ class TrackedType final : public WrapperType {
 
  private:
   static Values serve_call(const Call& boxed) {
-    if (std::optional<Values> followed = with_ancestry_followed(boxed)) {
+    if (std::optional<Values> followed = followed_to(newest_plates_of(boxed), boxed)) {
       return serve_call(Call(boxed.op(), *followed));
     }
     const std::string_view name = boxed.name();
@@ -125,6 +128,11 @@ class TrackedType final : public WrapperType {
     const bool indexes = name.starts_with("aten::index");
     const std::optional<Values> copied = indexes ? with_scalars_copied(boxed) : std::nullopt;
     PlatedCall call(copied ? Call(boxed.op(), *copied) : boxed);
+    if (call.traits().random) {
+      const PlateSet now = present(call.plates());
+      if (std::optional<Values> followed = followed_to(now.without(call.plates()), boxed))
+        return serve_call(Call(boxed.op(), *followed));
+    }
     if (call.traits().looks_up) call.depend_on(on_unwrapped_samples(call));
     if (std::optional<Values> answer = run_query(call)) return *answer;
     if (std::optional<Values> selected = indexes ? run_as_select(call) : std::nullopt)

@@ -43,11 +43,12 @@ PlateSet plates_to_reduce(const at::Tensor& t, const Plate& plate, std::string_v
 
 at::Tensor reduce(const at::Tensor& t, const Plate& plate, std::string_view operation,
                   DimReduction reduction) {
-  const PlateSet all = plates_to_reduce(t, plate, operation);
+  check_readable(t, operation);
+  const at::Tensor now = has_ancestor(plate) ? follow(t, PlateSet().with_new(plate, operation)) : t;
+  const PlateSet all = plates_to_reduce(now, plate, operation);
   Dependence dependence = dependence_of(t);
-
   dependence.mix(plate);
-  return fresh_result(reduction(spread(t, all), all.position(plate)), all.without(plate),
+  return fresh_result(reduction(spread(now, all), all.position(plate)), all.without(plate),
                       std::move(dependence));
 }
 
