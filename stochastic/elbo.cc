@@ -106,9 +106,7 @@ class GuidedModel final : public Joint {
                 "' has the shape ", at::IntArrayRef(draw.draw_shape()), " in the model, but ",
                 guide.value.sizes(), " in the guide; expand the parameters of one", table());
     const PlateSet models = data_plates_of(draw);
-    const PlateSet guides = with_contexts(plates_of(guide.value)).where([&](const Plate& plate) {
-      return graph().owner->is_data(plate);
-    });
+    const PlateSet guides = data_plates_in(graph(), plates_of(guide.value));
     refuse_namesakes(name, models.without(guides), guides);
     TORCH_CHECK(
         guides.includes(models), "elbo: the model draws '", name, "' for each index of [",

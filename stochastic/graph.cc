@@ -12,6 +12,7 @@
 #include "aleator/stochastic/internal/diagnostics/audit.h"
 #include "aleator/stochastic/internal/diagnostics/diagram.h"
 #include "aleator/stochastic/internal/graph_passes.h"
+#include "aleator/stochastic/internal/inference/filtered_draws.h"
 #include "aleator/stochastic/internal/links/lanes.h"
 #include "aleator/stochastic/internal/objective/assignment.h"
 #include "aleator/stochastic/internal/objective/derivative_limit.h"
@@ -298,14 +299,13 @@ Plate Graph::plate_of(const at::Tensor& z) {
   const DrawRecord& record = graph.draws[*draw.index];
   for (const Plate& plate : record.plates) {
     const Role role = state_of(plate).role;
-    const bool is_particles =
-        graph.particles && state_of(plate).ancestry == state_of(*graph.particles).ancestry;
+    const bool of_particles = is_particles(graph, plate);
     TORCH_CHECK((role != Role::kSamples && role != Role::kBound) || plate.size() == 1 ||
-                    is_lanes(plate) || (is_particles && !draw.is_default),
+                    is_lanes(plate) || (of_particles && !draw.is_default),
                 "plate_of: the draw '", record.name,
                 "' added no samples of its own, and is made once for each index of the plate ",
                 plate,
-                is_particles ? "; use graph.particles"
+                of_particles ? "; use graph.particles"
                              : "; ask for the plate of the earlier draw that added that");
   }
   const auto known = graph.single_plates.find(*draw.index);

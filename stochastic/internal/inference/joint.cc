@@ -8,13 +8,17 @@
 
 namespace aleator::internal {
 
+PlateSet data_plates_in(const GraphContext& graph, const PlateSet& plates) {
+  return with_contexts(plates).where(
+      [&](const Plate& plate) { return graph.owner->is_data(plate); });
+}
+
 PlateSet Joint::data_plates_of(const Site& draw) const {
   PlateSet plates = draw.plate_set();
   plates.add_newest(plates_of(draw.mask()), operation_);
   for (const at::Tensor& parameter : draw.distribution().parameters())
     plates.add_newest(plates_of(parameter), operation_);
-  return with_contexts(plates).where(
-      [&](const Plate& plate) { return graph_->owner->is_data(plate); });
+  return data_plates_in(*graph_, plates);
 }
 
 at::Tensor Joint::run_as_evidence(const Site& site, Entry entry) {

@@ -7,6 +7,9 @@
 
 namespace aleator::internal {
 
+// The plates of data among these and their contexts.
+PlateSet data_plates_in(const GraphContext& graph, const PlateSet& plates);
+
 // Whether its indices are only some of the data.
 inline bool is_subsampled(const Plate& plate) {
   return plate.total().value_or(plate.size()) != plate.size();

@@ -1,8 +1,9 @@
 // Note [Ancestry]
 // A search that keeps a few candidates, a plate of lanes or a particle filter changes at each step
 // what index i stands for. So each step has a plate of its own, whose index i continues index
-// `parents[i]` of the step before. The plates form an ancestry of Note [Links]. Parents [1, 1, 0]:
-// [x0, x1, x2] on the older plate -> [x1, x1, x0] on the newer.
+// `parents[i]` of the step before. The plates form an ancestry of Note [Links].
+//
+// Parents [1, 1, 0]:  [x0, x1, x2] on the older plate -> [x1, x1, x0] on the newer.
 #pragma once
 
 #include "aleator/wrapper/tracked/interface/link.h"

@@ -145,7 +145,6 @@ at::Tensor record_observation(GraphState& graph, const Site& site) {
     if (!is_factor) seen.with_zeros = probabilities_with_zeros(site, seen.log_weight);
   }
   if (!is_factor) note_jump_at_edge(site, seen);
-  const IgnoreJumps trusted;
   graph.check_own(seen.dependence, operation, name);
   if (graph.marginalized > 0)
     check_shared(graph, call_named(operation, name), plates_of(seen.log_weight));
