@@ -6,11 +6,13 @@ aleator_headers(
     visibility = ["//visibility:public"],
     deps = [
         "//dispatch",
+        "//dispatch/modules",
         "//dispatch/program",
         "//dispatch/trace",
         "//stochastic",
         "//stochastic/distributions",
         "//wrapper/foreign",
+        "//wrapper/func",
         "//wrapper/packed",
         "//wrapper/tracked",
     ],

@@ -2,11 +2,18 @@
 // aleator/dispatch/fast_kernel.h. Nothing in `aleator::internal` is public.
 #pragma once
 
+#include "aleator/dispatch/compound_wrapper.h"
 #include "aleator/dispatch/ignore_jumps.h"
+#include "aleator/dispatch/masked.h"
 #include "aleator/dispatch/mode.h"
+#include "aleator/dispatch/modules/forward_hook.h"
+#include "aleator/dispatch/modules/named_modules.h"
+#include "aleator/dispatch/modules/parts.h"
 #include "aleator/dispatch/program/float64_backend.h"
 #include "aleator/dispatch/program/program.h"
 #include "aleator/dispatch/program/verify.h"
+#include "aleator/dispatch/trace/modes/find_nan.h"
+#include "aleator/dispatch/trace/modes/flop_counter.h"
 #include "aleator/dispatch/trace/trace.h"
 #include "aleator/dispatch/wrapper.h"
 #include "aleator/stochastic/advantages.h"
@@ -27,6 +34,8 @@
 #include "aleator/stochastic/soften.h"
 #include "aleator/stochastic/step_weight.h"
 #include "aleator/wrapper/foreign/foreign_module.h"
+#include "aleator/wrapper/func/func.h"
+#include "aleator/wrapper/func/functional_call.h"
 #include "aleator/wrapper/packed/packed.h"
 #include "aleator/wrapper/tracked/deterministic.h"
 #include "aleator/wrapper/tracked/loop_log.h"

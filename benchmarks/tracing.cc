@@ -24,16 +24,44 @@ struct Layer {
   at::Tensor tracked = al::tag(al::independent(at::rand({4, 4}), 0, "data"), "x");
 };
 
-// The baseline is a mode that only passes calls on.
+struct Empty : al::Mode {
+  al::Values handle(const al::Call& call) override { return call.run(); }
+};
+
+// A network of three layers of 32, on a batch of 8, with new gradients if the argument is 1.
+void empty_mode(benchmark::State& state) {
+  const at::Tensor x = at::rand({8, 32});
+  std::vector<at::Tensor> parameters;
+  for (int layer = 0; layer < 3; ++layer) {
+    parameters.push_back(at::rand({32, 32}).div(32).requires_grad_());
+    parameters.push_back(at::rand({32}).requires_grad_());
+  }
+  const auto step = [&] {
+    at::Tensor y = x;
+    for (size_t i = 0; i < parameters.size(); i += 2)
+      y = at::linear(y, parameters[i], parameters[i + 1]).relu();
+    if (state.range(0) == 0) return y;
+    for (const at::Tensor& parameter : parameters) parameter.mutable_grad().reset();
+    y.sum().backward();
+    return y;
+  };
+  const auto repeat = [&] { return seconds_for_one(100, step); };
+  const auto passed_on = [&] {
+    Empty empty;
+    const al::ModeScope scope(empty);
+    return repeat();
+  };
+  compare(state, 1, passed_on, repeat);
+}
+
+// The baseline is a mode that only passes calls on. The trace keeps lines if the argument is 1.
 template <class Work>
 void trace_time(benchmark::State& state, int calls, const Work& work) {
-  struct Empty : al::Mode {
-    al::Values handle(const al::Call& call) override { return call.run(); }
-  } empty;
+  Empty empty;
   const int repeats = 12'000 / calls;
   const auto repeat = [&] { return seconds_for_one(repeats, work); };
   const auto traced = [&] {
-    const al::Trace trace;
+    const al::Trace trace({.lines = state.range(0) == 1});
     return repeat();
   };
   const auto passed_on = [&] {
@@ -63,8 +91,9 @@ void trace_memory(benchmark::State& state) {
   }
 }
 
-BENCHMARK(trace_add)->Iterations(100);
-BENCHMARK(trace_layer)->Iterations(100);
+BENCHMARK(empty_mode)->DenseRange(0, 1)->Iterations(200);
+BENCHMARK(trace_add)->DenseRange(0, 1)->Iterations(100);
+BENCHMARK(trace_layer)->DenseRange(0, 1)->Iterations(100);
 BENCHMARK(trace_memory)->Iterations(1);
 
 }  // namespace

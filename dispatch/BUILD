@@ -23,6 +23,7 @@ aleator_library(
     visibility = ["//visibility:public"],
     deps = [
         ":see_through",
+        "@sdk//:absl_containers",
         "@sdk//:absl_strings",
         "@sdk//:libtorch",
     ],

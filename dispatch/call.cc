@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "aleator/dispatch/internal/transforms.h"
+
 namespace aleator {
 namespace {
 
@@ -30,6 +32,26 @@ Values Call::run(Values arguments) const {
               " arguments; pass all ", arguments_.size(), " of the schema, defaults included");
   op_->callBoxed(&arguments);
   return arguments;
+}
+
+Values Call::run() const {
+  Values stack;
+  if (run_unboxed_) {
+    stack.emplace_back(run_unboxed_());
+    return stack;
+  }
+  stack = arguments_.vec();
+  keys_.empty() ? op_->callBoxed(&stack) : op_->redispatchBoxed(keys_, &stack);
+  return stack;
+}
+
+bool Call::is_composite() const {
+  if (!keys_.empty()) return false;
+  bool is_wrapped = false;
+  for_each_tensor(arguments_, [&](const at::Tensor& t) {
+    is_wrapped |= t.key_set().has(internal::kKey) || internal::belongs_to_transform(t);
+  });
+  return is_wrapped || op_->hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
 }
 
 void for_each_tensor(c10::ArrayRef<c10::IValue> values,

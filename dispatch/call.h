@@ -15,6 +15,14 @@ class OperatorHandle;
 
 namespace aleator {
 
+class Mode;
+namespace internal {
+class ModesVisible;
+class PartWatch;
+template <class... Arguments>
+class FastEntry;
+}  // namespace internal
+
 // The arguments or the results of an operator, in the order of its schema.
 using Values = std::vector<c10::IValue>;
 
@@ -59,12 +67,36 @@ class Call {
   Values run(Values arguments) const;
 
   // Dispatches the operator again, on the same arguments.
-  Values run() const { return run(arguments_.vec()); }
+  Values run() const;
+
+  // Returns whether other calls do this one's work: torch defines the operator by others, as it
+  // does `linear`, or an argument is a wrapper. It is false for one of those parts.
+  bool is_composite() const;
+  // Does what `run` does, and if the call is composite, shows its parts to the mode that is
+  // handling it. They are the calls that reach torch's kernels: beneath autograd and autocast, on
+  // plain tensors that hold all the samples. Other modes still see the whole call.
+  //
+  //   if (call.is_composite()) return call.decompose();  // `linear` comes back as `t` and `addmm`
+  //
+  // Throws unless a mode is handling the call.
+  Values decompose() const;
+  // Does the same, but shows the parts to `mode`.
+  Values decompose(Mode& mode) const;
 
  private:
+  friend class internal::ModesVisible;
+  friend class internal::PartWatch;
+  template <class... Arguments>
+  friend class internal::FastEntry;
+
   const c10::OperatorHandle* op_;
   const c10::FunctionSchema* schema_;
   c10::ArrayRef<c10::IValue> arguments_;
+  Mode* mode_ = nullptr;
+  // For a part, the dispatch keys that it has yet to pass.
+  c10::DispatchKeySet keys_;
+  // If it is set, it dispatches the call again from arguments that were never boxed.
+  c10::function_ref<at::Tensor()> run_unboxed_;
 };
 
 // Calls `visit` on every defined tensor among `values`, in order, those inside lists too.

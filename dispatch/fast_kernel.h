@@ -57,10 +57,11 @@ class FastEntry final : public c10::OperatorKernel {
   }
 
   at::Tensor operator()(c10::DispatchKeySet keys, Arguments... arguments) {
+    if (any_mode_active()) return run_modes(arguments...);
     SoleType type;
     (type.see(arguments), ...);
     const auto kernel = reinterpret_cast<Kernel>(kernels_->find(type.get()));
-    if (kernel != nullptr && !any_mode_active()) {
+    if (kernel != nullptr) {
       at::Tensor result = kernel(op_, arguments...);
       if (result.defined()) return result;
     }
@@ -70,6 +71,17 @@ class FastEntry final : public c10::OperatorKernel {
   }
 
  private:
+  // Most modes pass a call on as it is, which then needs no stack of arguments, and no unboxing.
+  at::Tensor run_modes(const Arguments&... arguments) const {
+    const std::array<c10::IValue, sizeof...(Arguments)> boxed{c10::IValue(arguments)...};
+    const auto run = [&] { return op_.call(arguments...); };
+    Call call(op_, boxed);
+    call.run_unboxed_ = run;
+    Values results = ModesVisible::run_innermost(call);
+    check_results(call, results);
+    return std::move(results[0]).toTensor();
+  }
+
   Operator<Arguments...> op_;
   const FastKernels* kernels_;
 };
@@ -101,7 +113,7 @@ void register_fast_kernel(const WrapperType& type, std::string_view name,
   TORCH_CHECK(kernel != nullptr, "register_fast_kernel: the kernel for ", name, " is null");
   const c10::OperatorHandle op = internal::find_for_fast_kernel(name);
   (void)op.typed<at::Tensor(Arguments...)>();  // Throws, with both signatures, if they differ.
-  internal::FastKernels::add(op, type, reinterpret_cast<internal::FastKernels::Erased>(kernel),
+  internal::FastKernels::add(op, &type, reinterpret_cast<internal::FastKernels::Erased>(kernel),
                              &internal::FastEntry<Arguments...>::make);
 }
 

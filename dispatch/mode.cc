@@ -23,7 +23,7 @@ void set_innermost(ModeScope* scope) {
 }  // namespace
 
 ModeScope::ModeScope(Mode& mode) : mode_(mode), outer_(innermost_scope) {
-  internal::install_hook();
+  internal::install_hook_for_modes();
   set_innermost(this);
   if (open_scopes++ > 0) return;
   c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
@@ -40,6 +40,18 @@ ModeScope::~ModeScope() {
   if (open_scopes == 0) return;
   if (--open_scopes == 0)
     c10::AutogradState::get_tls_state().set_multithreading_enabled(autograd_had_threads);
+}
+
+Values Call::decompose() const {
+  TORCH_CHECK(mode_ != nullptr, name(),
+              ": decompose() is for a mode's handler; elsewhere use run(), or decompose(mode)");
+  return decompose(*mode_);
+}
+
+Values Call::decompose(Mode& mode) const {
+  if (!is_composite()) return run();
+  const internal::PartWatch watch(mode);
+  return run();
 }
 
 namespace internal {
@@ -60,9 +72,10 @@ void ModesVisible::for_each(c10::function_ref<void(Mode&)> visit) {
   }
 }
 
-Values ModesVisible::run_innermost(const Call& call) {
+Values ModesVisible::run_innermost(Call& call) {
   ModeScope& scope = *innermost_scope;
   const ModesVisible outer_modes(scope.outer_);
+  call.mode_ = &scope.mode_;
   return scope.mode_.handle(call);
 }
 

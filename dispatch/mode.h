@@ -30,10 +30,6 @@ class Mode {
   virtual Values handle(const Call& call) = 0;
 };
 
-namespace internal {
-class ModesVisible;
-}
-
 // Keeps a mode on for this thread, for as long as it lives. Backward passes stay on the thread
 // meanwhile, even on a device, so that the mode sees them.
 class [[nodiscard]] ModeScope {
@@ -65,7 +61,7 @@ class [[nodiscard]] ModesVisible {
   ModesVisible(const ModesVisible&) = delete;
   ModesVisible& operator=(const ModesVisible&) = delete;
 
-  static Values run_innermost(const Call& call);
+  static Values run_innermost(Call& call);
   // Innermost first.
   static void for_each(c10::function_ref<void(Mode&)> visit);
 
@@ -73,5 +69,32 @@ class [[nodiscard]] ModesVisible {
   ModeScope* previous_;
 };
 
+// Shows a mode the calls that reach torch's kernels, on this thread, while it lives: see
+// `Call::decompose`. They then go on to the watches outside it, and last to any `BeneathAutograd`,
+// beside which this is defined.
+class [[nodiscard]] PartWatch {
+ public:
+  explicit PartWatch(Mode& mode);
+  // Hides the calls from all watches, for work that is no part of a result.
+  explicit PartWatch(std::nullptr_t);
+  ~PartWatch();
+  PartWatch(const PartWatch&) = delete;
+  PartWatch& operator=(const PartWatch&) = delete;
+
+  Values show(Call call, c10::DispatchKeySet keys) const;
+
+ private:
+  Mode* mode_ = nullptr;
+  const PartWatch* outer_;
+};
+
 }  // namespace internal
+
+// Hides this thread's calls from all modes, for as long as it lives. A mode's handler uses it for
+// work of its own, such as a check of values, which the modes outside it should not see.
+class [[nodiscard]] ModesOff {
+  internal::ModesVisible none_{nullptr};
+  internal::PartWatch no_parts_{nullptr};
+};
+
 }  // namespace aleator

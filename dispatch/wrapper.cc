@@ -43,29 +43,24 @@ c10::Storage borrowed_storage() {
   return c10::intrusive_ptr<c10::StorageImpl>::reclaim(storage);
 }
 
-Appearance appearance_of(const at::Tensor& tensor) {
-  return {tensor.sizes(), tensor.strides(), tensor.storage_offset(), tensor.dtype()};
-}
-
 }  // namespace
 
-WrapperType::WrapperType(std::string name, int priority)
-    : name_(std::move(name)), priority_(priority) {
+WrapperType::WrapperType(std::string name, int priority, std::string way_out)
+    : name_(std::move(name)), priority_(priority), way_out_(std::move(way_out)) {
   messages_.custom_data_ptr_error_msg_ = messages_.custom_storage_error_msg_ =
-      c10::str("data_ptr: a ", name_,
-               " tensor has no memory of its own; unwrap or unpack it to look at it, or compute "
-               "with it under deterministic()");
+      c10::str("data_ptr: a ", name_, " tensor has no memory of its own; ", way_out_);
 }
 
 Wrapper::Wrapper(const WrapperType& type, at::Tensor inner)
-    : Wrapper(type, std::move(inner), appearance_of(wrappable(type, inner))) {}
+    : Wrapper(type, std::move(inner), Appearance::of(wrappable(type, inner))) {
+  is_transparent_ = true;
+}
 
 Wrapper::Wrapper(const WrapperType& type, at::Tensor&& inner, const Appearance& appearance)
     : SeeThrough(ImplType::VIEW, borrowed_storage(), {}, appearance.dtype), type_(&type) {
   (void)storage_.unsafeReleaseStorageImpl();
   wrappable(type, inner);
   inner_ = std::move(inner);
-  device_opt_ = inner_.device();
   set_storage_access_should_throw();
   show(appearance);
   extra_meta_.reset(&type.messages_);
@@ -77,6 +72,7 @@ Wrapper::~Wrapper() {
 
 void Wrapper::show(const Appearance& appearance) {
   key_set_ = keys_around(inner_);
+  device_opt_ = inner_.device();
   data_type_ = appearance.dtype;
   sizes_and_strides_.set_sizes(appearance.sizes);
   sizes_and_strides_.set_strides(appearance.strides);
@@ -89,8 +85,12 @@ void Wrapper::show(const Appearance& appearance) {
 
 void Wrapper::reset(at::Tensor inner, const Appearance& appearance) {
   inner_ = std::move(inner);
+  unrounded.reset();
   show(appearance);
-  if (inner_.requires_grad()) {
+  is_transparent_ = is_transparent_ && sizes() == inner_.sizes() && dtype() == inner_.dtype();
+  if (is_transparent_) {
+    share_autograd();
+  } else if (inner_.requires_grad()) {
     mirror_autograd();
   } else {
     set_autograd_meta(nullptr);
@@ -98,10 +98,38 @@ void Wrapper::reset(at::Tensor inner, const Appearance& appearance) {
 }
 
 bool Wrapper::hides(const WrapperType& type) const {
-  for (const Wrapper* layer = of(inner_); layer != nullptr; layer = of(layer->inner_)) {
-    if (layer->type_ == &type) return true;
-  }
-  return false;
+  return std::ranges::any_of(parts(), [&](const at::Tensor& part) {
+    const Wrapper* layer = of(part);
+    return layer != nullptr && (layer->type_ == &type || layer->hides(type));
+  });
+}
+
+bool Wrapper::is_described_as(const at::Tensor& other) const {
+  const auto properties_of = [](const Wrapper& wrapper) {
+    const c10::intrusive_ptr<Description> description = wrapper.describe();
+    return description ? description->properties() : std::vector<Property>();
+  };
+  return of(other) != nullptr && of(other)->type_ == type_ &&
+         properties_of(*of(other)) == properties_of(*this);
+}
+
+bool Wrapper::can_take(const at::Tensor& other) const {
+  return is_transparent_ && (of(other) == nullptr || is_described_as(other));
+}
+
+// Each part stays the same tensor, since an optimiser or a module may hold it.
+void Wrapper::shallow_copy_from(const c10::intrusive_ptr<TensorImpl>& impl) {
+  const ModesOff unseen;
+  const at::Tensor other(impl);
+  const c10::ArrayRef<at::Tensor> theirs = of(other) != nullptr ? of(other)->parts() : other;
+  for (size_t i = 0; i < theirs.size(); ++i) parts()[i].set_data(theirs[i]);
+  show(Appearance::of(other));
+  if (autograd_meta() != nullptr) follow_autograd();
+}
+
+// `torch::save` reads a tensor through this.
+const c10::Storage& Wrapper::storage() const {
+  return is_transparent_ ? inner_.storage() : TensorImpl::storage();
 }
 
 c10::intrusive_ptr<c10::TensorImpl> Wrapper::shallow_copy_and_detach(
@@ -123,11 +151,13 @@ c10::intrusive_ptr<c10::TensorImpl> Wrapper::shallow_copy_and_detach(c10::Variab
 void Wrapper::release_resources() {
   TensorImpl::release_resources();
   inner_.reset();
+  unrounded.reset();
 }
 
 void Wrapper::adopt_custom_function() {
-  TORCH_CHECK(false, "a custom autograd Function was applied to a ", type_->name(),
-              " tensor, which would lose its gradient; apply it to the unwrapped tensor");
+  TORCH_CHECK(
+      false, "a custom autograd Function returned a ", type_->name(),
+      " tensor, which would lose its gradient; have it return a plain one: ", type_->way_out());
 }
 
 }  // namespace aleator

@@ -1,5 +1,7 @@
 package(default_visibility = ["//tests:__subpackages__"])
 
+exports_files(["find_a_fault.cc"])
+
 cc_binary(
     name = "units",
     srcs = ["units.cc"],
@@ -38,6 +40,31 @@ cc_binary(
         "v_trace",
     ]
 ]
+
+cc_binary(
+    name = "find_a_fault",
+    srcs = ["find_a_fault.cc"],
+    # Tables of lines, for its errors to name.
+    copts = ["-g1"],
+    deps = [
+        "//:aleator",
+        "@sdk//:libtorch",
+    ],
+)
+
+cc_binary(
+    name = "four_bits",
+    srcs = ["four_bits.cc"],
+    data = [
+        ":data",
+        "//examples/vae:digits.idx.gz",
+    ],
+    deps = [
+        "//:aleator",
+        "//examples/vae:files",
+        "@sdk//:libtorch",
+    ],
+)
 
 filegroup(
     name = "data",

@@ -27,11 +27,12 @@ void bind_compile(py::module_& module);
 void bind_code_log(py::module_& module);
 void bind_snapshot(py::module_& module);
 void bind_trace(py::module_& module);
+void bind_tools(py::module_& module);
 void bind_program(py::module_& module);
 void bind_foreign(py::module_& module);
 
 // Passes the call to a Python function, as a mode or a back end does.
-Values call_handler(const py::object& handler, const Call& call);
+Values call_handler(const py::object& handler, const Call& call, bool is_mode = false);
 
 // A thread-local C++ scope under Python's `with`. One that is never left is leaked, because the
 // garbage collector may run on another thread.

@@ -3,6 +3,7 @@
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/program/backend.h"
 #include "python/bindings.h"
+#include "python/user_line.h"
 
 namespace aleator::python {
 namespace {
@@ -43,6 +44,18 @@ Values from_python(const py::sequence& objects, const std::vector<c10::Argument>
   return values;
 }
 
+class Handling : public Mode {
+ public:
+  explicit Handling(py::object handler) : handler_(std::move(handler)) {}
+
+  Values handle(const Call& call) override {
+    return call_handler(handler_, call, /*is_mode=*/true);
+  }
+
+ private:
+  py::object handler_;
+};
+
 // Unlike a Call it owns its arguments, since Python may keep it.
 struct OwnedCall {
   py::object run(const std::optional<py::sequence>& given) const {
@@ -56,6 +69,18 @@ struct OwnedCall {
     return returned(values);
   }
 
+  py::object decompose() const {
+    TORCH_CHECK(mode, op.schema().name(), ": decompose() is for a mode's handler; use run()");
+    if (!is_composite) return run(std::nullopt);
+    Handling parts(mode);
+    Values values;
+    {
+      const py::gil_scoped_release unlocked;
+      values = Call(op, arguments).decompose(parts);
+    }
+    return returned(values);
+  }
+
   py::object returned(const Values& values) const {
     const py::tuple results = to_python(values, op.schema().returns());
     if (results.empty()) return py::none();
@@ -64,17 +89,17 @@ struct OwnedCall {
 
   c10::OperatorHandle op;
   Values arguments;
+  bool is_composite;
+  // The handler that was given the call, if that is a mode's.
+  py::object mode;
 };
 
-class PythonMode final : public Mode {
+class PythonMode final : public Handling {
  public:
-  explicit PythonMode(py::object handler) : handler_(std::move(handler)), scope_(*this) {}
-
-  Values handle(const Call& call) override { return call_handler(handler_, call); }
+  using Handling::Handling;
 
  private:
-  py::object handler_;
-  ModeScope scope_;
+  ModeScope scope_{*this};
 };
 
 class PythonBackend final : public Backend {
@@ -89,9 +114,11 @@ class PythonBackend final : public Backend {
 
 }  // namespace
 
-Values call_handler(const py::object& handler, const Call& call) {
+Values call_handler(const py::object& handler, const Call& call, bool is_mode) {
   const py::gil_scoped_acquire locked;
-  const py::object result = handler(OwnedCall{call.op(), call.arguments().vec()});
+  const InHandler in_handler;
+  const py::object result = handler(OwnedCall{
+      call.op(), call.arguments().vec(), call.is_composite(), is_mode ? handler : py::object()});
   const std::vector<c10::Argument>& slots = call.schema().returns();
   if (slots.empty()) return {};
   // torch would take None for an undefined tensor, and hide a forgotten `return`.
@@ -111,6 +138,8 @@ void bind_modes(py::module_& module) {
                              [](const OwnedCall& call) {
                                return to_python(call.arguments, call.op.schema().arguments());
                              })
+      .def_readonly("is_composite", &OwnedCall::is_composite)
+      .def("decompose", &OwnedCall::decompose)
       .def("run", &OwnedCall::run, py::arg("arguments") = py::none());
 
   py::class_<Backend, std::shared_ptr<Backend>>(module, "Backend")

@@ -37,6 +37,7 @@ PYBIND11_MODULE(_C, module) {
   python::bind_inference(module);
   python::bind_checker(module);
   python::bind_trace(module);
+  python::bind_tools(module);
   python::bind_program(module);
   python::bind_compile(module);
   python::bind_code_log(module);

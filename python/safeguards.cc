@@ -123,6 +123,7 @@ void connect_host() {
                         },
                     .in_checkpoint = &in_checkpoint,
                     .user_line = &user_line,
+                    .calling_line = &calling_line,
                     .collect_garbage =
                         [] {
                           const py::gil_scoped_acquire lock;

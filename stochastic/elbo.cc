@@ -4,6 +4,7 @@
 
 #include "aleator/dispatch/ignore_jumps.h"
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/stochastic/internal/inference/joint.h"
 
 namespace aleator::internal {
@@ -28,8 +29,9 @@ class GuideCollector final : public Handler {
     at::Tensor value = site.run();
     // A draw that a handler has fixed is no latent.
     if (site.is_drawn() && (site.kind() == SiteKind::kGiven || !site.value().defined())) {
+      const at::Tensor copy = with_unrounded(value, [](const at::Tensor& t) { return t.clone(); });
       draws[site.name()].push_back(
-          {value.clone(), graph_->log_prob(value), site.distribution().support_kind()});
+          {copy, graph_->log_prob(value), site.distribution().support_kind()});
     }
     return value;
   }

@@ -3,6 +3,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/core/grad_mode.h>
 
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/record/context.h"
 #include "aleator/wrapper/tracked/interface/link.h"
@@ -38,7 +39,10 @@ at::Tensor as_draw(const Site& site, const at::Tensor& value) {
                 : c10::promoteTypes(parameters[0].scalar_type(), at::kHalf);
   }
   const at::Device device = parameters.empty() ? value.device() : parameters[0].device();
-  return wrap(value.expand(shape).to(device, dtype)).clone(at::MemoryFormat::Contiguous);
+  at::Tensor copy = wrap(value.expand(shape).to(device, dtype)).clone(at::MemoryFormat::Contiguous);
+  follow_unrounded(value, copy,
+                   [&](const at::Tensor& latent) { return latent.expand(shape).to(device); });
+  return copy;
 }
 
 }  // namespace

@@ -5,12 +5,13 @@
 #include <ranges>
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/internal/cpu/counts.h"
 #include "aleator/stochastic/internal/cpu/draws.h"
 #include "aleator/stochastic/internal/links/lanes.h"
 #include "aleator/stochastic/internal/record/context.h"
-#include "aleator/stochastic/internal/record/independent_noise.h"
+#include "aleator/wrapper/tracked/interface/independent_noise.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
 #include "aleator/wrapper/tracked/reduce.h"
 #include "aleator/wrapper/tracked/tracked.h"
@@ -143,17 +144,19 @@ at::Tensor Site::sample(const std::optional<Plate>& samples) const {
 }
 
 at::Tensor Site::rsample(const std::optional<Plate>& samples) const {
-  if (state_.drawing == nullptr || !state_.drawing->is_default) {
-    return draw(samples,
-                [&](at::IntArrayRef shape) { return distribution().rsample(shape, generator()); });
-  }
-  return draw(samples, [&](at::IntArrayRef shape) {
-    Distribution::ScoredDraw drawn =
-        distribution().scored_draw(shape, generator(), /*differentiable=*/true);
-    if (!drawn.latent.is_same(drawn.value) && drawn.value.requires_grad())
-      state_.drawing->latent = wrap(drawn.latent.detach(), added_plates(samples));
-    return std::move(drawn.value);
+  TORCH_CHECK_NOT_IMPLEMENTED(distribution().has_rsample(), distribution().name(),
+                              ": has no rsample, because its draws are not differentiable in its ",
+                              "parameters; use sample");
+  Distribution::ScoredDraw drawn;
+  at::Tensor value = draw(samples, [&](at::IntArrayRef shape) {
+    drawn = distribution().scored_draw(shape, generator(), /*differentiable=*/true);
+    return drawn.value;
   });
+  const auto hide = [&](const at::Tensor& t) { return wrap(t, added_plates(samples)); };
+  keep_unrounded(value, drawn, hide);
+  if (state_.drawing->is_default && !drawn.latent.is_same(drawn.value) && value.requires_grad())
+    state_.drawing->latent = hide(drawn.latent.detach());
+  return value;
 }
 
 std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(const std::optional<Plate>& samples,
@@ -167,6 +170,7 @@ std::pair<at::Tensor, at::Tensor> Site::sample_with_log_prob(const std::optional
     drawn = distribution().scored_draw(shape, generator(), pathwise);
     return drawn.value;
   });
+  keep_unrounded(value, drawn, [&](const at::Tensor& t) { return wrap(t, added_plates(samples)); });
   const NoValidation own_draw;
   const Unrounded precise;
   const at::Tensor terms =

@@ -1,6 +1,10 @@
 #include "aleator/dispatch/internal/autograd_mirror.h"
 
+#include <ATen/core/grad_mode.h>
 #include <torch/csrc/autograd/variable.h>
+
+#include "aleator/dispatch/internal/autograd_nodes.h"
+#include "aleator/dispatch/mode.h"
 
 namespace aleator::internal {
 namespace {
@@ -47,23 +51,37 @@ class MirrorMeta final : public AutogradMeta {
   mutable at::Tensor wrapped_gradient_;
 };
 
-Edge edge_to(const at::Tensor& inner) {
-  try {
-    return torch::autograd::impl::gradient_edge(inner);
-  } catch (const c10::Error&) {
-    // A view that autograd can no longer follow. torch says so if the view is ever used.
-    return {};
-  }
+// The leaves that need a gradient behind a wrapper's values, which it keeps beside its parts.
+torch::autograd::edge_list hidden_leaves(const Wrapper& wrapper) {
+  const ModesOff unseen;
+  const at::AutoGradMode with_gradient(true);
+  torch::autograd::edge_list leaves;
+  visit_nodes(edge_to(wrapper.values()).function, [&](const NodePtr& node) {
+    if (is_sink(*node)) leaves.emplace_back(node, 0);
+  });
+  return leaves;
 }
 
 }  // namespace
 
+Edge edge_to(const at::Tensor& inner) {
+  try {
+    return torch::autograd::impl::gradient_edge(inner);
+  } catch (const c10::Error&) {
+    return {};
+  }
+}
+
 MirrorNode::MirrorNode(const WrapperType& type, const at::Tensor& inner)
-    : Node(/*sequence_nr=*/at::sequence_number::peek(), {edge_to(inner)}), type_(&type) {}
+    : MirrorNode(type, torch::autograd::edge_list{edge_to(inner)}) {}
+
+MirrorNode::MirrorNode(const WrapperType& type, torch::autograd::edge_list&& edges)
+    : Node(/*sequence_nr=*/at::sequence_number::peek(), std::move(edges)), type_(&type) {}
 
 torch::autograd::variable_list MirrorNode::apply(torch::autograd::variable_list&& /*gradients*/) {
   TORCH_CHECK(false, "backward: cannot differentiate a ", type_->name(),
-              " tensor itself; unwrap it first");
+              " tensor itself, as a custom Function does; ", type_->way_out(),
+              ", or make the type a CompoundWrapper, with each tensor that it holds as a part");
 }
 
 void mirror(Wrapper& wrapper, const NodePtr& node) {
@@ -76,17 +94,27 @@ void mirror(Wrapper& wrapper, const NodePtr& node) {
 
 namespace aleator {
 
+void Wrapper::start_autograd(bool has_own_values) {
+  is_transparent_ = is_transparent_ && !has_own_values;
+  if (is_transparent_) return share_autograd();
+  if (inner_.requires_grad()) return mirror_autograd();
+  if (!has_own_values || !c10::isFloatingType(data_type_.toScalarType())) return;
+  if (torch::autograd::edge_list leaves = internal::hidden_leaves(*this); !leaves.empty())
+    internal::mirror(*this, internal::make_node<internal::MirrorNode>(*type_, std::move(leaves)));
+}
+
 void Wrapper::mirror_autograd() {
   internal::mirror(*this, internal::make_node<internal::MirrorNode>(*type_, inner_));
 }
 
 void Wrapper::follow_autograd() {
+  if (is_transparent_) return share_autograd();
   const auto& meta = static_cast<const torch::autograd::AutogradMeta&>(*autograd_meta());
   if (typeid(meta) == typeid(internal::MirrorMeta)) {
     if (const auto* node = static_cast<const internal::MirrorMeta&>(meta).node()) {
       TORCH_CHECK(!node->has_hooks(),
                   "register_hook, retain_grad: gradients do not pass through a ", type_->name(),
-                  " tensor itself; call this on the unwrapped tensor");
+                  " tensor itself; call this on a plain one: ", type_->way_out());
       return;
     }
   }

@@ -1,37 +1,44 @@
 #include "aleator/dispatch/internal/beneath_autograd.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/util/ScopeExit.h>
 
 #include <mutex>
 
+#include "aleator/dispatch/internal/hook.h"
 #include "aleator/dispatch/internal/key.h"
 
 namespace aleator::internal {
 namespace {
 
 thread_local BeneathAutograd::Handler* kernel_handler = nullptr;
+thread_local const PartWatch* innermost_watch = nullptr;
 
-void set_kernel_handler(BeneathAutograd::Handler* handler) {
+void listen_beneath(BeneathAutograd::Handler* handler, const PartWatch* watch) {
   kernel_handler = handler;
-  c10::impl::tls_set_dispatch_key_included(kKeyBeneathAutograd, handler != nullptr);
+  innermost_watch = watch;
+  c10::impl::tls_set_dispatch_key_included(kKeyBeneathAutograd,
+                                           handler != nullptr || watch != nullptr);
+}
+
+Values run_beneath(const Call& call, c10::DispatchKeySet keys) {
+  if (innermost_watch != nullptr) return innermost_watch->show(call, keys);
+  BeneathAutograd::Handler* handler = kernel_handler;
+  const BeneathAutograd out_of_sight(nullptr);
+  return handler->handle_kernel(call, [&] {
+    Values own = call.arguments().vec();
+    call.op().redispatchBoxed(keys.remove(kKeyBeneathAutograd), &own);
+    return own;
+  });
 }
 
 void hook_beneath(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Values* stack) {
-  BeneathAutograd::Handler* handler = kernel_handler;
-  const BeneathAutograd out_of_sight(nullptr);
   const ModesVisible no_modes(nullptr);
-  keys = keys.remove(kKeyBeneathAutograd);
-  // torch may have copied its thread-local keys to another thread.
-  if (handler == nullptr) return op.redispatchBoxed(keys, stack);
-  const size_t count = op.schema().arguments().size();
-  const Call call(op, torch::jit::last(*stack, count));
-  Values results = handler->handle_kernel(call, [&] {
-    Values own = call.arguments().vec();
-    op.redispatchBoxed(keys, &own);
-    return own;
-  });
-  torch::jit::drop(*stack, count);
-  for (c10::IValue& result : results) stack->push_back(std::move(result));
+  // A watch has passed the call on, or torch has copied its thread-local keys to another thread.
+  if (kernel_handler == nullptr && innermost_watch == nullptr)
+    return op.redispatchBoxed(keys.remove(kKeyBeneathAutograd), stack);
+  const Call call(op, torch::jit::last(*stack, op.schema().arguments().size()));
+  return_results(call, run_beneath(call, keys), *stack);
 }
 
 // The registrations are never undone.
@@ -45,8 +52,9 @@ void install_hook_beneath() {
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   if (const std::lock_guard lock(registrations_mutex); registrations_beneath().empty()) {
     TORCH_CHECK(!dispatcher.hasBackendFallbackForDispatchKey(kKeyBeneathAutograd),
-                "compile: another library has taken the dispatch key ", kKeyBeneathAutograd,
-                "; do without that library, or use a Graph for each step");
+                "compile, decompose: another library has taken the dispatch key ",
+                kKeyBeneathAutograd,
+                "; do without that library, or without compiled steps and traces");
     registrations_beneath().push_back(dispatcher.registerFallback(
         kKeyBeneathAutograd, c10::KernelFunction::makeFromBoxedFunction<&hook_beneath>(),
         "Aleator's recorder"));
@@ -58,6 +66,27 @@ void install_hook_beneath() {
 }
 
 }  // namespace
+
+PartWatch::PartWatch(Mode& mode) : mode_(&mode), outer_(innermost_watch) {
+  [[maybe_unused]] static const bool installed = (install_hook_beneath(), true);
+  listen_beneath(kernel_handler, this);
+}
+
+PartWatch::PartWatch(std::nullptr_t) : outer_(innermost_watch) {
+  if (outer_ != nullptr) listen_beneath(kernel_handler, nullptr);
+}
+
+PartWatch::~PartWatch() {
+  if (innermost_watch != outer_) listen_beneath(kernel_handler, outer_);
+}
+
+Values PartWatch::show(Call call, c10::DispatchKeySet keys) const {
+  listen_beneath(kernel_handler, outer_);
+  const auto restore = c10::make_scope_exit([&] { listen_beneath(kernel_handler, this); });
+  call.mode_ = mode_;
+  call.keys_ = keys;
+  return mode_->handle(call);
+}
 
 // A kernel that serves all back ends, as that of `copy_` does, comes before a fallback.
 void BeneathAutograd::cover(const c10::OperatorHandle& op) {
@@ -77,11 +106,11 @@ void BeneathAutograd::cover(const c10::OperatorHandle& op) {
 
 BeneathAutograd::BeneathAutograd(Handler* handler) : outer_(kernel_handler) {
   if (handler != nullptr) install_hook_beneath();
-  if (handler != outer_) set_kernel_handler(handler);
+  if (handler != outer_) listen_beneath(handler, innermost_watch);
 }
 
 BeneathAutograd::~BeneathAutograd() {
-  if (kernel_handler != outer_) set_kernel_handler(outer_);
+  if (kernel_handler != outer_) listen_beneath(outer_, innermost_watch);
 }
 
 BeneathAutograd::Handler* BeneathAutograd::handler() { return kernel_handler; }

@@ -8,6 +8,8 @@
 #include <unordered_map>
 
 #include "aleator/dispatch/internal/compatibility.h"
+#include "aleator/dispatch/internal/shared_autograd.h"
+#include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/dispatch/mode.h"
 
 namespace aleator::internal {
@@ -39,25 +41,27 @@ Types types_in(const Call& call) {
   return types;
 }
 
-Values run_wrapper_types(const Call& call, const Types& types) {
-  // `a.set_data(b)` asks this, then copies b's fields over a's without another call.
-  TORCH_CHECK(call.name() != "aten::_has_compatible_shallow_copy_type",
-              "set_data: cannot swap the data of or for a ", types[0]->name(),
-              " tensor; use copy_, or unwrap or unpack it first");
-  std::string declined;
-  for (const WrapperType* type : types) {
-    if (std::optional<Values> results = type->handle(call)) return std::move(*results);
-    declined += (declined.empty() ? "" : ", ") + type->name();
-  }
-  TORCH_CHECK(false, call.name(), ": every wrapper type in the call declined it (", declined,
-              "); unwrap the arguments first");
+void check_set_data(const Call& call, const WrapperType& type) {
+  const Wrapper* target = Wrapper::of(call.arguments()[0].toTensor());
+  TORCH_CHECK(target != nullptr && target->can_take(call.arguments()[1].toTensor()),
+              "set_data: cannot swap the data of or for a ", type.name(), " tensor; use copy_, or ",
+              type.way_out());
 }
 
-// The dispatcher's callers trust the results, so a handler's mistake must not reach them.
-void check_results(const Call& call, const Values& results) {
-  const std::vector<c10::Argument>& expected = call.schema().returns();
-  TORCH_CHECK(results.size() == expected.size(), call.name(), ": a handler returned ",
-              results.size(), " results; return the ", expected.size(), " of the schema");
+Values run_wrapper_types(const Call& call, const Types& types) {
+  if (call.name() == kAskedBySetData) check_set_data(call, *types[0]);
+  for (const WrapperType* type : types) {
+    std::optional<Values> results = type->handle(call);
+    if (!results) continue;
+    for (size_t i = 0; call.schema().is_mutable() && i < call.arguments().size(); ++i) {
+      if (call.writes(i)) for_each_tensor(call.arguments()[i], SharedAutograd::follow_write);
+    }
+    return std::move(*results);
+  }
+  std::string declined;
+  for (const WrapperType* type : types) declined += (declined.empty() ? "" : ", ") + type->name();
+  TORCH_CHECK(false, call.name(), ": every wrapper type in the call declined it (", declined, "); ",
+              types[0]->way_out());
 }
 
 void register_hook(c10::DispatchKey key) {
@@ -76,9 +80,21 @@ void register_hook(c10::DispatchKey key) {
 
 }  // namespace
 
+void check_results(const Call& call, const Values& results) {
+  const size_t expected = call.schema().returns().size();
+  TORCH_CHECK(results.size() == expected, call.name(), ": a handler returned ", results.size(),
+              " results; return the ", expected, " of the schema");
+}
+
+void return_results(const Call& call, Values results, Values& stack) {
+  check_results(call, results);
+  torch::jit::drop(stack, call.arguments().size());
+  for (c10::IValue& result : results) stack.push_back(std::move(result));
+}
+
 void hook(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Values* stack) {
   const size_t count = op.schema().arguments().size();
-  const Call call(op, torch::jit::last(*stack, count));
+  Call call(op, torch::jit::last(*stack, count));
   Values results;
   if (any_mode_active()) {
     results = ModesVisible::run_innermost(call);
@@ -89,9 +105,7 @@ void hook(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Values* stack
     return op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey),
                               stack);
   }
-  check_results(call, results);
-  torch::jit::drop(*stack, count);
-  for (c10::IValue& result : results) stack->push_back(std::move(result));
+  return_results(call, std::move(results), *stack);
 }
 
 void check_torch_version(const std::map<std::string, std::string>& build_options) {
@@ -111,7 +125,7 @@ void install_hook_above_transforms() {
   [[maybe_unused]] static const bool installed = (register_hook(kKeyAboveTransforms), true);
 }
 
-void FastKernels::add(const c10::OperatorHandle& op, const WrapperType& type, Erased kernel,
+void FastKernels::add(const c10::OperatorHandle& op, const WrapperType* type, Erased kernel,
                       MakeEntry make_entry) {
   install_hook();
   struct Entry {
@@ -122,9 +136,11 @@ void FastKernels::add(const c10::OperatorHandle& op, const WrapperType& type, Er
   static auto* const entries = new std::unordered_map<c10::OperatorName, Entry>();
   const std::lock_guard lock(mutex);
   Entry& entry = (*entries)[op.operator_name()];
-  TORCH_CHECK(entry.kernels.find(&type) == nullptr, "register_fast_kernel: ", type.name(),
-              " already has a kernel for ", op.operator_name(), "; register each only once");
-  entry.kernels.first_ = new Link{&type, kernel, entry.kernels.first_};
+  if (type != nullptr) {
+    TORCH_CHECK(entry.kernels.find(type) == nullptr, "register_fast_kernel: ", type->name(),
+                " already has a kernel for ", op.operator_name(), "; register each only once");
+    entry.kernels.first_ = new Link{type, kernel, entry.kernels.first_};
+  }
   if (!entry.registration) {
     entry.registration.emplace(c10::Dispatcher::singleton().registerImpl(
         op.operator_name(), kKey, make_entry(op, entry.kernels), std::nullopt, nullptr,

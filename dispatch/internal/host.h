@@ -24,6 +24,8 @@ struct Host {
   // The innermost line of the user's, as "model.py:12", or "" if that is unknown. Nothing if the
   // language's own distributions or transforms are at work.
   std::optional<std::string> (*user_line)() = [] { return std::optional<std::string>(""); };
+  // That line, whoever is at work. Null in C++, whose own stack then serves.
+  std::string (*calling_line)() = nullptr;
   // Frees what only a cycle keeps alive.
   void (*collect_garbage)() = [] {};
 };

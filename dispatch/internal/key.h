@@ -22,5 +22,7 @@ inline constexpr c10::DispatchKey kKeyBeneathAutograd = c10::DispatchKey::Custom
 // Registers the fallback, once. Throws if another library holds the key.
 void install_hook();
 void install_hook_above_transforms();
+// Installs the hook, and once, unboxed entries to it for the commonest operators of a network.
+void install_hook_for_modes();
 
 }  // namespace aleator::internal

@@ -22,6 +22,14 @@ bool share_memory(const at::Tensor& a, const at::Tensor& b) {
   return a.is_same(b) || (memory != nullptr && memory == memory_of(b));
 }
 
+at::Tensor plain_values(at::Tensor tensor) {
+  while (const Wrapper* wrapper = Wrapper::of(tensor)) {
+    (void)wrapper->inner();
+    tensor = wrapper->values();
+  }
+  return tensor;
+}
+
 bool is_ordinary(const at::Tensor& tensor) {
   constexpr c10::DispatchKeySet kOdd =
       c10::python_ks | c10::functorch_transforms_ks |

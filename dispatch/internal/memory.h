@@ -12,6 +12,9 @@ const at::Tensor& innermost(const at::Tensor& tensor);
 c10::StorageImpl* memory_of(const at::Tensor& tensor);
 bool share_memory(const at::Tensor& a, const at::Tensor& b);
 
+// What it shows, with no wrapper, and with its gradient. Unlike `innermost`, it decodes.
+at::Tensor plain_values(at::Tensor tensor);
+
 // Whether it is dense, with storage of its own: no wrapper, subclass or lazy zero of any kind.
 bool is_ordinary(const at::Tensor& tensor);
 // For an ordinary tensor: false if its storage was shrunk beneath it.

@@ -4,10 +4,22 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <memory>
+
 namespace aleator::internal {
 
 // While true, a check of values that comes out false only chooses between two equivalent formulas.
 inline thread_local bool checks_may_fail = false;
+
+// A draw from before it was rounded, as its logarithm or its logit.
+struct UnroundedDraw {
+  at::Tensor latent;
+  bool is_logit;
+  // The narrowest that it has been rounded to.
+  at::ScalarType dtype;
+  // The draw's version counter then, since a later write makes the latent stale.
+  uint32_t version;
+};
 
 class SeeThrough : public c10::TensorImpl {
  public:
@@ -19,6 +31,9 @@ class SeeThrough : public c10::TensorImpl {
   virtual std::string describe_sample(at::IntArrayRef /*index*/) const { return ""; }
   // This tensor was drawn by `sample`, which cut the gradient of a parameter that requires one.
   virtual void note_lost_derivative() {}
+
+  // Null unless this very tensor is a draw. See Note [Draws near an end].
+  std::shared_ptr<const UnroundedDraw> unrounded;
 
  protected:
   using TensorImpl::TensorImpl;

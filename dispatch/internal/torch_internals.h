@@ -16,6 +16,8 @@ inline constexpr c10::DispatchKeySet kUnreadIndexKey(c10::DispatchKey::BatchedNe
 inline constexpr std::string_view kUnhookedRead = "aten::item";
 // `tolist` and `numpy` read the memory of this operator's result.
 inline constexpr std::string_view kLastCallBeforeExport = "aten::resolve_neg";
+// `a.set_data(b)` asks this, and then calls `shallow_copy_from` with no further operator.
+inline constexpr std::string_view kAskedBySetData = "aten::_has_compatible_shallow_copy_type";
 // Autograd's node for a reentrant checkpoint, whose backward is a whole backward pass of its own.
 inline constexpr std::string_view kCheckpointNode = "CheckpointFunctionBackward";
 // And the node that DistributedDataParallel puts on its module's results.

@@ -1,9 +1,9 @@
 // Records calls, to look at them.
 #pragma once
 
-#include <functional>
 #include <memory>
 
+#include "aleator/dispatch/trace/trace_options.h"
 #include "aleator/dispatch/trace/traced_call.h"
 
 namespace aleator {
@@ -28,21 +28,7 @@ class Trace {
 
  public:
   // What a trace keeps.
-  struct Options {
-    // Shell patterns for names, such as `aten::conv*`. If there are any, a call must match one.
-    std::vector<std::string> only;
-    // Shell patterns for the names of calls to leave out.
-    std::vector<std::string> skip;
-    // Says whether to keep a call that has passed `only` and `skip`. It may be null.
-    std::function<bool(const TracedCall&)> filter;
-    // Keeps only this many of the newest calls; `dropped` counts the others.
-    std::optional<int64_t> capacity;
-    // Whether to record backward passes too, which then run on the thread that starts them.
-    bool backward = false;
-    // Whether to keep a copy of every tensor of every call, as its `TracedTensor::value`. Otherwise
-    // a trace keeps no tensor alive.
-    bool keep_tensors = false;
-  };
+  using Options = TraceOptions;
 
   // Adds another thread's calls to a trace, for as long as it lives on that thread.
   class [[nodiscard]] Join {
@@ -81,8 +67,9 @@ class Trace {
   // Returns a line for each call, under its scopes. A tensor from elsewhere is introduced as
   // `given`.
   std::string listing() const;
-  // Returns the count and time of each operator, slowest first. The time of `Graph::backward`
-  // includes the backward pass.
+  // Returns the count, time, FLOPs, bytes and peak memory of each operator, slowest first, and then
+  // of each module, with those inside it. The time of `Graph::backward` includes the backward pass.
+  // So do its FLOPs and bytes, unless the trace records the calls of that pass too.
   std::string table() const;
   // Returns a timeline in Chrome's trace format, which Perfetto opens.
   std::string chrome_json() const;

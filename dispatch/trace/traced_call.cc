@@ -85,6 +85,13 @@ std::vector<TracedArgument> TracedCall::results() const {
   return filled(results_.get(), outputs());
 }
 
+std::vector<std::string> TracedCall::parameters() const {
+  std::vector<std::string> names;
+  for (const TracedTensor& input : inputs())
+    std::ranges::move(input.property("parameter"), std::back_inserter(names));
+  return names;
+}
+
 std::vector<std::string> TracedCall::scopes() const {
   std::vector<std::string> names;
   for (const internal::ScopeNode* node = scope_.get(); node != nullptr; node = node->outer.get()) {

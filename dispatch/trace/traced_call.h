@@ -8,6 +8,7 @@
 #include "aleator/dispatch/description.h"
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/trace/named_scope.h"
+#include "aleator/dispatch/trace/source_line.h"
 
 namespace aleator {
 
@@ -28,7 +29,7 @@ struct TracedTensor {
   // The names of its wrapper types, outermost first.
   std::vector<std::string> wrappers;
   // What its wrappers say about it, through `Wrapper::describe`. A tracked tensor has "plates" and
-  // "tags".
+  // "tags". A module's tensor, or a view of one, has its name as "parameter" or "buffer".
   std::vector<Property> properties;
   // With `keep_tensors`, a detached copy of what it held then, without its wrappers.
   at::Tensor value;
@@ -101,6 +102,23 @@ class TracedCall {
   bool in_backward = false;
   // Whether it threw.
   bool failed = false;
+  // The module that it was made in, as in "encoder.0", or "": see `module_of`. In a backward pass,
+  // that of its forward call.
+  std::string_view module;
+  // The user's line that made it, if the trace keeps `lines`.
+  SourceLine line;
+  // For a call of a backward pass, the call that it differentiates, even if the trace did not keep
+  // that. It is null if the trace did not see that call, and for a custom Function or a leaf.
+  std::shared_ptr<const TracedCall> forward;
+
+  // The work for all its samples, as a `FlopCounter` counts it.
+  int64_t flops = 0;
+  // The size of its arguments and results, as `bytes_moved` gives it. One of Aleator's functions
+  // has the sum over its operators.
+  int64_t bytes = 0;
+  // The most CPU memory that tensors held during the call, of all that its thread had allocated
+  // since it joined the trace.
+  int64_t peak_bytes = 0;
 
   // Returns the arguments, as they were before the call.
   std::vector<TracedArgument> arguments() const;
@@ -110,6 +128,8 @@ class TracedCall {
   std::vector<TracedTensor> inputs() const;
   // Returns the tensors among the results.
   std::vector<TracedTensor> outputs() const;
+  // Returns the names of the parameters among the arguments, as in "encoder.0.weight".
+  std::vector<std::string> parameters() const;
   // Returns the named scopes around the call, outermost first. In a backward pass, the last is
   // autograd's node.
   std::vector<std::string> scopes() const;

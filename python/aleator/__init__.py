@@ -116,7 +116,7 @@ from aleator._host import GradientWarning
 from aleator._jumps import ignore_jumps
 from aleator._loaded_step import LoadedStep
 from aleator._log_density import LogDensity
-from aleator._mode import Mode
+from aleator._mode import FindNaN, FlopCounter, Mode
 from aleator._packed import PackedTensor, restore_packed
 from aleator._program import (
     Backend,
@@ -155,8 +155,10 @@ __all__ = [
     "Estimator",
     "EstimatorCheck",
     "EstimatorState",
+    "FindNaN",
     "FiniteSupport",
     "Float64Backend",
+    "FlopCounter",
     "ForeignModule",
     "GradientWarning",
     "Graph",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from aleator import _C
+from aleator._modules import WithModuleNames
 from aleator._scope import Entered, Scope
 
 
@@ -38,6 +39,7 @@ class Trace(Scope):
         backward: Records backward passes too.
         keep_tensors: Keeps a copy of every tensor of every call, as its `TracedTensor.value`.
             Otherwise a trace keeps no tensor alive.
+        lines: Notes your line of each call, as `TracedCall.line`.
 
     Raises:
         RuntimeError: If `capacity` is less than 1.
@@ -59,10 +61,11 @@ class Trace(Scope):
         capacity: int | None = None,
         backward: bool = False,
         keep_tensors: bool = False,
+        lines: bool = True,
     ) -> None:
         only, skip = ([names] if isinstance(names, str) else names for names in (only, skip))
         keeps = None if filter is None else lambda call: bool(filter(call))
-        self._recording = _C.Recording(only, skip, keeps, capacity, backward, keep_tensors)
+        self._recording = _C.Recording(only, skip, keeps, capacity, backward, keep_tensors, lines)
         # One item for each open `with`. A list, because appending to one is atomic.
         self._entries: list[None] = []
         self._calls: tuple[_C.TracedCall, ...] | None = None
@@ -71,7 +74,7 @@ class Trace(Scope):
         join = _C.TraceJoin()
         join.enter(self._recording)
         self._entries.append(None)
-        return join
+        return WithModuleNames(join)
 
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
@@ -102,9 +105,11 @@ class Trace(Scope):
         return self._recording.listing()
 
     def table(self) -> str:
-        """Returns the count and time of each operator as text, slowest first.
+        """Returns the count, time, FLOPs, bytes and peak memory of each operator, as text.
 
-        The time of `aleator::backward` includes the backward pass.
+        The slowest comes first. A second table has each module, with those inside it. The time of
+        `aleator::backward` includes the backward pass. So do its FLOPs and bytes, unless the trace
+        records the calls of that pass too.
         """
         return self._recording.table()
 

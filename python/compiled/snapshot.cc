@@ -51,7 +51,7 @@ class Snapshot {
   // Its form. Operators read its values, and a recording has those.
   void add_tensor(py::handle object, bool with_gradient, py::handle label) {
     const at::Tensor& tensor = THPVariable_Unpack(keep(object));
-    if (!internal::is_ordinary(tensor)) return;
+    if (!internal::is_ordinary(internal::innermost(tensor))) return;
     std::optional<internal::WeakTensor> gradient;
     if (with_gradient && tensor.is_leaf()) gradient.emplace(tensor.grad().getIntrusivePtr());
     tensors_.push_back({object.ptr(), c10::DimVector(tensor.sizes()),

@@ -14,6 +14,10 @@ double seconds(std::chrono::nanoseconds time) {
   return std::chrono::duration<double>(time).count();
 }
 
+std::optional<std::string> unless_empty(std::string text) {
+  return text.empty() ? std::nullopt : std::optional(std::move(text));
+}
+
 py::object constant_of(const c10::IValue& value) {
   if (value.isBool()) return py::bool_(value.toBool());
   if (value.isInt()) return py::int_(value.toInt());
@@ -79,6 +83,18 @@ void bind_traced_call(py::module_& module) {
       .def_property_readonly("kind", [](const TracedCall& call) { return call.kind; })
       .def_readonly("in_backward", &TracedCall::in_backward)
       .def_readonly("failed", &TracedCall::failed)
+      .def_property_readonly(
+          "module", [](const TracedCall& call) { return unless_empty(std::string(call.module)); })
+      .def_property_readonly("line",
+                             [](const TracedCall& call) { return unless_empty(call.line.text()); })
+      .def_property_readonly("forward",
+                             [](const TracedCall& call) {
+                               return call.forward ? std::optional(*call.forward) : std::nullopt;
+                             })
+      .def_readonly("flops", &TracedCall::flops)
+      .def_readonly("bytes", &TracedCall::bytes)
+      .def_readonly("peak_bytes", &TracedCall::peak_bytes)
+      .def_property_readonly("parameters", &TracedCall::parameters)
       .def_property_readonly("arguments", &TracedCall::arguments)
       .def_property_readonly("results", &TracedCall::results)
       .def_property_readonly("inputs", &TracedCall::inputs)
@@ -97,9 +113,10 @@ void bind_trace(py::module_& module) {
   using Filter = std::function<bool(TracedCall)>;
   py::class_<Trace>(module, "Recording")
       .def(py::init([](Patterns only, Patterns skip, const Filter& filter,
-                       std::optional<int64_t> capacity, bool backward, bool keep_tensors) {
-        Trace::Options options{std::move(only), std::move(skip), filter,
-                               capacity,        backward,        keep_tensors};
+                       std::optional<int64_t> capacity, bool backward, bool keep_tensors,
+                       bool lines) {
+        Trace::Options options{std::move(only), std::move(skip), filter, capacity,
+                               backward,        keep_tensors,    lines};
         return std::make_unique<Trace>(std::move(options), internal::Unjoined());
       }))
       .def_property_readonly("dropped", [](const Trace& trace) { return trace.dropped; })

@@ -3,6 +3,7 @@
 #include "aleator/stochastic/distributions/internal/family.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 #include "aleator/stochastic/distributions/internal/samplers.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/stochastic/distributions/transforms.h"
 
 namespace aleator {
@@ -35,9 +36,9 @@ std::shared_ptr<const Transform> Dirichlet::bijection() const {
 at::Tensor Dirichlet::log_prob(const at::Tensor& value) const {
   const at::Tensor x = checked(value);
   if (validate_args()) validate_simplex("Dirichlet", value);
-  return result_for(
-      value,
-      log_prob_at(log_of(is_moderate(given(0)) ? x : wide(x) / wide(x).sum(-1, /*keepdim=*/true))));
+  const at::Tensor shares =
+      is_moderate(given(0)) ? x : divided(wide(x), wide(x).sum(-1, /*keepdim=*/true));
+  return result_for(value, log_prob_at(log_of(shares)));
 }
 
 at::Tensor Dirichlet::mean() const {

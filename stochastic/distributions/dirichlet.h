@@ -32,6 +32,7 @@ class Dirichlet final : public internal::LatentFamily {
   at::Tensor draw_latent(at::IntArrayRef sample_shape,
                          const OptionalGenerator& generator) const override;
   at::Tensor value_at(const at::Tensor& latent) const override;
+  Encoding encoding() const override { return Encoding::kLog; }
   at::Tensor log_prob_at(const at::Tensor& latent) const override;
   at::Tensor draw(at::IntArrayRef sample_shape, const OptionalGenerator& generator) const override;
 };

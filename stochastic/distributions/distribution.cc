@@ -7,6 +7,7 @@
 
 #include "aleator/dispatch/internal/see_through.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/stochastic/distributions/validation.h"
 
 namespace aleator {
@@ -158,7 +159,11 @@ Distribution::ScoredDraw Distribution::draw_part(const Distribution& part,
   };
   const ScoredDraw drawn = part.scored_draw(shape, generator, differentiable);
   return {in_place(drawn.value).contiguous(), [=] { return in_place(drawn.log_prob()); },
-          in_place(drawn.latent)};
+          in_place(drawn.latent), drawn.encoding};
+}
+
+void Distribution::follow_draw(const at::Tensor& value, const at::Tensor& copy, Same same) const {
+  internal::follow_unrounded(value, copy, same);
 }
 
 c10::DimVector Distribution::draw_shape(at::IntArrayRef sample_shape) const {

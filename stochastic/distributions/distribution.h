@@ -178,6 +178,15 @@ class Distribution {
   // be a base class with the same density.
   virtual const std::type_info& density_type() const { return typeid(*this); }
 
+  // What the `latent` of a `ScoredDraw` is. Other families can read the last two.
+  enum class Encoding : uint8_t {
+    // The value itself, or a code of the family's own.
+    kOther,
+    // The logarithm of each element.
+    kLog,
+    // The logit of each element.
+    kLogit
+  };
   // A draw, with the means to compute its log-probability.
   struct ScoredDraw {
     // The draw, rounded to its dtype.
@@ -188,6 +197,8 @@ class Distribution {
     // The draw before rounding, with the shape of `value`. It may be encoded, for example as a
     // logarithm, in a way that is the same for all parameters.
     at::Tensor latent = value;
+    // What `latent` is.
+    Encoding encoding = Encoding::kOther;
   };
   // Makes the draws of `sample_with_log_prob` or, if `differentiable`, of `rsample_with_log_prob`.
   // Override it if rounding can spoil a draw's log-probability.
@@ -201,9 +212,8 @@ class Distribution {
   using Same = c10::function_ref<at::Tensor(const at::Tensor&)>;
   // Tells a distribution that remembers more of a draw than its value can hold that `copy` now
   // stands for the draw `value`. `same` turns what is remembered of `value` into its counterpart
-  // for `copy`. By default this does nothing.
-  virtual void follow_draw(const at::Tensor& /*value*/, const at::Tensor& /*copy*/,
-                           Same /*same*/) const {}
+  // for `copy`. By default this passes on the draw's `latent`.
+  virtual void follow_draw(const at::Tensor& value, const at::Tensor& copy, Same same) const;
 
   // Returns a copy of the same dynamic type, which `Graph::log_prob` keeps. For a class of your own
   // it returns null, unless you override it.

@@ -23,7 +23,7 @@ Distribution::ScoredDraw Independent::scored_draw(at::IntArrayRef sample_shape,
                                                   bool differentiable) const {
   const ScoredDraw drawn = base_->scored_draw(sample_shape, generator, differentiable);
   return {drawn.value, [drawn, dims = dims_] { return sum_last(drawn.log_prob(), dims); },
-          drawn.latent};
+          drawn.latent, drawn.encoding};
 }
 
 at::Tensor Independent::log_prob_at(const at::Tensor& latent) const {

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/mixture_same_family.h"
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/stochastic/distributions/transforms.h"
 
 namespace aleator {
@@ -67,7 +68,8 @@ at::Tensor MixtureSameFamily::log_prob(const at::Tensor& value) const {
   check_shape(value);
   const NoValidation if_asked(!validate_args());
   const AsComponents any_bounds;
-  const at::Tensor x = value.unsqueeze(class_dim());
+  const at::Tensor x =
+      with_unrounded(value, [&](const at::Tensor& t) { return t.unsqueeze(class_dim()); });
   const at::Tensor each = components_->log_prob(x);
   return mixed(each, [&] { return components_->prob(x); })
       .to(c10::promoteTypes(each.scalar_type(), mixture_.dtype()));
@@ -118,7 +120,7 @@ Distribution::ScoredDraw MixtureSameFamily::scored_draw(at::IntArrayRef sample_s
     const NoValidation own_draw;
     return log_prob_at(latent).to(dtype);
   };
-  return {value, log_prob, latent};
+  return {value, log_prob, latent, all.encoding};
 }
 
 at::Tensor MixtureSameFamily::draw(at::IntArrayRef sample_shape,

@@ -1,6 +1,7 @@
 #include "aleator/stochastic/distributions/probabilities.h"
 
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 
 namespace aleator {
 
@@ -33,7 +34,7 @@ ClassProbabilities::ClassProbabilities(std::string_view family, const Derived& v
   TORCH_CHECK(given.size(-1) > 0, family, ": ", argument,
               " must have at least one class, but has the shape ", given.sizes());
   const auto normalise = [logits](const at::Tensor& t) {
-    return logits ? t.log_softmax(-1) : t / t.sum(-1, /*keepdim=*/true);
+    return logits ? t.log_softmax(-1) : divided(t, t.sum(-1, /*keepdim=*/true));
   };
   value_ = value.then(normalise);
   // Normalising turns every other fault into NaN.

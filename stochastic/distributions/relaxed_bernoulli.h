@@ -50,6 +50,7 @@ class RelaxedBernoulli final : public internal::LatentFamily {
   at::Tensor draw_latent(at::IntArrayRef sample_shape,
                          const OptionalGenerator& generator) const override;
   at::Tensor value_at(const at::Tensor& latent) const override;
+  Encoding encoding() const override { return Encoding::kLogit; }
   at::Tensor log_prob_at(const at::Tensor& latent) const override;
 
   BinaryProbability chance_;

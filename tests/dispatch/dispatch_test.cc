@@ -135,13 +135,18 @@ TEST_F(Dispatch, WhatBypassesTheDispatcherWorksOrThrows) {
     }
     static Tensors backward(torch::autograd::AutogradContext* /*context*/, Tensors g) { return g; }
   };
-  const Tensor boxed = a.box(leaf(1));
+  const Tensor inner = leaf(1);
+  const Tensor boxed = a.box(inner);
   EXPECT_TRUE(close(a.open(boxed.data()), scalar(1)));
-  EXPECT_TRUE(fails([&] { boxed.data_ptr(); }, {"data_ptr", "unwrap"}));
+  EXPECT_TRUE(fails([&] { boxed.data_ptr(); }, {"data_ptr", "values()"}));
   EXPECT_TRUE(fails([&] { scalar(0).set_data(boxed); }, {"set_data"}));
-  EXPECT_TRUE(fails([&] { boxed.set_data(scalar(0)); }, {"set_data"}));
-  EXPECT_TRUE(fails([&] { boxed.neg().backward(); }, {"backward", "unwrap"}));
-  EXPECT_TRUE(fails([&] { Twice::apply(boxed).neg(); }, {"custom autograd Function"}));
+  boxed.set_data(scalar(3));
+  EXPECT_TRUE(close(inner, scalar(3)));
+  boxed.neg().backward();
+  EXPECT_TRUE(close(inner.grad(), scalar(-1)));
+  // The Function's own derivative is 1, not 2.
+  Twice::apply(boxed).neg().backward();
+  EXPECT_TRUE(close(inner.grad(), scalar(-2)));
   EXPECT_TRUE(fails([&] { a.box(Tensor()); }, {"undefined"}));
   EXPECT_TRUE(fails([&] { a.box(x.to_sparse()); }, {"sparse"}));
 }

@@ -6,7 +6,10 @@ aleator_test(
     data = [
         "//examples:cartpole",
         "//examples:data",
+        "//examples:find_a_fault",
+        "//examples:find_a_fault.cc",
         "//examples:foreign",
+        "//examples:four_bits",
         "//examples:outbreak",
         "//examples:own_estimator",
         "//examples:policy_gradient",

@@ -71,6 +71,29 @@ double figure(const std::string& text, const std::string& label) {
                                     : std::strtod(text.c_str() + place + label.size(), nullptr);
 }
 
+TEST(Examples, FourBitsTrainsCompiledAndLoadsAsItWasSaved) {
+  const Outcome outcome = run("examples/four_bits '" + scratch("four bits.pt") + "'");
+  ASSERT_EQ(outcome.status, 0) << outcome.output;
+  const auto after = [&](const std::string& label) { return figure(outcome.output, label + ": "); };
+  EXPECT_LT(after("loss at step 300"), after("loss at step 0") / 5);
+  EXPECT_THAT(outcome.output, HasSubstr("compiled: yes"));
+  EXPECT_GT(after("held-out accuracy"), 0.85);
+  EXPECT_EQ(after("after loading"), after("held-out accuracy"));
+  EXPECT_EQ(after("bytes for 640 weights"), 320);
+}
+
+// The example is optimised, so its call of sqrt is inlined from one of torch's headers.
+TEST(Examples, FindAFaultNamesItsOwnLine) {
+  const std::string source = contents("examples/find_a_fault.cc");
+  const auto line = 1 + std::ranges::count(source.substr(0, source.find(".sqrt()")), '\n');
+  const std::string output = run("examples/find_a_fault").output;
+  EXPECT_THAT(output,
+              HasSubstr("gradients [8, 16, 4], Jacobians [8, 2, 4]\n2 products, hidden [8, 16]"));
+  EXPECT_THAT(output, HasSubstr("aten::mm differentiates aten::addmm in 2"));
+  EXPECT_THAT(output, HasSubstr("the gradient of aten::sqrt is infinite at data[3]"));
+  EXPECT_THAT(output, HasSubstr("examples/find_a_fault.cc:" + std::to_string(line) + "\n"));
+}
+
 TEST(Examples, ThreeCoins) {
   const Outcome outcome = run("examples/three_coins '" + scratch("coins.svg") + "'");
   EXPECT_NEAR(figure(outcome.output, "leave-one-out, 2:") / 0.00038102, 1, 0.1);

@@ -101,7 +101,6 @@ PROGRAMS = {
     "what it does after any_sample": costing(lambda x: x * al.any_sample(x[0] > 0.15), steps=400),
     "gives follows the data": costing(lambda x: x[x > 0]),
     "whose work is a black box": costing(lambda x: al.deterministic(torch.sin)(al.wrap(x))),
-    "it uses a packed tensor": costing(lambda x: x * al.pack(torch.ones(3, dtype=torch.uint8), 1)),
     "sparse, quantized": costing(lambda x: x.to_sparse().to_dense()),
     "conjugated or meta tensor": costing(lambda x: (x * 1j).conj().abs()),
     "it views a tensor as another dtype": costing(lambda x: x * x.view(torch.int32).sign()),

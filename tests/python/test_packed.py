@@ -83,3 +83,20 @@ def test_as_a_data_set(start):
         rows, batch_size=4, num_workers=1, multiprocessing_context=start
     )
     assert torch.cat([batch for (batch,) in batches]).equal(al.unpack(packed))
+
+
+def test_a_compiled_step_reads_and_writes_the_packed_bytes():
+    table = al.pack(torch.tensor([[1, 0, 3], [2, 7, 5]]), 3)
+    w, runs = torch.ones(3, requires_grad=True), al.packed_zeros([2], 4)
+
+    def model(graph, rows):
+        runs[1:].add_(1)
+        graph.add_cost("cost", (table[rows] * w).sum() + table.t()[1].sum())
+
+    step = al.compile(model)
+    for i in range(6):
+        table[0, 1], rows, w.grad = i, torch.tensor([i % 2, 1]), None
+        plain = al.unpack(table)
+        assert step(rows) == plain[rows].sum() + plain[:, 1].sum()
+        assert w.grad.tolist() == plain[rows].sum(0).tolist()
+    assert not step.why_uncompiled and runs.tolist() == [0, 6]

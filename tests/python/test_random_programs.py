@@ -4,10 +4,12 @@ A program is a list of steps. The oracle runs it in plain torch for every way it
 ALEATOR_PROGRAMS sets how many are tried.
 """
 
+import contextlib
 import itertools
 import os
 import random
 
+import func
 import pytest
 import torch
 import torch.distributions as D
@@ -29,6 +31,8 @@ STEPS = [
     "memory",
     "reward",
     "log",
+    "vmap",
+    "jacobian",
 ]
 
 
@@ -60,6 +64,12 @@ class Oracle:
     def checkpoint(self, function, x):
         return function(x)
 
+    def vmap(self, function, x):
+        return torch.stack([function(row) for row in x])
+
+    def jacobian(self, function, x):
+        return torch.autograd.functional.jacobian(function, x, create_graph=True)
+
     wrap = deterministic = stateful = staticmethod(lambda x: x)
     export = staticmethod(lambda function, x: function(x))
     log = staticmethod(lambda x: None)
@@ -90,6 +100,12 @@ class Subject:
 
     def checkpoint(self, function, x):
         return checkpoint(function, x, use_reentrant=False)
+
+    def vmap(self, function, x):
+        return func.vmap(function)(x)
+
+    def jacobian(self, function, x):
+        return func.jacrev(function)(x)
 
     def export(self, function, x):
         return al.depends_on(al.wrap(function(al.unwrap(x)), al.plates(x)), x)
@@ -149,6 +165,11 @@ def run(steps, theta, world, flat):
             world.pay(reward)
         elif step == "log":
             world.log(z)
+        elif step == "vmap":
+            smooth.append(world.vmap(lambda t, z=z: (t * z).cos(), torch.stack([x, y])).prod())
+        elif step == "jacobian":
+            both = torch.stack([x, y, z + 0 * x])
+            smooth.append(world.jacobian(lambda t: (t[:2] * t[2] + t[1]).sin(), both).sum())
         elif step == "branch":
             world.pay(x if z > 0.5 else 2.0)
         else:
@@ -172,9 +193,9 @@ def exact_gradient(steps):
     return torch.autograd.grad(total, theta)[0]
 
 
-def sampled_gradients(steps, branches, by_surrogate, drop_scores=False):
+def sampled_gradients(steps, branches, by_surrogate, drop_scores=False, graphs=300):
     gradients = []
-    for _ in range(300 if branches else 1):
+    for _ in range(graphs if branches else 1):
         theta = torch.tensor([0.3, -0.7]).repeat(1 if branches else 4000, 1).requires_grad_()
         runs = al.Plate("runs", len(theta))
         each = al.wrap(theta[0]) if branches else al.independent(theta, 0, runs)
@@ -199,6 +220,19 @@ def is_unbiased(seed, **options):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("ALEATOR_PROGRAMS", "60"))))
 def test_right_and_silent(seed):
     assert is_unbiased(seed)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_tools_that_look_raise_no_alarm_and_change_nothing(seed):
+    branches, steps = make_program(random.Random(seed))
+    gradients = []
+    for tools in [], [al.FindNaN(), al.Trace(backward=True, capacity=10), al.FlopCounter()]:
+        torch.manual_seed(seed)
+        with contextlib.ExitStack() as stack:
+            for tool in tools:
+                stack.enter_context(tool)
+            gradients.append(sampled_gradients(steps, branches, seed % 2, graphs=2))
+    assert gradients[0].equal(gradients[1])
 
 
 def test_lost_scores_would_be_noticed():

@@ -66,7 +66,7 @@ TEST(Autograd, BackwardOnAWrapperWorksOrExplains) {
   EXPECT_TRUE(fails([&] { plated.backward(); }, {"plate (2)", "graph.backward"}));
   EXPECT_TRUE(fails([&] { plated.grad(); }, {"not a leaf"}));
   plated.register_hook([](const Tensor& gradient) { return gradient; });
-  EXPECT_TRUE(fails([&] { plated.neg(); }, {"register_hook", "unwrapped"}));
+  EXPECT_TRUE(fails([&] { plated.neg(); }, {"register_hook", "plain one: unwrap it"}));
 
   Graph graph;
   const Tensor z = graph.sample("z", Bernoulli::from_logits(w));

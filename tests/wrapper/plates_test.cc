@@ -128,8 +128,10 @@ TEST(Reading, APlatedValueIsRefused) {
   EXPECT_TRUE(fails([&] { x.is_nonzero(); }, {"one (1)"}));
   EXPECT_TRUE(fails([&] { x.equal(x.clone()); }, {"one (1)"}));
   EXPECT_TRUE(x.equal(x));
-  const Tensor undefined = x * std::nan("");
-  EXPECT_TRUE(fails([&] { undefined.equal(undefined); }, {"one (1)"}));
+  const Tensor partly = wrap(values({1, std::nan("")}), Plate("two", 2));
+  EXPECT_TRUE(fails([&] { partly.equal(partly); }, {"two (2)"}));
+  // Attention asks this of a query and a key, and where every sample says no, so does the call.
+  EXPECT_FALSE(partly.equal(partly + 1));
   EXPECT_TRUE(fails([&] { x.data_ptr<double>(); }, {"data_ptr", "unwrap"}));
   EXPECT_TRUE(x.is_same_size(scalar(0)));
   EXPECT_EQ(tag(scalar(3), "x").item<double>(), 3);

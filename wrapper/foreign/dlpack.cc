@@ -60,7 +60,8 @@ Dlpack to_dlpack(const at::Tensor& t) {
   TORCH_CHECK(t.defined() && t.layout() == at::kStrided && !t.is_nested(),
               "to_dlpack: the tensor is undefined or not dense; give a dense one");
   TORCH_CHECK(Wrapper::of(t) == nullptr, "to_dlpack: a ", Wrapper::of(t)->type().name(),
-              " tensor has no memory of its own; unwrap it, or use a ForeignModule");
+              " tensor has no memory of its own; use a ForeignModule, or ",
+              Wrapper::of(t)->type().way_out());
   TORCH_CHECK(internal::is_ordinary(t),
               "to_dlpack: a subclass, or a tensor inside a torch.func transform, has no ",
               "memory of its own; call this, or the foreign module, on an ordinary tensor");

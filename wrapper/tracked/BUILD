@@ -3,7 +3,10 @@ load("//tools:library.bzl", "aleator_library")
 aleator_library(
     name = "tracked",
     exposed = ["interface/plate_state.h"],
-    interface_visibility = ["//stochastic:__pkg__"],
+    interface_visibility = [
+        "//stochastic:__pkg__",
+        "//wrapper/func:__pkg__",
+    ],
     internal_deps = ["//dispatch:internal"],
     internal_visibility = [
         "//python:__pkg__",

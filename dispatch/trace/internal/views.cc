@@ -5,7 +5,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
-#include <map>
 #include <sstream>
 
 #include "aleator/dispatch/internal/function_scope.h"
@@ -27,10 +26,6 @@ Path path_of(const TracedCall& call) {
 
 size_t shared_depth(const Path& a, const Path& b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
-}
-
-std::string full_name(const TracedCall& call) {
-  return c10::str(call.name, call.overload.empty() ? "" : ".", call.overload);
 }
 
 std::string title_of(const TracedCall& call) {
@@ -98,31 +93,9 @@ std::string listing(const TracedCalls& calls) {
       if (introduced.insert(input.id).second) out << indent << "given " << input << "\n";
     }
     for (const TracedTensor& output : call.outputs()) introduced.insert(output.id);
-    out << indent << call << "\n";
+    out << indent << call << (call.module.empty() ? "" : "  # ") << printable(call.module) << "\n";
   }
   return out.str();
-}
-
-std::string operator_table(const TracedCalls& calls) {
-  struct Total {
-    int64_t count = 0;
-    std::chrono::nanoseconds time{};
-  };
-  std::map<std::string, Total> by_name;
-  for (const TracedCall& call : calls) {
-    Total& total = by_name[absl::StrCat(full_name(call), call.in_backward ? " (backward)" : "")];
-    ++total.count;
-    total.time += call.duration;
-  }
-  std::vector<std::pair<std::string, Total>> totals(by_name.begin(), by_name.end());
-  std::ranges::stable_sort(totals, std::greater(), [](const auto& row) { return row.second.time; });
-  std::vector<std::vector<std::string>> rows = {{"operator", "calls", "total us", "mean us"}};
-  for (const auto& [name, total] : totals) {
-    const double time = microseconds(total.time);
-    rows.push_back({name, absl::StrCat(total.count), absl::StrFormat("%.1f", time),
-                    absl::StrFormat("%.2f", time / static_cast<double>(total.count))});
-  }
-  return format_table(rows, 1);
 }
 
 std::string chrome_json(const TracedCalls& calls) {

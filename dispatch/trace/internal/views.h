@@ -6,7 +6,7 @@
 namespace aleator::internal {
 
 std::string listing(const TracedCalls& calls);
-std::string operator_table(const TracedCalls& calls);
+std::string cost_tables(const TracedCalls& calls);
 std::string chrome_json(const TracedCalls& calls);
 std::string calls_dot(const TracedCalls& calls);
 

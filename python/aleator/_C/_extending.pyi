@@ -20,6 +20,18 @@ class Call(_NoConstructor):
     @property
     def arguments(self) -> tuple[Any, ...]:
         """Every argument of the schema in order, defaults included."""
+    @property
+    def is_composite(self) -> bool:
+        """Whether other calls do this one's work, as for `linear` or a tracked argument."""
+    def decompose(self) -> Any:
+        """Does what `run` does, and if the call is composite, shows its parts to the same mode.
+
+        They are the calls that reach torch's kernels: beneath autograd and autocast, on plain
+        tensors that hold all the samples. Other modes still see the whole call.
+
+        Raises:
+            RuntimeError: In a `Backend`, which is no mode.
+        """
     def run(self, arguments: Sequence[Any] | None = None) -> Any:
         """Passes the call on, to the outer modes and then to torch.
 

@@ -110,6 +110,42 @@ class TracedCall(_NoConstructor):
     def failed(self) -> bool:
         """Whether the call raised."""
     @property
+    def module(self) -> str | None:
+        """The innermost module that the call was made in, or else that of its first parameter.
+
+        The outermost module is named by its class, and those within it by their paths, as in
+        `"Net.encoder.0"`. A second of one class is `"Net#2"`. In a backward pass, it is the module
+        of the forward call.
+        """
+    @property
+    def parameters(self) -> list[str]:
+        """The names of the modules' parameters among the arguments, views of them included."""
+    @property
+    def line(self) -> str | None:
+        """The innermost line that is neither torch's nor Aleator's, as in `"model.py:12"`."""
+    @property
+    def forward(self) -> TracedCall | None:
+        """For a call of a backward pass, the call that it differentiates, kept or not.
+
+        It is None if the trace did not see that call, and for a custom Function or a leaf.
+        """
+    @property
+    def flops(self) -> int:
+        """The work for all its samples, as torch's `FlopCounterMode` counts it.
+
+        That is 2 for each multiplication and addition in a matrix product, a convolution or a
+        device's fused attention, and nothing for any other operator.
+        """
+    @property
+    def bytes(self) -> int:
+        """The size of its arguments and results, with all their samples; 0 for a view."""
+    @property
+    def peak_bytes(self) -> int:
+        """The most CPU memory that tensors held during the call.
+
+        Only what its thread allocated since it entered the trace counts.
+        """
+    @property
     def arguments(self) -> list[TracedArgument]:
         """The arguments, as they were before the call."""
     @property

@@ -7,6 +7,7 @@
 #include "aleator/dispatch/internal/hidden_samples.h"
 #include "aleator/dispatch/kernels/internal/draws.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/stochastic/distributions/noise.h"
 #include "aleator/stochastic/distributions/transforms.h"
 
@@ -14,7 +15,10 @@ namespace aleator::internal {
 namespace {
 
 at::Tensor in_dtype(const at::Tensor& t, at::ScalarType dtype) {
-  return t.scalar_type() == dtype ? t : t.to(dtype);
+  if (t.scalar_type() == dtype) return t;
+  at::Tensor cast = t.to(dtype);
+  follow_unrounded(t, cast, [](const at::Tensor& latent) { return latent; });
+  return cast;
 }
 
 at::Tensor in_shape(const at::Tensor& t, at::IntArrayRef shape) {
@@ -227,7 +231,7 @@ Distribution::ScoredDraw LatentFamily::scored_draw(at::IntArrayRef sample_shape,
   if (!differentiable) latent = latent.detach();
   const at::Tensor value = value_at(latent);
   return {differentiable ? value : value.detach(),
-          [this, latent] { return rounded(log_prob_at(latent)); }, latent};
+          [this, latent] { return rounded(log_prob_at(latent)); }, latent, encoding()};
 }
 
 at::Tensor PositiveFamily::log_prob(const at::Tensor& value) const {

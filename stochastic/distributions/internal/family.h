@@ -134,6 +134,7 @@ class LatentFamily : public Family {
 
   virtual at::Tensor draw_latent(at::IntArrayRef sample_shape,
                                  const OptionalGenerator& generator) const = 0;
+  virtual Encoding encoding() const { return Encoding::kOther; }
   // Rounded, and strictly inside the support.
   virtual at::Tensor value_at(const at::Tensor& latent) const = 0;
   at::Tensor log_prob_at(const at::Tensor& latent) const override = 0;
@@ -159,6 +160,7 @@ class PositiveFamily : public LatentFamily {
   virtual at::Tensor cumulative(const at::Tensor& /*x*/) const { lacks("cdf"); }
   virtual at::Tensor log_cumulative(const at::Tensor& /*x*/, Tail /*tail*/) const { lacks("cdf"); }
 
+  Encoding encoding() const override { return Encoding::kLog; }
   at::Tensor value_at(const at::Tensor& latent) const override;
   at::Tensor log_prob_at(const at::Tensor& latent) const override {
     return log_density(latent.exp(), latent);
@@ -177,6 +179,7 @@ class UnitFamily : public LatentFamily {
   // Of log(x) and log(1 - x).
   virtual at::Tensor log_density(const at::Tensor& log_x, const at::Tensor& log_rest) const = 0;
 
+  Encoding encoding() const override { return Encoding::kLogit; }
   at::Tensor value_at(const at::Tensor& latent) const override;
   at::Tensor log_prob_at(const at::Tensor& latent) const override;
 };

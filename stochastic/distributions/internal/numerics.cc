@@ -4,6 +4,8 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/arange.h>
 
+#include "aleator/stochastic/distributions/internal/unrounded.h"
+
 namespace aleator::internal {
 namespace {
 
@@ -31,6 +33,33 @@ at::Tensor ratio_of(const at::Tensor& x, at::ArrayRef<double> series, Formula nu
       polynomial(x.masked_fill(far, 0), series));
 }
 
+// Away from the ends the value itself serves, so that there is still a derivative by it.
+at::Tensor mended_outside(const Range& safe, const at::Tensor& value, const at::Tensor& log,
+                          c10::function_ref<at::Tensor()> exact) {
+  const IgnoreJumps trusted;
+  return known_in(value, safe) ? log
+                               : at::where(lies_in(value, safe), log, exact().to(log.dtype()));
+}
+
+// Given log(value), and log(1 - value), these two mend it where `value` is a draw near an end.
+at::Tensor unrounded_log(const at::Tensor& value, const at::Tensor& log) {
+  const UnroundedDraw* kept = unrounded_of(value);
+  if (kept == nullptr) return log;
+  // The root, so that the logarithm's derivative is far from overflowing too.
+  const double least = std::sqrt(limits_of(kept->dtype).least);
+  return mended_outside({least, 1 / least, true, true}, value, log, [&] {
+    return kept->is_logit ? at::log_sigmoid(kept->latent) : kept->latent;
+  });
+}
+
+at::Tensor unrounded_log_of_complement(const at::Tensor& value, const at::Tensor& log) {
+  const UnroundedDraw* kept = unrounded_of(value);
+  if (kept == nullptr || !kept->is_logit) return log;
+  const double most = 1 - std::sqrt(epsilon_of(kept->dtype));
+  return mended_outside({0, most, true, true}, value, log,
+                        [&] { return at::log_sigmoid(kept->latent.neg()); });
+}
+
 }  // namespace
 
 at::ScalarType widest_dtype(const at::Tensor& beside) {
@@ -38,7 +67,8 @@ at::ScalarType widest_dtype(const at::Tensor& beside) {
 }
 
 at::Tensor wide(const at::Tensor& t) {
-  return t.scalar_type() == widest_dtype(t) ? t : t.to(widest_dtype(t));
+  if (t.scalar_type() == widest_dtype(t)) return t;
+  return with_unrounded(t, [](const at::Tensor& one) { return one.to(widest_dtype(one)); });
 }
 
 double epsilon_of(at::ScalarType dtype) { return limits_of(dtype).epsilon; }
@@ -55,16 +85,18 @@ at::Tensor moved_into(const at::Tensor& t, const Range& range) {
 
 at::Tensor log_of(const at::Tensor& p) {
   const IgnoreJumps trusted;
-  if (!is_variable(p) || known_in(p, kPositive)) return p.log();
+  if (!is_variable(p) || known_in(p, kPositive)) return unrounded_log(p, p.log());
   const at::Tensor zero = p.eq(0);
-  return p.masked_fill(zero, 1).log().masked_fill(zero, -kInf);
+  return unrounded_log(p, p.masked_fill(zero, 1).log().masked_fill(zero, -kInf));
 }
 
 at::Tensor log_of_complement(const at::Tensor& p) {
   const IgnoreJumps trusted;
-  if (!is_variable(p) || known_in(p, kOpenUnit)) return p.neg().log1p();
+  if (!is_variable(p) || known_in(p, kOpenUnit))
+    return unrounded_log_of_complement(p, p.neg().log1p());
   const at::Tensor one = p.eq(1);
-  return p.masked_fill(one, 0).neg().log1p().masked_fill(one, -kInf);
+  return unrounded_log_of_complement(p,
+                                     p.masked_fill(one, 0).neg().log1p().masked_fill(one, -kInf));
 }
 
 at::Tensor weigh(const at::Tensor& weight, const at::Tensor& x) {

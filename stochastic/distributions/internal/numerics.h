@@ -33,7 +33,7 @@ double epsilon_of(at::ScalarType dtype);
 // The nearest values of `t`'s dtype that lie in `range`, and are not subnormal at an open 0.
 at::Tensor moved_into(const at::Tensor& t, const Range& range);
 
-// log(p), with gradient 0 rather than NaN where p is 0.
+// log(p), with gradient 0 rather than NaN where p is 0. See also Note [Draws near an end].
 at::Tensor log_of(const at::Tensor& p);
 // log(1 - p), likewise where p is 1.
 at::Tensor log_of_complement(const at::Tensor& p);

@@ -5,8 +5,8 @@
 
 #include "aleator/dispatch/mode.h"
 #include "aleator/stochastic/estimator_tools.h"
-#include "aleator/stochastic/internal/record/independent_noise.h"
 #include "aleator/stochastic/internal/record/masks.h"
+#include "aleator/wrapper/tracked/interface/independent_noise.h"
 
 namespace aleator::internal {
 namespace {

@@ -60,7 +60,10 @@ void StepResult::deliver() {
 }
 
 bool has_gradient_hooks(const at::Tensor& leaf) {
-  const size_t hooks = torch::autograd::impl::hooks(leaf).size();
+  size_t hooks = torch::autograd::impl::hooks(leaf).size();
+  // One of them runs those that C++ registered, which may be none.
+  const auto& list = torch::autograd::impl::get_autograd_meta(leaf)->cpp_hooks_list_;
+  if (hooks > 0 && list && std::ranges::all_of(*list, std::logical_not())) --hooks;
   return hooks > 1 || (hooks == 1 && !has_emptied_hook(leaf));
 }
 

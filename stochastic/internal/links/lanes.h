@@ -35,9 +35,7 @@ class Lanes final : public Resampled {
   void may_drop(const at::Tensor& t, const Plate& older, const at::Tensor& freed) const override;
 };
 
-inline bool is_lanes(const Plate& plate) {
-  return link_of(plate) != nullptr && link_of(plate)->shares_noise;
-}
+inline bool is_lanes(const Plate& plate) { return shares_noise(plate); }
 inline bool has_lanes(const PlateSet& plates) { return std::ranges::any_of(plates, &is_lanes); }
 inline PlateSet without_lanes(const PlateSet& plates) {
   return has_lanes(plates) ? plates.where(std::not_fn(&is_lanes)) : plates;

@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include "aleator/dispatch/internal/autograd_nodes.h"
 #include "aleator/stochastic/distributions/internal/numerics.h"
 
 namespace aleator::internal {
@@ -32,23 +33,6 @@ class FiniteCheck final : public torch::autograd::FunctionPostHook {
 };
 
 using Nodes = absl::flat_hash_set<torch::autograd::Node*>;
-
-Nodes visit_nodes(c10::ArrayRef<NodePtr> roots, c10::function_ref<void(const NodePtr&)> visit) {
-  Nodes found;
-  std::vector<torch::autograd::Node*> pending;
-  const auto reach = [&](const NodePtr& node) {
-    if (!node || !found.insert(node.get()).second) return;
-    pending.push_back(node.get());
-    visit(node);
-  };
-  for (const NodePtr& root : roots) reach(root);
-  while (!pending.empty()) {
-    const torch::autograd::Node* node = pending.back();
-    pending.pop_back();
-    for (const torch::autograd::Edge& edge : node->next_edges()) reach(edge.function);
-  }
-  return found;
-}
 
 }  // namespace
 
@@ -100,7 +84,7 @@ void watch_gradients(c10::ArrayRef<at::Tensor> tensors, const std::function<void
     std::vector<size_t> leaves;
     for (size_t i = 0; i < node->num_outputs(); ++i) {
       const NodePtr& next = node->next_edge(i).function;
-      if (next && next->num_outputs() == 0) leaves.push_back(i);
+      if (next && is_sink(*next)) leaves.push_back(i);
     }
     if (!leaves.empty())
       node->add_post_hook(std::make_unique<FiniteCheck>(std::move(leaves), alarm));

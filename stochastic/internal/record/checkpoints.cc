@@ -9,6 +9,7 @@
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/dispatch/mode.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal {
@@ -25,6 +26,7 @@ at::Tensor copy_of_result(const at::Tensor& t) {
   if (!is_tracked(t)) return t.defined() ? t.clone() : t;
   at::Tensor copy = fresh_result(physical_of(t).clone(), plates_of(t), dependence_of(t));
   set_origin(copy, origin_of(t));
+  follow_unrounded(t, copy, [](const at::Tensor& latent) { return latent; });
   return copy;
 }
 

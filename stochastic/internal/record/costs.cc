@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/function.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/dispatch/internal/memory.h"
 #include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
@@ -222,8 +223,9 @@ at::Tensor scalar_for_the_record(const Site& site) {
               t.sizes(),
               "; reduce it with sum() or mean(), or hide a batch dimension with independent()",
               plate_table({{role, t}}));
+  // The graph's arithmetic is no business of another wrapper type's.
+  const at::Tensor physical = plain_values(physical_of(t));
   // A copy, because the caller may go on writing to a running total.
-  const at::Tensor& physical = physical_of(t);
   at::Tensor value = !t.is_floating_point()
                          ? at_least_float(physical.to(c10::get_default_dtype_as_scalartype()))
                      : t.element_size() < 4 ? physical.to(at::kFloat)

@@ -5,6 +5,7 @@
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/dispatch/internal/transforms.h"
 #include "aleator/dispatch/program/internal/recording/step_recorder.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/internal/cpu/buffers.h"
 #include "aleator/stochastic/internal/links/lanes.h"
@@ -288,9 +289,10 @@ at::Tensor fixed_value(const Site& site) {
   for (const at::Tensor& parameter : site.distribution().parameters())
     plates.add_newest(plates_of(parameter), "sample");
   // Later draws take their plates of data from this value. Along samples it is the same anyway.
-  const at::Tensor value =
-      over_plates(site.value(), with_contexts(plates).where(std::not_fn(&is_of_samples)));
-  return over_plates(value, site.plate_set());
+  const PlateSet data = with_contexts(plates).where(std::not_fn(&is_of_samples));
+  return with_unrounded(site.value(), [&](const at::Tensor& t) {
+    return over_plates(over_plates(t, data), site.plate_set());
+  });
 }
 
 Dependence record_noise(GraphState& graph, const at::Tensor& value, Found found) {

@@ -5,6 +5,7 @@
 #include "aleator/dispatch/internal/function_scope.h"
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/program/internal/recording/step_recorder.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/internal/cpu/densities.h"
@@ -50,7 +51,11 @@ at::Tensor padded_from_support(const at::Tensor& value, const at::Tensor& mask,
     generator = recorder->spare_generator(generator);
   const at::Tensor drawn = distribution.sample({}, generator);
   const at::Tensor possible = make_tracked(physical_of(drawn).detach(), plates_of(drawn), {});
-  return value.where(mask.to(value.device()), possible.to(value.options()));
+  at::Tensor padded = value.where(mask.to(value.device()), possible.to(value.options()));
+  follow_unrounded(value, padded, [&](const at::Tensor& latent) {
+    return latent.where(mask.to(value.device()), 0);
+  });
+  return padded;
 }
 
 Masking::Masking(const at::Tensor& alive, const std::shared_ptr<GraphState>& graph) {

@@ -3,6 +3,7 @@
 #include <c10/util/accumulate.h>
 
 #include "aleator/dispatch/internal/function_scope.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/internal/links/lanes.h"
@@ -158,7 +159,8 @@ at::Tensor record_observation(GraphState& graph, const Site& site) {
   seen.dependence.add(Dependence(seen.tag));
   graph.observations.push_back(std::move(seen));
   // The model may write to a draw, and `log_prob` has saved the original.
-  return site.is_drawn() ? site.value().clone() : site.value();
+  if (!site.is_drawn()) return site.value();
+  return with_unrounded(site.value(), [](const at::Tensor& t) { return t.clone(); });
 }
 
 }  // namespace aleator::internal

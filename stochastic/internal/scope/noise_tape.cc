@@ -8,7 +8,7 @@
 #include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/stochastic/internal/links/lanes.h"
-#include "aleator/stochastic/internal/record/independent_noise.h"
+#include "aleator/wrapper/tracked/interface/independent_noise.h"
 
 namespace aleator::internal {
 namespace {

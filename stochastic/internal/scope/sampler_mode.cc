@@ -12,12 +12,13 @@
 #include "aleator/stochastic/distributions/bernoulli.h"
 #include "aleator/stochastic/distributions/categorical.h"
 #include "aleator/stochastic/distributions/internal/family.h"
+#include "aleator/stochastic/distributions/internal/unrounded.h"
 #include "aleator/stochastic/estimators/baselines.h"
 #include "aleator/stochastic/internal/links/lanes.h"
-#include "aleator/stochastic/internal/record/independent_noise.h"
 #include "aleator/stochastic/internal/record/recorder.h"
 #include "aleator/stochastic/internal/scope/densities.h"
 #include "aleator/stochastic/internal/scope/own_generator.h"
+#include "aleator/wrapper/tracked/interface/independent_noise.h"
 #include "aleator/wrapper/tracked/interface/jumps.h"
 #include "aleator/wrapper/tracked/reduce.h"
 
@@ -323,9 +324,12 @@ at::Tensor SamplerMode::sample(const Distribution& distribution, at::IntArrayRef
     };
     at::Tensor result = as_draw(drawn.value);
     distribution.follow_draw(drawn.value, result, as_draw);
+    keep_unrounded(result, drawn, as_draw);
     return result;
   }
-  return add_draw(distribution, drawn.value, drawn.log_prob);
+  at::Tensor result = add_draw(distribution, drawn.value, drawn.log_prob);
+  keep_unrounded(result, drawn, [](const at::Tensor& latent) { return latent; });
+  return result;
 }
 
 Values SamplerMode::run_sampler(const Call& call) {

@@ -52,8 +52,12 @@ TEST(TraceViews, TableAddsUpEachOperator) {
   std::map<std::string, std::pair<int, double>> rows;
   std::string line;
   std::getline(table, line);
-  EXPECT_THAT(line, ::testing::MatchesRegex("operator +calls +total us +mean us"));
-  for (std::string name; table >> name;) table >> rows[name].first >> rows[name].second >> line;
+  EXPECT_THAT(line, ::testing::MatchesRegex("operator +calls +total us +mean us +flops +bytes +peak bytes"));
+  for (std::string name; std::getline(table, line) && !line.empty();) {
+    std::istringstream row(line);
+    row >> name;
+    row >> rows[name].first >> rows[name].second;
+  }
   EXPECT_EQ(rows.size(), 2);
   EXPECT_EQ(rows["aten::t"].first, 2);
   EXPECT_NEAR(rows["aten::matmul"].second, time, 0.051);

@@ -4,7 +4,9 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/zeros.h>
 
+#include "aleator/dispatch/internal/beneath_autograd.h"
 #include "aleator/dispatch/internal/operators.h"
+#include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/wrapper/packed/internal/packed_impl.h"
 #include "aleator/wrapper/packed/internal/unpacked_call.h"
 
@@ -30,12 +32,19 @@ Values with_self(const Call& call, at::Tensor self) {
   return arguments;
 }
 
+// It computes no values, so a compiled step need not repeat it.
+Values run_on_layout(const Call& call, const at::Tensor& layout) {
+  const Values arguments = with_self(call, layout);
+  const BeneathAutograd unrecorded(nullptr);
+  return call.run(arguments);
+}
+
 // torch works the view out on a meta tensor. Nullopt if it needs a copy, or another dtype.
 std::optional<Values> run_view(const Call& call, const Packed& self) {
   const bool may_move = call.name() == "aten::to" || call.name() == "aten::pin_memory";
   if (call.schema().arguments()[0].alias_info() == nullptr || may_move) return {};
   const at::Tensor layout = self.layout();
-  const Values results = call.run(with_self(call, layout));
+  const Values results = run_on_layout(call, layout);
   bool views = true;
   for_each_tensor(results, [&](const at::Tensor& t) {
     views &= t.is_alias_of(layout) && t.dtype() == layout.dtype() && !t.is_neg();
@@ -65,7 +74,7 @@ at::Tensor offsets_of(const Packed& self, c10::function_ref<at::Tensor(const at:
 
 std::optional<Values> run_sparse_index(const Call& call, const Packed& self) {
   const bool assigns = call.name() == "aten::index_put_";
-  if (!self.is_cpu() || (!assigns && call.schema().is_mutable())) return {};
+  if (!can_use_pointers(self) || (!assigns && call.schema().is_mutable())) return {};
   if (!assigns && call.name() != "aten::index" && call.name() != "aten::index_select") return {};
   // The result of `index` takes after its argument's layout.
   if (!assigns && !std::ranges::is_sorted(self.strides(), std::greater())) return {};
@@ -113,6 +122,7 @@ std::optional<Values> run_move(const Call& call, const Packed& self) {
 std::optional<Values> run_special(const Call& call, Packed& self) {
   const std::string& name = call.name();
   const at::Tensor& tensor = call.arguments()[0].toTensor();
+  if (name == kAskedBySetData) return Values{true};
   if (name == "aleator::unpack") return Values{self.read()};
   if (name == "aten::random_" && call.schema().overload_name().empty()) {
     return Values{
@@ -131,14 +141,14 @@ std::optional<Values> run_special(const Call& call, Packed& self) {
   TORCH_CHECK(name != "aten::set_" && !name.starts_with("aten::resize"), name,
               ": a packed tensor cannot change its bytes; make a new one");
   const at::Tensor layout = self.layout();
-  call.run(with_self(call, layout));
+  run_on_layout(call, layout);
   self.become(layout);
   return Values{tensor};
 }
 
 class PackedType final : public WrapperType {
  public:
-  PackedType() : WrapperType("packed") {}
+  PackedType() : WrapperType("packed", 0, "unpack it") {}
 
   std::optional<Values> handle(const Call& call) const override {
     if (Packed* self = packed_self(call)) {

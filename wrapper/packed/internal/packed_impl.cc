@@ -8,6 +8,7 @@
 
 #include <numeric>
 
+#include "aleator/dispatch/internal/beneath_autograd.h"
 #include "aleator/wrapper/packed/internal/bit_planes.h"
 
 namespace aleator::internal {
@@ -86,6 +87,10 @@ class Width final : public Description {
 
 }  // namespace
 
+bool can_use_pointers(const c10::TensorImpl& t) {
+  return t.is_cpu() && BeneathAutograd::handler() == nullptr;
+}
+
 bool is_in_memory(const at::Tensor& t) {
   return !t.is_meta() && t.layout() == at::kStrided && !t.is_quantized() && !t.is_nested() &&
          Wrapper::of(t) == nullptr &&
@@ -105,7 +110,7 @@ int64_t byte_count(at::IntArrayRef shape, int64_t bits, std::string_view operati
 
 at::Tensor fitting(const at::Tensor& values, int64_t bits, std::string_view operation) {
   at::Tensor bytes = as_bytes(values, bits, operation);
-  if (bytes.numel() > 0 && bytes.max().item<int64_t>() >> bits != 0)
+  if (bytes.numel() > 0 && bytes.max().ge(1 << bits)._is_any_true().item<bool>())
     refuse_values(values, bits, operation);
   return bytes;
 }
@@ -113,9 +118,10 @@ at::Tensor fitting(const at::Tensor& values, int64_t bits, std::string_view oper
 Packed::Packed(at::Tensor bytes, int64_t bits, const Appearance& appearance)
     : Wrapper(packed_type(), std::move(bytes), appearance), bits_(bits) {}
 
-at::Tensor Packed::over(at::Tensor bytes, int64_t bits, at::IntArrayRef sizes,
+at::Tensor Packed::over(const at::Tensor& bytes, int64_t bits, at::IntArrayRef sizes,
                         at::IntArrayRef strides, int64_t offset) {
-  return make<Packed>(std::move(bytes), bits,
+  // Its own alias, so that `set_data` of one view leaves the others alone.
+  return make<Packed>(bytes.tensor_data(), bits,
                       Appearance{sizes, strides, offset, caffe2::TypeMeta::Make<uint8_t>()});
 }
 
@@ -123,7 +129,7 @@ at::Tensor Packed::copy_of(const at::Tensor& values, int64_t bits, std::string_v
   TORCH_CHECK(is_in_memory(values), operation,
               ": only an ordinary dense tensor with values can be packed; make it one first");
   const int64_t count = byte_count(values.sizes(), bits, operation);
-  if (!values.is_cpu()) {
+  if (!can_use_pointers(*values.unsafeGetTensorImpl())) {
     const at::Tensor fitted = fitting(values, bits, operation);
     at::Tensor packed = over(at::zeros(count, fitted.options()), bits, values.sizes(),
                              dense_like(*values.unsafeGetTensorImpl()).strides());
@@ -139,7 +145,7 @@ at::Tensor Packed::copy_of(const at::Tensor& values, int64_t bits, std::string_v
   if (!BitStream(data, bits).write(0, dense.numel(), dense.const_data_ptr<uint8_t>())) {
     refuse_values(values, bits, operation);
   }
-  return over(std::move(bytes), bits, dense.sizes(), dense.strides());
+  return over(bytes, bits, dense.sizes(), dense.strides());
 }
 
 BitStream Packed::stream() const {
@@ -150,7 +156,8 @@ BitStream Packed::stream() const {
 }
 
 at::Tensor Packed::read() const {
-  if (!is_cpu()) return dense_like(*this).copy_(BitPlanes(inner(), bits_, *this).read());
+  if (!can_use_pointers(*this))
+    return dense_like(*this).copy_(BitPlanes(inner(), bits_, *this).read());
   const BitStream from = stream();
   at::Tensor values = dense_like(*this);
   auto* to = values.mutable_data_ptr<uint8_t>();
@@ -162,7 +169,7 @@ at::Tensor Packed::read() const {
 }
 
 void Packed::write(const at::Tensor& values) const {
-  if (!is_cpu()) return BitPlanes(inner(), bits_, *this).write(values);
+  if (!can_use_pointers(*this)) return BitPlanes(inner(), bits_, *this).write(values);
   const BitStream to = stream();
   // A copy too if they are the bytes themselves.
   const bool usable = values.strides() == strides() && is_non_overlapping_and_dense() &&
@@ -217,7 +224,7 @@ void Packed::become(const at::Tensor& layout) {
 }
 
 at::Tensor Packed::rewrap(at::Tensor other) const {
-  return over(std::move(other), bits_, sizes(), strides(), storage_offset());
+  return over(other, bits_, sizes(), strides(), storage_offset());
 }
 
 c10::intrusive_ptr<Description> Packed::describe() const {

@@ -15,7 +15,7 @@ class Packed final : public Wrapper {
  public:
   Packed(at::Tensor bytes, int64_t bits, const Appearance& appearance);
 
-  static at::Tensor over(at::Tensor bytes, int64_t bits, at::IntArrayRef sizes,
+  static at::Tensor over(const at::Tensor& bytes, int64_t bits, at::IntArrayRef sizes,
                          at::IntArrayRef strides, int64_t offset = 0);
   // With bytes of its own, and the layout that `values.clone()` would have.
   static at::Tensor copy_of(const at::Tensor& values, int64_t bits, std::string_view operation);
@@ -43,6 +43,7 @@ class Packed final : public Wrapper {
 
   at::Tensor rewrap(at::Tensor other) const override;
   at::Tensor values() const override { return read(); }
+  bool can_take(const at::Tensor& other) const override { return is_described_as(other); }
   c10::intrusive_ptr<Description> describe() const override;
 
  private:
@@ -56,6 +57,9 @@ at::Tensor fitting(const at::Tensor& values, int64_t bits, std::string_view oper
 
 // Throws if the shape or the width is impossible.
 int64_t byte_count(at::IntArrayRef shape, int64_t bits, std::string_view operation);
+
+// False on a device, and while a compiled step is recorded, which sees only torch's operators.
+bool can_use_pointers(const c10::TensorImpl& t);
 
 // Whether it is an ordinary dense tensor with values, on any device.
 bool is_in_memory(const at::Tensor& t);

@@ -68,6 +68,9 @@ class Link {
 };
 
 inline const Link* link_of(const Plate& plate) { return state_of(plate).link.get(); }
+inline bool shares_noise(const Plate& plate) {
+  return link_of(plate) != nullptr && link_of(plate)->shares_noise;
+}
 inline bool has_ancestor(const Plate& plate) { return state_of(plate).ancestry != plate.id(); }
 inline bool is_conditional(const Plate& plate) {
   return link_of(plate) != nullptr && link_of(plate)->table;

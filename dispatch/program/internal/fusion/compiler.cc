@@ -2,67 +2,16 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
-#include <c10/util/ScopeExit.h>
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <fstream>
 #include <sstream>
 
-#include "aleator/dispatch/internal/host.h"
+#include "aleator/dispatch/internal/process.h"
 #include "aleator/dispatch/internal/text.h"
 
-extern "C" char** environ;
-
 namespace aleator::internal {
-namespace {
 
 namespace fs = std::filesystem;
-
-// Empty if there is none. A relative folder of the PATH would let the working directory choose.
-fs::path find_program(const std::string& name) {
-  const auto can_run = [](const fs::path& path) {
-    std::error_code ignored;
-    return fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
-  };
-  if (name.find('/') != std::string::npos) return can_run(name) ? name : "";
-  const char* folders = std::getenv("PATH");
-  for (const absl::string_view folder : absl::StrSplit(folders != nullptr ? folders : "", ':')) {
-    fs::path path = fs::path(std::string(folder)) / name;
-    if (path.is_absolute() && can_run(path)) return path;
-  }
-  return {};
-}
-
-// Returns whether it succeeded. All that it prints goes to `log`.
-bool run_program(std::vector<std::string> command, const fs::path& log) {
-  std::vector<char*> arguments;
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  const auto destroy = c10::make_scope_exit([&] { posix_spawn_file_actions_destroy(&actions); });
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT,
-                                   S_IRWXU);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  if (posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ) != 0)
-    return false;
-  // It stays 0 in a process that ignores SIGCHLD, where only the output can tell.
-  int status = 0;
-  host.wait([&] {
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  });
-  // An interrupt stops the compiler too, and says nothing about it.
-  host.check_interrupt();
-  return status == 0;
-}
-
-}  // namespace
 
 std::string contents_of(const fs::path& path) {
   std::ostringstream all;
@@ -127,13 +76,14 @@ std::string Compiler::compile(const std::string& source, const fs::path& folder)
   std::vector<std::string> command = {program_.string()};
   command.insert(command.end(), options_.begin(), options_.end());
   command.insert(command.end(), {input.string(), "-o", output.string(), "-lm"});
-  std::string library = run_program(std::move(command), folder / "log") ? contents_of(output) : "";
+  const ProgramRun run = run_program(std::move(command));
+  std::string library = run.succeeded ? contents_of(output) : "";
   if (!library.empty()) return library;
   constexpr size_t kMostShown = 400;
   throw CannotFuse(
       absl::StrCat(printable(program_.string()),
                    " failed; set ALEATOR_CXX to GCC 11 or Clang 14, or later. It said: ",
-                   printable(contents_of(folder / "log").substr(0, kMostShown))));
+                   printable(run.output.substr(0, kMostShown))));
 }
 
 }  // namespace aleator::internal

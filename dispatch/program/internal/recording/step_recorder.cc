@@ -103,11 +103,10 @@ void StepRecorder::end(c10::ArrayRef<c10::IValue> /*results*/, bool /*failed*/) 
 
 void StepRecorder::check_tensors(c10::ArrayRef<c10::IValue> values) {
   for_each_tensor(values, [&](const at::Tensor& tensor) {
-    const Wrapper* wrapper = Wrapper::of(tensor);
-    const at::Tensor& inner = wrapper != nullptr ? wrapper->inner() : tensor;
-    if (wrapper != nullptr && wrapper->type().name() != "tracked") {
-      note_break({c10::str("it uses a ", wrapper->type().name(), " tensor; give it plain ones")});
-    } else if (inner.defined() && !is_ordinary(inner) && !inner._is_zerotensor()) {
+    if (const Wrapper* wrapper = Wrapper::of(tensor)) {
+      (void)wrapper->inner();
+      for (const at::Tensor& part : wrapper->parts()) check_tensors(c10::IValue(part));
+    } else if (!is_ordinary(tensor) && !tensor._is_zerotensor()) {
       note_break({"it uses a sparse, quantized, nested or subclass tensor; use dense ones"});
     }
   });
@@ -329,7 +328,7 @@ std::vector<at::Tensor> StepRecorder::stop(std::vector<at::Tensor> outputs) {
   for (at::Tensor& output : outputs) {
     if (!output.defined()) continue;
     if (!is_ordinary(output) || output.is_conj() || output.is_neg())
-      note_break({"a gradient is not an ordinary dense tensor"});
+      note_break({"a gradient or a result is not an ordinary dense tensor"});
     if (is_broken()) break;
     storages_.touch(output, Use::kRead, "backward");
     code_.outputs.push_back(storages_.slot_of(output));

@@ -113,6 +113,7 @@ bool agrees(const at::Tensor& physical, const at::Tensor& trial, const PlatedCal
   const at::NoGradGuard no_grad;
   // The verdict is on the rule, not on these values, so a compiled step need not repeat it.
   const BeneathAutograd unrecorded(nullptr);
+  const PartWatch no_part(nullptr);
   return roughly_equal(some_sample(physical, call.plates(), call.plates()), trial);
 }
 
@@ -167,6 +168,7 @@ std::optional<Values> run_batched(const PlatedCall& call) {
   std::optional<std::vector<at::Tensor>> trials;
   if (!proven.is_known()) {
     const at::NoGradGuard no_grad;
+    const PartWatch no_part(nullptr);
     trials = tensors_in(call.evaluate(call.sample_arguments()));
   }
 

@@ -8,6 +8,8 @@
 // so that its backward, like its forward, is written for one sample and sees tracked tensors.
 #include <torch/csrc/autograd/variable.h>
 
+#include <map>
+
 #include "aleator/dispatch/internal/autograd_mirror.h"
 #include "aleator/dispatch/internal/torch_internals.h"
 #include "aleator/wrapper/tracked/internal/tensor/layout.h"
@@ -51,6 +53,10 @@ struct Bridge {
   PlateSet plates;
   // Except torch's reentrant checkpoint, whose backward has already summed over the samples.
   bool sums_itself = false;
+  // Later plates are the backward pass's own, as the rows of a Jacobian are, and stay hidden.
+  uint64_t made_at = next_id();
+  // The plates of each tracked output that has been read.
+  std::map<uint32_t, PlateSet> outputs;
 };
 
 // The runs of F that gave one sample of an output share its gradient. A hook on F, rather than part
@@ -62,7 +68,7 @@ class ShareGradients final : public torch::autograd::FunctionPreHook {
   variable_list operator()(const variable_list& gradients) override {
     variable_list shares = gradients;
     for (at::Tensor& share : shares) {
-      const double runs = bridge_->plates.count() / plates_of(share).count();
+      const double runs = bridge_->plates.without(plates_of(share)).count();
       if (share.defined() && runs > 1) share = share.div(runs);
     }
     return shares;
@@ -79,16 +85,30 @@ class Hide final : public Node {
  private:
   variable_list apply(variable_list&& gradients) override {
     const at::Tensor& gradient = gradients[0];
+    if (is_tracked(gradient))
+      return {hide_dims(gradient, {plates_.begin(), plates_.end()}, kOperation)};
     return {gradient.defined() ? alias_result(gradient, plates_, {}, gradient) : gradient};
   }
 
   PlateSet plates_;
 };
 
+// What lies behind one of F's inputs.
+enum class Behind : uint8_t {
+  kPhysical,
+  // Another Function, whose output came straight to F, and which takes a tracked gradient.
+  kFunction,
+  // The same, but nothing has read that output, so its plates are unknown.
+  kUnreadFunction
+};
+
 class Reveal final : public Node {
  public:
-  Reveal(Edge next, PlateSet plates, std::shared_ptr<Bridge> bridge)
-      : Node({std::move(next)}), plates_(std::move(plates)), bridge_(std::move(bridge)) {
+  Reveal(Edge next, PlateSet plates, Behind behind, std::shared_ptr<Bridge> bridge)
+      : Node({std::move(next)}),
+        plates_(std::move(plates)),
+        behind_(behind),
+        bridge_(std::move(bridge)) {
     bridge_->plates.add(plates_, kOperation);
   }
   const std::shared_ptr<Bridge>& bridge() const { return bridge_; }
@@ -97,8 +117,13 @@ class Reveal final : public Node {
   variable_list apply(variable_list&& gradients) override {
     const at::Tensor& gradient = gradients[0];
     if (!gradient.defined()) return {gradient};
+    TORCH_CHECK(behind_ != Behind::kUnreadFunction || bridge_->plates.empty(), kOperation,
+                " took the result of another and did not read it, so its plates are unknown; put "
+                "an operator between the two, as in result * 1");
     const PlateSet& all = bridge_->sums_itself ? plates_ : bridge_->plates;
-    for (const Plate& plate : plates_of(gradient)) {
+    const PlateSet later = plates_of(gradient).where(
+        [&](const Plate& plate) { return plate.id() > bridge_->made_at; });
+    for (const Plate& plate : plates_of(gradient).without(later)) {
       TORCH_CHECK(all.contains(plate), kOperation, ": a gradient has the plate ", plate,
                   ", which no output has; call the Function through deterministic");
     }
@@ -106,24 +131,49 @@ class Reveal final : public Node {
     for (int64_t i = 0; i < all.size(); ++i) {
       if (!plates_.contains(all[i])) others.push_back(i);
     }
-    const at::Tensor physical = spread(gradient, all);
-    return {others.empty() ? physical : physical.sum(others)};
+    at::Tensor physical = spread(gradient, all.with_new({later.begin(), later.end()}, kOperation));
+    if (!others.empty()) physical = physical.sum(others);
+    if (behind_ == Behind::kFunction)
+      return {make_tracked(std::move(physical),
+                           plates_.with_new({later.begin(), later.end()}, kOperation), {})};
+    if (later.empty()) return {physical};
+    for (int64_t i = 0; i < later.size(); ++i) physical = physical.movedim(plates_.size() + i, i);
+    return {make_tracked(std::move(physical), later, {})};
   }
 
   PlateSet plates_;
+  Behind behind_;
   std::shared_ptr<Bridge> bridge_;
 };
 
+template <class Kind>
+const Kind* next_of_kind(const Node& node) {
+  for (const Edge& edge : node.next_edges()) {
+    if (const auto* next = dynamic_cast<const Kind*>(edge.function.get())) return next;
+  }
+  return nullptr;
+}
+
+NodePtr reveal_for(const Edge& edge, const std::shared_ptr<Bridge>& bridge) {
+  if (const auto* mirror = dynamic_cast<const TrackedMirror*>(edge.function.get()))
+    return make_node<Reveal>(mirror->next_edge(0), mirror->plates(), Behind::kPhysical, bridge);
+  const Reveal* other = next_of_kind<Reveal>(*edge.function);
+  if (other != nullptr && other->bridge()->outputs.contains(edge.input_nr))
+    return make_node<Reveal>(edge, other->bridge()->outputs[edge.input_nr], Behind::kFunction,
+                             bridge);
+  const bool may_be_tracked =
+      other != nullptr || next_of_kind<TrackedMirror>(*edge.function) != nullptr;
+  return make_node<Reveal>(edge, PlateSet(),
+                           may_be_tracked ? Behind::kUnreadFunction : Behind::kPhysical, bridge);
+}
+
 // Puts a Reveal after each of the function's edges, once.
 std::shared_ptr<Bridge> bridge_for(Node& function) {
+  if (const Reveal* done = next_of_kind<Reveal>(function)) return done->bridge();
   auto bridge = std::make_shared<Bridge>();
   for (Edge& edge : function.next_edges()) {
     if (!edge.is_valid()) continue;
-    if (const auto* done = dynamic_cast<const Reveal*>(edge.function.get())) return done->bridge();
-    const auto* mirror = dynamic_cast<const TrackedMirror*>(edge.function.get());
-    const auto reveal = mirror != nullptr
-                            ? make_node<Reveal>(mirror->next_edge(0), mirror->plates(), bridge)
-                            : make_node<Reveal>(edge, PlateSet(), bridge);
+    const NodePtr reveal = reveal_for(edge, bridge);
     const auto& input = edge.function->input_metadata(edge.input_nr);
     expect_gradient(*reveal, input.options(), input.shape_as_dim_vector());
     edge = Edge(reveal, 0);
@@ -142,7 +192,9 @@ void Tracked::mirror_autograd() {
 void Tracked::adopt_custom_function() {
   const auto& meta = static_cast<const torch::autograd::AutogradMeta&>(*autograd_meta());
   const Edge output(meta.grad_fn_, meta.output_nr_);
-  bridge_for(*output.function)->plates.add(plates_, kOperation);
+  const std::shared_ptr<Bridge> bridge = bridge_for(*output.function);
+  bridge->plates.add(plates_, kOperation);
+  bridge->outputs[output.input_nr] = plates_;
   at::Tensor physical = inner_unchecked().tensor_data();
   torch::autograd::create_gradient_edge(physical, make_node<Hide>(output, plates_));
   // Its forward ran with gradients off.

@@ -17,6 +17,15 @@ bool is_foregone_equal(const PlatedCall& call) {
          (call.tensor(0).is_same(call.tensor(1)) && physical.equal(physical));
 }
 
+// A query and a key of one shape. If they are equal in any sample the call is refused, so the
+// answer is always false, and like a check of arguments it adds no dependence.
+bool differs_in_every_sample(const PlatedCall& call) {
+  if (call.name() != "aten::equal" || call.plates().empty()) return false;
+  const at::Tensor& a = call.tensor(0);
+  const at::Tensor same = spread(a, call.plates()).eq(spread(call.tensor(1), call.plates()));
+  return !same.reshape(call.plates().sizes(a.numel())).all(-1)._is_any_true().item<bool>();
+}
+
 }  // namespace
 
 std::optional<Values> run_query(const PlatedCall& call) {
@@ -36,6 +45,7 @@ std::optional<Values> run_query(const PlatedCall& call) {
   if (call.traits().reads_only_metadata || is_foregone_equal(call)) {
     return call.run(call.sample_arguments());
   }
+  if (differs_in_every_sample(call)) return Values{false};
   check_links(Link::Use::kRead, call.plates(), call.name());
   if (!call.plates().empty()) {
     call.refuse(

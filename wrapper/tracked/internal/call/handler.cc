@@ -105,7 +105,9 @@ std::optional<Values> followed_to(const PlateSet& newest, const Call& call) {
 
 class TrackedType final : public WrapperType {
  public:
-  TrackedType() : WrapperType("tracked", kPriority) {}
+  TrackedType()
+      : WrapperType("tracked", kPriority,
+                    "unwrap it to look at it, or compute with it under deterministic()") {}
 
   std::optional<Values> handle(const Call& boxed) const override {
     const TensorLock lock(boxed);
@@ -149,10 +151,7 @@ class TrackedType final : public WrapperType {
     const auto run = [&] {
       return targets.empty() ? call.wrap_results(run_physical(call)) : run_write(call, targets);
     };
-    const auto shares_noise = [](const Plate& plate) {
-      return link_of(plate) != nullptr && link_of(plate)->shares_noise;
-    };
-    const Plate* shared = call.traits().random ? call.plates().find(shares_noise) : nullptr;
+    const Plate* shared = call.traits().random ? call.plates().find(&shares_noise) : nullptr;
     Values results = deferred            ? std::move(*deferred)
                      : shared != nullptr ? link_of(*shared)->run_random(call, call.plates(), run)
                                          : run();

@@ -31,6 +31,17 @@ class TrackedDescription final : public Description {
     return {std::move(plates), {"tags", labels_of(sources_)}};
   }
 
+  std::string describe_sample(at::IntArrayRef index) const override {
+    std::string text;
+    for (size_t i = 0; i < std::min(plates_.size(), index.size()); ++i)
+      absl::StrAppend(&text, i == 0 ? " at " : ", ", plates_[i].name, "[", index[i], "]");
+    constexpr size_t kMostNames = 4;
+    const std::vector<std::string> names = labels_of(without_tags(sources_));
+    for (size_t i = 0; i < std::min(kMostNames, names.size()); ++i)
+      absl::StrAppend(&text, i == 0 ? ", which depends on '" : ", '", names[i], "'");
+    return text;
+  }
+
  private:
   struct PlateNote {
     uint64_t id;

@@ -1,7 +1,6 @@
 #include "aleator/wrapper/tracked/internal/tensor/tracked_impl.h"
 
 #include <ATen/core/grad_mode.h>
-#include <absl/strings/str_cat.h>
 
 #include <bit>
 #include <thread>
@@ -141,17 +140,6 @@ void Tracked::complain(const std::string& message, bool is_advice) {
   if (!dependence_.has_owner()) return dependence_.doubt(make_source(message));
   static_cast<SourceOwner&>(*newest_source(dependence_.sources()).owner)
       .complain(message, is_advice);
-}
-
-std::string Tracked::describe_sample(at::IntArrayRef index) const {
-  std::string text;
-  for (int64_t i = 0; i < plates_.size(); ++i)
-    absl::StrAppend(&text, i == 0 ? " at " : ", ", plates_[i].name(), "[", index[i], "]");
-  constexpr size_t kMostNames = 4;
-  const std::vector<std::string> names = labels_of(without_tags(dependence().sources()));
-  for (size_t i = 0; i < std::min(kMostNames, names.size()); ++i)
-    absl::StrAppend(&text, i == 0 ? ", which depends on '" : ", '", names[i], "'");
-  return text;
 }
 
 void Tracked::become(at::Tensor physical, PlateSet plates) {

@@ -61,7 +61,9 @@ class Tracked final : public Wrapper {
   void note_lost_derivative() override { dependence_.doubt(lost_derivative()); }
   at::Tensor rewrap(at::Tensor other) const override;
   c10::intrusive_ptr<Description> describe() const override;
-  std::string describe_sample(at::IntArrayRef index) const override;
+  std::string describe_sample(at::IntArrayRef index) const override {
+    return describe()->describe_sample(index);
+  }
   // Says that this new result may not be what was meant, through an owner of its sources. With no
   // owner, advice becomes a doubt, and anything else throws.
   void complain(const std::string& message, bool is_advice);

@@ -42,10 +42,23 @@ std::optional<Values> convolution(const PlatedCall& call) {
   const bool batched = input.dim() == call.tensor(1).dim();
   const bool unbatched =
       input.dim() == call.tensor(1).dim() - 1 && aten_name(call) != "convolution";
-  if (!call.only_plated(0) || !(batched || unbatched)) return std::nullopt;
+  const bool own_filters = plates_of(call.tensor(1)) == call.plates();
+  if (!(call.only_plated(0) || own_filters) || !(batched || unbatched) || input.dim() < 2)
+    return std::nullopt;
   Values arguments = call.physical_arguments();
-  arguments[0] = fold(batched ? input : input.unsqueeze(0), call.plates(), 0);
-  const at::Tensor output = unfold(call.run(std::move(arguments))[0].toTensor(), call.plates(), 0);
+  // With filters of their own, the samples become groups of channels instead.
+  const int64_t dim = own_filters ? 1 : 0;
+  arguments[0] = fold(batched ? input : input.unsqueeze(0), call.plates(), dim);
+  if (own_filters) {
+    const bool has_bias = arguments[2].isTensor() && call.tensor(2).defined();
+    if (call.tensor(1).dim() == 0 || (has_bias && call.tensor(2).dim() != 1)) return std::nullopt;
+    arguments[1] = fold(call.tensor(1), call.plates(), 0);
+    if (has_bias) arguments[2] = fold(call.tensor(2), call.plates(), 0);
+    c10::IValue& groups = arguments[*call.schema().argumentIndexWithName("groups")];
+    groups = groups.toInt() * static_cast<int64_t>(call.plates().count());
+  }
+  const at::Tensor output =
+      unfold(call.run(std::move(arguments))[0].toTensor(), call.plates(), dim);
   return Values{batched ? output : output.squeeze(call.plates().size())};
 }
 

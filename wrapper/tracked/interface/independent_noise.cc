@@ -1,9 +1,8 @@
-#include "aleator/stochastic/internal/record/independent_noise.h"
+#include "aleator/wrapper/tracked/interface/independent_noise.h"
 
 #include <ATen/ops/stack.h>
 
 #include "aleator/dispatch/internal/operators.h"
-#include "aleator/stochastic/internal/links/lanes.h"
 #include "aleator/wrapper/tracked/interface/tensors.h"
 
 namespace aleator::internal {
@@ -17,7 +16,7 @@ at::Tensor IndependentNoise::with_plates(const at::Tensor& tensor, const Call& c
 }
 
 Values IndependentNoise::run_factory(const Call& call) const {
-  const PlateSet plates = without_lanes(plates_);
+  const PlateSet plates = plates_.where(std::not_fn(&shares_noise));
   const std::optional<int> size = call.schema().argumentIndexWithName("size");
   if (!size) {
     // As for `randperm`.
