@@ -142,6 +142,8 @@ def against_installed_torch() -> dict[str, Any]:
         extra_compile_args=[
             *("-std=c++20", "-O2", "-g0", "-w", "-fvisibility=hidden", "-fno-plt"),
             *INCLUDES,
+            # Last, so that they can override ours.
+            *shlex.split(os.environ.get("CXXFLAGS", "")),
         ],
         extra_link_args=[
             *("-Wl,--as-needed,--exclude-libs,ALL,--start-group", *map(str, abseil)),

@@ -18,6 +18,9 @@ class TensorClass {
     kType().on_new_tensor(&make_object);
   }
 
+  // Has `callback` called once, when the first such tensor is made.
+  static void on_first_use(py::function callback) { on_first_use_ = callback.release().ptr(); }
+
  private:
   static void make_object(const at::Tensor& tensor) {
     if (Py_IsInitialized() == 0) return;
@@ -25,11 +28,13 @@ class TensorClass {
                 "torch.jit.trace would record a ", kType().name(),
                 " tensor as a constant; trace with plain ones");
     const py::gil_scoped_acquire locked;
+    if (on_first_use_) py::reinterpret_steal<py::object>(std::exchange(on_first_use_, nullptr))();
     // torch keeps the object alive for as long as the tensor is.
     Py_XDECREF(THPVariable_Wrap(tensor, class_));
   }
 
   static inline PyTypeObject* class_ = nullptr;
+  static inline PyObject* on_first_use_ = nullptr;
 };
 
 }  // namespace aleator::python

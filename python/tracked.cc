@@ -199,6 +199,7 @@ void bind_tracked(py::module_& module) {
              [](const at::Tensor& t) { return internal::plate_table({{"self", t}}); });
   module.def("by_caller", &ByCaller::make);
   module.def("set_tracked_class", &TensorClass<&internal::tracked_type>::set);
+  module.def("on_first_tracked_tensor", &TensorClass<&internal::tracked_type>::on_first_use);
 }
 
 }  // namespace aleator::python

@@ -99,7 +99,8 @@ struct EstimatorCheck {
   at::Tensor mean;
   // The standard error of `mean`.
   at::Tensor standard_error;
-  // How far `mean` lies from `reference`, in standard errors.
+  // How far `mean` lies from `reference`, in standard errors. An error counts as no less than the
+  // reference's norm over the number of runs.
   at::Tensor z;
   // The largest absolute value in `z`.
   double worst_z = 0;

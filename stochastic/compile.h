@@ -100,8 +100,8 @@ class CompiledStep {
   std::optional<Program> program() const;
   // Returns the reason why the last call ran uncompiled, or an empty string.
   std::string why_uncompiled() const;
-  // Returns what replays the recording of the last call: "fused" or "loops". It is empty if there
-  // is no recording, or that has not been replayed yet.
+  // Returns what replays the recording of the last call: "fused", "loops" or "device graph". It is
+  // empty if there is no recording, or that has not been replayed yet.
   std::string backend() const;
   // Returns the reason why that is "loops", or an empty string.
   std::string why_unfused() const;

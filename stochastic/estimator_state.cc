@@ -11,6 +11,7 @@
 #include "aleator/dispatch/internal/text.h"
 #include "aleator/dispatch/internal/transforms.h"
 #include "aleator/dispatch/program/internal/recording/step_recorder.h"
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/site.h"
 
@@ -28,9 +29,9 @@ bool is_state_vector(const at::Tensor& t) {
          t.scalar_type() == at::kDouble;
 }
 
-at::Tensor own_copy(const at::Tensor& vector) {
+at::Tensor own_copy(const at::Tensor& vector, at::Device device) {
   const c10::InferenceMode usable_in_training(false);
-  return vector.detach().to(at::kCPU, at::kDouble, false, /*copy=*/true,
+  return vector.detach().to(device, at::kDouble, false, /*copy=*/true,
                             at::MemoryFormat::Contiguous);
 }
 
@@ -45,7 +46,7 @@ struct EstimatorState::Numbers {
   }
 
   void copy(const at::Tensor& to, const at::Tensor& from) {
-    if (StepRecorder::current() != nullptr || !is_ordinary(to)) {
+    if (StepRecorder::current() != nullptr || !is_ordinary(to) || !to.is_cpu() || !from.is_cpu()) {
       to.copy_(from);
       return;
     }
@@ -53,10 +54,15 @@ struct EstimatorState::Numbers {
     std::copy_n(from.const_data_ptr<double>(), from.numel(), to.mutable_data_ptr<double>());
   }
 
-  at::Tensor copy_of(const at::Tensor& stored) {
-    at::Tensor result = stored.new_empty(stored.sizes());
+  at::Tensor copy_of(const at::Tensor& stored, at::Device device) {
+    at::Tensor result = stored.new_empty(stored.sizes(), at::device(device));
     copy(result, stored);
     return result;
+  }
+
+  void replace(const std::string& key, at::Tensor vector) {
+    const std::lock_guard lock(mutex);
+    std::swap(vectors[key], vector);
   }
 
   std::string kind;
@@ -76,11 +82,13 @@ EstimatorState::Slot EstimatorState::slot(const Site& site, int64_t size) const 
   slot.numbers_ = numbers_;
   slot.key_ = absl::StrCat(numbers_->kind, "/", site.occurrence(), "/", printable(site.name()));
   slot.size_ = size;
+  const std::vector<at::Tensor> parameters = site.distribution().parameters();
+  if (!parameters.empty()) slot.device_ = parameters[0].device();
   return slot;
 }
 
-at::Tensor EstimatorState::Slot::get() const {
-  const at::Tensor stored = numbers_->find(key_);
+at::Tensor EstimatorState::Slot::stored() const {
+  at::Tensor stored = numbers_->find(key_);
   if (!stored.defined()) {
     if (StepRecorder* recorder = StepRecorder::current()) {
       recorder->note_break({c10::str("the state '", key_,
@@ -92,7 +100,19 @@ at::Tensor EstimatorState::Slot::get() const {
   TORCH_CHECK(stored.numel() == size_, "sample: the state '", key_, "' has ", stored.numel(),
               " numbers, but this draw needs ", size_, "; it was learned ",
               "for another shape or with other options, so use a new estimator or another name");
-  return numbers_->copy_of(stored);
+  return stored;
+}
+
+at::Tensor EstimatorState::Slot::get() const {
+  const at::Tensor vector = stored();
+  return vector.defined() ? numbers_->copy_of(vector, at::kCPU) : vector;
+}
+
+at::Tensor EstimatorState::Slot::get_on_device() const {
+  at::Tensor vector = stored();
+  if (!vector.defined()) return vector;
+  if (vector.device() != device_) numbers_->replace(key_, vector = own_copy(vector, device_));
+  return numbers_->copy_of(vector, device_);
 }
 
 void EstimatorState::Slot::set(const at::Tensor& numbers) const {
@@ -101,12 +121,15 @@ void EstimatorState::Slot::set(const at::Tensor& numbers) const {
               "learn, such as ScoreFunction");
   TORCH_CHECK(is_state_vector(numbers) && numbers.numel() == size_, "the state '", key_,
               "' must be a plain float64 vector of size ", size_);
-  at::Tensor copy = own_copy(numbers);
+  const at::Tensor old = numbers_->find(key_);
+  const bool fits = old.defined() && old.numel() == size_;
+  at::Tensor copy = own_copy(numbers, fits ? old.device() : numbers.device());
+  // It turns NaN if the step has failed a check.
+  if (const at::Tensor& cost = cost_of_unchecked_step(); cost.defined())
+    copy.add_(cost.detach().to(copy.device()), /*alpha=*/0);
+  if (fits && !old.is_cpu()) return numbers_->copy(old, copy.where(copy.isfinite().all(), old));
   if (!always_in(copy, kFinite)) return;
-  if (const at::Tensor stored = numbers_->find(key_); stored.defined() && stored.numel() == size_)
-    return numbers_->copy(stored, copy);
-  const std::lock_guard lock(numbers_->mutex);
-  std::swap(numbers_->vectors[key_], copy);
+  fits ? numbers_->copy(old, copy) : numbers_->replace(key_, std::move(copy));
 }
 
 std::string EstimatorState::kind() const { return numbers_ ? numbers_->kind : ""; }
@@ -117,7 +140,7 @@ StateDict EstimatorState::state_dict() const {
     const std::lock_guard lock(numbers_->mutex);
     state = numbers_->vectors;
   }
-  for (auto& [key, vector] : state) vector = numbers_->copy_of(vector);
+  for (auto& [key, vector] : state) vector = numbers_->copy_of(vector, at::kCPU);
   state["version"] = at::scalar_tensor(kStateFormat.version, at::kLong);
   return state;
 }
@@ -138,9 +161,14 @@ void EstimatorState::load_state_dict(const StateDict& state) const {
     TORCH_CHECK(is_state_vector(vector) && always_in(vector, kFinite),
                 "load_state_dict: the state '", key,
                 "' must be a finite float64 vector; give what ", "state_dict() returned");
-    vectors[key] = own_copy(vector);
+    vectors[key] = own_copy(vector, at::kCPU);
   }
   if (!numbers_) return;
+  for (auto& [key, vector] : vectors) {
+    const at::Tensor old = numbers_->find(key);
+    if (old.defined() && old.numel() == vector.numel())
+      numbers_->copy(old, std::exchange(vector, old));
+  }
   const std::lock_guard lock(numbers_->mutex);
   numbers_->vectors.swap(vectors);
 }

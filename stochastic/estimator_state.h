@@ -26,18 +26,25 @@ class EstimatorState {
   // One draw's vector. A slot may outlive the site and the estimator.
   class Slot {
    public:
-    // Returns a copy of the vector, or an undefined tensor before the first `set`. Throws if the
-    // stored vector has another size, as when it was learned for another shape.
+    // Returns a copy of the vector on the CPU, or an undefined tensor before the first `set`.
+    // Throws if the stored vector has another size, as when it was learned for another shape.
     at::Tensor get() const;
+    // Returns such a copy on `device()`. The vector then stays there, so the host reads nothing.
+    at::Tensor get_on_device() const;
+    // Returns the device of the draw's parameters.
+    at::Device device() const { return device_; }
     // Stores `numbers`, unless one of them is not finite, so that one bad step cannot spoil the
     // rest. Throws unless they are a plain float64 vector of the slot's size.
     void set(const at::Tensor& numbers) const;
 
    private:
     friend class EstimatorState;
+    at::Tensor stored() const;
+
     std::shared_ptr<Numbers> numbers_;
     std::string key_;
     int64_t size_ = 0;
+    at::Device device_ = at::kCPU;
   };
 
   // Makes the state of an estimator that keeps nothing.
@@ -50,7 +57,7 @@ class EstimatorState {
 
   // Returns the kind, which is empty for a state that keeps nothing.
   std::string kind() const;
-  // Returns a copy of every vector, and the format's version.
+  // Returns a copy of every vector on the CPU, and the format's version.
   StateDict state_dict() const;
   // Replaces every vector with those of `state`. Throws, and changes nothing, if `state` has no
   // version or a newer one, is of another kind, or holds anything but finite float64 vectors.

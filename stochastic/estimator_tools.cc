@@ -60,6 +60,13 @@ void check_extra_backward(const at::Tensor& root, const at::Tensor& leaf, const 
               "DistributedDataParallel(static_graph=True) would take for the step's; ", way_out);
 }
 
+std::vector<at::Tensor> differentiable_gradients(const std::vector<at::Tensor>& roots,
+                                                 const std::vector<at::Tensor>& leaves,
+                                                 const std::vector<at::Tensor>& seeds) {
+  return roots.empty() ? std::vector<at::Tensor>(leaves.size())
+                       : gradients_with_graph(roots, leaves, seeds);
+}
+
 at::Tensor masked(const at::Tensor& t, const at::Tensor& mask) {
   if (!mask.defined()) return t;
   // A plain number takes the mask's device.

@@ -45,6 +45,12 @@ void check_successors(const Site& site, std::string_view estimator, const at::Te
 // step's only one, as `DistributedDataParallel` may. `way_out` ends the error.
 void check_extra_backward(const at::Tensor& root, const at::Tensor& leaf, const std::string& draw,
                           std::string_view estimator, std::string_view way_out);
+// Returns the gradient by each of `leaves` of the plain `roots` times their `seeds`, or an
+// undefined tensor where there is none. It can be differentiated again, even if FSDP shards the
+// model.
+std::vector<at::Tensor> differentiable_gradients(const std::vector<at::Tensor>& roots,
+                                                 const std::vector<at::Tensor>& leaves,
+                                                 const std::vector<at::Tensor>& seeds);
 
 // Returns `t` where `mask` holds, and 0 elsewhere. If `mask` is undefined, it returns `t`.
 at::Tensor masked(const at::Tensor& t, const at::Tensor& mask);

@@ -141,7 +141,13 @@ at::Tensor FiniteSupport::shared_values(const at::Tensor& outcomes) const {
 at::Tensor FiniteSupport::prob(const at::Tensor& outcomes) const {
   check_outcomes("prob", outcomes);
   const at::Tensor chances = look_up(p(), outcomes);
-  return variables_ == 1 ? chances.squeeze(-1) : chances.prod(-1);
+  if (variables_ == 1) return chances.squeeze(-1);
+  if (variables_ == 0 || chances.is_cpu()) return chances.prod(-1);
+  // The derivative of `prod` reads whether any factor is 0.
+  const std::vector<at::Tensor> factors = chances.unbind(-1);
+  at::Tensor product = factors[0];
+  for (const at::Tensor& factor : c10::ArrayRef(factors).slice(1)) product = product.mul(factor);
+  return product;
 }
 
 at::Tensor FiniteSupport::all_outcomes() const {

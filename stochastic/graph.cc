@@ -16,6 +16,7 @@
 #include "aleator/stochastic/internal/links/lanes.h"
 #include "aleator/stochastic/internal/objective/assignment.h"
 #include "aleator/stochastic/internal/objective/derivative_limit.h"
+#include "aleator/stochastic/internal/record/autograd_graph.h"
 #include "aleator/stochastic/internal/record/defaults.h"
 #include "aleator/stochastic/internal/record/draw_handle.h"
 #include "aleator/stochastic/internal/record/given_draws.h"
@@ -37,6 +38,20 @@ class Recorder final : public Handler {
 
   at::Tensor handle(const Site& site) override {
     const DrawOwner::Use use(*graph_->owner, operation_of(site.state()));
+    at::Tensor value = record(site);
+    if (anchor_for_site == nullptr || !at::GradMode::is_enabled()) return value;
+    if (at::Tensor anchor = anchor_for_site(site.value()); anchor.defined()) {
+      graph_->anchors.push_back(std::move(anchor));
+      any_site_is_anchored = true;
+    }
+    return value;
+  }
+  std::vector<Plate> plates() const override {
+    return graph_->particles ? std::vector{*graph_->particles} : std::vector<Plate>();
+  }
+
+ private:
+  at::Tensor record(const Site& site) const {
     if (site.kind() == SiteKind::kEvidence)
       return record_observation(*graph_,
                                 site.is_drawn() ? site.with_value(fixed_value(site)) : site);
@@ -52,11 +67,7 @@ class Recorder final : public Handler {
     if (state.estimator == nullptr) state.estimator = &default_estimator(site.distribution());
     return record_draw(*graph_, Site(std::move(state)));
   }
-  std::vector<Plate> plates() const override {
-    return graph_->particles ? std::vector{*graph_->particles} : std::vector<Plate>();
-  }
 
- private:
   GraphState* graph_;
 };
 
@@ -109,7 +120,9 @@ std::optional<DrawOwner::Use> use_unless_repeating(GraphState& graph, std::strin
 
 at::Tensor surrogate_of(const GraphState& graph, const Objective& objective) {
   const OutsideCheckpoint outside(may_be_recomputed());
-  return limit_derivatives(build_surrogate(objective), graph);
+  const at::Tensor total = build_surrogate(objective);
+  objective.withhold_if_failed(total, total);
+  return limit_derivatives(total, graph);
 }
 
 }  // namespace
@@ -363,9 +376,14 @@ at::Tensor Graph::surrogate() {
   });
 }
 
-at::Tensor Graph::backward() { return internal::backward(*this, nullptr); }
+at::Tensor Graph::backward() { return backward(nullptr); }
 
-at::Tensor internal::backward(const Graph& graph, const BackwardPass& instead, Logged* logged) {
+at::Tensor Graph::backward(const Scaler& scaler) {
+  return internal::backward(*this, scaler, nullptr);
+}
+
+at::Tensor internal::backward(const Graph& graph, const Graph::Scaler& scaler,
+                              const BackwardPass& instead, Logged* logged) {
   GraphState& state = *state_of(graph);
   TORCH_CHECK(at::GradMode::is_enabled(),
               "backward: gradients are switched off; for the value alone, use surrogate()");
@@ -373,11 +391,11 @@ at::Tensor internal::backward(const Graph& graph, const BackwardPass& instead, L
               "backward: a torch.func transform takes the gradient itself; return ",
               "surrogate() from the function");
   at::Tensor cost = with_objective(state, /*backward=*/true, [&](const Objective& objective) {
-    if (!has_tangents()) return back_propagate(objective, instead, logged);
+    if (!has_tangents()) return back_propagate(objective, scaler, instead, logged);
     if (logged != nullptr) *logged = logged_costs(objective);
     // The tangent of a gradient is a second derivative.
     const at::Tensor total = surrogate_of(state, objective);
-    if (total.requires_grad()) total.backward();
+    if (total.requires_grad()) (scaler ? scaler(total) : total).backward();
     return total.detach();
   });
   state.owner->closed() = true;

@@ -31,7 +31,7 @@ const std::shared_ptr<GraphState>& state_of(const Graph& graph);
 // float32, under autocast too.
 //
 // A method throws if another thread is using the graph, or if the graph was moved from. It also
-// throws where the gradient would not be that of the expected cost; docs/warnings.md has each case.
+// throws where the gradient would not be that of the expected cost; docs/warnings.md says more.
 class Graph {
  public:
   // The settings of a graph.
@@ -385,6 +385,13 @@ class Graph {
   //
   // Throws if gradients are switched off, and where `surrogate` would.
   at::Tensor backward();
+
+  // Multiplies a scalar by a loss scaler's factor, as Python's `GradScaler.scale` does.
+  using Scaler = std::function<at::Tensor(const at::Tensor&)>;
+  // Does the same, but the gradients come out multiplied by the factor of `scaler`, unless that is
+  // null. The cost does not. Under float16, a mean of more than 16,384 samples throws without one,
+  // since each sample's share would underflow in the backward pass.
+  at::Tensor backward(const Scaler& scaler);
 
   // Reads the pending checks of this thread's steps, and throws if one failed. On a device, checks
   // of values are otherwise read back together every 100 steps, unless `strict` is set to true.

@@ -21,7 +21,7 @@ enum LearnerField : uint8_t { kSteps, kCentre, kVariance, kFields };
 Learner::Learner(const EstimatorState& state, const Site& site, int64_t size,
                  c10::function_ref<at::Tensor()> initial, double learning_rate)
     : slot_(state.slot(site, kFields + 3 * internal::at_least(1, "Learner", "size", size))),
-      start_(slot_.get()),
+      start_(slot_.get_on_device()),
       learning_rate_(internal::not_negative("Learner", "learning_rate", learning_rate)),
       user_(c10::str("sample '", site.name(), "': ", state.kind())) {
   if (!start_.defined()) {
@@ -29,13 +29,10 @@ Learner::Learner(const EstimatorState& state, const Site& site, int64_t size,
     TORCH_CHECK(first.defined() && Wrapper::of(first) == nullptr && first.sizes().equals(size),
                 "Learner: initial must give a plain vector of size ", size);
     start_ = at::cat({at::zeros(kFields, at::kDouble), first.detach().to(at::kCPU, at::kDouble),
-                      at::zeros(2 * size, at::kDouble)});
+                      at::zeros(2 * size, at::kDouble)})
+                 .to(slot_.device());
   }
-  const std::vector<at::Tensor> given = site.distribution().parameters();
-  const at::Device device = given.empty() ? at::kCPU : given[0].device();
-  parameters_ = start_.narrow(0, kFields, size)
-                    .to(device, at::kDouble, false, /*copy=*/true)
-                    .requires_grad_();
+  parameters_ = start_.narrow(0, kFields, size).clone().requires_grad_();
 }
 
 at::Tensor Learner::centre_tensor() const { return start_[kCentre]; }
@@ -59,16 +56,9 @@ void Learner::learn(const at::Tensor& loss, const at::Tensor& signal) const {
         what.substr(0, what.find('\n')), "); use Relax or ScoreFunction, or learning_rate=0");
   }
   const at::NoGradGuard no_grad;
-  at::Tensor values = internal::physical_of(signal).detach();
-  if (gradient.defined() && !gradient.is_cpu()) {
-    // One read for both.
-    const at::Tensor both = at::cat({gradient, values.flatten().to(gradient.options())}).cpu();
-    values = both.slice(0, gradient.numel());
-    gradient = both.slice(0, 0, gradient.numel());
-  }
-  values = values.cpu();
+  const at::Tensor values = internal::physical_of(signal).detach().to(slot_.device());
   // Another graph may have taken a step since this one drew.
-  const at::Tensor stored = slot_.get();
+  const at::Tensor stored = slot_.get_on_device();
   const at::Tensor next = stored.defined() ? stored : start_.clone();
   const at::Tensor steps = next[kSteps].clamp_min_(0).add_(1);
   const at::Tensor share = steps.reciprocal().clamp_min(0.05);

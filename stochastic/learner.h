@@ -29,7 +29,7 @@ class Learner {
   double centre() const { return centre_tensor().item<double>(); }
   // Returns the running standard deviation of earlier steps' signals.
   double spread() const { return spread_tensor().item<double>(); }
-  // Returns `centre` as a float64 scalar on the host, which a compiled step can follow.
+  // Returns `centre` as a float64 scalar beside the parameters, which a compiled step can follow.
   at::Tensor centre_tensor() const;
   // Returns `spread` in the same way.
   at::Tensor spread_tensor() const;

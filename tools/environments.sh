@@ -23,11 +23,13 @@ install_pins() {
     IFS=- read -r _ python torch <<<"$1"
     install_pins conda "$2" "python=$python" pip &&
       "$2/bin/python" -m pip install --quiet --root-user-action=ignore "torch==$torch" "${@:3}"
-  elif [[ $1 == python* ]]; then
+  elif [[ $1 == python* || $1 == aarch64-torch ]]; then
     sdk=$(environment sdk) || return
+    [[ $1 != aarch64-* ]] || set -- "$@" --platform manylinux_2_28_aarch64 --no-compile
     "$sdk/bin/python" -m pip install --quiet --no-deps --root-user-action=ignore --target "$2" "${@:3}"
   else
     installer=$(find_installer)
+    [[ $1 != aarch64-* ]] || local -x CONDA_SUBDIR=linux-aarch64
     "$installer" create --yes --quiet --prefix "$2" --override-channels --channel conda-forge "${@:3}"
   fi
 }

@@ -7,6 +7,11 @@
 #include <map>
 #include <string>
 
+#if __has_include(<ATen/accelerator/Graph.h>)
+#include <ATen/DeviceAccelerator.h>
+#include <ATen/accelerator/Graph.h>
+#endif
+
 #if __has_include(<caffe2/core/common.h>)
 #include <caffe2/core/common.h>
 #else
@@ -19,7 +24,7 @@ TORCH_API const std::map<std::string, std::string>& GetBuildOptions();
 namespace aleator::internal {
 
 // Whether `table.index({z})` leaves a batched 0-dim `z` to the operator, and does not read it.
-inline constexpr bool kIndexesByBatchedScalars = TORCH_VERSION_MINOR > 7;
+inline constexpr bool kIndexesByBatchedScalars = TORCH_VERSION_MINOR >= 11;
 // Whether `clamp` can be differentiated where a bound has more elements than the input.
 // It cannot in 2.11, and can in 2.14.
 inline constexpr bool kClampBroadcastsBounds = TORCH_VERSION_MINOR >= 14;
@@ -45,5 +50,35 @@ void expect_gradient(Node& node, const at::TensorOptions& options, c10::SymIntAr
                             options.dtype().toScalarType());
   }
 }
+
+// torch's graph of an accelerator's kernels, which older versions lack.
+class AcceleratorGraph {
+#if __has_include(<ATen/accelerator/Graph.h>)
+ public:
+  static bool exists_for(at::Device device) {
+    return at::has_graph_impl(device.type()) && at::accelerator::getAccelerator() == device.type();
+  }
+  void capture(const std::function<void()>& launch) {
+    // Other threads, such as a data loader's, may go on using the device.
+    graph_.capture_begin({0, 0}, at::GraphCaptureMode::ThreadLocal);
+    try {
+      launch();
+    } catch (...) {
+      graph_.capture_end();
+      throw;
+    }
+    graph_.capture_end();
+  }
+  void replay() { graph_.replay(); }
+
+ private:
+  at::accelerator::Graph graph_;
+#else
+ public:
+  static bool exists_for(at::Device /*device*/) { return false; }
+  void capture(const std::function<void()>& /*launch*/) {}
+  void replay() {}
+#endif
+};
 
 }  // namespace aleator::internal

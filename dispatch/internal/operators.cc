@@ -48,6 +48,7 @@ constexpr TraitRow kTraitTable[] = {
     {&OperatorTraits::takes_any_values,
      " _log_softmax _softmax addmm all amax amin any argmax argmin bmm cat constant_pad_nd"
      " convolution cumsum flip log_sigmoid_forward logsumexp max mean min mm stack sum "},
+    {&OperatorTraits::asserts, " _assert_async binary_cross_entropy "},
     {&OperatorTraits::divides, " div floor_divide fmod remainder "},
     {&OperatorTraits::shape_follows_data,
      " _pack_padded_sequence _pad_packed_sequence argwhere index masked_select nonzero_numpy"

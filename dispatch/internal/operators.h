@@ -37,6 +37,8 @@ struct OperatorTraits {
   // It is not pointwise, and yet no values make it throw; or it throws for an integer divisor of 0.
   bool takes_any_values;
   bool divides;
+  // A device's kernel asserts on a value that is no probability, or is false.
+  bool asserts;
   // For some call of it, `shape_deciders` finds tensors.
   bool shape_follows_data;
   // Autograd gives it a derivative of 0 everywhere; or is told to stop there, as by `detach`.

@@ -22,6 +22,8 @@ inline constexpr std::string_view kAskedBySetData = "aten::_has_compatible_shall
 inline constexpr std::string_view kCheckpointNode = "CheckpointFunctionBackward";
 // And the node that DistributedDataParallel puts on its module's results.
 inline constexpr std::string_view kDistributedSinkNode = "_DDPSinkBackward";
+// The node that FSDP2 puts on a module's inputs. It frees the memory of the module's weights.
+inline constexpr std::string_view kReshardingNode = "RegisterPostBackwardFunctionBackward";
 
 // Whether the forward pass of a custom Function written in Python is running, as that of a
 // reentrant checkpoint is. Nothing else but inference mode switches off both modes of autograd.
@@ -33,7 +35,7 @@ inline bool in_custom_forward() {
 // The CPU's allocator throws a plain error.
 inline bool is_out_of_memory(const c10::Error& error) {
   return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
-         error.msg().find("can't allocate memory") != std::string::npos;
+         error.msg().find("you tried to allocate") != std::string::npos;
 }
 
 // Whether autograd is saying that an operator, or a `once_differentiable` Function, has no

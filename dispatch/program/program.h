@@ -24,8 +24,8 @@ class Program {
   struct LoadOptions {
     // The limit on the file, and on each tensor that the program declares; by default 4 GiB.
     int64_t max_bytes = int64_t{1} << 32;
-    // The operators outside `aten` that the program may call, as in "mine::op". Nothing tells what
-    // those do, so by default there are none.
+    // The operators of other libraries that the program may call, as in "mine::op". Nothing tells
+    // what those do, so by default there are none.
     std::vector<std::string> allow;
   };
 
@@ -47,13 +47,17 @@ class Program {
   //
   // Throws if the inputs differ from the captured ones in number, shape or dtype, or in strides or
   // shared memory where that matters; if a value that the function read, or the shape of a result,
-  // differs now; or if an input requires grad and the function's gradient was not captured.
+  // differs now; or if an input requires grad and the function's gradient was not captured. That is
+  // so if it ran with gradients off, or used a hook or a custom autograd Function. A Function is
+  // noticed only if it had a gradient to pass on during capture.
   std::vector<at::Tensor> operator()(const std::vector<at::Tensor>& inputs) const;
 
   // Returns the program without the calls that nothing needs. The results, the writes and the
   // random stream stay the same, bit for bit.
   [[nodiscard]] Program without_dead_code() const;
   // Returns the program with equal calls and equal constants merged, under the same guarantee.
+  // Equal means in type, layout and bits, so 1 is not 1.0, and 0.0 is not -0.0. Outputs, random
+  // calls, other libraries' operators and whatever is written to are never merged.
   [[nodiscard]] Program without_duplicates() const;
   // Returns the program without duplicates and without dead code.
   [[nodiscard]] Program simplified() const { return without_duplicates().without_dead_code(); }

@@ -5,6 +5,7 @@
 #include <absl/container/node_hash_map.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
+#include <c10/util/ArrayRef.h>
 #include <c10/util/Type.h>
 #include <torch/csrc/profiler/unwind/unwind.h>
 

@@ -12,7 +12,14 @@ from aleator import _torch_check  # noqa: F401
 
 # isort: split
 
-from aleator import _docstrings, distributed, distributions, foreign
+from aleator import (  # noqa: F401
+    _checkpoints,
+    _docstrings,
+    _tensor_parallel,
+    distributed,
+    distributions,
+    foreign,
+)
 from aleator._C import (
     Advantage,
     AdvantageRule,

@@ -25,12 +25,20 @@ class CompiledStep:
         model: The model that was given to `compile`.
         cache: Its recordings, which only `compile` can make.
         backend: What runs them, which `compile` chooses.
+        scaler: The scaler that was given to `compile`.
     """
 
     __module__ = "aleator"
 
-    def __init__(self, model: Callable[..., object], cache: _C.StepCache, backend: Any) -> None:
+    def __init__(
+        self,
+        model: Callable[..., object],
+        cache: _C.StepCache,
+        backend: Any,
+        scaler: torch.amp.GradScaler | None = None,
+    ) -> None:
         self._model, self._cache, self._backend = model, cache, backend
+        self._scale = None if scaler is None else scaler.scale
         self._watches: dict[int, Watch] = {}
         # By thread: the number of its last watch, which may have yet to reach the cache.
         self._newest: dict[int, int] = {}
@@ -99,10 +107,12 @@ class CompiledStep:
 
         Raises:
             TypeError: If `parameters` is neither a module nor a dict of tensors.
-            RuntimeError: If the step runs uncompiled, has not been called twice, or has a loop that
-                `any_sample` ends; if a tensor that gets a gradient has no name; or if the file
-                cannot be written.
+            RuntimeError: If the step runs uncompiled, has not been called twice, has a scaler, or
+                has a loop that `any_sample` ends; if a tensor that gets a gradient has no name; or
+                if the file cannot be written.
         """
+        if self._scale is not None:
+            raise RuntimeError("save: the step's gradients are scaled; compile it without a scaler")
         if isinstance(parameters, torch.nn.Module):
             parameters = {**dict(parameters.named_parameters()), **dict(parameters.named_buffers())}
         named = parameters if parameters is not None else {}
@@ -151,9 +161,10 @@ class CompiledStep:
 
     @property
     def backend(self) -> str:
-        """What replays the recording of the last call: `"fused"`, `"loops"` or `"inductor"`.
+        """What replays the recording of the last call.
 
-        It is empty if there is no recording, or that has not been replayed yet.
+        That is `"fused"`, `"loops"`, `"device graph"` or `"inductor"`. It is empty if there is no
+        recording, or that has not been replayed yet.
         """
         return self._cache.backend()[0]
 
@@ -210,6 +221,7 @@ def compile(
     strict: bool | None = None,
     max_recordings: int = 8,
     fuse: bool | None = None,
+    scaler: torch.amp.GradScaler | None = None,
 ) -> CompiledStep:
     """Records a model's step with its backward pass, and replays it on later calls.
 
@@ -238,9 +250,11 @@ def compile(
         max_recordings: How many recordings to keep, for inputs of other shapes and the like.
         fuse: Whether the native back end has the system's C++ compiler make fused kernels, if
             there is such a compiler. By default it does for the parts that repeat or are large.
+            On a device, `False` also does without a graph of its kernels.
+        scaler: As for `Graph.backward`. Each replay takes its scale as it is then.
 
     Raises:
-        TypeError: If `model` is not callable.
+        TypeError: If `model` is not callable, or `scaler` is no scaler.
         ValueError: If `backend` is neither of the two.
         RuntimeError: If `particles`, `max_elements` or `max_recordings` is less than 1.
 
@@ -257,9 +271,13 @@ def compile(
     """
     if not callable(model):
         raise TypeError(f"compile: model must be callable, but is a {type(model).__name__}")
+    if scaler is not None and not hasattr(scaler, "scale"):
+        kind = type(scaler).__name__
+        raise TypeError(f"compile: scaler must be a torch.amp.GradScaler, but is a {kind}")
     if backend not in ("native", "inductor"):
         raise ValueError(f"compile: backend must be 'native' or 'inductor', but is {backend!r}")
     cache = _C.StepCache(particles, max_elements, generator, strict, max_recordings, fuse)
     if backend == "native":
-        return CompiledStep(model, cache, None)
-    return CompiledStep(model, cache, importlib.import_module("aleator._inductor").executable)
+        return CompiledStep(model, cache, None, scaler)
+    inductor = importlib.import_module("aleator._inductor")
+    return CompiledStep(model, cache, inductor.executable, scaler)

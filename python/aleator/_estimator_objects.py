@@ -144,6 +144,9 @@ def _option(kind: Any, name: str, default: Any) -> property:
                 f"{kind.__name__}: {name} cannot change, since estimators hold copies of this; "
                 "make a new one, and carry over what it has learned with load_state_dict"
             )
+        # A change would make compiled steps record again.
+        if isinstance(value, int | float) and repr(value) == repr(read(self)):
+            return
         other = kind(**self._named_arguments() | {name: value})
         # What a baseline learns stays with that baseline.
         if self._estimator_state.kind and "baseline" not in self._named_arguments():

@@ -132,6 +132,9 @@ class _Walk:
         self._attributes: set[str] = set()
         self._methods: set[str] = set()
         self._waiting: dict[str, list[Callable[[], None]]] = collections.defaultdict(list)
+        # Likewise the open dicts that have each name. Whole libraries may be open, and a callback
+        # for each of their entries would keep the garbage collector busy for seconds.
+        self._waiting_dicts: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
         self._with_gradient: set[int] = set()
 
     def run(self, roots: dict[str, object]) -> None:
@@ -218,6 +221,8 @@ class _Walk:
         for name in set(names) - known:
             known.add(name)
             self._work.extend(self._waiting.pop(name, ()))
+            for entries in self._waiting_dicts.pop(name, ()):
+                self._later(self._count_if_loose, entries, name)
 
     def _entry(self, entries: dict[str, Any], name: str) -> object:
         self._names.setdefault(id(entries), (entries, set()))[1].add(name)
@@ -350,27 +355,32 @@ class _Walk:
         names = (*(own or ()), *inherited)
         return [name for name in names if isinstance(name, str) and not name.startswith("__")]
 
-    def _when_loose(self, name: str, value: object, action: Callable[[], None]) -> None:
-        is_callable = callable(value) or hasattr(type(value), "__get__")
-        if name in self._attributes or (is_callable and name in self._methods):
+    def _is_loose(self, name: str, value: object) -> bool:
+        return name in self._attributes or (
+            name in self._methods and (callable(value) or hasattr(type(value), "__get__"))
+        )
+
+    def _when_loose(self, name: str, action: Callable[[], None]) -> None:
+        if name in self._attributes:
             action()
         else:
-            self._waiting[name].append(functools.partial(self._when_loose, name, value, action))
+            self._waiting[name].append(functools.partial(self._when_loose, name, action))
+
+    def _count_if_loose(self, entries: dict[str, Any], name: str) -> None:
+        if not self._is_loose(name, dict.get(entries, name)):
+            return self._waiting_dicts[name].append(entries)
+        value: Any = self._entry(entries, name)
+        self._later(self._escape, value, name)
+        if name == "__match_args__":
+            self._loosen(value)
 
     def _open_entries(self, entries: dict[str, Any] | None) -> None:
         if entries is None or id(entries) in self._open:
             return
         self._open.add(id(entries))
         self._names.setdefault(id(entries), (entries, set()))
-
-        def count(name: str) -> None:
-            value: Any = self._entry(entries, name)
-            self._later(self._escape, value, name)
-            if name == "__match_args__":
-                self._loosen(value)
-
-        for name, value in list(entries.items()):
-            self._when_loose(name, value, functools.partial(count, name))
+        for name in list(entries):
+            self._count_if_loose(entries, name)
 
     def _escape(self, holder: Any, label: str) -> None:
         if not self._reach(holder, label) or id(holder) in self._escaped:
@@ -386,7 +396,7 @@ class _Walk:
         if issubclass(kind, threading.local) or any("__slots__" in vars(c) for c in owners):
             for name in self._stored_names(holder):
                 follow = functools.partial(self._follow, holder, (name,), Extent.WHOLE, name)
-                self._when_loose(name, None, functools.partial(self._work.append, follow))
+                self._when_loose(name, functools.partial(self._work.append, follow))
         for part in self._parts_of(holder, label):
             self._later(self._escape, part, label)
 

@@ -121,6 +121,12 @@ class TrackedTensor(torch.Tensor):
         )
 
     @property
+    def is_cuda(self) -> bool:  # type: ignore[override]
+        """Whether the tensor is on a CUDA device."""
+        # An RNN leaves its weights alone if one is not, and these have no pointer to give it.
+        return super().is_cuda and not _torch_internals.is_flattening_weights()
+
+    @property
     def is_leaf(self) -> bool:  # type: ignore[override]
         """Whether the plain tensor that holds all the samples is a leaf of autograd."""
         return _C.peek(self).is_leaf

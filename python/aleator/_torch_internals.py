@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils import _pytree
@@ -72,6 +72,12 @@ def calling_argument_check() -> TensorMap | None:
     if asker is None:
         return None
     return ARGUMENT_CHECKS.get((asker.f_globals.get("__name__", ""), asker.f_code.co_qualname))
+
+
+def is_flattening_weights() -> bool:
+    """Call it directly from `is_cuda`: whether an RNN asks, so as to move its weights for cuDNN."""
+    asker = sys._getframe(1).f_back
+    return asker is not None and asker.f_code is torch.nn.RNNBase.flatten_parameters.__code__
 
 
 # These pass their parameters straight to a sampler with a density, or leave the drawing to a part.
@@ -141,6 +147,28 @@ def is_static_sink(node: Any) -> bool:
     """Whether this node of DistributedDataParallel's ends the step after any pass through it."""
     module = node.ddp_weakref()
     return module is not None and bool(module.static_graph)
+
+
+class ShardedModule(NamedTuple):
+    device: torch.device
+    # The hook that FSDP2 puts on the module's results. It gathers the weights again, and has their
+    # gradients reduced as the backward pass ends.
+    before_backward: TensorMap
+
+
+def sharded_modules_on_the_stack() -> list[ShardedModule]:
+    """Those under `fully_shard` that are being called, from the outermost in."""
+    kind = getattr(sys.modules["torch.distributed.fsdp"], "FSDPModule", ())
+    found: list[ShardedModule] = []
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if frame.f_code is torch.nn.Module._call_impl.__code__:
+            module = frame.f_locals["self"]
+            if isinstance(module, kind):
+                state = module._get_fsdp_state()
+                found.insert(0, ShardedModule(state._device, state._pre_backward))
+        frame = frame.f_back
+    return found
 
 
 def take_storage_from(subclass: Any, plain: TensorMap) -> None:

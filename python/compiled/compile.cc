@@ -1,5 +1,6 @@
 #include "python/compiled/compile.h"
 
+#include <pybind11/functional.h>
 #include <pybind11/stl/filesystem.h>
 #include <torch/csrc/jit/python/pybind_utils.h>
 
@@ -93,6 +94,8 @@ class PythonStep final : public internal::StepHost {
     report.results = returned[1].cast<Inputs>();
     return {graph, graph->cast<Graph*>()};
   }
+
+  Graph::Scaler scaler() override { return step_.attr("_scale").cast<Graph::Scaler>(); }
 
   bool same_form(const internal::StepReport& a, const internal::StepReport& b) override {
     const auto form = [](const auto& report) {

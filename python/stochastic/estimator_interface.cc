@@ -71,6 +71,11 @@ void bind_estimator_interface(py::module_& module) {
              const at::Tensor numbers = slot.get();
              return numbers.defined() ? std::optional(numbers.clone()) : std::nullopt;
            })
+      .def("get_on_device",
+           [](const Slot& slot) {
+             const at::Tensor numbers = slot.get_on_device();
+             return numbers.defined() ? std::optional(numbers) : std::nullopt;
+           })
       .def("set", &Slot::set, "numbers"_a);
   state.def(py::init<std::string>(), "kind"_a)
       .def_property_readonly("kind", &EstimatorState::kind)

@@ -1,9 +1,11 @@
 #include "aleator/stochastic/graph.h"
 
+#include <pybind11/functional.h>
 #include <torch/csrc/autograd/python_cpp_function.h>
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "aleator/dispatch/internal/torch_internals.h"
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/graph_scope.h"
 #include "aleator/stochastic/internal/record/autograd_graph.h"
@@ -185,6 +187,15 @@ std::optional<internal::CompoundSampler> find_compound_sampler() {
                                    }};
 }
 
+at::Tensor anchor_for_site(const at::Tensor& value) {
+  const py::gil_scoped_acquire lock;
+  // This runs at every site, and most programs never import FSDP.
+  static PyObject* const fsdp = PyUnicode_InternFromString("torch.distributed.fsdp");
+  if (PyDict_Contains(PyImport_GetModuleDict(), fsdp) != 1) return {};
+  const py::object anchor = py::module_::import("aleator._fully_sharded").attr("anchor")(value);
+  return anchor.is_none() ? at::Tensor() : anchor.cast<at::Tensor>();
+}
+
 bool expects_one_backward(const internal::NodePtr& node) {
   if (node->name() != internal::kDistributedSinkNode) return false;
   const py::gil_scoped_acquire lock;
@@ -197,7 +208,9 @@ bool expects_one_backward(const internal::NodePtr& node) {
 }  // namespace
 
 void bind_graph(py::module_& module) {
+  module.def("oldest_failure", &internal::oldest_failure);
   internal::expects_one_backward = &expects_one_backward;
+  internal::anchor_for_site = &anchor_for_site;
   internal::find_compound_sampler = &find_compound_sampler;
   module.def("mark_as_state", &internal::SamplerMode::mark_as_state, "tensor"_a);
   // It may run a backward pass.
@@ -274,7 +287,18 @@ void bind_graph(py::module_& module) {
       .def("sample_posterior", &Graph::sample_posterior)
       // Autograd refuses to start while Python's lock is held.
       .def("surrogate", &Graph::surrogate, py::call_guard<py::gil_scoped_release>())
-      .def("backward", &Graph::backward, py::call_guard<py::gil_scoped_release>())
+      .def(
+          "backward",
+          [](Graph& graph, const py::object& scaler) {
+            TORCH_CHECK_TYPE(scaler.is_none() || py::hasattr(scaler, "scale"),
+                             "backward: scaler must be a torch.amp.GradScaler, but is a ",
+                             Py_TYPE(scaler.ptr())->tp_name);
+            const auto scale =
+                scaler.is_none() ? nullptr : scaler.attr("scale").cast<Graph::Scaler>();
+            const py::gil_scoped_release unlocked;
+            return graph.backward(scale);
+          },
+          "scaler"_a = py::none())
       .def("dot", &Graph::dot)
       .def(
           "_repr_mimebundle_",

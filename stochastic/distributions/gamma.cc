@@ -37,7 +37,9 @@ at::Tensor Gamma::log_density(const at::Tensor& x, const at::Tensor& log_x) cons
                  only_where(normal, wide(x), 1, log, log_x));
 }
 
-at::Tensor Gamma::cumulative(const at::Tensor& x) const { return given(0).igamma(given(1) * x); }
+at::Tensor Gamma::cumulative(const at::Tensor& x) const {
+  return gamma_tail(given(0), given(1) * x, Tail::kLower);
+}
 
 at::Tensor Gamma::log_cumulative(const at::Tensor& x, Tail tail) const {
   return log_gamma_tail(given(0), wide(given(1)) * x, tail);

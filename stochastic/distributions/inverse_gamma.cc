@@ -39,7 +39,7 @@ at::Tensor InverseGamma::log_density(const at::Tensor& /*x*/, const at::Tensor& 
 }
 
 at::Tensor InverseGamma::cumulative(const at::Tensor& x) const {
-  return given(0).igammac(given(1) / x);
+  return gamma_tail(given(0), given(1) / x, Tail::kUpper);
 }
 
 at::Tensor InverseGamma::log_cumulative(const at::Tensor& x, Tail tail) const {

@@ -25,7 +25,9 @@ at::Tensor Poisson::cdf(const at::Tensor& point) const {
   const at::Tensor value = stepped(point);
   const IgnoreJumps trusted;
   const at::Tensor k = wide(checked(value, kAnyNumber)).detach().floor();
-  const auto inside = [&](const at::Tensor& y) { return (y + 1).igammac(wide(given(0))); };
+  const auto inside = [&](const at::Tensor& y) {
+    return gamma_tail(y + 1, wide(given(0)), Tail::kUpper);
+  };
   return result_for(value, only_where((k >= 0) & (k < kInf), k, 0, inside, k > 0));
 }
 

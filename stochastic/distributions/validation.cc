@@ -1,10 +1,6 @@
 #include "aleator/stochastic/distributions/validation.h"
 
-#include <ATen/ops/stack.h>
-#include <ATen/ops/where.h>
 #include <torch/csrc/autograd/forward_grad.h>
-
-#include <ranges>
 
 #include "aleator/dispatch/internal/hidden_samples.h"
 #include "aleator/stochastic/distributions/internal/deferred_checks.h"
@@ -13,50 +9,9 @@
 namespace aleator::internal {
 namespace {
 
-constexpr int kStepsBetweenReads = 100;
-constexpr size_t kMostChecks = 10'000;
-
 std::string complaint_of(std::string_view distribution, std::string_view argument,
                          std::string_view constraint) {
   return c10::str(distribution, ": ", argument, " must ", constraint);
-}
-
-struct DeferredCheck {
-  // NaN if any element is.
-  at::Tensor least;
-  at::Tensor greatest;
-  Range range;
-  std::string complaint;
-  uint64_t moment;
-};
-
-constinit std::atomic<uint64_t> next_moment = 0;
-
-struct Deferred {
-  std::weak_ptr<const std::atomic<bool>> step_is_over;
-  std::vector<DeferredCheck> checks;
-  // How many steps have begun since the oldest of the checks.
-  int steps = 0;
-};
-
-Deferred& deferred() {
-  thread_local Deferred own;
-  return own;
-}
-
-const at::Tensor* values_on_device(const at::Tensor& t) {
-  if (t.is_cpu() || t.is_meta()) return nullptr;
-  if (is_plain(t)) return &t;
-  const auto* wrapper = dynamic_cast<const SeeThrough*>(t.unsafeGetTensorImpl());
-  const at::Tensor* values = wrapper != nullptr ? wrapper->all_values() : nullptr;
-  return values != nullptr ? values_on_device(*values) : nullptr;
-}
-
-void add_check(const at::Tensor& t, Range range, std::string complaint) {
-  range.whole = false;
-  const auto [least, greatest] = t.dim() == 0 ? std::tuple(t.clone(), at::Tensor()) : t.aminmax();
-  deferred().checks.push_back(
-      {least, greatest.defined() ? greatest : least, range, std::move(complaint), next_moment++});
 }
 
 // Throws, with the first element of `t` that fails. Without `shows_value`, `t` is the condition
@@ -81,11 +36,6 @@ void add_check(const at::Tensor& t, Range range, std::string complaint) {
 
 constexpr Range kTrue{1, kInf, true, true};
 
-bool in_step() {
-  const auto is_over = deferred().step_is_over.lock();
-  return is_over != nullptr && !*is_over;
-}
-
 }  // namespace
 
 DistributionContext& distribution_context() {
@@ -106,16 +56,6 @@ bool always_in(const at::Tensor& t, const Range& range) {
   return always(lies_in(t, range));
 }
 
-at::Tensor lies_in(const at::Tensor& t, const Range& range) {
-  const IgnoreJumps only_checks;
-  at::Tensor inside = range.has_low ? t.ge(range.low) : t.gt(range.low);
-  if (!range.has_high || range.high < kInf) {
-    inside = inside.logical_and(range.has_high ? t.le(range.high) : t.lt(range.high));
-  }
-  return range.whole && t.is_floating_point() ? inside.logical_and(t.detach().floor().eq(t))
-                                              : inside;
-}
-
 bool known_in(const at::Tensor& t, const Range& range) {
   return cpu::always_in(t, range).value_or(false);
 }
@@ -125,6 +65,7 @@ void validate(std::string_view distribution, std::string_view argument, const at
   if (!validating()) return;
   const auto complaint = [&] { return complaint_of(distribution, argument, range.constraint); };
   if (!t.is_cpu() && in_step() && defer_check(t, range, complaint)) return;
+  const DeferrableCheck check(t, complaint);
   if (!always_in(t, range)) reject(complaint(), t, range, /*shows_value=*/true);
 }
 
@@ -132,6 +73,7 @@ void validate_condition(std::string_view distribution, std::string_view argument
                         std::string_view constraint, const at::Tensor& condition) {
   const auto complaint = [&] { return complaint_of(distribution, argument, constraint); };
   if (!condition.is_cpu() && in_step() && defer_check(condition, kTrue, complaint)) return;
+  const DeferrableCheck check(condition, complaint);
   if (!always(condition)) reject(complaint(), condition, kTrue, /*shows_value=*/false);
 }
 
@@ -150,63 +92,6 @@ at::Tensor replaced_unless(const at::Tensor& valid, const at::Tensor& t,
                            const at::Tensor& harmless) {
   HiddenSamples::replace(t);
   return t.where(valid, harmless);
-}
-
-uint64_t begin_step(std::weak_ptr<const std::atomic<bool>> is_over) {
-  Deferred& all = deferred();
-  if (!all.checks.empty() && ++all.steps >= kStepsBetweenReads) read_deferred_checks();
-  all.step_is_over = std::move(is_over);
-  return next_moment;
-}
-
-bool defer_check(const at::Tensor& t, const Range& range,
-                 c10::function_ref<std::string()> complaint) {
-  const at::Tensor* values = values_on_device(t);
-  if (values == nullptr) return false;
-  if (values->numel() == 0) return true;
-  if (deferred().checks.size() >= kMostChecks) read_deferred_checks();
-  const at::Tensor plain = values->detach();
-  add_check(plain, range, complaint());
-  if (range.whole && plain.is_floating_point())
-    add_check(plain.frac(), {0, 0, true, true}, complaint());
-  return true;
-}
-
-at::Tensor unless_failed(const at::Tensor& total, uint64_t since) {
-  // A NaN or an infinity reaches the cost by itself.
-  at::Tensor passed;
-  const auto require = [&](const at::Tensor& holds) {
-    passed =
-        passed.defined() ? passed.logical_and(holds.to(total.device())) : holds.to(total.device());
-  };
-  for (const auto& [least, greatest, range, complaint, moment] :
-       std::views::reverse(deferred().checks)) {
-    if (moment < since) break;
-    if (range.low > -kInf) require(range.has_low ? least.ge(range.low) : least.gt(range.low));
-    if (range.high < kInf)
-      require(range.has_high ? greatest.le(range.high) : greatest.lt(range.high));
-  }
-  return passed.defined() ? at::where(passed, total, kNan) : total;
-}
-
-void read_deferred_checks() {
-  Deferred& all = deferred();
-  if (all.checks.empty()) return;
-  const std::vector<DeferredCheck> checks = std::exchange(all.checks, {});
-  all.steps = 0;
-  std::vector<at::Tensor> extremes;
-  for (const DeferredCheck& check : checks) {
-    for (const at::Tensor& one : {check.least, check.greatest})
-      extremes.push_back(one.to(checks[0].least.device()));
-  }
-  const at::Tensor found = at::stack(extremes).cpu().view({-1, 2});
-  for (size_t i = 0; i < checks.size(); ++i) {
-    const at::Tensor both = found[static_cast<int64_t>(i)].to(checks[i].least.scalar_type());
-    if (always_in(both, checks[i].range)) continue;
-    throw InvalidArgument(checks[i].complaint +
-                          " (perhaps in an earlier step: on a device, checks are read every 100 "
-                          "steps, or at once if strict is set to true)");
-  }
 }
 
 std::optional<c10::DimVector> broadcast(at::IntArrayRef a, at::IntArrayRef b) {

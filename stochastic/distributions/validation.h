@@ -32,11 +32,6 @@ class [[nodiscard]] NoValidation {
 
 namespace internal {
 
-// An invalid parameter or value. Python raises it as a ValueError too, as torch.distributions do.
-struct InvalidArgument : c10::Error {
-  explicit InvalidArgument(std::string message) : c10::Error(std::move(message)) {}
-};
-
 template <class... Parts>
 void require_shape(bool holds, const Parts&... message) {
   if (!holds) throw InvalidArgument(c10::str(message...));
@@ -50,8 +45,6 @@ bool has_tangents();
 // Whether the condition holds for every element of every sample. On a meta tensor it does.
 bool always(const at::Tensor& condition);
 bool always_in(const at::Tensor& t, const Range& range);
-// For each element.
-at::Tensor lies_in(const at::Tensor& t, const Range& range);
 // As `always_in`, but false unless it can be told at once, from plain memory on the CPU. So the two
 // branches after it must give the same bits.
 bool known_in(const at::Tensor& t, const Range& range);

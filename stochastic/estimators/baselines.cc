@@ -50,17 +50,17 @@ Advantages standardized(const Plate& over, const Rollout& rollout) {
   return {(centred / (spread + kEpsilon)).to(cost.scalar_type())};
 }
 
-// The mean cost of one step that counts, in float64 on the host; NaN if none does.
-at::Tensor typical_cost(c10::ArrayRef<Credit> credits, const at::Tensor& mask) {
-  const auto mean = [](at::Tensor t) {
+// The mean cost of one step that counts, in float64; NaN if none does.
+at::Tensor typical_cost(c10::ArrayRef<Credit> credits, const at::Tensor& mask, at::Device device) {
+  const auto mean = [&](at::Tensor t) {
     for (const Plate& plate : ext::PlateSet(ext::plates_of(t))) {
       if (plate.ordered()) t = sum(t, plate).div(std::max<int64_t>(1, plate.size()));
       // The guess is for one datum of a minibatch.
       if (plate.total()) t = t.div(*plate.total());
     }
-    return ext::physical_of(ext::mean_except(t, {})).detach().to(at::kCPU, at::kDouble);
+    return ext::physical_of(ext::mean_except(t, {})).detach().to(device, at::kDouble);
   };
-  at::Tensor cost = at::zeros({}, at::kDouble);
+  at::Tensor cost = at::zeros({}, at::device(device).dtype(at::kDouble));
   for (const Credit& credit : credits)
     cost = cost.add(mean(ext::masked(credit.cost, mask)), credit.scale());
   return mask.defined() ? cost.div(mean(mask.to(at::kFloat))) : cost;
@@ -72,12 +72,12 @@ Baseline::Prepare moving_average(double decay, const EstimatorState& state) {
   return [decay, state](const Site& site, const std::optional<Plate>& /*samples*/) {
     const EstimatorState::Slot slot = state.slot(site, 1);
     // Read now and updated once, so that a second `surrogate()` does not see this step's cost.
-    const at::Tensor known = slot.get();
+    const at::Tensor known = slot.get_on_device();
     return [decay, slot, known, mask = ext::main_path(site.mask()),
             updated = false](c10::ArrayRef<Credit> credits) mutable {
       if (!std::exchange(updated, true)) {
-        const at::Tensor cost = typical_cost(credits, mask).view(1);
-        const at::Tensor now = slot.get();
+        const at::Tensor cost = typical_cost(credits, mask, slot.device()).view(1);
+        const at::Tensor now = slot.get_on_device();
         slot.set(now.defined() ? now.where(cost.isnan(), now.mul(decay).add(cost, 1 - decay))
                                : cost);
       }

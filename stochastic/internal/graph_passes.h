@@ -14,6 +14,7 @@ Graph sharing(const Graph& graph);
 
 // `Graph::backward`, with `instead` to run the backward pass, unless it is null. It
 // fills in what `Graph::costs` would return, unless `logged` is null.
-at::Tensor backward(const Graph& graph, const BackwardPass& instead, Logged* logged = nullptr);
+at::Tensor backward(const Graph& graph, const Graph::Scaler& scaler, const BackwardPass& instead,
+                    Logged* logged = nullptr);
 
 }  // namespace aleator::internal

@@ -405,6 +405,14 @@ def samples_of(op, requires_grad, rng):
     return list(op.sample_inputs_func(op, "cpu", torch.float32, requires_grad))
 
 
+def first_sample(op):
+    """The same at each call; or None if the operator has none."""
+    from torch.testing._internal.common_utils import set_rng_seed
+
+    set_rng_seed(1)
+    return next(iter(op.sample_inputs_func(op, "cpu", torch.float32, False)), None)
+
+
 @contextlib.contextmanager
 def fresh_noise():
     """OpInfo seeds each call of a random operator alike, which would give all samples one noise.

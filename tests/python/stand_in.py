@@ -18,6 +18,7 @@ else:
 
 _ops = torch.ops.stand_in
 torch.utils.rename_privateuse1_backend("standin")
+HAS_GRAPHS = _ops.register_graphs()
 _module = types.ModuleType("torch.standin")
 vars(_module).update(
     is_available=lambda: True,
@@ -27,7 +28,7 @@ vars(_module).update(
     device_count=lambda: 1,
     current_device=lambda: 0,
     device=lambda index: contextlib.nullcontext(),
-    get_amp_supported_dtype=lambda: [torch.bfloat16],
+    get_amp_supported_dtype=lambda: [torch.bfloat16, torch.float16],
     get_rng_state=lambda device=None: _ops.random_state(),
     set_rng_state=lambda state, device=None: _ops.set_random_state(state),
     manual_seed_all=lambda seed: _ops.set_random_state(
@@ -45,3 +46,13 @@ def logged():
     _ops.take_log()
     yield log
     log.kernels, log.reads = _ops.take_log()
+
+
+@contextlib.contextmanager
+def cudas_poisson():
+    """Poisson draws use the generator as CUDA's do, and so no longer agree with the CPU's."""
+    _ops.use_cudas_poisson(True)
+    try:
+        yield
+    finally:
+        _ops.use_cudas_poisson(False)

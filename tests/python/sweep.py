@@ -1,6 +1,14 @@
 """Checks every float32 CPU operator that PyTorch has samples for, and prints the result.
 
 Usage: ./dev python tests/python/sweep.py [--samples N] [--distributions N] [--verbose] [PATTERN]
+
+For each operator it takes up to --samples samples that need gradients, and as many that do not. It
+tries one and two plates, each mix of wrapped and plain arguments, and plate sizes equal to visible
+sizes. It compares values, dtypes and gradients, of in-place forms too, and the values of out=
+forms. Each sample is also run with ties and repeated indices, but for linalg.lstsq and
+linalg.polar, and with each boolean flag flipped. Unless --distributions is 0, a random operator
+runs 200 times on each side, and rank statistics compare its distribution, its gradients and whether
+samples share noise.
 """
 
 import argparse

@@ -632,3 +632,17 @@ def test_a_trainer_that_holds_its_step_is_freed():
     del trainer
     gc.collect()
     assert reference() is None
+
+
+def test_giving_an_option_the_value_that_it_has_needs_no_recording():
+    estimator, logits = al.GumbelSoftmax(1.0), torch.zeros(3, requires_grad=True)
+
+    def model(graph):
+        z = graph.sample("z", al.distributions.OneHotCategorical(logits=logits), estimator)
+        graph.add_cost("c", z[0])
+
+    step = al.compile(model)
+    for i in range(40):
+        estimator.temperature = 1.0 if i < 20 else 0.5
+        step()
+    assert step.recordings == 2 and not step.why_uncompiled

@@ -11,7 +11,8 @@ import pytest
 import torch
 import torch.distributions as D
 import torch.nn.functional as F
-from stand_in import DEVICE, logged
+from device_models import ESTIMATORS, FAULTS, coins, model, normal, one_hot, small_model, step
+from stand_in import DEVICE, HAS_GRAPHS, logged
 from test_distributions import FAMILIES, make
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -53,54 +54,6 @@ def test_the_stand_in_is_as_strict_as_cuda():
     assert len(log.reads) == 3 and "aten::exp" in log.kernels and "aten::view" not in log.kernels
 
 
-def coins(t):
-    return A.Bernoulli(logits=t)
-
-
-def one_hot(t):
-    return A.OneHotCategorical(logits=t)
-
-
-def normal(t):
-    return A.Normal(t, t.exp())
-
-
-# An estimator for a device, and a distribution that it takes.
-ESTIMATORS = {
-    "Pathwise": (lambda _: al.Pathwise(2), normal),
-    "ScoreFunction": (lambda _: al.ScoreFunction(4), coins),
-    "MovingAverage": (lambda _: al.ScoreFunction(1, al.MovingAverage()), one_hot),
-    "Learned": (lambda _: al.ScoreFunction(2, al.Learned()), coins),
-    "Enumerate": (lambda _: al.Enumerate(), coins),
-    "Marginalize": (lambda _: al.Marginalize(), one_hot),
-    "DoublyReparameterized": (lambda _: al.DoublyReparameterized(3), normal),
-    "Arm": (lambda _: al.Arm(), coins),
-    "DisArm": (lambda _: al.DisArm(), coins),
-    "Vimco": (lambda _: al.Vimco(3), coins),
-    "Rebar": (lambda _: al.Rebar(), coins),
-    "Relax": (lambda _: al.Relax(), one_hot),
-    "Lax": (lambda _: al.Lax(), normal),
-    "WithoutReplacement": (lambda _: al.WithoutReplacement(3), coins),
-    "UnorderedSet": (lambda _: al.UnorderedSet(3), coins),
-    "SumAndSample": (lambda _: al.SumAndSample(), coins),
-    "StochasticBeamSearch": (lambda _: al.StochasticBeamSearch(2), coins),
-    "ImportanceSampling": (
-        lambda device: al.ImportanceSampling(coins(torch.zeros((), device=device)), samples=2),
-        coins,
-    ),
-    "MeasureValued": (lambda _: al.MeasureValued(), normal),
-    "Indecater": (lambda _: al.Indecater(), one_hot),
-    "Deduplicated": (lambda _: al.Deduplicated(), coins),
-    "Coupled": (lambda _: al.Coupled(2), one_hot),
-    "Smoothed": (lambda _: al.Smoothed(2), lambda t: A.Binomial(9, logits=t)),
-    "StraightThrough": (lambda _: al.StraightThrough(), coins),
-    "ReinMax": (lambda _: al.ReinMax(), one_hot),
-    "GumbelSoftmax": (lambda _: al.GumbelSoftmax(), one_hot),
-    "GumbelSparsemax": (lambda _: al.GumbelSparsemax(), one_hot),
-    "GumbelEntmax": (lambda _: al.GumbelEntmax(), one_hot),
-}
-
-
 def test_no_estimator_is_left_out():
     kinds = {
         kind.__name__ for kind in al.Estimator.__subclasses__() if "aleator" in kind.__module__
@@ -120,25 +73,6 @@ def test_a_simulator_with_lanes_and_merges():
         return graph.backward(), theta.grad
 
     on_both(simulate)
-
-
-def small_model(device, dtype=torch.float64):
-    theta = torch.tensor([0.3, -0.5, 0.8], dtype=dtype).to(device).requires_grad_()
-    return theta, torch.linspace(-1, 1, 6, dtype=dtype).view(2, 3).to(device)
-
-
-def step(theta, data, family, estimator, by_surrogate=False, **options):
-    graph, x = al.Graph(**options), al.independent(data, 0, "data")
-    z = graph.sample("z", family(theta + x), estimator)
-    cost = ((z - x).square() * theta).sum().sin()
-    is_bound = type(estimator) in (al.Vimco, al.DoublyReparameterized)
-    graph.add_cost("c", -al.logsumexp(cost, al.plates(z)[-1]) if is_bound else cost)
-    theta.grad = None
-    if not by_surrogate:
-        return graph.backward(), theta.grad
-    loss = graph.surrogate()
-    loss.backward()
-    return loss, theta.grad
 
 
 @pytest.mark.parametrize("by_surrogate", [False, True])
@@ -178,7 +112,7 @@ def test_evidence_and_merges_give_the_cpus_answers():
 def documented_reads():
     rows = (Path(__file__).parents[2] / "docs/devices.md").read_text().split("| Reads |")[1]
     cells = [line.split("|") for line in rows.split("\n\n")[0].splitlines()[2:]]
-    return {name: int(row[2]) for row in cells for name in row[1].split("`")[1::2]}
+    return {name: row[2:] for row in cells for name in row[1].split("`")[1::2]}
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -192,7 +126,23 @@ def test_the_manual_lists_each_estimators_reads(name):
         with logged() as log:
             step(*model, family, estimator)
         reads.append(log.reads)
-    assert min(map(len, reads)) == documented_reads()[name], reads
+    assert min(map(len, reads)) == int(documented_reads()[name][0]), reads
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_the_manual_lists_each_compiled_estimators_reads(name):
+    (make_estimator, family), (theta, data) = ESTIMATORS[name], small_model(DEVICE, torch.float32)
+    estimator = make_estimator(DEVICE)
+    compiled = al.compile(lambda graph: model(graph, theta, data, family, estimator))
+    logs = []
+    for _ in range(12):
+        with logged() as log:
+            compiled()
+        logs.append(log)
+    _, reads, is_graph = (cell.strip() for cell in documented_reads()[name][:3])
+    best = min(reversed(logs), key=lambda log: len(log.reads))
+    assert len(best.reads) == int(reads), (best.reads, compiled.why_uncompiled)
+    assert ("graph" in best.kernels) == (is_graph == "yes" and HAS_GRAPHS), compiled.why_unfused
 
 
 def moved(value, device):
@@ -300,20 +250,10 @@ def test_the_readmes_vae_step_reads_nothing_and_launches_little_more_than_by_han
     assert len(ours.kernels) <= 1.5 * len(theirs.kernels), (ours.kernels, theirs.kernels)
 
 
-FAULTS = {
-    "cost": (lambda t: A.Bernoulli(logits=t), float("nan"), r"costs? \[?'?c\b.*NaN"),
-    "logits": (lambda t: A.Bernoulli(logits=t * float("nan")), 1, "Bernoulli: logits must not"),
-    "classes": (lambda t: A.Categorical(logits=t * float("nan")), 1, "Categorical: logits"),
-    "probs": (lambda t: A.Bernoulli(t + 1), 1, r"Bernoulli: probs must lie in \[0, 1\]"),
-    "scale": (lambda t: A.Normal(t, t), 1, "Normal: scale must be positive"),
-    "bounds": (lambda t: A.Uniform(t, t - 1), 1, "Uniform: "),
-}
-
-
 def faulty_step(name, **options):
     (family, factor, _), (theta, _) = FAULTS[name], small_model(DEVICE)
     graph = al.Graph(2, **options)
-    graph.add_cost("c", graph.sample("z", family(theta)).sum() * factor)
+    graph.add_cost("c", graph.sample("z", family(theta, torch.tensor(True))).sum() * factor)
     return graph
 
 

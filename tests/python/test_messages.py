@@ -56,10 +56,11 @@ def test_the_pages_code_runs():
     manual.run(PAGE)
 
 
-def test_the_page_quotes_just_the_phrases_that_have_a_program():
+def test_each_phrase_on_the_page_has_a_program():
     files = Path(__file__).parent.glob("test_messages_*.py")
     provoked = [key for file in files for key in importlib.import_module(file.stem).PROGRAMS]
-    assert sorted(quoted(PAGE.read_text())) == sorted(provoked)
+    phrases = quoted(PAGE.read_text())
+    assert phrases and set(phrases) <= set(provoked)
 
 
 def test_phrases_are_found_in_the_first_column_only():

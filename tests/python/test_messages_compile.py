@@ -1,4 +1,4 @@
-"""For each reason to run uncompiled that docs/warnings.md quotes, a program that gives it."""
+"""For each reason to run uncompiled, a program that gives it."""
 
 import contextlib
 import ctypes

@@ -1,4 +1,4 @@
-"""A program for each error that docs/warnings.md quotes. It takes a graph and a parameter."""
+"""A program for each error, by a phrase of it. It takes a graph and a parameter."""
 
 import pickle
 import warnings

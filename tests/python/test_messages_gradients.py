@@ -1,11 +1,11 @@
-"""A model for each breach of the gradient law that docs/warnings.md quotes, with its cost."""
+"""A model for each breach of the gradient law, with its cost."""
 
 import contextlib
 import re
 
 import pytest
 import torch
-from test_messages import PAGE, coin, data, each, parameter
+from test_messages import coin, data, each, parameter
 from torch.utils.checkpoint import checkpoint
 
 import aleator as al
@@ -179,6 +179,39 @@ PROGRAMS = {
     "which the score function cannot follow": scoped(lambda t: D.Uniform(0.0, t).sample()),
     "all indices of a plate share the same noise": scoped(noise_in_a_buffer),
 }
+# Users filter by a message's code, so it never changes.
+CODES = {
+    "but only one step, since none of": "single-step",
+    "each have a plate of their own named": "unshared-plate",
+    "observes all": "observes-all",
+    "a mask was made but never entered": "never-entered",
+    "its value was unwrapped or printed": "exported",
+    "its value left torch or was used under no_grad": "no-path",
+    "it was drawn under no_grad": "drawn-without-grad",
+    "the cost's own gradient is lost": "cost-without-grad",
+    "inside a reentrant checkpoint or a custom autograd Function": "drawn-in-function",
+    "a value from one of torch's samplers": "outside-sampler",
+    "a cost also has a gradient through its value": "given-with-path",
+    "has a differentiable path to an earlier draw": "critic-with-path",
+    "an error that depends on its value was caught": "caught-error",
+    "the cost averages to 0": "centred-cost",
+    "log_prob with detach_parameters drops a term": "dropped-score",
+    "counts for nothing, since costs are not conditioned on it": "unused-evidence",
+    "merge left out a state of probability 0": "merged-away",
+    "a gradient is NaN or infinite": "masked-nan",
+    "as in a Gumbel argmax": "cut-noise",
+    "the cost depends on a jump": "jump",
+    "was compared with a probability": "spent-noise",
+    "has only its first value now that the scope has ended": "noise-after-scope",
+    "also counts for the samples that are done": "unmasked-loop",
+    "so all its indices would share one outcome": "shared-draw",
+    "so it is sampled and not summed out": "sampled-in-marginal",
+    "as for a guide's draw": "guide-in-marginal",
+    "a probability of exactly 0 has a derivative here": "impossible-outcome",
+    "also passes a gradient straight through it": "scored-straight-through",
+    "which the score function cannot follow": "moving-support",
+    "all indices of a plate share the same noise": "shared-noise",
+}
 
 
 @each(PROGRAMS)
@@ -187,8 +220,7 @@ def test_it_throws_or_on_request_warns(phrase, program):
         graph.add_cost("c", program(graph, parameter()))
         graph.backward()
 
-    code = re.search(rf"`{re.escape(phrase)}`.*`([a-z-]+)` \|\n", PAGE.read_text())[1]
-    with pytest.warns(al.GradientWarning, match=rf"{re.escape(phrase)}.* \[{code}\]"):
+    with pytest.warns(al.GradientWarning, match=rf"{re.escape(phrase)}.* \[{CODES[phrase]}\]"):
         step(al.Graph(strict=False))
     with pytest.raises(RuntimeError, match=re.escape(phrase)):
         step(al.Graph())

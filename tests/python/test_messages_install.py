@@ -1,4 +1,4 @@
-"""For each message about installing that docs/warnings.md quotes, a program that returns it."""
+"""For each message about installing, a program that returns it."""
 
 import functools
 import os

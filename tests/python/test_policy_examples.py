@@ -25,10 +25,7 @@ def test_ppos_epoch_is_recorded_once_as_its_clip_anneals(example):
 
 
 def load(lm):
-    try:
-        return lm.load("distilbert/distilgpt2")
-    except OSError as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
+    return lm.load("distilbert/distilgpt2")
 
 
 def test_a_language_model_samples_what_it_scores_whatever_its_settings(example, monkeypatch):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from op_oracle import UNINITIALISED, operators
+from op_oracle import UNINITIALISED, first_sample, operators
 from test_interop import TRANSFORMS
 from torch import nn
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
@@ -47,7 +47,7 @@ def test_torchs_operator_samples_replay_or_refuse(tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "set_rng_state", lambda state: None)
     right, refused = 0, []
     for op in operators():
-        sample = next(iter(op.sample_inputs("cpu", torch.float32)), None)
+        sample = first_sample(op)
         if sample is None or UNINITIALISED.search(op.name) or op.name.startswith("jiterator"):
             continue
         leaves, spec = tree_flatten((sample.input, sample.args, sample.kwargs))

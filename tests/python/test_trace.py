@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
-from op_oracle import UNINITIALISED, operators
+from op_oracle import UNINITIALISED, first_sample, operators
 from torch.utils._pytree import tree_leaves
 
 import aleator as al
@@ -115,10 +115,7 @@ def test_no_operator_gives_another_result_or_random_stream():
 
     compared = 0
     for op in operators():
-        twins = []
-        for _ in range(2):
-            torch.manual_seed(1)
-            twins.append(next(iter(op.sample_inputs("cpu", torch.float32)), None))
+        twins = [first_sample(op) for _ in range(2)]
         if twins[0] is None or UNINITIALISED.search(op.name) or op.name.startswith("jiterator"):
             continue
         expected = outcome(op, twins[0])

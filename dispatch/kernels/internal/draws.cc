@@ -1,6 +1,7 @@
 #include "aleator/dispatch/kernels/internal/draws.h"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/binomial.h>
@@ -78,6 +79,29 @@ bool takes_counter_noise(const at::Tensor& t) {
          !t.key_set().has(c10::DispatchKey::Python);
 }
 
+// CUDA's Poisson sampler sets 20 random numbers aside for each element, but below the rate 64 uses
+// one more than the count, and its binomial one may pass its 42. The next draw would use the same
+// numbers again, so this moves the generator past any that they can have used.
+at::Tensor past_its_numbers(at::Tensor counts, const MaybeGenerator& generator) {
+  constexpr uint64_t kSpare = 256;
+  if (!counts.is_cuda() && !counts.is_xpu() && !counts.is_privateuseone()) return counts;
+  at::Generator used = generator && generator->defined()
+                           ? *generator
+                           : at::globalContext().defaultGenerator(counts.device());
+  const std::lock_guard lock(used.mutex());
+  used.set_offset(used.get_offset() + kSpare);
+  return counts;
+}
+
+at::Tensor torch_binomial(const at::Tensor& count, const at::Tensor& prob,
+                          const MaybeGenerator& generator) {
+  return past_its_numbers(at::binomial(count, prob, generator), generator);
+}
+
+at::Tensor torch_poisson(const at::Tensor& rate, const MaybeGenerator& generator) {
+  return past_its_numbers(at::poisson(rate, generator), generator);
+}
+
 template <class... Tensors>
 auto sampler_named(const char* name) {
   return c10::Dispatcher::singleton()
@@ -130,12 +154,12 @@ at::Tensor counter_binomial(const at::Tensor& count, const at::Tensor& prob,
                             const MaybeGenerator& generator) {
   static const auto op = sampler_named<at::Tensor, at::Tensor>("aleator::binomial");
   return takes_counter_noise(count) ? op.call(count, prob, generator)
-                                    : at::binomial(count, prob, generator);
+                                    : torch_binomial(count, prob, generator);
 }
 
 at::Tensor counter_poisson(const at::Tensor& rate, const MaybeGenerator& generator) {
   static const auto op = sampler_named<at::Tensor>("aleator::poisson");
-  return takes_counter_noise(rate) ? op.call(rate, generator) : at::poisson(rate, generator);
+  return takes_counter_noise(rate) ? op.call(rate, generator) : torch_poisson(rate, generator);
 }
 
 // Saved programs and steps name these operators, so their names and schemas must stay.
@@ -175,14 +199,14 @@ TORCH_LIBRARY_FRAGMENT(aleator, library) {
         return draw_like(Sampler::kBinomial, count, {count, prob}, generator);
       },
       [](const Tensor& count, const Tensor& prob, MaybeGenerator generator) {
-        return at::binomial(count, prob, generator);
+        return torch_binomial(count, prob, generator);
       });
   define(
       "poisson", "Tensor self",
       [](const Tensor& self, MaybeGenerator generator) {
         return draw_like(Sampler::kPoisson, self, self, generator);
       },
-      [](const Tensor& self, MaybeGenerator generator) { return at::poisson(self, generator); });
+      [](const Tensor& self, MaybeGenerator generator) { return torch_poisson(self, generator); });
   // NOLINTEND(performance-unnecessary-value-param)
 }
 

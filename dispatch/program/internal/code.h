@@ -43,6 +43,8 @@ struct Instruction {
   bool no_grad = false;
   // It is random, or a guard, or may do what we cannot see: it is never removed or merged.
   bool pinned = false;
+  // For a guard that fails only where the function throws: that error. It is not saved.
+  std::string complaint;
 };
 
 struct Constant {

@@ -58,7 +58,7 @@ std::string cost_tables(const TracedCalls& calls) {
   TotalRows operators(by_operator.begin(), by_operator.end());
   std::ranges::stable_sort(operators, std::greater(),
                            [](const auto& row) { return row.second.time; });
-  const std::string table = table_of_totals("operator", operators);
+  std::string table = table_of_totals("operator", operators);
   if (by_module.empty()) return table;
   return table + "\n" + table_of_totals("module", {by_module.begin(), by_module.end()});
 }

@@ -160,7 +160,7 @@ def check_estimators(
     Central differences move the parameters in place and put them back. So the parameters must be
     float32 or float64, and the model must compute everything from them itself. The differences see
     through `detach` and know nothing of a baseline's own loss, so leave out parameters that have
-    either.
+    either. Both runs of a pair share their random numbers.
 
     The checker leaves each parameter's `.grad` alone, and draws from torch's default generator.
     Estimators that learn go on learning. No check by sampling sees an outcome that is too rare to

@@ -614,10 +614,16 @@ class EstimatorState(metaclass=_Compiled):
     class Slot(_NoConstructor):
         """One draw's vector. Unlike a `Site`, it stays valid after `Estimator.draw`."""
         def get(self) -> Tensor | None:
-            """Returns a copy of the vector, or None if none has been set.
+            """Returns a copy of the vector on the CPU, or None if none has been set.
 
             Raises:
                 RuntimeError: If the stored vector has another size than the slot.
+            """
+        def get_on_device(self) -> Tensor | None:
+            """Returns such a copy on the device of the draw's parameters, where the vector stays.
+
+            Raises:
+                RuntimeError: Where `get` does.
             """
         def set(self, numbers: Tensor) -> None:
             """Stores a copy of a vector.

@@ -647,10 +647,14 @@ class Graph(metaclass=_Compiled):
             >>> first.item(), torch.autograd.grad(first, p)[0].item()
             (1.0, 2.0)
         """
-    def backward(self) -> Tensor:
+    def backward(self, scaler: torch.amp.GradScaler | None = None) -> Tensor:
         """Adds the estimated gradient of the expected cost to each parameter's `.grad`.
 
         It does what `surrogate().backward()` does, but faster.
+
+        Args:
+            scaler: Scales the gradients, as `scaler.scale(loss).backward()` would. Under float16, a
+                mean of more than 16,384 samples needs one, since their shares would underflow.
 
         Returns:
             The estimate of the expected cost, as a plain scalar with no gradient.

@@ -122,7 +122,7 @@ class TracedCall(_NoConstructor):
         """The names of the modules' parameters among the arguments, views of them included."""
     @property
     def line(self) -> str | None:
-        """The innermost line that is neither torch's nor Aleator's, as in `"model.py:12"`."""
+        """The innermost line that is neither torch's nor Aleator's, as its file and number."""
     @property
     def forward(self) -> TracedCall | None:
         """For a call of a backward pass, the call that it differentiates, kept or not.

@@ -29,6 +29,14 @@ inline constexpr Range kUnit{0, 1, true, true, false, "lie in [0, 1]"};
 inline constexpr Range kOpenUnit{0, 1, false, false, false, "lie in (0, 1)"};
 inline constexpr Range kCount{0, kInf, true, false, true, "be a whole number, and not negative"};
 
+// For each element.
+at::Tensor lies_in(const at::Tensor& t, const Range& range);
+
+// An invalid parameter or value. Python raises it as a ValueError too, as torch.distributions do.
+struct InvalidArgument : c10::Error {
+  explicit InvalidArgument(std::string message) : c10::Error(std::move(message)) {}
+};
+
 // Whether `t` is an ordinary dense tensor: not tracked, batched or a subclass.
 inline bool is_plain(const at::Tensor& t) {
   const c10::DispatchKeySet rest = t.key_set() -

@@ -42,18 +42,18 @@ at::Tensor log_gamma_draw(const at::Tensor& concentration, const OptionalGenerat
                     kFinite);
 }
 
-// torch's acceptance test cancels at huge rates, and then its count overflows. By then the normal
-// limit is closer than a million draws could tell.
+// torch's acceptance test cancels at huge rates, and then its count overflows, on CUDA at 2^32. By
+// then the normal limit is closer than a million draws could tell.
 at::Tensor poisson_draw(const at::Tensor& rate, const OptionalGenerator& generator) {
-  constexpr double kMost = 1e10;
+  const double most = rate.is_cpu() ? 1e10 : 1e9;
   if (can_invert(rate)) return count_quantile(uniform_like(rate, generator), rate);
   // On CUDA, a negative rate would end the process.
   if (!rate.is_cpu()) read_deferred_checks();
-  if (always_in(rate, {-kInf, kMost, true, true})) return counter_poisson(rate, generator);
+  if (always_in(rate, {-kInf, most, true, true})) return counter_poisson(rate, generator);
   const at::Tensor finite = moved_into(rate, kFinite);
   const at::Tensor limit =
       finite + finite.sqrt() * counter_randn_like(rate.new_empty(rate.sizes()), generator);
-  return at::where(rate > kMost, limit.round(), counter_poisson(rate.clamp_max(kMost), generator));
+  return at::where(rate > most, limit.round(), counter_poisson(rate.clamp_max(most), generator));
 }
 
 at::Tensor binomial_draw(const at::Tensor& trials, const at::Tensor& p, const at::Tensor& q,

@@ -37,13 +37,19 @@ at::Tensor log_of_either(const at::Tensor& p, const at::Tensor& rest) {
   return only_where(is_small, p, 0.5, &log_of, rest.masked_fill(is_small, 0).neg().log1p());
 }
 
+at::Tensor gamma_tail(const at::Tensor& concentration, const at::Tensor& x, Tail tail) {
+  const at::Device device = x.is_cpu() ? concentration.device() : x.device();
+  const at::Tensor a = concentration.to(device);
+  return tail == Tail::kLower ? a.igamma(x.to(device)) : a.igammac(x.to(device));
+}
+
 at::Tensor log_gamma_tail(const at::Tensor& concentration, const at::Tensor& x, Tail tail) {
   const at::Tensor a = wide(concentration);
   // At 0 the formulas' derivatives are not finite.
   const at::Tensor is_zero = x == 0;
   const at::Tensor y = wide(x).masked_fill(is_zero, 1);
-  const at::Tensor lower = a.igamma(y);
-  const at::Tensor upper = a.igammac(y);
+  const at::Tensor lower = gamma_tail(a, y, Tail::kLower);
+  const at::Tensor upper = gamma_tail(a, y, Tail::kUpper);
   const at::Tensor own = tail == Tail::kLower ? lower : upper;
   const at::Tensor is_far = own < 1e-30;
   const at::Tensor far_y =

@@ -15,4 +15,8 @@ at::Tensor log_of_either(const at::Tensor& p, const at::Tensor& rest);
 // Of a Gamma with the rate 1. It has no derivative by the concentration.
 at::Tensor log_gamma_tail(const at::Tensor& concentration, const at::Tensor& x, Tail tail);
 
+// The share of a Gamma distribution of this concentration and the rate 1 in one tail of x. Either
+// may be a scalar on the CPU, which CUDA's `igamma` would assert on.
+at::Tensor gamma_tail(const at::Tensor& concentration, const at::Tensor& x, Tail tail);
+
 }  // namespace aleator::internal

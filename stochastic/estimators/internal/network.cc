@@ -7,7 +7,8 @@
 #include <ATen/ops/randn.h>
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
-#include <torch/csrc/autograd/autograd.h>
+
+#include "aleator/stochastic/estimator_tools.h"
 
 namespace aleator::internal {
 
@@ -55,11 +56,7 @@ std::vector<at::Tensor> gradients_of_sum(const std::vector<at::Tensor>& outputs,
     roots.push_back(physical_of(outputs[i]));
     seeds.push_back(spread(weights[i], plates_of(outputs[i])).to(roots.back().options()));
   }
-  std::vector<at::Tensor> found(inputs.size());
-  if (!roots.empty()) {
-    found = torch::autograd::grad(roots, inputs, seeds, /*retain_graph=*/true,
-                                  /*create_graph=*/true, /*allow_unused=*/true);
-  }
+  std::vector<at::Tensor> found = ext::differentiable_gradients(roots, inputs, seeds);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!found[i].defined()) found[i] = at::zeros_like(inputs[i]);
   }

@@ -20,8 +20,9 @@ Relaxation::Relaxation(const char* kind, Options options)
 at::Tensor Relaxation::at_next_temperature(const at::Tensor& scores, const Site& site) const {
   if (options_.anneal_rate == 0) return scores / options_.temperature;
   const EstimatorState::Slot slot = state().slot(site, 1);
-  const at::Tensor known = slot.get();
-  const at::Tensor steps = known.defined() ? known : at::zeros(1, at::kDouble);
+  const at::Tensor known = slot.get_on_device();
+  const at::Tensor steps =
+      known.defined() ? known : at::zeros(1, at::device(slot.device()).dtype(at::kDouble));
   if (site.differentiated()) slot.set(steps + 1);
   return scores / (options_.temperature * (-options_.anneal_rate * steps[0]).exp())
                       .clamp_min(std::min(options_.min_temperature, options_.temperature));

@@ -6,6 +6,10 @@
 #include <ranges>
 
 #include "aleator/dispatch/internal/memory.h"
+#include "aleator/dispatch/program/internal/device/device_graph.h"
+#include "aleator/dispatch/program/internal/device/flags.h"
+#include "aleator/dispatch/program/internal/native/loops.h"
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 
 namespace aleator::internal {
 
@@ -126,15 +130,23 @@ void RecordedStep::prepare(StepHost& step_host, const std::any& state, std::opti
 }
 
 void RecordedStep::prepare_native(std::optional<bool> fuse) {
-  executable_ = make_native(contents_.program, surroundings_, fuse);
+  const Code& code = code_of(contents_.program);
+  if (std::ranges::all_of(code.slots, &at::Device::is_cpu, &Slot::device)) {
+    executable_ = make_native(contents_.program, surroundings_, fuse);
+    return;
+  }
+  FlaggedCode flagged = guards_as_flags(code);
+  executable_ = make_device_graph(program_of(std::move(flagged.code)), surroundings_, fuse);
+  if (!flagged.complaints.empty())
+    complaints_ = std::make_shared<std::vector<std::string>>(std::move(flagged.complaints));
 }
 
 void RecordedStep::prepare_checked() {
   executable_ = make_checked(contents_.program, surroundings_);
 }
 
-std::vector<at::Tensor> RecordedStep::run(const std::vector<at::Tensor>& inputs,
-                                          bool is_rehearsal) {
+std::vector<at::Tensor> RecordedStep::run(const std::vector<at::Tensor>& inputs, bool is_rehearsal,
+                                          bool may_defer_checks) {
   for (size_t i = 0; i < inputs.size(); ++i) copy_values(contents_.copies[i], inputs[i]);
   for (const auto& [storage, backup] : backups_) copy_values(backup, storage);
   loop_ends_.begin(is_rehearsal);
@@ -143,12 +155,42 @@ std::vector<at::Tensor> RecordedStep::run(const std::vector<at::Tensor>& inputs,
     std::vector<at::Tensor> outputs;
     const auto run_it = [&] { outputs = executable_->run(); };
     is_native_ ? run_it() : noise_.lend(run_it);
+    if (complaints_) settle_flags(outputs, may_defer_checks);
     loop_ends_.end();
     return outputs;
   } catch (...) {
     undo();
     throw;
   }
+}
+
+bool RecordedStep::can_defer_checks(const std::vector<at::Tensor>& outputs) const {
+  const auto is_beside_flags = [&](const at::Tensor& t) {
+    return t.device() == outputs.back().device();
+  };
+  return std::ranges::none_of(*complaints_, &std::string::empty) && written_inputs_.empty() &&
+         std::ranges::all_of(std::views::keys(backups_), is_beside_flags) &&
+         std::ranges::all_of(std::views::take(outputs, 1 + std::ssize(contents_.targets)),
+                             is_beside_flags);
+}
+
+void RecordedStep::settle_flags(std::vector<at::Tensor>& outputs, bool may_defer_checks) {
+  const bool defers = may_defer_checks && can_defer_checks(outputs);
+  const at::Tensor passed = outputs.back();
+  const at::Tensor flags = outputs[outputs.size() - 2];
+  outputs.resize(outputs.size() - 2);
+  if (!defers) {
+    if (!passed.item<bool>()) throw GuardFailed();
+    return;
+  }
+  defer_flag(passed, [flags, complaints = complaints_] {
+    return (*complaints)[flags.cpu().to(at::kByte).argmin().item<int64_t>()];
+  });
+  const at::Tensor failed = passed.logical_not();
+  for (size_t i = 0; i <= contents_.targets.size(); ++i)
+    outputs[i].masked_fill_(failed, i == 0 ? kNan : 0);
+  for (const auto& [storage, backup] : backups_)
+    copy_values(storage, storage.where(passed, backup));
 }
 
 void RecordedStep::undo() {
@@ -172,9 +214,9 @@ StepResult RecordedStep::result_of(std::vector<at::Tensor> outputs,
   return result;
 }
 
-StepResult RecordedStep::replay(const std::vector<at::Tensor>& inputs) {
+StepResult RecordedStep::replay(const std::vector<at::Tensor>& inputs, bool may_defer_checks) {
   for (const size_t i : written_inputs_) at::assert_no_internal_overlap(inputs[i]);
-  std::vector<at::Tensor> outputs = run(inputs, /*is_rehearsal=*/false);
+  std::vector<at::Tensor> outputs = run(inputs, /*is_rehearsal=*/false, may_defer_checks);
   noise_.keep();
   for (const Outside& one : contents_.outside) {
     if (one.is_written()) one.bump_versions();
@@ -191,7 +233,7 @@ std::vector<at::Tensor> RecordedStep::copies_of_written() const {
 
 StepOutcome RecordedStep::rehearse(const std::vector<at::Tensor>& inputs) {
   StepOutcome outcome{copies_of(inputs)};
-  std::vector<at::Tensor> outputs = run(inputs, /*is_rehearsal=*/true);
+  std::vector<at::Tensor> outputs = run(inputs, /*is_rehearsal=*/true, /*may_defer_checks=*/false);
   const auto change_nothing = c10::make_scope_exit([&] { undo(); });
   outcome.written = copies_of_written();
   outcome.noise = noise_.own_states();

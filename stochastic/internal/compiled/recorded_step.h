@@ -5,6 +5,10 @@
 // choices comes out otherwise. It has then taken no random number, and puts back all that it wrote,
 // so the step can run uncompiled from the same noise: that gives the usual error, or the right
 // gradient. Drawing anew would bias it.
+//
+// On a device the guards are flags, which are read once, at the end: Note [Guards as flags]. If all
+// of them are checks they are not read even then, but go the way of Note [Deferred checks]: the
+// step puts back what it wrote, and gives the cost NaN and the gradient 0, all on the device.
 #pragma once
 
 #include "aleator/dispatch/program/internal/difference.h"
@@ -42,7 +46,7 @@ class RecordedStep {
   const Executable* executable() const { return executable_.get(); }
 
   // Both throw if the step cannot go as it was recorded, and then have changed nothing.
-  StepResult replay(const std::vector<at::Tensor>& inputs);
+  StepResult replay(const std::vector<at::Tensor>& inputs, bool may_defer_checks = false);
   // Returns what a replay would do, with copies of the inputs, and changes nothing.
   StepOutcome rehearse(const std::vector<at::Tensor>& inputs);
   // What a step that has just run uncompiled has done, to compare with that.
@@ -51,7 +55,10 @@ class RecordedStep {
   LoopEnds& loop_ends() { return loop_ends_; }
 
  private:
-  std::vector<at::Tensor> run(const std::vector<at::Tensor>& inputs, bool is_rehearsal);
+  std::vector<at::Tensor> run(const std::vector<at::Tensor>& inputs, bool is_rehearsal,
+                              bool may_defer_checks);
+  bool can_defer_checks(const std::vector<at::Tensor>& outputs) const;
+  void settle_flags(std::vector<at::Tensor>& outputs, bool may_defer_checks);
   void undo();
   StepResult result_of(std::vector<at::Tensor> outputs, const std::vector<at::Tensor>& inputs);
   std::vector<at::Tensor> copies_of_written() const;
@@ -66,6 +73,8 @@ class RecordedStep {
   Surroundings surroundings_;
   std::unique_ptr<Executable> executable_;
   bool is_native_ = true;
+  // Those of the executable's flags. Null if it has none.
+  std::shared_ptr<const std::vector<std::string>> complaints_;
 };
 
 }  // namespace aleator::internal

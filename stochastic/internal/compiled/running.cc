@@ -8,6 +8,7 @@
 
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/program/internal/recording/step_recorder.h"
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/internal/compiled/unscoped_samplers.h"
 #include "aleator/stochastic/internal/graph_passes.h"
 #include "aleator/wrapper/tracked/tracked.h"
@@ -27,10 +28,12 @@ std::shared_ptr<Graph> run_model(StepHost& step_host, const Graph::Options& opti
   return graph;
 }
 
-at::Tensor finish_step(Graph& graph, StepReport& report, const BackwardPass& instead) {
+at::Tensor finish_step(StepHost& step_host, Graph& graph, StepReport& report,
+                       const BackwardPass& instead) {
   at::Tensor cost;
   if (at::GradMode::is_enabled()) {
-    host.wait([&] { cost = backward(graph, instead, &report.costs); });
+    const Graph::Scaler scaler = step_host.scaler();
+    host.wait([&] { cost = backward(graph, scaler, instead, &report.costs); });
     return cost;
   }
   FunctionScope scope("aleator::costs", [] { return FunctionScope::Arguments(); });
@@ -51,15 +54,17 @@ class Taping {
       : inputs_(&inputs), may_deliver_(may_deliver), stand_ins_(inputs) {}
 
   void run(StepHost& step_host, const Graph::Options& options) {
-    recorder_.emplace(options.generator,
-                      [this](const at::Tensor& written) { stand_ins_.follow(written); });
+    recorder_.emplace(
+        options.generator, [this](const at::Tensor& written) { stand_ins_.follow(written); },
+        &DeferrableCheck::complaint);
     try {
       std::optional<UnscopedSamplers> samplers;
       if (at::GradMode::is_enabled()) samplers.emplace();
       const auto graph = run_model(step_host, options, stand_ins_.shown(), report_);
       if (samplers) samplers->check(*graph);
       samplers.reset();
-      at::Tensor cost = finish_step(*graph, report_, std::bind_front(&Taping::backward, this));
+      at::Tensor cost =
+          finish_step(step_host, *graph, report_, std::bind_front(&Taping::backward, this));
       outputs_[0] = std::move(cost);
       std::ranges::move(report_.tensors(), std::back_inserter(outputs_));
       report_ = report_.without_tensors();
@@ -158,8 +163,8 @@ StepResult run_uncompiled(StepHost& step_host, const Graph::Options& options, co
                           bool delivers) {
   StepResult result;
   if (delivers) {
-    result.cost =
-        finish_step(*run_model(step_host, options, inputs, result.report), result.report, nullptr);
+    result.cost = finish_step(step_host, *run_model(step_host, options, inputs, result.report),
+                              result.report, nullptr);
     return result;
   }
   StandIns stand_ins(inputs);
@@ -172,14 +177,17 @@ StepResult run_uncompiled(StepHost& step_host, const Graph::Options& options, co
         result.gradients.push_back({input < 0 ? leaf : inputs[input], gradient, input >= 0});
     }
   };
-  result.cost = finish_step(*run_model(step_host, options, stand_ins.shown(), result.report),
-                            result.report, collect);
+  result.cost =
+      finish_step(step_host, *run_model(step_host, options, stand_ins.shown(), result.report),
+                  result.report, collect);
   stand_ins.finish();
   return result;
 }
 
 Attempt record_step(StepHost& step_host, const Graph::Options& options, const Tensors& inputs,
                     bool may_deliver, const std::any& earlier) {
+  // Otherwise the read of earlier steps' checks could become a part of this one.
+  read_deferred_checks();
   // A cast that autocast had cached would come from before the step, or outlive it.
   const auto cache_again = c10::make_scope_exit([was = at::autocast::is_autocast_cache_enabled()] {
     at::autocast::set_autocast_cache_enabled(was);

@@ -2,6 +2,7 @@
 
 #include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/program/internal/native/loops.h"
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/estimator_tools.h"
 #include "aleator/stochastic/internal/compiled/step_file.h"
 
@@ -333,10 +334,16 @@ at::Tensor StepCache::run_refused(StepHost& step_host, const EntryPtr& entry,
 
 void StepCache::prepare(StepHost& step_host, const Entry& entry) {
   RecordedStep& step = entry.recording->step;
-  if (step.executable() != nullptr) return;
-  step.prepare(step_host, entry.state, fuse_);
+  if (step.executable() == nullptr) step.prepare(step_host, entry.state, fuse_);
+}
+
+// A device's graph is captured in the first run, so the back end is known only after one.
+void StepCache::note_backend(Replayable& recording) {
+  const Executable& executable = *recording.step.executable();
+  const auto now = std::tie(executable.backend, executable.why_unfused);
+  if (now == std::tie(recording.backend.first, recording.backend.second)) return;
   const std::lock_guard lock(mutex_);
-  entry.recording->backend = {step.executable()->backend, step.executable()->why_unfused};
+  recording.backend = {executable.backend, executable.why_unfused};
 }
 
 std::pair<StepResult, std::optional<Verdict>> StepCache::run_both_ways(
@@ -352,6 +359,7 @@ std::pair<StepResult, std::optional<Verdict>> StepCache::run_both_ways(
       rehearsed.reset();
     }
   });
+  note_backend(*entry.recording);
   StepResult result = run_uncompiled(step_host, graph_options_, inputs, false);
   if (!rehearsed) return {std::move(result), std::nullopt};
   StepOutcome expected = step.outcome_of(inputs, std::move(result));
@@ -367,12 +375,13 @@ at::Tensor StepCache::replay(StepHost& step_host, const EntryPtr& entry,
                              const std::vector<at::Tensor>& inputs) {
   Replayable& recording = *entry->recording;
   prepare(step_host, *entry);
+  count_step();
   step_host.before_replay(entry->state);
   StepResult result;
   std::string error;
   host.wait([&] {
     try {
-      result = recording.step.replay(inputs);
+      result = recording.step.replay(inputs, /*may_defer_checks=*/graph_options_.strict != true);
     } catch (const GuardFailed&) {
       return;
     } catch (const std::exception& failure) {
@@ -383,6 +392,7 @@ at::Tensor StepCache::replay(StepHost& step_host, const EntryPtr& entry,
     }
     result.deliver();
   });
+  note_backend(recording);
   set_last(entry);
   if (result.cost.defined()) {
     recording.misses = std::max(0, recording.misses - 1);

@@ -65,6 +65,7 @@ class StepCache {
                     const std::vector<at::Tensor>& inputs, bool delivers);
   EntryPtr judge(StepHost& step_host, const StepKey& key, const EntryPtr& old, Attempt& attempt);
   void prepare(StepHost& step_host, const Entry& entry);
+  void note_backend(Replayable& recording);
   at::Tensor replay(StepHost& step_host, const EntryPtr& entry,
                     const std::vector<at::Tensor>& inputs);
   // Runs a step uncompiled without delivering, and compares a rehearsal of it. The verdict is empty

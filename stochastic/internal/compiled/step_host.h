@@ -30,6 +30,8 @@ class StepHost {
   virtual std::shared_ptr<Graph> run_model(const Graph::Options& options,
                                            const std::vector<at::Tensor>& inputs,
                                            StepReport& report) = 0;
+  // For `Graph::backward`; null for none. A recording has the operators that it calls.
+  virtual Graph::Scaler scaler() { return nullptr; }
   // Whether two reports have the same containers and numbers around their results.
   virtual bool same_form(const StepReport& /*a*/, const StepReport& /*b*/) { return true; }
 

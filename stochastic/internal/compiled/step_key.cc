@@ -25,12 +25,14 @@ StepKey key_of(const std::vector<at::Tensor>& inputs) {
         context.userEnabledCuDNNSDP(), at::SavedTensorDefaultHooks::get_hooks().has_value()})
     switches = 2 * switches + (on ? 1 : 0);
   c10::DispatchKeySet off = c10::impl::tls_local_dispatch_key_set().excluded_;
-  StepKey key = {switches,
-                 at::impl::PythonTorchFunctionTLS::stack_len(),
+  StepKey key = {switches, at::impl::PythonTorchFunctionTLS::stack_len(),
                  static_cast<int64_t>(off.raw_repr()),
-                 static_cast<int64_t>(c10::get_default_dtype_as_scalartype()),
-                 static_cast<int64_t>(at::autocast::get_autocast_dtype(at::kCPU)),
-                 static_cast<int64_t>(at::autocast::get_autocast_dtype(at::kCUDA))};
+                 static_cast<int64_t>(c10::get_default_dtype_as_scalartype())};
+  if (!off.isSupersetOf(c10::autocast_dispatch_keyset)) {
+    for (int type = 0; type < c10::COMPILE_TIME_MAX_DEVICE_TYPES; ++type)
+      key.push_back(static_cast<int64_t>(
+          at::autocast::get_autocast_dtype(static_cast<at::DeviceType>(type))));
+  }
   for (size_t i = 0; const at::Tensor& input : inputs) {
     key.append({-1, static_cast<int64_t>(first_place(inputs, i++)),
                 static_cast<int64_t>(input.scalar_type()),

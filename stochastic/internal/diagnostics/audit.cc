@@ -4,6 +4,8 @@
 
 #include <ranges>
 
+#include "aleator/dispatch/internal/beneath_autograd.h"
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/distributions/validation.h"
 #include "aleator/stochastic/internal/diagnostics/jump_audit.h"
 #include "aleator/stochastic/internal/links/lanes.h"
@@ -348,10 +350,17 @@ class Audit {
       total = total.defined() ? total.add(t.detach().sum().to(total.device())) : t.detach().sum();
     }
     const std::string name = std::exchange(graph_->cleared, {}).front().first;
-    // On a device, this is the one read for them all.
-    if (always_in(total, kFinite)) return;
-    watch_gradients(tensors, [owner = graph_->owner, name] {
-      owner->report({&kMaskedNan, "backward", {name}});
+    // On a device, this is the one read for them all. A replay would have to repeat it, whereas
+    // checks of the gradients can be deferred.
+    const bool is_for_replays =
+        !total.is_cpu() && BeneathAutograd::handler() != nullptr && !graph_->owner->only_warns();
+    if (!is_for_replays && always_in(total, kFinite)) return;
+    watch_gradients(tensors, [owner = graph_->owner, name,
+                              harmless = total.isfinite()](const at::Tensor& gradient) {
+      const Diagnostic fault{&kMaskedNan, "backward", {name}};
+      const at::Tensor holds = gradient.isfinite().all().logical_or(harmless.to(gradient.device()));
+      const DeferrableCheck check(holds, [&] { return fault.text(); });
+      if (!always(holds)) owner->report(fault);
     });
   }
 

@@ -1,11 +1,15 @@
 #include "aleator/stochastic/internal/objective/gradient.h"
 
+#include <ATen/ops/ones.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include "aleator/dispatch/internal/fast_paths.h"
+#include "aleator/dispatch/internal/scoped_value.h"
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/internal/objective/assignment.h"
+#include "aleator/stochastic/internal/record/autograd_graph.h"
 
 namespace aleator::internal {
 namespace {
@@ -37,6 +41,33 @@ at::Tensor baseline_term(const Terms& terms, const Objective& objective) {
                       terms.baseline.tensor().to(log_prob.options()).neg(), terms.draw, objective);
 }
 
+void learn_and_assign(const Objective& objective, const at::Tensor& total,
+                      c10::function_ref<void(const Terms&)> visit) {
+  const ScopedValue step(cost_of_unchecked_step(),
+                         objective.has_unread_checks() ? total : at::Tensor());
+  assign_credit(objective, visit);
+}
+
+// A root's gradient stays in float32 until a scaler has had its turn. Autograd then narrows it.
+at::ScalarType wide_enough(at::ScalarType dtype) { return dtype == at::kHalf ? at::kFloat : dtype; }
+
+// A sample's share of a mean starts its backward pass, and below 2^-14 float16 loses its digits.
+void check_shares_survive(const Objective& objective, c10::ArrayRef<at::Tensor> roots) {
+  constexpr int64_t kMostSamples = 1 << 14;
+  const auto check = [&](const std::string& name, const at::Tensor& value) {
+    const PlateSet& plates = plates_of(value);
+    if (plates.count() <= kMostSamples) return;
+    if (plates.has_equal_weights() && plates.equal_weight() * kMostSamples >= 1) return;
+    TORCH_CHECK(!takes_gradient_in(at::kHalf, roots), "backward: '", name, "' is a mean of ",
+                plates.count(),
+                " values, whose shares of the gradient would underflow in float16; "
+                "give backward or compile a GradScaler as its scaler, or use bfloat16");
+  };
+  for (size_t i = 0; const Objective::Cost& cost : objective.costs())
+    check(objective.cost_records()[i++].name, cost.value);
+  for (const LossRecord& loss : objective.losses()) check(loss.name, loss.value);
+}
+
 // The tensors that a backward pass starts from. Each term is a mean over plates; where the plates
 // have equal weights, its gradient is known without computing it.
 class Roots {
@@ -50,7 +81,8 @@ class Roots {
       const double share = plates_of(t).equal_weight();
       add(physical, cpu::can_read(physical) && FastPathScope::take(FastPath::kArithmetic)
                         ? cpu::Field(plates_of(t), t.scalar_type(), share).physical()
-                        : physical.new_full(physical.sizes(), share));
+                        : physical.new_full(physical.sizes(), share,
+                                            at::dtype(wide_enough(physical.scalar_type()))));
     }
     return PlatedScalar::constant(t);
   }
@@ -77,9 +109,25 @@ class Roots {
     if (!gradient.defined()) return;
     const cpu::Field* field = gradient.field();
     const at::Tensor& root = physical_of(log_prob);
-    add(root, field != nullptr && field->plates() == plates && cpu::can_read(root)
-                  ? field->physical(root.scalar_type())
-                  : spread(gradient.tensor(), plates).to(root.options()));
+    add(root,
+        field != nullptr && field->plates() == plates && cpu::can_read(root)
+            ? field->physical(root.scalar_type())
+            : spread(gradient.tensor(), plates).to(root.device(), wide_enough(root.scalar_type())));
+  }
+
+  const std::vector<at::Tensor>& tensors() const { return tensors_; }
+
+  void scale(const LossScaler& scaler) {
+    const auto on_device = std::ranges::find_if_not(tensors_, &at::Tensor::is_cpu);
+    const at::Device device = on_device != tensors_.end() ? on_device->device() : at::kCPU;
+    const at::Tensor factor = scaler(at::ones({}, at::device(device).dtype(at::kFloat)));
+    TORCH_CHECK(factor.defined() && factor.dim() == 0,
+                "backward: scaler must return the scalar that it is given, times its factor");
+    for (size_t i = 0; i < tensors_.size(); ++i) {
+      const at::Tensor own = factor.to(tensors_[i].device());
+      at::Tensor& gradient = gradients_[i];
+      gradient = gradient.defined() ? gradient.mul(own) : own.expand(tensors_[i].sizes());
+    }
   }
 
   void backward(const BackwardPass& instead) const {
@@ -115,11 +163,12 @@ at::Tensor build_surrogate(const Objective& objective) {
     parts.push_back(plain_mean(score.defined() ? score.exp().mul(cost) : cost));
   }
   for (const LossRecord& loss : objective.losses()) parts.push_back(plain_mean(loss.value));
+  parts.insert(parts.end(), objective.anchors().begin(), objective.anchors().end());
   at::Tensor total = objective.checked(add_up(parts));
   if (std::ranges::none_of(objective.draws(), &DrawRecord::wants_credits)) return total;
 
   parts.clear();
-  assign_credit(objective, [&](const Terms& terms) {
+  learn_and_assign(objective, total, [&](const Terms& terms) {
     if (terms.baseline.defined()) parts.push_back(baseline_term(terms, objective));
     for (const at::Tensor& correction : terms.corrections) {
       const at::Tensor mean = plain_mean(objective.summed_out(correction));
@@ -129,7 +178,8 @@ at::Tensor build_surrogate(const Objective& objective) {
   return parts.empty() ? total : total.add(add_up(parts).to(total.options()));
 }
 
-at::Tensor back_propagate(const Objective& objective, const BackwardPass& instead, Logged* logged) {
+at::Tensor back_propagate(const Objective& objective, const LossScaler& scaler,
+                          const BackwardPass& instead, Logged* logged) {
   Roots roots;
   PlatedScalar sum;
   std::optional<Log> log;
@@ -156,11 +206,14 @@ at::Tensor back_propagate(const Objective& objective, const BackwardPass& instea
     sum.add_mean(PlatedScalar::constant(is_inner ? physical_of(log_prob).mean() : log_prob), {}, 0);
   }
   at::Tensor total = objective.checked(sum.defined() ? sum.physical() : at::zeros({}));
-  assign_credit(objective, [&](const Terms& terms) {
+  learn_and_assign(objective, total, [&](const Terms& terms) {
     if (terms.draw.log_prob().defined()) roots.add_score(terms, objective);
     for (const at::Tensor& correction : terms.corrections)
       roots.add_mean(objective.summed_out(correction));
   });
+  for (const at::Tensor& anchor : objective.anchors()) roots.add_mean(anchor);
+  scaler ? roots.scale(scaler) : check_shares_survive(objective, roots.tensors());
+  objective.withhold_if_failed(roots.tensors(), total);
   roots.backward(instead);
   return total;
 }

@@ -4,6 +4,7 @@
 
 #include "aleator/stochastic/distributions/internal/deferred_checks.h"
 #include "aleator/stochastic/internal/objective/steps.h"
+#include "aleator/stochastic/internal/record/autograd_graph.h"
 #include "aleator/stochastic/internal/record/recorder.h"
 #include "aleator/stochastic/internal/record/summary.h"
 #include "aleator/wrapper/tracked/reduce.h"
@@ -35,6 +36,7 @@ Objective::Objective(const Record& graph, int64_t max_elements,
     : draws_(&graph.draws),
       records_(&graph.costs),
       losses_(&graph.losses),
+      anchors_(&graph.anchors),
       defers_since_(defers_since),
       sums_(graph.draws) {
   const std::vector<DrawRecord>& draws = graph.draws;
@@ -112,6 +114,7 @@ const std::vector<at::Tensor>& Objective::scores() const {
 void Objective::require(const at::Tensor& t, const Range& range,
                         c10::function_ref<std::string()> complaint) const {
   if (!t.is_cpu() && defers_since_ && defer_check(t, range, complaint)) return;
+  const DeferrableCheck check(t, complaint);
   TORCH_CHECK(always_in(t, range), complaint());
 }
 
@@ -121,9 +124,20 @@ at::Tensor Objective::checked(const at::Tensor& total) const {
         "surrogate: one of the costs [", summary_of(*records_),
         "] is NaN or infinite for some sample, or a draw's log-probability or weight is");
   };
-  if (total.is_cpu() || !defers_since_ || !defer_check(total, kFinite, complaint))
+  if (total.is_cpu() || !defers_since_ || !defer_check(total, kFinite, complaint)) {
+    const DeferrableCheck check(total, complaint);
     check_total(total);
+  }
   return defers_since_ ? unless_failed(total, *defers_since_) : total;
+}
+
+bool Objective::has_unread_checks() const {
+  return defers_since_ && has_deferred_since(*defers_since_);
+}
+
+void Objective::withhold_if_failed(c10::ArrayRef<at::Tensor> roots, const at::Tensor& total) const {
+  if (!has_unread_checks()) return;
+  if (!withhold_gradients_unless_finite(total, roots)) read_deferred_checks();
 }
 
 void Objective::check_total(const at::Tensor& total) const {

@@ -34,6 +34,7 @@ class Objective {
   Objective(const Record& graph, int64_t max_elements, std::optional<uint64_t> defers_since = {});
 
   const std::vector<LossRecord>& losses() const { return *losses_; }
+  const std::vector<at::Tensor>& anchors() const { return *anchors_; }
   const std::vector<DrawRecord>& draws() const { return *draws_; }
   const std::vector<CostRecord>& cost_records() const { return *records_; }
   const std::vector<Cost>& costs() const { return costs_; }
@@ -54,6 +55,11 @@ class Objective {
   // Returns this estimate of the expected cost. Throws, naming the cost to blame, unless it is
   // finite; but with `defers_since`, see Note [Deferred checks].
   at::Tensor checked(const at::Tensor& total) const;
+  // Whether that total may yet turn out to show a failed check.
+  bool has_unread_checks() const;
+  // `total` is what `checked` returned. If it shows a failed check, backward passes from these
+  // plain tensors give every leaf 0.
+  void withhold_if_failed(c10::ArrayRef<at::Tensor> roots, const at::Tensor& total) const;
 
   // Throws the complaint unless `t` lies in the range; later, on a device.
   void require(const at::Tensor& t, const Range& range,
@@ -72,6 +78,7 @@ class Objective {
   const std::vector<DrawRecord>* draws_;
   const std::vector<CostRecord>* records_;
   const std::vector<LossRecord>* losses_;
+  const std::vector<at::Tensor>* anchors_;
   std::optional<uint64_t> defers_since_;
   // Where costs and scores meet, if they are on several.
   at::Device device_ = at::kCPU;

@@ -192,14 +192,17 @@ void add_terms(GraphState& graph, const Site& site, const CostRecord& whole, con
 }  // namespace
 
 void check_finite(std::string_view operation, const std::string& name, const at::Tensor& cost) {
+  const auto complaint = [&] {
+    return c10::str(operation, ": the cost '", name,
+                    "' is NaN or infinite for some sample; look at it with unwrap(); add padding "
+                    "under a mask; if it is -log of a probability that a sample can make 0, draw "
+                    "with Marginalize, and use factor() and log_marginal()");
+  };
+  const DeferrableCheck check(cost, complaint);
   if (always_in(physical_of(cost), kFinite)) return;
   // A check that was deferred on a device may name the cause.
   read_deferred_checks();
-  TORCH_CHECK(false, operation, ": the cost '", name,
-              "' is NaN or infinite for some sample; look at it with unwrap(); add padding under a "
-              "mask; if it is -log of a ",
-              "probability that a sample can make 0, draw with Marginalize, and use factor() and ",
-              "log_marginal()");
+  TORCH_CHECK(false, complaint());
 }
 
 void settle_costs(Record& record) {

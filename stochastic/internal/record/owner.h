@@ -74,6 +74,7 @@ class DrawOwner final : public SourceOwner {
   // loop go on for samples that this mask does not know of, the next one reports it.
   void note_in_loop(const std::string& name, const SourceSet& mask);
 
+  bool only_warns() const { return strict_ == false; }
   // Throws; or under `strict = false` warns, once for each message and arguments.
   void report(const Diagnostic& diagnostic);
   void complain(const std::string& message, bool is_advice) override {

@@ -153,6 +153,8 @@ struct Record {
   std::vector<DrawRecord> draws;
   std::vector<CostRecord> costs;
   std::vector<LossRecord> losses;
+  // Scalars of the value 0, which every backward pass starts from too: see `anchor_for_site`.
+  std::vector<at::Tensor> anchors;
 
   std::vector<Observation> observations;
   // How many observations have been taken in: by any answer; by one about the posterior; and by

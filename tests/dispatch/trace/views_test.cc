@@ -52,7 +52,8 @@ TEST(TraceViews, TableAddsUpEachOperator) {
   std::map<std::string, std::pair<int, double>> rows;
   std::string line;
   std::getline(table, line);
-  EXPECT_THAT(line, ::testing::MatchesRegex("operator +calls +total us +mean us +flops +bytes +peak bytes"));
+  EXPECT_THAT(line, ::testing::MatchesRegex(
+                        "operator +calls +total us +mean us +flops +bytes +peak bytes"));
   for (std::string name; std::getline(table, line) && !line.empty();) {
     std::istringstream row(line);
     row >> name;

@@ -113,9 +113,11 @@ template <int kBits = 1>
   return true;
 }
 
-[[gnu::target_clones("avx2", "default")]] bool convert(int64_t bits, bool packs,
-                                                       const uint8_t* from, int64_t groups,
-                                                       uint8_t* to) {
+// Choosing a clone as the program loads needs glibc, and comes before ThreadSanitizer is ready.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
+[[gnu::target_clones("avx2", "default")]]
+#endif
+bool convert(int64_t bits, bool packs, const uint8_t* from, int64_t groups, uint8_t* to) {
   return convert_as(bits, packs, from, groups, to);
 }
 

@@ -36,6 +36,6 @@ void pass_black_box(std::string_view operation, c10::ArrayRef<at::Tensor> operan
 // Tells the owners that the program has read the operands, and may branch on them.
 void report_read(std::string_view operation, c10::ArrayRef<at::Tensor> operands);
 // If it is set, it hears of each such read on this thread, even of a tensor with no owner.
-inline constinit thread_local void (*on_read)(const at::Tensor& operand) = nullptr;
+inline constinit thread_local std::add_pointer_t<void(const at::Tensor&)> on_read = nullptr;
 
 }  // namespace aleator::internal

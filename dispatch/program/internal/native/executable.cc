@@ -276,8 +276,10 @@ class Native final : public Executable {
         result.scalar_type() != layout.dtype) {
       throw GuardFailed();
     }
-    const bool lies_alike =
-        result.strides() == at::IntArrayRef(layout.strides) && result.storage_offset() == 0;
+    // Efficient attention's seed is on the CPU, but on the device while that captures a graph.
+    const bool lies_alike = result.strides() == at::IntArrayRef(layout.strides) &&
+                            result.storage_offset() == 0 &&
+                            result.device() == schedule_.buffers[array.buffer].device;
     if (lies_alike && is_transient(array)) {
       transient_[array.buffer] = result.storage();
     } else if (lies_alike && result.numel() > 0) {

@@ -70,8 +70,9 @@ bool makes_constant(const Call& call) {
 }  // namespace
 
 StepRecorder::StepRecorder(std::optional<at::Generator> own,
-                           std::function<void(const at::Tensor&)> on_write)
-    : on_write_(std::move(on_write)) {
+                           std::function<void(const at::Tensor&)> on_write,
+                           std::string (*complaint)())
+    : on_write_(std::move(on_write)), complaint_(complaint) {
   const at::Generator& standard = at::detail::getDefaultCPUGenerator();
   generators_.emplace_back(standard);
   if (own && *own != standard) generators_.emplace_back(*own);
@@ -212,6 +213,20 @@ Values StepRecorder::handle_kernel(const Call& call, c10::function_ref<Values()>
   return results;
 }
 
+// A kernel may return parts of one new buffer, as cuDNN's backward pass of an RNN does. A program
+// gives each result its own.
+Values StepRecorder::with_memory_of_their_own(const Values& results) {
+  c10::SmallVector<at::Tensor, 4> earlier;
+  return map_tensors(results, [&](const at::Tensor& result) {
+    if (!is_ordinary(result) || storages_.knows(result)) return result;
+    const auto is_beside = [&](const at::Tensor& t) {
+      return share_memory(t, result) && !t.is_same(result);
+    };
+    const bool is_part = result.storage_offset() != 0 || std::ranges::any_of(earlier, is_beside);
+    return is_part ? result.clone() : earlier.emplace_back(result);
+  });
+}
+
 Values StepRecorder::run_recorded(const Call& call, c10::function_ref<Values()> run) {
   if (dynamic_cast<const torch::autograd::AccumulateGrad*>(
           torch::autograd::get_current_node().get()))
@@ -227,7 +242,7 @@ Values StepRecorder::run_recorded(const Call& call, c10::function_ref<Values()> 
   const bool varies = touch_arguments(call);
   GeneratorWatch* generator =
       traits_of(call.op()).random && !is_broken() ? check_generator(call) : nullptr;
-  Values results = run();
+  Values results = with_memory_of_their_own(run());
   if (generator != nullptr) generator->update();
   if (!is_broken()) record(call, results, varies);
   return results;
@@ -243,7 +258,8 @@ void StepRecorder::check_read(const Call& call, const Values& results) {
                   " gives follows the data; use where(), and print no tensor in the model")});
   }
   const auto is_read = [](const c10::IValue& result) { return result.isScalar(); };
-  if (std::ranges::none_of(results, is_read)) return;
+  // Numbers beside tensors are sizes, as those of fused attention are. A replay guards them too.
+  if (std::ranges::none_of(results, is_read) || !tensors_in(results).empty()) return;
   const bool is_check = aten_name(call) == "_local_scalar_dense" &&
                         storages_.slot_of(call.arguments()[0].toTensor()) == last_check_;
   if (is_check || (is_own && !results[0].isDouble())) return;
@@ -279,6 +295,7 @@ void StepRecorder::record(const Call& call, const Values& results, bool varies) 
   }
   for (const c10::IValue& result : results)
     instruction.results.push_back(result_of(result, varies));
+  if (aten_name(call) == "_local_scalar_dense") instruction.complaint = complaint_();
   if (aten_name(call) == "_local_scalar_dense" && !functions_.empty() &&
       functions_.back() == "aleator::any_sample") {
     instruction.op = {std::string(kLoopTest), ""};

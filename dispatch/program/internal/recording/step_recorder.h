@@ -26,7 +26,9 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
  public:
   // Starts recording this thread. The code may draw from the default generators, and from `own`.
   // `on_write` is told of each tensor that a kernel has written to; its own calls are not recorded.
-  StepRecorder(std::optional<at::Generator> own, std::function<void(const at::Tensor&)> on_write);
+  // `complaint` gives each guard its `Instruction::complaint`.
+  StepRecorder(std::optional<at::Generator> own, std::function<void(const at::Tensor&)> on_write,
+               std::string (*complaint)());
 
   // This thread's, or null.
   static StepRecorder* current();
@@ -56,6 +58,7 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   Values handle_kernel(const Call& call, c10::function_ref<Values()> run) override;
 
   void check_tensors(c10::ArrayRef<c10::IValue> values);
+  Values with_memory_of_their_own(const Values& results);
   Values run_recorded(const Call& call, c10::function_ref<Values()> run);
   bool touch_arguments(const Call& call);
   void record(const Call& call, const Values& results, bool varies);
@@ -66,6 +69,7 @@ class StepRecorder final : private FunctionObserver, private BeneathAutograd::Ha
   GeneratorWatch* check_generator(const Call& call);
 
   std::function<void(const at::Tensor&)> on_write_;
+  std::string (*complaint_)();
   // The operator that the code itself called last.
   std::string called_;
   Code code_;

@@ -106,7 +106,6 @@ int64_t Storages::add_result(const at::Tensor& tensor, bool varies) {
                               tensor.scalar_type(), 0, tensor.device()});
   made.is_new = true;
   made.varies = varies;
-  if (tensor.storage_offset() != 0) note_break("an operator returned a part of a larger tensor");
   seal(tensor);
   return made.first_slot;
 }

@@ -78,8 +78,10 @@ at::Tensor stack_copies(Tensors results, const PlateSet& plates) {
 Values run_on_no_samples(const PlatedCall& call) {
   const Values zeros = call.sample_arguments();
   const at::Device device = tensors_in(zeros)[0].device();
-  std::optional<Values> results =
-      unless_refused([&] { return std::optional(call.evaluate(zeros)); });
+  // On a device, a sampler asserts on weights that are all 0, which ends the process.
+  std::optional<Values> results;
+  if (device.is_cpu() || !call.traits().sampler)
+    results = unless_refused([&] { return std::optional(call.evaluate(zeros)); });
   if (!results) {
     results =
         call.evaluate(map_tensors(zeros, [](const at::Tensor& t) { return t.to(at::kMeta); }));

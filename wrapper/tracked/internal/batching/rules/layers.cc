@@ -1,4 +1,6 @@
 // Layers: the plates become part of the batch.
+#include <ATen/ops/cat.h>
+
 #include "aleator/wrapper/tracked/internal/batching/rules/rules.h"
 
 namespace aleator::internal {
@@ -89,6 +91,22 @@ std::optional<Values> recurrent(const PlatedCall& call) {
   return results;
 }
 
+// CUDA's fused kernels take a batch of 65,535 at most, which folded plates can pass.
+at::Tensor attend_in_parts(const PlatedCall& call, const Values& folded) {
+  constexpr int64_t kMost = 65'535;
+  const at::Tensor& query = folded[0].toTensor();
+  if (query.is_cpu() || query.size(0) <= kMost) return call.run(folded)[0].toTensor();
+  std::vector<at::Tensor> parts;
+  for (int64_t start = 0; start < query.size(0); start += kMost) {
+    const auto part = [&](const at::Tensor& t) {
+      const bool has_batch = t.dim() == query.dim() && t.size(0) == query.size(0);
+      return has_batch ? t.slice(0, start, start + kMost) : t;
+    };
+    parts.push_back(call.run(map_tensors(folded, part))[0].toTensor());
+  }
+  return at::cat(parts);
+}
+
 std::optional<Values> attention(const PlatedCall& call) {
   const at::Tensor& query = call.tensor(0);
   const int64_t rank = query.dim();
@@ -109,7 +127,7 @@ std::optional<Values> attention(const PlatedCall& call) {
       arguments[3] = fold(mask.expand(sizes), call.plates(), 0);
     }
   }
-  return Values{unfold(call.run(std::move(arguments))[0].toTensor(), call.plates(), 0)};
+  return Values{unfold(attend_in_parts(call, arguments), call.plates(), 0)};
 }
 
 }  // namespace

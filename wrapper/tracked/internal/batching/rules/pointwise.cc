@@ -28,6 +28,12 @@ bool is_plated_scalar(const at::Tensor& tensor) {
   return tensor.dim() == 0 && !plates_of(tensor).empty();
 }
 
+// The others take a tensor only for its device or dtype, or are there to move one.
+bool mixes_devices(const PlatedCall& call) {
+  return !call.traits().takes_form && !call.traits().is_factory &&
+         !aten_name(call).starts_with("copy");
+}
+
 // A 0-dim sample has little say in type promotion, but its physical tensor has a full one. Where
 // that would change the common dtype, returns the dtype for one sample.
 std::optional<at::ScalarType> corrected_dtype(const PlatedCall& call) {
@@ -50,9 +56,11 @@ bool is_pointwise(const PlatedCall& call) {
 std::optional<Values> pointwise_arguments(const PlatedCall& call) {
   int64_t rank = 0;
   bool any_plated_scalar = false;
+  at::Device device = at::kCPU;
   for_each_tensor(call.arguments(), [&](const at::Tensor& tensor) {
     rank = std::max(rank, tensor.dim());
     any_plated_scalar |= is_plated_scalar(tensor);
+    if (!tensor.is_cpu()) device = tensor.device();
   });
   // A target does not broadcast, nor do the probabilities of `bernoulli(self, p)` broadcast `self`.
   const bool in_place = call.writes(0);
@@ -69,6 +77,11 @@ std::optional<Values> pointwise_arguments(const PlatedCall& call) {
   }
   Values arguments = map_tensors(call.arguments(), [&](const at::Tensor& tensor) {
     at::Tensor view = aligned(tensor, call.plates(), rank);
+    // One sample is a scalar, which may meet a device's tensor. All of them are not.
+    const bool is_target = in_place && tensor.is_same(call.tensor(0));
+    if (!device.is_cpu() && tensor.is_cpu() && is_plated_scalar(tensor) && !is_target &&
+        mixes_devices(call))
+      view = view.to(device);
     const bool cast = dtype && is_plated_scalar(tensor) && tensor.scalar_type() != at::kBool;
     return cast ? view.to(*dtype) : view;
   });

@@ -34,7 +34,7 @@ at::Tensor by_shared_matrix(const at::Tensor& rows, const at::Tensor& matrix) {
       rows._fw_grad(0).defined())
     return rows.matmul(matrix);
   const at::Tensor distinct = without_repeats(rows);
-  const at::Tensor product = distinct.matmul(matrix);
+  at::Tensor product = distinct.matmul(matrix);
   if (distinct.is_same(rows)) return product;
   c10::DimVector sizes(product.sizes());
   std::copy_n(rows.sizes().begin(), rows.dim() - 1, sizes.begin());
