@@ -35,7 +35,10 @@ check() {
 }
 commands=$(mktemp -d)
 trap 'rm -r "$commands"' EXIT
-slow() { ./dev compile_commands "$commands" && "$bin/python" tools/slow_lint.py "$bin/clang-tidy" "$cache/tidy" "$commands"; }
+slow() {
+  ./dev compile_commands "$commands" &&
+    "$bin/python" tools/slow_lint.py "$bin/clang++-22" "$bin/clang-tidy" "$cache/tidy" "$commands"
+}
 
 stubs() { MYPYPATH=python ./dev python tools/check_stubs.py "${bin%/bin}/lib/python3.13/site-packages"; }
 
