@@ -42,7 +42,7 @@ def preprocesses(text: str) -> bool:
 
 def abseil_libraries() -> list[Path]:
     """All of them, since their names change between versions. The linker keeps those it needs."""
-    names = ("libabsl_strings.so", "libabsl_strings.a")
+    names = [f"libabsl_strings{suffix}" for suffix in (".so", ".dylib", ".a")]
     own = [prefix / lib / name for prefix in PREFIXES for lib in ("lib", "lib64") for name in names]
     asks = ([*COMPILER, f"-print-file-name={name}"] for name in names)
     system = [Path(subprocess.check_output(ask, text=True).strip()) for ask in asks]
@@ -50,6 +50,20 @@ def abseil_libraries() -> list[Path]:
         if library.exists():
             return sorted(library.parent.resolve().glob(f"libabsl_*{library.suffix}"))
     return []
+
+
+def link_options() -> list[str]:
+    """Links abseil without exporting it, and finds torch beside the installed package."""
+    abseil = abseil_libraries()
+    libraries = list(map(str, abseil))
+    if abseil[0].suffix != ".a":
+        libraries.append(f"-Wl,-rpath,{abseil[0].parent}")
+    if sys.platform == "darwin":
+        exports = "-Wl,-dead_strip_dylibs,-exported_symbol,_PyInit__C"
+        return [exports, "-Wl,-rpath,@loader_path/../torch/lib", *libraries]
+    exports = "-Wl,--as-needed,--exclude-libs,ALL,-s"
+    group = ["-Wl,--start-group", *libraries, "-Wl,--end-group"]
+    return [exports, "-Wl,-rpath,$ORIGIN/../torch/lib", *group]
 
 
 def missing_tools() -> str:
@@ -134,7 +148,6 @@ def against_installed_torch() -> dict[str, Any]:
             built_for = re.sub("(?m)^TORCH = .*", f'TORCH = "{version}"', VERSIONS.read_text())
             Path(self.build_lib, "aleator", VERSIONS.name).write_text(built_for)
 
-    abseil = abseil_libraries()
     module = cpp_extension.CppExtension(
         "aleator._C",
         [],
@@ -145,12 +158,7 @@ def against_installed_torch() -> dict[str, Any]:
             # Last, so that they can override ours.
             *shlex.split(os.environ.get("CXXFLAGS", "")),
         ],
-        extra_link_args=[
-            *("-Wl,--as-needed,--exclude-libs,ALL,--start-group", *map(str, abseil)),
-            *("-Wl,--end-group,-s", "-Wl,-rpath,$ORIGIN/../torch/lib"),
-            *([f"-Wl,-rpath,{abseil[0].parent}"] if abseil[0].suffix == ".so" else []),
-            *shlex.split(os.environ.get("ALEATOR_LINK_LAST", "")),
-        ],
+        extra_link_args=[*link_options(), *shlex.split(os.environ.get("ALEATOR_LINK_LAST", ""))],
     )
     return {
         "ext_modules": [module],

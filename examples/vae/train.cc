@@ -61,10 +61,9 @@ double gradient_variance(Vae& model, const at::Tensor& images, const al::Candida
 }
 
 // Bazel puts a program's data files beside it, or beside the test that runs it.
-std::string bundled_digits() {
+std::string bundled_digits(const std::string& program) {
   const char* tests = std::getenv("TEST_SRCDIR");
-  const std::string own = std::filesystem::read_symlink("/proc/self/exe").string() + ".runfiles";
-  return (tests != nullptr ? tests : own) + "/aleator/examples/vae/digits.idx.gz";
+  return (tests != nullptr ? tests : program + ".runfiles") + "/aleator/examples/vae/digits.idx.gz";
 }
 
 // The mean log-likelihood of `held_out` when each pixel is a coin of its own: the score to beat.
@@ -102,7 +101,7 @@ double evaluate(Vae& model, const at::Tensor& images) {
   return total / static_cast<double>(images.size(0));
 }
 
-void run() {
+void run(const std::string& program) {
   const std::string name = absl::GetFlag(FLAGS_estimator);
   const std::shared_ptr<const al::Estimator> estimator =
       make_estimator(name, in_range("samples", absl::GetFlag(FLAGS_samples), 1000));
@@ -112,7 +111,7 @@ void run() {
   const int64_t classes = in_range(
       "classes", absl::GetFlag(FLAGS_classes).value_or(name.ends_with("arm") ? 2 : 8), 100);
   const std::string data = absl::GetFlag(FLAGS_data);
-  const at::Tensor images = read_idx_images(data.empty() ? bundled_digits() : data);
+  const at::Tensor images = read_idx_images(data.empty() ? bundled_digits(program) : data);
   TORCH_CHECK(images.size(0) >= 2, "'", data,
               "' holds one image; give at least 2, to hold one out");
 
@@ -167,7 +166,7 @@ int main(int argc, char** argv) {
     absl::SetProgramUsageMessage("Trains a VAE with discrete latents. Usage: ./dev demo [FLAGS]");
     const std::vector<char*> rest = absl::ParseCommandLine(argc, argv);
     TORCH_CHECK(rest.size() == 1, "unexpected argument '", rest[1], "'; see --help");
-    vae::run();
+    vae::run(rest[0]);
     return 0;
   } catch (const c10::Error& error) {
     std::cerr << "demo: " << error.msg() << "\n";
