@@ -238,7 +238,7 @@ void bind_compile(py::module_& module) {
              }
              return numbers;
            })
-      .def("costs", [](const StepCache& cache) { return cache.report().costs; })
+      .def("costs", &StepCache::costs)
       .def("result",
            [](const StepCache& cache) {
              const internal::StepReport report = cache.report();

@@ -247,6 +247,36 @@ def test_saving_tells_of_a_failed_check_and_writes_the_whole_file(tmp_path):
         al.Graph.check()
 
 
+def failed_replay():
+    theta = scalar(0.5).requires_grad_()
+
+    def build(graph, scale):
+        graph.add_cost("c", graph.sample("z", A.Normal(theta, scale)).square())
+
+    step = warmed(al.compile(build), scalar(1.0))
+    assert step.costs()["c"].isfinite()
+    assert step(scalar(-1.0)).isnan()
+    return step, theta
+
+
+def test_the_costs_of_a_replay_that_failed_a_check_are_refused():
+    step, _ = failed_replay()
+    with pytest.raises(ValueError, match="scale must be positive"):
+        step.costs()
+
+
+def test_saving_a_step_tells_of_a_failed_check_and_writes_the_whole_file(tmp_path):
+    step, theta = failed_replay()
+    with pytest.warns(Warning, match="save: .*scale must be positive"):
+        step.save(tmp_path / "step", {"theta": theta})
+    with pytest.raises(ValueError, match="scale must be positive"):
+        al.Graph.check()
+    loaded = al.LoadedStep.load(tmp_path / "step")
+    assert loaded.trained()[0].equal(theta) and loaded(scale=scalar(1.0)).isfinite()
+    with pytest.raises(RuntimeError, match="one of the model's checks"):
+        loaded(scale=scalar(-1.0))
+
+
 def test_a_thread_that_ends_leaves_its_checks_to_others():
     code = "threading.Thread(target=failing_step); t.start(); t.join(); time.sleep(0.5)"
     ended = run_python(f"import threading, time; t = {code}; al.Graph.check()")

@@ -74,9 +74,7 @@ void CompiledStep::save(const std::filesystem::path& path, const StepNames& name
   state_->cache.save(*state_, path, names);
 }
 
-std::map<std::string, at::Tensor> CompiledStep::costs() const {
-  return state_->cache.report().costs;
-}
+std::map<std::string, at::Tensor> CompiledStep::costs() const { return state_->cache.costs(); }
 std::vector<at::Tensor> CompiledStep::result() const { return state_->cache.report().results; }
 std::optional<Program> CompiledStep::program() const { return state_->cache.program(); }
 std::string CompiledStep::why_uncompiled() const { return state_->cache.why_uncompiled(); }

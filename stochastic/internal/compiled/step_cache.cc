@@ -138,6 +138,11 @@ StepReport StepCache::report() const {
   return report_;
 }
 
+std::map<std::string, at::Tensor> StepCache::costs() const {
+  read_deferred_checks();
+  return report().costs;
+}
+
 void StepCache::say_once(StepHost& step_host, const EntryPtr& refusal) {
   const std::string& reason = refusal->standing.reason;
   set_last(refusal);

@@ -33,6 +33,8 @@ class StepCache {
   std::pair<std::string, std::string> backend() const;
   // Of the last call of `run` that ended.
   StepReport report() const;
+  // Its costs. Those of a step that failed a check can look sound, so the checks are read first.
+  std::map<std::string, at::Tensor> costs() const;
   int64_t recordings() const { return recordings_; }
   // The watched states that it keeps.
   std::vector<std::any> states() const;

@@ -7,12 +7,14 @@
 
 #include <set>
 
+#include "aleator/dispatch/internal/host.h"
 #include "aleator/dispatch/internal/memory.h"
 #include "aleator/dispatch/internal/operators.h"
 #include "aleator/dispatch/internal/text.h"
 #include "aleator/dispatch/mode.h"
 #include "aleator/dispatch/program/internal/format.h"
 #include "aleator/dispatch/trace/internal/literal.h"
+#include "aleator/stochastic/distributions/internal/deferred_checks.h"
 
 namespace aleator::internal {
 namespace {
@@ -319,6 +321,9 @@ void save_step(const std::filesystem::path& path, const StepProgram& step, const
                const OptionalGenerator& own) {
   const ModesVisible no_modes(nullptr);
   save_archive("save", path, kStepFormat, StepWriter(step).write(names, own));
+  // An error would cost the user what the sound steps have trained.
+  if (const std::string failure = oldest_failure(); !failure.empty())
+    emit_warning("save: a step failed a check: " + failure);
 }
 
 StepFile load_step(const std::filesystem::path& path, const Program::LoadOptions& options,
