@@ -144,7 +144,7 @@ CompoundWrapper::CompoundWrapper(const CompoundType& type, std::vector<at::Tenso
       parts_(std::move(parts)) {}
 
 void CompoundWrapper::start_autograd(bool /*has_own_values*/) {
-  if (torch::autograd::isDifferentiableType(dtype().toScalarType()))
+  if (torch::autograd::isDifferentiableType(c10::typeMetaToScalarType(dtype())))
     set_autograd_meta(std::make_unique<Meta>(*this));
 }
 

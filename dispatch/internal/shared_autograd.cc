@@ -142,7 +142,9 @@ void aleator::Wrapper::share_autograd() {
   using Meta = internal::SharedAutograd::Meta;
   const auto* former = static_cast<torch::autograd::AutogradMeta*>(autograd_meta());
   if (former == nullptr || typeid(*former) != typeid(Meta)) {
-    if (is_inference() || !torch::autograd::isDifferentiableType(dtype().toScalarType())) return;
+    if (is_inference() ||
+        !torch::autograd::isDifferentiableType(c10::typeMetaToScalarType(dtype())))
+      return;
     set_autograd_meta(std::make_unique<Meta>(*this, former));
   }
   static_cast<Meta*>(autograd_meta())->follow();
