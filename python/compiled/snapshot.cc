@@ -26,9 +26,9 @@ class Snapshot {
   // Of a dict or a list.
   void add_items(py::handle container, py::handle label) {
     if (PyDict_Check(container.ptr())) return add_entries(container, nullptr, nullptr, keep(label));
-    lists_.push_back({keep(container),
-                      keep(py::reinterpret_steal<py::object>(PyList_AsTuple(container.ptr()))),
-                      keep(label)});
+    const auto items = py::reinterpret_steal<py::object>(PyList_AsTuple(container.ptr()));
+    if (!items) throw py::error_already_set();
+    lists_.push_back({keep(container), keep(items), keep(label)});
   }
 
   // Its class, and which dict it has.
@@ -76,7 +76,10 @@ class Snapshot {
       PyObject* dict = reinterpret_cast<PyTypeObject*>(object.ptr())->tp_dict;
       return py::reinterpret_borrow<py::object>(dict != nullptr ? dict : Py_None);
     }
-    if (Py_TYPE(object.ptr())->tp_dictoffset == 0) return py::none();
+    // In Python 3.11, a class of pybind11's has a managed dict and no offset.
+    PyTypeObject* type = Py_TYPE(object.ptr());
+    if (type->tp_dictoffset == 0 && !PyType_HasFeature(type, Py_TPFLAGS_MANAGED_DICT))
+      return py::none();
     PyObject* dict = PyObject_GenericGetDict(object.ptr(), nullptr);
     if (dict == nullptr) throw py::error_already_set();
     return py::reinterpret_steal<py::object>(dict);
