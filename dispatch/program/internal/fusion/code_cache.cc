@@ -2,10 +2,12 @@
 
 #include <absl/strings/str_cat.h>
 #include <dlfcn.h>
+#include <ftw.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <fstream>
 
 #include "aleator/dispatch/files/internal/crc32c.h"
@@ -45,6 +47,14 @@ fs::path cache_folder() {
   return is_private && access(folder.c_str(), W_OK) == 0 ? folder : fs::path();
 }
 
+// PyPI's torch 2.11 exports a copy of `fs::remove_all` that crashes, and that would be called.
+void remove_tree(const fs::path& folder) {
+  const auto remove_one = [](const char* path, const struct stat*, int, FTW*) {
+    return std::remove(path);
+  };
+  nftw(folder.c_str(), remove_one, 4, FTW_DEPTH | FTW_PHYS);
+}
+
 // A new private folder, which is removed with all that is in it.
 class Scratch {
  public:
@@ -56,10 +66,7 @@ class Scratch {
       throw CannotFuse("it has no folder to compile in; set ALEATOR_KERNEL_CACHE to one");
     path = name;
   }
-  ~Scratch() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
+  ~Scratch() { remove_tree(path); }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
 
@@ -94,8 +101,7 @@ void trim(const fs::path& folder) {
     const fs::path& path = it->path();
     const fs::file_time_type used = fs::last_write_time(path, error);
     if (error) continue;
-    if (path.filename().string().starts_with(kScratchPrefix) && used < yesterday)
-      fs::remove_all(path, error);
+    if (path.filename().string().starts_with(kScratchPrefix) && used < yesterday) remove_tree(path);
     if (path.extension() != kEntryExtension) continue;
     if (const uintmax_t bytes = fs::file_size(path, error); !error)
       entries.emplace_back(used, bytes, path);
