@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import pickle
 import random
 import re
@@ -304,6 +305,7 @@ def test_files_of_other_kinds(saved, tmp_path):
         al.LoadedStep.load(tmp_path / "cut")
 
 
+@pytest.mark.skipif("TEST_SRCDIR" not in os.environ, reason="only Bazel builds the C++ example")
 def test_the_example_goes_on_training_in_cpp(tmp_path):
     path = tmp_path / "bars.safetensors"
     commands = [sys.executable, ROOT / "examples/ship_step.py"], [ROOT / "examples/resume_step"]

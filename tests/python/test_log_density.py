@@ -156,7 +156,8 @@ def test_the_jacobian_is_that_of_constrain(make, coordinates):
         )
         exact = prior.log_prob(density.constrain(u)["x"]).sum()
         value, gradient = density(u)
-        assert value == pytest.approx(exact + ((after - before) / 2e-6).slogdet()[1], abs=1e-6)
+        expected = exact + ((after - before) / 2e-6).slogdet()[1]
+        assert float(value) == pytest.approx(float(expected), abs=1e-6)
         slopes = [(density(u + step)[0] - density(u - step)[0]) / 2e-6 for step in steps]
         torch.testing.assert_close(gradient, torch.stack(slopes), atol=1e-6, rtol=1e-6)
     # torch's own indexes by a mask.
